@@ -1,0 +1,1 @@
+norma_layer(gguf USES norma_base)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace norma::gguf {
+
+/// The element types that norma reads, with their numbers in the file.
+enum class TensorType : uint32_t {
+  F32 = 0,
+  F16 = 1,
+  Q4_0 = 2,
+  Q5_0 = 6,
+  Q8_0 = 8,
+  Q4_K = 12,
+  Q5_K = 13,
+  Q6_K = 14,
+  BF16 = 30,
+};
+
+struct TypeInfo {
+  std::string_view name;  // Such as "Q4_K".
+  int block_values;
+  int block_bytes;
+};
+
+const TypeInfo& info(TensorType type);
+
+/// Ignores case.
+std::optional<TensorType> type_named(std::string_view name);
+
+/// `values` is a whole number of blocks.
+size_t row_bytes(TensorType type, int64_t values);
+
+/// Innermost dimension first: a matrix is {inputs, outputs}.
+using Shape = std::vector<int64_t>;
+
+/// Such as "[576, 49152]".
+std::string to_string(const Shape& shape);
+
+struct Tensor {
+  std::string name;
+  TensorType type;
+  Shape shape;
+  std::span<const std::byte> data;  // Lives as long as its File. Aligned to at least 8 bytes.
+
+  int64_t elements() const;
+};
+
+}  // namespace norma::gguf

@@ -1,0 +1,1 @@
+norma_layer(quant USES norma_gguf)
