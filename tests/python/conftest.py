@@ -1,0 +1,46 @@
+"""Fixtures shared by the Python tests."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    """The folder that holds the programs under test: $NORMA_BUILD_DIR, or build/."""
+    return Path(os.environ.get("NORMA_BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def norma(build_dir):
+    """Runs the `norma` command and returns the finished process, with its output as text.
+
+    The run must succeed unless `check=False`. `env` adds to the environment, and `input` is standard input.
+    """
+
+    def run(*args, check=True, input="", env=None):
+        process = subprocess.run(
+            [build_dir / "norma", *map(str, args)],
+            input=input,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+        assert not check or process.returncode == 0, process.stderr
+        return process
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of third-party vocabularies and chat templates, which is not part of the repository."""
+    folder = os.environ.get("NORMA_TEST_DATA")
+    if not folder:
+        pytest.skip("NORMA_TEST_DATA is not set")
+    return Path(folder).resolve()
