@@ -1,27 +1,43 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <memory>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
+#include "base/mapped_file.h"
 #include "gguf/metadata.h"
 #include "gguf/tensor.h"
 
 namespace norma::gguf {
+
+struct Shard;
 
 /// A GGUF file of version 2 or 3, mapped into memory. Opening the first shard of a split file opens all.
 class File {
  public:
   explicit File(const std::filesystem::path& path);
 
-  const Metadata& metadata() const;
-  std::span<const Tensor> tensors() const;
+  const Metadata& metadata() const { return metadata_; }
+  std::span<const Tensor> tensors() const { return tensors_; }
 
   /// Null when the file has no such tensor.
   const Tensor* find(std::string_view name) const;
 
   /// Drops part of a tensor's data from this process's resident memory. It can still be read.
   void release(std::span<const std::byte> data) const;
+
+ private:
+  void add(const Shard& shard, const std::filesystem::path& path);
+  void add_other_shards(const std::filesystem::path& first, int count);
+
+  std::vector<std::shared_ptr<const MappedFile>> mappings_;
+  Metadata metadata_;
+  std::vector<Tensor> tensors_;
+  std::map<std::string, size_t, std::less<>> positions_;
 };
 
 }  // namespace norma::gguf

@@ -34,6 +34,9 @@ const TypeInfo& info(TensorType type);
 /// Ignores case.
 std::optional<TensorType> type_named(std::string_view name);
 
+/// The type with that number in a file. Any other is an Error that names it.
+TensorType type_numbered(uint32_t number);
+
 /// `values` is a whole number of blocks.
 size_t row_bytes(TensorType type, int64_t values);
 
@@ -42,6 +45,9 @@ using Shape = std::vector<int64_t>;
 
 /// Such as "[576, 49152]".
 std::string to_string(const Shape& shape);
+
+/// The size of a tensor's data. A shape that the type cannot have is an Error.
+size_t tensor_bytes(TensorType type, const Shape& shape);
 
 struct Tensor {
   std::string name;

@@ -1,0 +1,61 @@
+#include "gguf/file.h"
+
+#include "base/printable.h"
+#include "gguf/shard.h"
+
+namespace norma::gguf {
+
+File::File(const std::filesystem::path& path) {
+  const Shard first = read_shard(path);
+  metadata_ = first.metadata;
+  add(first, path);
+  if (const int count = metadata_.get<int>("split.count", 1); count > 1) add_other_shards(path, count);
+}
+
+void File::add(const Shard& shard, const std::filesystem::path& path) {
+  mappings_.push_back(shard.mapping);
+  for (const Tensor& tensor : shard.tensors) {
+    if (!positions_.emplace(tensor.name, tensors_.size()).second) {
+      fail("{}: tensor '{}' appears twice", path.string(), printable(tensor.name));
+    }
+    tensors_.push_back(tensor);
+  }
+}
+
+void File::add_other_shards(const std::filesystem::path& first, int count) {
+  if (const int64_t index = metadata_.get<int>("split.no"); index != 0) {
+    fail("{}: this is shard {} of {}; open the first", first.string(), index + 1, count);
+  }
+  const auto name = ShardName::parse(first.string());
+  if (!name || name->number != 1 || name->count != count) {
+    fail("{}: the name of the first of {} shards must end in '{}'", first.string(), count,
+         ShardName{"", 1, count}.sibling(1));
+  }
+
+  for (int number = 2; number <= count; ++number) {
+    const std::string path = name->sibling(number);
+    if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
+      fail("shard {} of {} is missing: {}", number, count, path);
+    }
+    const Shard shard = read_shard(path);
+    if (shard.metadata.find<int>("split.no") != number - 1)
+      fail("{}: this is not shard {} of {}", path, number, count);
+    add(shard, path);
+  }
+
+  const auto expected = metadata_.find<int64_t>("split.tensors.count");
+  if (expected && *expected != std::ssize(tensors_)) {
+    fail("{}: the shards hold {} tensors, but should hold {}", first.string(), tensors_.size(), *expected);
+  }
+}
+
+const Tensor* File::find(std::string_view name) const {
+  const auto found = positions_.find(name);
+  return found == positions_.end() ? nullptr : &tensors_[found->second];
+}
+
+void File::release(std::span<const std::byte> data) const {
+  for (const auto& mapping : mappings_) mapping->release(data);
+}
+
+}  // namespace norma::gguf
