@@ -1,0 +1,1 @@
+"""Times norma against other engines, on random weights in the shapes of published models."""
