@@ -1,0 +1,62 @@
+"""The fixture and benchmark tools, as far as they run without llama.cpp."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gguf import GGUFReader, dequantize
+
+from tools.bench.compare import compare, table_line
+from tools.bench.engines import LlamaCpp, Norma, Work
+from tools.bench.weights import MIXES, write_random
+from tools.fixtures.families import all_fixtures
+from tools.fixtures.families.llama import llama
+from tools.model import Sizes
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def test_committed_fixtures_are_the_declared_ones():
+    declared = all_fixtures()
+    assert {path.stem for path in FIXTURES.glob("*.gguf")} == set(declared)
+    for name, model in declared.items():
+        file = GGUFReader(FIXTURES / f"{name}.gguf")
+        assert {t.name: t.data.shape for t in file.tensors} == {n: t.shape for n, t in model.tensors.items()}, name
+        prefix = f"{model.architecture}."
+        keys = {key.removeprefix(prefix): f.contents() for key, f in file.fields.items() if key.startswith(prefix)}
+        assert keys == {key: pytest.approx(value) for key, value in model.keys.items()}, name
+
+
+@pytest.mark.parametrize("mix", MIXES)
+@pytest.mark.parametrize("width", [256, 288])
+def test_benchmark_weights_are_centred_and_keep_the_size_of_activations(tmp_path, mix, width):
+    write_random(llama(Sizes(width=width, head_size=64, ffn_width=512, vocabulary=128)), mix, tmp_path / "m.gguf")
+    matrices = [tensor for tensor in GGUFReader(tmp_path / "m.gguf").tensors if len(tensor.shape) == 2]
+    assert len(matrices) == 16
+    for tensor in matrices:
+        weights = dequantize(tensor.data, tensor.tensor_type) * np.sqrt(tensor.shape[0])
+        assert abs(weights.mean()) < 0.15, tensor.name
+        assert weights.std() == pytest.approx(1, abs=0.15), tensor.name
+
+
+def test_engines_alternate_and_peers_run_at_their_best_settings(tmp_path):
+    calls = []
+
+    class Ours(Norma):
+        def speed(self, work, flags):
+            calls.append("ours")
+            return 300.0
+
+    class Theirs(LlamaCpp):
+        def speed(self, work, flags):
+            calls.append("theirs")
+            return 100.0 + 30 * ("off" in flags) + 20 * ("256" in flags) - 50 * ("0" in flags)
+
+    engines = [Ours("norma", Path(__file__)), Theirs("peer", Path(__file__).parent)]
+    work = Work(Path("m.gguf"), threads=1, prompt=512)
+    results = compare(engines, work, 2, tmp_path / "cache.json")
+    assert table_line(work, results) == "| m | prefill 512 | 300.0 | 150.0 (`-fa off --repack 1 -ub 256`) | 2.00 |"
+
+    calls.clear()
+    compare(engines, work, 2, tmp_path / "cache.json")
+    assert calls == ["ours", "theirs", "ours", "theirs"]

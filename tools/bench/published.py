@@ -1,0 +1,18 @@
+"""The shapes of published models."""
+
+from tools.fixtures.families.llama import llama
+from tools.fixtures.families.olmo import olmo, olmoe
+from tools.fixtures.families.qwen import qwen3
+from tools.model import Sizes
+
+# fmt: off
+PUBLISHED = {
+    #                           layers width heads  KV  head   FFN  vocabulary context
+    "smollm2-135m": llama(Sizes(30,    576,   9,    3,   64,  1536,  49152,   8192)).tied(),
+    "qwen3-0.6b":   qwen3(Sizes(28,   1024,  16,    8,  128,  3072, 151936,  40960)).tied(),
+    "olmo-1b":       olmo(Sizes(16,   2048,  16,   16,  128,  8192,  50304,   2048)).tied(),
+    "llama-3.2-1b": llama(Sizes(16,   2048,  32,    8,   64,  8192, 128256, 131072)).tied().rope_factors("rope_freqs"),
+    "llama-2-7b":   llama(Sizes(32,   4096,  32,   32,  128, 11008,  32000,   4096)),
+    "olmoe-1b-7b":  olmoe(Sizes(16,   2048,  16,   16,  128,  1024,  50304,   4096, experts=64, experts_used=8)),
+}
+# fmt: on
