@@ -26,6 +26,7 @@ include(cmake/Layers.cmake)
 add_subdirectory(src/base)
 add_subdirectory(src/gguf)
 add_subdirectory(src/quant)
+add_subdirectory(src/text)
 
 if(NORMA_TESTS)
   enable_testing()

@@ -1,0 +1,59 @@
+#include <string>
+
+#include "text/encoders.h"
+#include "text/merger.h"
+#include "text/utf8.h"
+#include "text/word_splitter.h"
+
+namespace norma::text {
+namespace {
+
+/// One U+FFFD for each byte that is not part of a character, as in llama.cpp.
+std::string with_stray_bytes_replaced(std::string_view text) {
+  std::string result;
+  while (true) {
+    const size_t valid = valid_utf8_prefix(text);
+    result += text.substr(0, valid);
+    if (valid == text.size()) return result;
+    append_utf8(result, kReplacementCharacter);
+    text.remove_prefix(valid + 1);
+  }
+}
+
+class ByteLevelEncoder : public Encoder {
+ public:
+  ByteLevelEncoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                   const Pretokenizer& pretokenizer)
+      : splitter_(pretokenizer),
+        merger_(vocabulary, Spelling::byte_level,
+                metadata.get<std::vector<std::string_view>>("tokenizer.ggml.merges")),
+        ignores_merges_(pretokenizer.ignores_merges) {}
+
+  void encode(std::string_view text, std::vector<Token>& out) const override {
+    if (valid_utf8_prefix(text) < text.size()) return encode(with_stray_bytes_replaced(text), out);
+    Merger::Scratch scratch;
+    splitter_.split(text, [&](std::string_view word) {
+      if (ignores_merges_) {
+        if (const Token whole = merger_.index().find(word); whole != kNoToken) return out.push_back(whole);
+      }
+      // A few vocabularies lack some control bytes, which their own tokenizers drop too.
+      for (const Merger::Piece& piece : merger_.merge(word, scratch)) {
+        if (piece.token != kNoToken) out.push_back(piece.token);
+      }
+    });
+  }
+
+ private:
+  WordSplitter splitter_;
+  Merger merger_;
+  bool ignores_merges_;
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> make_byte_level_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary,
+                                                 const Pretokenizer& pretokenizer) {
+  return std::make_unique<ByteLevelEncoder>(metadata, vocabulary, pretokenizer);
+}
+
+}  // namespace norma::text

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+#include "text/token_mask.h"
+
+namespace norma::text {
+
+/// Throws if a logit is NaN or infinite.
+void check_finite(std::span<const float> logits);
+
+/// The tokens that may still be drawn. There is always at least one.
+class Candidates {
+ public:
+  struct Entry {
+    Token token;
+    float logit;
+    float probability = 0;
+  };
+
+  /// Starts over with the `count` highest logits, or with all if it is 0. Leaves out -infinity and what is
+  /// not `allowed`, which may be null. Of equal logits the lower token comes first, here and below.
+  void select(std::span<const float> logits, size_t count, const TokenMask* allowed);
+
+  /// Keeps the tokens nearest to the expected surprise, until they hold more than `mass`.
+  void keep_typical(float mass);
+
+  /// Keeps the likeliest tokens, until they hold `mass`.
+  void keep_top_p(float mass);
+
+  /// Keeps tokens at least `ratio` times as likely as the likeliest.
+  void keep_min_p(float ratio);
+
+  /// Of the tokens with a probability of `threshold` or more, drops all but the least likely.
+  void exclude_top_choices(float threshold);
+
+  /// Sets the probabilities. A temperature of 0 or less gives everything to the likeliest token.
+  void normalize(float temperature = 1);
+
+  /// The token whose share of the probability covers `uniform`, which is in [0, 1).
+  Token pick(double uniform) const;
+
+  void sort();
+  std::span<const Entry> entries() const { return entries_; }
+
+ private:
+  void keep_best(size_t count);
+  const Entry& best() const;
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace norma::text

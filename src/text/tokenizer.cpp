@@ -1,0 +1,192 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/error.h"
+#include "text/encoders.h"
+#include "text/token_trie.h"
+
+namespace norma::text {
+namespace {
+
+std::string_view tokenizer_model(const gguf::Metadata& metadata) {
+  return metadata.get<std::string_view>("tokenizer.ggml.model", "none");
+}
+
+std::string_view pretokenizer_name(const gguf::Metadata& metadata) {
+  const auto name = metadata.get<std::string_view>("tokenizer.ggml.pre", "");
+  return name.empty() ? "default" : name;
+}
+
+enum class Algorithm { byte_level, sentencepiece, listed_sentencepiece, wordpiece };
+
+Algorithm algorithm_of(const gguf::Metadata& metadata) {
+  if (!Tokenizer::present_in(metadata)) fail("the model has no vocabulary");
+  const std::string_view model = tokenizer_model(metadata);
+  if (model == "gemma4" || (model == "gpt2" && pretokenizer_name(metadata) == "gemma4")) {
+    return Algorithm::listed_sentencepiece;
+  }
+  if (model == "gpt2") return Algorithm::byte_level;
+  if (model == "llama") return Algorithm::sentencepiece;
+  if (model == "bert") return Algorithm::wordpiece;
+  fail("the tokenizer '{}' is not supported", model);
+}
+
+/// Phi-3's special tokens swallow the spaces after them. GGUF has no key for that, so the name decides.
+bool is_phi3(const gguf::Metadata& metadata) {
+  std::string name(metadata.get<std::string_view>("general.name", ""));
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return name.find("phi-3") != name.npos || name.find("phi3") != name.npos;
+}
+
+void check_verbatim_ranges(std::span<const ByteRange> ranges, size_t text_size) {
+  size_t done = 0;
+  for (const ByteRange& range : ranges) {
+    if (range.begin < done || range.end < range.begin || range.end > text_size) {
+      fail("the verbatim range {}..{} is out of order or outside the text", range.begin, range.end);
+    }
+    done = range.end;
+  }
+}
+
+}  // namespace
+
+struct Tokenizer::Parts {
+  Parts(const gguf::Metadata& metadata, Algorithm algorithm);
+
+  /// The longest special token at the start of `text`. Markup must fit in `markup_room` bytes.
+  std::optional<Token> special_at(std::string_view text, size_t markup_room, bool parse_control) const;
+  bool swallows_spaces(Token token) const;
+
+  Vocabulary vocabulary;
+  TokenTrie specials;
+  std::array<bool, 256> starts_special{};
+  std::unique_ptr<Encoder> encoder;
+  std::optional<Token> bos;
+  std::optional<Token> eos;
+  bool adds_bos = true;
+  bool adds_eos = false;
+  bool starts_with_space = false;
+  bool specials_swallow_spaces;
+};
+
+Tokenizer::Parts::Parts(const gguf::Metadata& metadata, Algorithm algorithm)
+    : vocabulary(metadata, algorithm == Algorithm::byte_level ? Spelling::byte_level : Spelling::metaspace),
+      specials(vocabulary, vocabulary.special_tokens()),
+      bos(vocabulary.token_in_role(metadata, "bos")),
+      eos(vocabulary.token_in_role(metadata, "eos")),
+      adds_eos(metadata.get("tokenizer.ggml.add_eos_token", false)),
+      specials_swallow_spaces(is_phi3(metadata)) {
+  for (uint32_t node = 0; node < specials.size(); node = specials[node].end)
+    starts_special[specials[node].byte] = true;
+
+  const std::optional<bool> stated_adds_bos = metadata.find<bool>("tokenizer.ggml.add_bos_token");
+  switch (algorithm) {
+    case Algorithm::byte_level: {
+      const Pretokenizer& pretokenizer = pretokenizer_named(pretokenizer_name(metadata));
+      encoder = make_byte_level_encoder(metadata, vocabulary, pretokenizer);
+      adds_bos = stated_adds_bos.value_or(pretokenizer.adds_bos);
+      break;
+    }
+    case Algorithm::sentencepiece:
+      starts_with_space = metadata.get("tokenizer.ggml.add_space_prefix", true);
+      encoder = make_sentencepiece_encoder(metadata, vocabulary, starts_with_space);
+      bos = vocabulary.token_in_role(metadata, "bos", 1);
+      eos = vocabulary.token_in_role(metadata, "eos", 2);
+      adds_bos = stated_adds_bos.value_or(true);
+      break;
+    case Algorithm::listed_sentencepiece:
+      // Gemma 4 needs its BOS, though early files say otherwise.
+      encoder = make_listed_sentencepiece_encoder(metadata, vocabulary);
+      break;
+    case Algorithm::wordpiece:
+      encoder = make_wordpiece_encoder(metadata, vocabulary);
+      bos = vocabulary.token_in_role(metadata, "bos", 101);
+      eos = vocabulary.token_in_role(metadata, "seperator", 102);  // GGUF's spelling.
+      adds_eos = starts_with_space = true;
+      break;
+  }
+  adds_bos = adds_bos && bos;
+  adds_eos = adds_eos && eos;
+}
+
+std::optional<Token> Tokenizer::Parts::special_at(std::string_view text, size_t markup_room,
+                                                  bool parse_control) const {
+  std::optional<Token> longest;
+  specials.for_each_prefix(text, [&](Token token) {
+    if (vocabulary.is_control(token) && !parse_control) return;
+    if (vocabulary.bytes(token).size() <= markup_room || !vocabulary.is_markup(token)) longest = token;
+  });
+  return longest;
+}
+
+bool Tokenizer::Parts::swallows_spaces(Token token) const {
+  const std::string_view name = vocabulary.bytes(token);
+  return specials_swallow_spaces && name != "<unk>" && name != "<s>" && name != "<|endoftext|>";
+}
+
+bool Tokenizer::present_in(const gguf::Metadata& metadata) {
+  const std::string_view model = tokenizer_model(metadata);
+  return model != "none" && model != "no_vocab";
+}
+
+Tokenizer::Tokenizer(const gguf::Metadata& metadata)
+    : parts_(std::make_shared<Parts>(metadata, algorithm_of(metadata))) {}
+
+std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+  if (text.size() > kMostTextBytes) fail("a text of {} bytes is over the limit of 1 GiB", text.size());
+  check_verbatim_ranges(options.verbatim, text.size());
+  const Parts& parts = *parts_;
+  std::vector<Token> tokens;
+  tokens.reserve(text.size() / 3 + 4);
+
+  size_t done = 0;
+  const auto encode_up_to = [&](size_t end) {
+    if (end > done) parts.encoder->encode(text.substr(done, end - done), tokens);
+  };
+  auto range = options.verbatim.begin();
+  const auto markup_room = [&](size_t at) {
+    while (range != options.verbatim.end() && (range->end <= at || range->end == range->begin)) ++range;
+    return range == options.verbatim.end() ? text.size() : std::max(range->begin, at) - at;
+  };
+  for (size_t at = 0; at < text.size(); at = std::max(at + 1, done)) {
+    if (!parts.starts_special[static_cast<uint8_t>(text[at])]) continue;
+    const auto special = parts.special_at(text.substr(at), markup_room(at), options.parse_special);
+    if (!special) continue;
+    encode_up_to(at);
+    tokens.push_back(*special);
+    done = at + parts.vocabulary.bytes(*special).size();
+    if (parts.swallows_spaces(*special))
+      done = std::min(text.find_first_not_of(" \t\n\v\f\r", done), text.size());
+  }
+  encode_up_to(text.size());
+
+  if (options.add_special) {
+    const bool has_eos = !tokens.empty() && tokens.back() == parts.eos;
+    if (parts.adds_bos && (tokens.empty() || tokens.front() != parts.bos))
+      tokens.insert(tokens.begin(), *parts.bos);
+    if (parts.adds_eos && !has_eos) tokens.push_back(*parts.eos);
+  }
+  return tokens;
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens, ControlTokens control) const {
+  std::string text;
+  for (const Token token : tokens) text += bytes(token, control);
+  if (parts_->starts_with_space && text.starts_with(' ')) text.erase(0, 1);
+  return to_valid_utf8(text);
+}
+
+std::string_view Tokenizer::bytes(Token token, ControlTokens control) const {
+  vocabulary().check(token);
+  return control == ControlTokens::hide && vocabulary().is_control(token) ? "" : vocabulary().bytes(token);
+}
+
+const Vocabulary& Tokenizer::vocabulary() const { return parts_->vocabulary; }
+std::optional<Token> Tokenizer::bos() const { return parts_->bos; }
+std::optional<Token> Tokenizer::eos() const { return parts_->eos; }
+bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
+
+}  // namespace norma::text

@@ -1,0 +1,1 @@
+norma_test(text norma_text)
