@@ -1,0 +1,1 @@
+norma_layer(backends/reference USES norma_plan)

@@ -1,0 +1,282 @@
+#include "backends/reference/backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numbers>
+
+#include "backends/reference/norm.h"
+#include "base/half.h"
+#include "base/match.h"
+#include "plan/routing.h"
+#include "quant/dequantize.h"
+
+namespace norma::reference {
+namespace {
+
+using namespace plan;
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+double activated(Activation function, double x) {
+  switch (function) {
+    case Activation::Silu:
+      return x * sigmoid(x);
+    case Activation::Gelu:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Activation::Sigmoid:
+      return sigmoid(x);
+    case Activation::ReluSquared:
+      return x < 0 ? 0 : x * x;
+  }
+  __builtin_unreachable();
+}
+
+double capped(double x, double cap) { return cap * std::tanh(x / cap); }
+
+double dot(const float* a, const float* b, int size) {
+  double sum = 0;
+  for (int i = 0; i < size; ++i) sum += double{a[i]} * b[i];
+  return sum;
+}
+
+Floats row_of(const Matrix& matrix, int row, int which = 0) {
+  Floats values(matrix.inputs);
+  quant::dequantize(matrix.type, matrix.row(row, which), values);
+  return values;
+}
+
+/// A 16-bit cache saturates, so that a huge key or value stays finite.
+Floats as_stored(Floats values, CacheType type) {
+  if (type == CacheType::F16) {
+    for (float& value : values) value = static_cast<Half>(std::clamp(value, -65504.0f, 65504.0f));
+  }
+  return values;
+}
+
+struct CacheEntry {
+  Floats keys;
+  Floats values;
+};
+
+/// What lasts from one token to the next.
+struct State {
+  std::map<std::pair<NodeId, int>, CacheEntry> cache;  // By StoreKv node and place in the pages.
+};
+
+/// Computes the nodes of a plan for one token.
+class TokenPass {
+ public:
+  TokenPass(const Plan& plan, const BackendOptions& options, State& state, const Span& span, int index)
+      : plan_(plan),
+        options_(options),
+        state_(state),
+        span_(span),
+        token_(span.tokens[index]),
+        position_(span.position + index) {}
+
+  Floats run() {
+    for (const Node& node : plan_.nodes) {
+      values_.push_back(std::visit([this](const auto& op) { return compute(op); }, node.op));
+    }
+    return values_.back();
+  }
+
+ private:
+  NodeId id() const { return static_cast<NodeId>(values_.size()); }
+  const Node& node() const { return plan_.nodes[id()]; }
+  const Floats& input(int index) const { return values_[node().inputs[index]]; }
+
+  /// The row whose value i is `value_at(i)`.
+  Floats row(auto value_at) const {
+    Floats out(node().width);
+    for (int i = 0; i < node().width; ++i) out[i] = static_cast<float>(value_at(i));
+    return out;
+  }
+
+  CacheEntry& cached(NodeId store, int position) const {
+    return state_.cache[{store, span_.pages[position / page_size] * page_size + position % page_size}];
+  }
+
+  Floats compute(const Embed& op) const {
+    return row_of(op.table, op.index == Embed::Index::Token ? token_ : position_);
+  }
+
+  static Floats compute(const Constant& op) { return op.values; }
+
+  Floats compute(const MatMul& op) const {
+    return row([&](int i) {
+      const double product = dot(row_of(op.weight, i).data(), input(0).data(), op.weight.inputs);
+      return product * op.scale + (op.bias.empty() ? 0 : op.bias[i]);
+    });
+  }
+
+  Floats compute(const Normalize& op) const {
+    Floats out(node().width);
+    normalize(op.norm, op.size, input(0), out);
+    return out;
+  }
+
+  Floats compute(const Rope& op) const {
+    Floats out = input(0);
+    const int pairs = static_cast<int>(op.rotation.frequencies.size());
+    const bool adjacent = op.layout == Rope::Layout::Adjacent;
+    for (int start = op.first; start < node().width; start += op.head_size) {
+      for (int i = 0; i < pairs; ++i) {
+        const double angle = position_ * op.rotation.frequencies[i];
+        const int a = start + (adjacent ? 2 * i : i);
+        const int b = a + (adjacent ? 1 : pairs);
+        out[a] = op.rotation.gain * (input(0)[a] * std::cos(angle) - input(0)[b] * std::sin(angle));
+        out[b] = op.rotation.gain * (input(0)[a] * std::sin(angle) + input(0)[b] * std::cos(angle));
+      }
+    }
+    return out;
+  }
+
+  Floats compute(const StoreKv&) const {
+    cached(id(), position_) = {as_stored(input(0), options_.key_type),
+                               as_stored(input(1), options_.value_type)};
+    return {};
+  }
+
+  Floats compute(const Attention& op) const {
+    const NodeId store = node().inputs[1];
+    const auto& shape = std::get<StoreKv>(plan_.nodes[store].op);
+    const int first = match(
+        op.mask, [](Causal) { return 0; },
+        [&](Window window) { return std::max(0, position_ - window.size + 1); });
+
+    Floats out;
+    for (int head = 0; head < op.heads; ++head) {
+      const int kv_head = head / (op.heads / shape.heads);
+      std::vector<double> scores;
+      for (int at = first; at <= position_; ++at) {
+        const float* key = &cached(store, at).keys[kv_head * shape.key_size];
+        const double score = dot(&input(0)[head * shape.key_size], key, shape.key_size) * op.scale;
+        scores.push_back(op.score_cap ? capped(score, *op.score_cap) : score);
+      }
+      if (!op.sinks.empty()) scores.push_back(op.sinks[head]);
+
+      const double top = std::ranges::max(scores);
+      double total = 0;
+      for (double& score : scores) total += score = std::exp(score - top);
+
+      std::vector<double> mixed(shape.value_size);
+      for (int at = first; at <= position_; ++at) {
+        const float* value = &cached(store, at).values[kv_head * shape.value_size];
+        for (int i = 0; i < shape.value_size; ++i) mixed[i] += scores[at - first] / total * value[i];
+      }
+      out.insert(out.end(), mixed.begin(), mixed.end());
+    }
+    return out;
+  }
+
+  Floats compute(const Activate& op) const {
+    return row([&](int i) { return activated(op.function, input(0)[i]); });
+  }
+
+  Floats compute(const Glu& op) const {
+    return row([&](int i) { return activated(op.function, input(0)[i]) * input(1)[i]; });
+  }
+
+  Floats compute(const Add&) const {
+    return row([&](int i) { return input(0)[i] + input(1)[i]; });
+  }
+
+  Floats compute(const Multiply&) const {
+    return row([&](int i) { return input(0)[i] * input(1)[i]; });
+  }
+
+  Floats compute(const Scale& op) const {
+    return row([&](int i) { return input(0)[i] * op.factor; });
+  }
+
+  Floats compute(const Clamp& op) const {
+    return row([&](int i) { return std::clamp(input(0)[i], op.low, op.high); });
+  }
+
+  Floats compute(const SoftCap& op) const {
+    return row([&](int i) { return capped(input(0)[i], op.cap); });
+  }
+
+  Floats compute(const Rearrange& op) const {
+    Floats out;
+    for (const auto& piece : op.pieces) {
+      const auto start = input(piece.input).begin() + piece.first;
+      out.insert(out.end(), start, start + piece.size);
+    }
+    return out;
+  }
+
+  Floats compute(const Route& op) const {
+    Floats choices(node().width);
+    choose_experts(op, input(0), choices.data());
+    return choices;
+  }
+
+  Floats compute(const ExpertMatMul& op) const {
+    const Matrix& weight = op.weight;
+    const bool one_for_all = std::ssize(input(0)) == weight.inputs;
+    return row([&](int i) {
+      const int choice = i / weight.outputs;
+      const int output = i % weight.outputs;
+      const int expert = static_cast<int>(input(1)[choice]);
+      const float* x = &input(0)[one_for_all ? 0 : choice * weight.inputs];
+      return dot(row_of(weight, output, expert).data(), x, weight.inputs) *
+                 (op.scales.empty() ? 1 : op.scales[expert]) +
+             (op.bias.empty() ? 0 : op.bias[expert * weight.outputs + output]);
+    });
+  }
+
+  Floats compute(const MixExperts&) const {
+    const int used = static_cast<int>(input(1).size() / 2);
+    return row([&](int i) {
+      double sum = 0;
+      for (int choice = 0; choice < used; ++choice) {
+        sum += double{input(1)[used + choice]} * input(0)[choice * node().width + i];
+      }
+      return sum;
+    });
+  }
+
+  Floats compute(const KeepWanted&) const { return input(0); }
+
+  const Plan& plan_;
+  const BackendOptions& options_;
+  State& state_;
+  const Span& span_;
+  Token token_;
+  int position_;
+  std::vector<Floats> values_;  // Of the nodes computed so far.
+};
+
+class ReferenceBackend final : public Backend {
+ public:
+  ReferenceBackend(Plan plan, const BackendOptions& options) : plan_(std::move(plan)), options_(options) {}
+
+  std::span<const float> run(std::span<const Span> batch) override {
+    outputs_.clear();
+    for (const Span& span : batch) {
+      const int count = static_cast<int>(span.tokens.size());
+      for (int i = 0; i < count; ++i) {
+        const Floats output = TokenPass(plan_, options_, state_, span, i).run();
+        if (i >= count - span.wanted) outputs_.insert(outputs_.end(), output.begin(), output.end());
+      }
+    }
+    return outputs_;
+  }
+
+ private:
+  Plan plan_;
+  BackendOptions options_;
+  State state_;
+  Floats outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) {
+  return std::make_unique<ReferenceBackend>(std::move(plan), options);
+}
+
+}  // namespace norma::reference

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "norma/norm_kinds.h"
+
+namespace norma::reference {
+
+/// Normalises each run of `size` values, in order and in double. `out` may be `x`.
+void normalize(const Norm& norm, int size, std::span<const float> x, std::span<float> out);
+
+}  // namespace norma::reference

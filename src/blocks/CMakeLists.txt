@@ -1,0 +1,1 @@
+norma_layer(blocks USES norma_plan)

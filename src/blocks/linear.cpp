@@ -1,0 +1,47 @@
+#include "blocks/linear.h"
+
+#include "base/error.h"
+
+namespace norma::blocks {
+namespace {
+
+bool is_read(Builder b, std::string_view tensor, Presence presence) {
+  return presence == Presence::Required || (presence == Presence::Optional && b.has(tensor));
+}
+
+}  // namespace
+
+plan::Floats floats(Builder b, std::string_view tensor, const gguf::Shape& shape, Presence presence) {
+  return is_read(b, tensor, presence) ? b.floats(tensor, shape) : plan::Floats{};
+}
+
+plan::MatMul bind_linear(Builder b, std::string_view name, int inputs, int outputs, Presence bias) {
+  const plan::Floats scale = b.floats_if_present(fmt::format("{}.scale", name), {1});
+  return {.weight = b.matrix(fmt::format("{}.weight", name), inputs, outputs),
+          .scale = scale.empty() ? 1 : scale[0],
+          .bias = floats(b, fmt::format("{}.bias", name), {outputs}, bias)};
+}
+
+plan::MatMul outputs_of(const plan::MatMul& whole, int first, int count) {
+  plan::MatMul part{whole.weight.rows(first, count), whole.scale};
+  if (!whole.bias.empty()) part.bias.assign(whole.bias.begin() + first, whole.bias.begin() + first + count);
+  return part;
+}
+
+Value linear(Builder b, std::string_view name, Value x, int outputs, Presence bias) {
+  return matmul(bind_linear(b, name, x.width, outputs, bias), x).named(b.full_name(name));
+}
+
+Value embed_tokens(Builder b) {
+  const auto table = b.matrix("token_embd.weight", b.size("embedding_length"), b.vocabulary_size());
+  return embed(b, {table}).named("token_embd");
+}
+
+Value head(Builder b, Value x, Presence output, Presence bias) {
+  const auto* name = is_read(b, "output.weight", output) ? "output" : "token_embd";
+  plan::MatMul projection = bind_linear(b, name, x.width, b.vocabulary_size(), Presence::Never);
+  projection.bias = floats(b, "output.bias", {b.vocabulary_size()}, bias);
+  return matmul(std::move(projection), x).named("output");
+}
+
+}  // namespace norma::blocks

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+
+#include "plan/values.h"
+
+namespace norma::blocks {
+
+using plan::Builder;
+using plan::Value;
+
+/// Whether an architecture reads a tensor. One that it never reads is refused if the file has it.
+enum class Presence { Never, Optional, Required };
+
+/// Empty when the tensor is not read.
+plan::Floats floats(Builder b, std::string_view tensor, const gguf::Shape& shape, Presence presence);
+
+/// Binds "<name>.weight", "<name>.bias" and "<name>.scale".
+plan::MatMul bind_linear(Builder b, std::string_view name, int inputs, int outputs, Presence bias);
+
+/// Outputs [first, first + count) of a projection.
+plan::MatMul outputs_of(const plan::MatMul& whole, int first, int count);
+
+Value linear(Builder b, std::string_view name, Value x, int outputs, Presence bias = Presence::Never);
+
+/// The rows of "token_embd".
+Value embed_tokens(Builder b);
+
+/// Logits from "output", or from "token_embd" when that is absent.
+Value head(Builder b, Value x, Presence output = Presence::Optional, Presence bias = Presence::Never);
+
+}  // namespace norma::blocks

@@ -1,0 +1,73 @@
+#include "blocks/rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/error.h"
+#include "blocks/attention.h"
+
+namespace norma::blocks {
+namespace {
+
+RopeStyle::Scaling rope_scaling_named(std::string_view name) {
+  if (name == "none") return RopeStyle::Scaling::None;
+  if (name == "linear") return RopeStyle::Scaling::Linear;
+  if (name == "yarn") return RopeStyle::Scaling::Yarn;
+  if (name == "longrope") return RopeStyle::Scaling::LongRope;
+  fail("unknown RoPE scaling '{}'", name);
+}
+
+/// The share of a pair's angle that YaRN divides: 0 for fast pairs, 1 for slow ones.
+double yarn_ramp(const RopeStyle& style, int pair) {
+  const auto pair_that_turns = [&](double times) {
+    return style.rotated * std::log(style.original_context / (times * 2 * std::numbers::pi)) /
+           (2 * std::log(style.base));
+  };
+  const double low = std::max(0.0, std::floor(pair_that_turns(style.yarn_fast_beta)));
+  const double high = std::min(style.rotated - 1.0, std::ceil(pair_that_turns(style.yarn_slow_beta)));
+  return std::clamp((pair - low) / std::max(0.001, high - low), 0.0, 1.0);
+}
+
+}  // namespace
+
+plan::Rotation RopeStyle::rotation() const {
+  plan::Rotation result{.gain = gain};
+  for (int pair = 0; pair < rotated / 2; ++pair) {
+    const double plain =
+        std::pow(double{base}, -2.0 * pair / rotated) / (divisors.empty() ? 1 : divisors[pair]);
+    const double divided_share = scaling == Scaling::None   ? 0
+                                 : scaling == Scaling::Yarn ? yarn_ramp(*this, pair)
+                                                            : 1;
+    result.frequencies.push_back(std::lerp(plain, plain / factor, divided_share));
+  }
+  if (scaling == Scaling::Yarn && factor > 1) result.gain *= 1 + 0.1f * std::log(factor);
+  return result;
+}
+
+RopeStyle rope_style(Builder b, RopeLayout layout) {
+  const float factor = b.get("rope.scaling.factor", b.get("rope.scale_linear", 0.0f));
+  const int original_context = b.count("rope.scaling.original_context_length");
+  RopeStyle style{.layout = layout,
+                  .rotated = b.size("rope.dimension_count", heads_of(b).key_size),
+                  .base = b.get("rope.freq_base", 10000.0f),
+                  .scaling = rope_scaling_named(b.get<std::string_view>("rope.scaling.type", "linear")),
+                  .factor = factor == 0 ? 1 : factor,
+                  .original_context = original_context > 0 ? original_context : b.size("context_length"),
+                  .gain = b.get("rope.scaling.attn_factor", 1.0f)};
+  if (style.rotated % 2 != 0) fail("RoPE turns pairs, but the model rotates {} values", style.rotated);
+  return style;
+}
+
+plan::Floats rope_freqs(Builder b, const RopeStyle& style) {
+  return b.root().floats_if_present("rope_freqs.weight", {style.rotated / 2});
+}
+
+plan::Floats long_rope_factors(Builder b, const RopeStyle& style) {
+  plan::Floats long_factors = b.root().floats_if_present("rope_factors_long.weight", {style.rotated / 2});
+  plan::Floats short_factors = b.root().floats_if_present("rope_factors_short.weight", {style.rotated / 2});
+  const int padded_context = (b.context() + 255) / 256 * 256;  // As llama.cpp compares it.
+  return padded_context > style.original_context ? long_factors : short_factors;
+}
+
+}  // namespace norma::blocks

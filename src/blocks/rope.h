@@ -1,0 +1,40 @@
+#pragma once
+
+#include "blocks/linear.h"
+
+namespace norma::blocks {
+
+using RopeLayout = plan::Rope::Layout;
+
+/// How positions turn queries and keys. An architecture may change any field before using it.
+struct RopeStyle {
+  enum class Scaling { None, Linear, Yarn, LongRope };
+
+  RopeLayout layout;
+  int rotated;  // How many values of a head turn.
+  float base;
+  Scaling scaling;
+  float factor;
+  int original_context;
+  float gain;             // On cosine and sine, besides YaRN's own 1 + 0.1 ln(factor).
+  plan::Floats divisors;  // Empty, or one for each pair's angle.
+  float yarn_fast_beta = 32;
+  float yarn_slow_beta = 1;
+
+  plan::Rotation rotation() const;
+
+  Value operator()(Value x, int head_size, int first = 0) const {
+    return rope({layout, rotation(), head_size, first}, x);
+  }
+};
+
+/// Reads the "rope." keys. It binds no tensor.
+RopeStyle rope_style(Builder b, RopeLayout layout);
+
+/// "rope_freqs", or nothing when it is absent.
+plan::Floats rope_freqs(Builder b, const RopeStyle& style);
+
+/// LongRoPE's divisors: the long ones when the configured context is past the original, or nothing.
+plan::Floats long_rope_factors(Builder b, const RopeStyle& style);
+
+}  // namespace norma::blocks

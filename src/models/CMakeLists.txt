@@ -1,0 +1,1 @@
+norma_layer(models USES norma_blocks)

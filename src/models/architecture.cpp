@@ -1,0 +1,35 @@
+#include "models/architecture.h"
+
+#include <array>
+
+#include "base/error.h"
+
+namespace norma::models {
+
+#define NORMA_ARCHITECTURE(id) extern const Architecture id;
+#include "models/registry.inc"
+#undef NORMA_ARCHITECTURE
+
+std::span<const Architecture* const> architectures() {
+  static constexpr std::array all{
+#define NORMA_ARCHITECTURE(id) &(id),
+#include "models/registry.inc"  // NOLINT(readability-duplicate-include)
+#undef NORMA_ARCHITECTURE
+  };
+  return all;
+}
+
+const Architecture& architecture_named(std::string_view name) {
+  for (const Architecture* architecture : architectures()) {
+    if (architecture->name == name) return *architecture;
+  }
+  fail("unknown architecture '{}'", name);
+}
+
+plan::Plan describe(std::shared_ptr<const gguf::File> file, int context) {
+  const auto& architecture =
+      architecture_named(file->metadata().get<std::string_view>("general.architecture"));
+  return plan::Builder::record(std::move(file), context, architecture.describe);
+}
+
+}  // namespace norma::models

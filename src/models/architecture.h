@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "plan/builder.h"
+
+namespace norma::models {
+
+struct Architecture {
+  std::string_view name;  // As in "general.architecture".
+
+  /// Records the model from tokens to logits.
+  plan::Value (*describe)(plan::Builder);
+};
+
+/// In order of name.
+std::span<const Architecture* const> architectures();
+
+const Architecture& architecture_named(std::string_view name);
+
+/// The plan of a model file. `context` is the most positions in a sequence, or 0 for the model's own limit.
+plan::Plan describe(std::shared_ptr<const gguf::File> file, int context);
+
+}  // namespace norma::models

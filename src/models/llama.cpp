@@ -1,0 +1,39 @@
+// Llama, and the many models that share its graph, such as Mistral, Mixtral and SmolLM.
+
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+Value llama_ffn(Builder layer, Value x) {
+  if (layer.count("expert_count") == 0) return gated_ffn(layer, x, Activation::Silu, Presence::Optional);
+  const Value choices =
+      choose_experts(layer, x, {.used = layer.size("expert_used_count"), .renormalise = true});
+  return gated_experts(layer, x, choices, Activation::Silu, layer.size("feed_forward_length"));
+}
+
+Value describe_llama(Builder b) {
+  const NormStyle norm = rms_norm(b);
+  RopeStyle rope = rope_style(b, RopeLayout::Adjacent);
+  rope.divisors =
+      rope.scaling == RopeStyle::Scaling::LongRope ? long_rope_factors(b, rope) : rope_freqs(b, rope);
+
+  Value x = embed_tokens(b);
+  for (const Builder layer : b.layers()) {
+    const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).rotated(rope);
+    x = x + attention_output(layer, attend(qkv), Presence::Optional);
+    x = x + llama_ffn(layer, norm(layer, "ffn_norm", x));
+  }
+  return head(b, norm(b, "output_norm", x));
+}
+
+}  // namespace
+
+extern const Architecture llama{"llama", describe_llama};
+
+}  // namespace norma::models

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+
+#include "base/token.h"
+
+namespace norma::plan {
+
+/// Positions in a page of the KV cache.
+constexpr int page_size = 64;
+
+constexpr int pages_for(int positions) { return (positions + page_size - 1) / page_size; }
+
+/// Consecutive tokens of one sequence. Prefill, decode and mixed batches differ only in their spans' lengths.
+struct Span {
+  int sequence;                // Below BackendOptions::sequences, and once in a batch.
+  std::span<const int> pages;  // The sequence's pages, up to the last of these tokens.
+  int position;                // Of the first token. At 0 the sequence starts afresh.
+  std::span<const Token> tokens;
+  int wanted;  // How many of the last tokens need their outputs.
+};
+
+enum class CacheType { F16, F32 };
+
+struct BackendOptions {
+  int threads = 1;
+  int batch_size = 512;  // The most tokens in a batch.
+  int context = 4096;    // The most positions in a sequence.
+  int sequences = 1;
+  int pages = 64;
+  CacheType key_type = CacheType::F16;
+  CacheType value_type = CacheType::F16;
+};
+
+/// A plan made ready to run, with the state of its sequences.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Returns the wanted tokens' output rows in the batch's order, valid until the next call.
+  /// The caller has checked the batch against the options and the vocabulary.
+  virtual std::span<const float> run(std::span<const Span> batch) = 0;
+};
+
+}  // namespace norma::plan

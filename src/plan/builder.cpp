@@ -1,0 +1,181 @@
+#include "plan/builder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "plan/passes.h"
+#include "quant/dequantize.h"
+
+namespace norma::plan {
+
+struct Draft {
+  Plan plan;
+  std::string architecture;
+  int context;
+  std::unordered_set<const gguf::Tensor*> bound;
+};
+
+namespace {
+
+constexpr int max_layers = 1024;
+constexpr int max_size = 1 << 24;
+
+gguf::Shape without_trailing_ones(gguf::Shape shape) {
+  while (!shape.empty() && shape.back() == 1) shape.pop_back();
+  return shape;
+}
+
+Value append_node(Draft* draft, Op op, std::vector<NodeId> inputs, int width) {
+  auto& nodes = draft->plan.nodes;
+  nodes.push_back({"", std::move(op), std::move(inputs), width});
+  return {draft, static_cast<NodeId>(nodes.size()) - 1, width};
+}
+
+/// A value with no name of its own is called after the last named value before it, such as "blk.0.attn_q+1".
+void name_the_rest(Plan& plan) {
+  std::string_view last = "input";
+  int distance = 0;
+  for (Node& node : plan.nodes) {
+    if (node.name.empty()) {
+      node.name = fmt::format("{}+{}", last, ++distance);
+    } else {
+      last = node.name;
+      distance = 0;
+    }
+  }
+}
+
+int embedding_rows(const gguf::File& file) {
+  for (const auto* name : {"token_embd.weight", "output.weight"}) {
+    const gguf::Tensor* table = file.find(name);
+    if (table == nullptr) continue;
+    if (table->shape.size() != 2 || table->shape[1] > max_size) {
+      fail("tensor '{}' has shape {}, which is not a vocabulary's", name, gguf::to_string(table->shape));
+    }
+    return static_cast<int>(table->shape[1]);
+  }
+  fail("the model has no tensor 'token_embd.weight'");
+}
+
+}  // namespace
+
+Value Value::named(std::string name) const {
+  draft->plan.nodes[id].name = std::move(name);
+  return *this;
+}
+
+Plan Builder::record(std::shared_ptr<const gguf::File> file, int context, Value (*describe)(Builder)) {
+  Draft draft{.plan = {{}, embedding_rows(*file), file},
+              .architecture = std::string(file->metadata().get<std::string_view>("general.architecture"))};
+  const Builder builder(&draft, std::nullopt);
+  draft.context = context > 0 ? context : builder.size("context_length");
+  const Value output = describe(builder);
+  for (const gguf::Tensor& tensor : file->tensors()) {
+    if (!draft.bound.contains(&tensor)) {
+      fail("the model has a tensor '{}', which architecture '{}' does not use", tensor.name,
+           draft.architecture);
+    }
+  }
+  name_the_rest(draft.plan);
+  return ending_at(std::move(draft.plan), output.id);
+}
+
+std::vector<Builder> Builder::layers(int count) const {
+  if (count < 1 || count > max_layers)
+    fail("the model has {} layers; the limit is 1 to {}", count, max_layers);
+  std::vector<Builder> all;
+  all.reserve(count);
+  for (int i = 0; i < count; ++i) all.push_back(layer(i));
+  return all;
+}
+
+int Builder::context() const { return draft_->context; }
+int Builder::vocabulary_size() const { return draft_->plan.vocabulary_size; }
+const gguf::Metadata& Builder::metadata() const { return draft_->plan.file->metadata(); }
+std::string Builder::full_key(std::string_view key) const {
+  return fmt::format("{}.{}", draft_->architecture, key);
+}
+
+int Builder::count(std::string_view key) const {
+  int value = 0;
+  if (metadata().is_array(full_key(key))) {
+    const auto values = get<std::vector<int>>(key);
+    if (index() >= std::ssize(values)) fail("key '{}' has no entry for layer {}", full_key(key), index());
+    value = values[index()];
+  } else {
+    value = get<int>(key, 0);
+  }
+  if (value < 0 || value > max_size) fail("key '{}' is {}, outside 0 to {}", full_key(key), value, max_size);
+  return value;
+}
+
+int Builder::size(std::string_view key) const {
+  if (!metadata().contains(full_key(key))) fail("the model has no key '{}'", full_key(key));
+  const int value = count(key);
+  if (value == 0) fail("key '{}' is 0, but must be positive", full_key(key));
+  return value;
+}
+
+int Builder::size(std::string_view key, int fallback) const {
+  return metadata().contains(full_key(key)) ? size(key) : fallback;
+}
+
+std::string Builder::full_name(std::string_view tensor) const {
+  return layer_ ? fmt::format("blk.{}.{}", *layer_, tensor) : std::string(tensor);
+}
+
+bool Builder::has(std::string_view tensor) const {
+  return draft_->plan.file->find(full_name(tensor)) != nullptr;
+}
+
+const gguf::Tensor& Builder::bind(std::string_view tensor, const gguf::Shape& shape) const {
+  const gguf::Tensor* found = draft_->plan.file->find(full_name(tensor));
+  if (found == nullptr) fail("the model has no tensor '{}'", full_name(tensor));
+  if (without_trailing_ones(found->shape) != without_trailing_ones(shape)) {
+    fail("tensor '{}' has shape {}, but the model's keys need {}", found->name, gguf::to_string(found->shape),
+         gguf::to_string(without_trailing_ones(shape)));
+  }
+  draft_->bound.insert(found);
+  return *found;
+}
+
+Matrix Builder::matrix(std::string_view tensor, int inputs, int outputs, int count) const {
+  const gguf::Tensor& found = bind(tensor, {inputs, outputs, count});
+  return {found.type,       inputs, outputs, count, gguf::row_bytes(found.type, inputs) * outputs,
+          found.data.data()};
+}
+
+Floats Builder::floats(std::string_view tensor, const gguf::Shape& shape) const {
+  const gguf::Tensor& found = bind(tensor, shape);
+  Floats values(found.elements());
+  quant::dequantize(found.type, found.data.data(), values);
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    fail("tensor '{}' holds a value that is not finite", found.name);
+  }
+  return values;
+}
+
+Floats Builder::floats_if_present(std::string_view tensor, const gguf::Shape& shape) const {
+  return has(tensor) ? floats(tensor, shape) : Floats{};
+}
+
+void Builder::ignore(std::string_view prefix) const {
+  const std::string start = full_name(prefix);
+  for (const gguf::Tensor& tensor : draft_->plan.file->tensors()) {
+    if (tensor.name.starts_with(start)) draft_->bound.insert(&tensor);
+  }
+}
+
+Value Builder::source(Op op, int width) const { return append_node(draft_, std::move(op), {}, width); }
+
+Value apply(Op op, const std::vector<Value>& inputs, int width) {
+  std::vector<NodeId> ids(inputs.size());
+  std::ranges::transform(inputs, ids.begin(), &Value::id);
+  return append_node(inputs.front().draft, std::move(op), std::move(ids), width);
+}
+
+const Op& op_of(Value value) { return value.draft->plan.nodes[value.id].op; }
+
+}  // namespace norma::plan

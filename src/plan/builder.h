@@ -1,0 +1,98 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace norma::plan {
+
+struct Draft;
+
+/// A value of the plan that is being recorded.
+struct Value {
+  Draft* draft;
+  NodeId id;
+  int width;
+
+  Value named(std::string name) const;
+};
+
+/// Reads a file's keys and tensors for an architecture. Naming a tensor binds it and checks its shape.
+/// It is a handle: copies record into the same plan.
+class Builder {
+ public:
+  /// Runs `describe`, which returns the model's output. A tensor that it leaves unbound is an Error.
+  /// `context` is the most positions that a sequence will have, or 0 for the model's own limit.
+  static Plan record(std::shared_ptr<const gguf::File> file, int context, Value (*describe)(Builder));
+
+  /// A builder whose tensors are those of "blk.<index>.", and whose per-layer keys are that layer's.
+  Builder layer(int index) const { return {draft_, index}; }
+  Builder root() const { return {draft_, std::nullopt}; }
+  std::vector<Builder> layers() const { return layers(size("block_count")); }
+  std::vector<Builder> layers(int count) const;
+  int index() const { return layer_.value_or(0); }
+
+  int context() const;
+  int vocabulary_size() const;
+
+  // Keys are given without the architecture's prefix. T is as for gguf::Metadata.
+
+  const gguf::Metadata& metadata() const;
+  std::string full_key(std::string_view key) const;
+
+  template <class T>
+  std::optional<T> find(std::string_view key) const {
+    return metadata().find<T>(full_key(key));
+  }
+  template <class T>
+  T get(std::string_view key) const {
+    return metadata().get<T>(full_key(key));
+  }
+  template <class T>
+  T get(std::string_view key, T fallback) const {
+    return find<T>(key).value_or(std::move(fallback));
+  }
+
+  /// A positive count, stored as one number or as one for each layer.
+  int size(std::string_view key) const;
+  int size(std::string_view key, int fallback) const;
+
+  /// As size(), but it may be 0, and is when absent.
+  int count(std::string_view key) const;
+
+  // Tensors are given without the layer's prefix, such as "attn_q.weight".
+
+  std::string full_name(std::string_view tensor) const;
+  bool has(std::string_view tensor) const;
+  Matrix matrix(std::string_view tensor, int inputs, int outputs, int count = 1) const;
+  Floats floats(std::string_view tensor, const gguf::Shape& shape) const;
+
+  /// Empty when the file has no such tensor.
+  Floats floats_if_present(std::string_view tensor, const gguf::Shape& shape) const;
+
+  /// Accepts the tensors whose names start with `prefix`, though the plan does not use them.
+  void ignore(std::string_view prefix) const;
+
+  /// Records an op that has no inputs.
+  Value source(Op op, int width) const;
+
+ private:
+  Builder(Draft* draft, std::optional<int> layer) : draft_(draft), layer_(layer) {}
+
+  const gguf::Tensor& bind(std::string_view tensor, const gguf::Shape& shape) const;
+
+  Draft* draft_;
+  std::optional<int> layer_;
+};
+
+/// Records an op of one or more inputs. The functions of plan/values.h work out the width and check it.
+Value apply(Op op, const std::vector<Value>& inputs, int width);
+
+/// The op that computes a value.
+const Op& op_of(Value value);
+
+}  // namespace norma::plan

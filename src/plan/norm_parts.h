@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "base/match.h"
+#include "norma/norm_kinds.h"
+
+namespace norma::plan {
+
+/// A norm taken apart for a kernel. This is the one place that turns kinds into arithmetic.
+struct NormParts {
+  bool centred;
+  float epsilon;
+  const float* weight = nullptr;
+  const float* bias = nullptr;  // Only ever beside a weight.
+  int parameters = 0;           // The length of each.
+};
+
+/// Nothing for the identity. The parts point into `norm`.
+inline std::optional<NormParts> parts_of(const Norm& norm) {
+  using Parts = std::optional<NormParts>;
+  const auto length = [](const std::vector<float>& weight) { return static_cast<int>(weight.size()); };
+  return match(
+      norm, [](const NoNorm&) { return Parts{}; }, [](const RmsNorm& n) { return Parts{{false, n.epsilon}}; },
+      [&](const WeightedRmsNorm& n) {
+        return Parts{{false, n.epsilon, n.weight.data(), nullptr, length(n.weight)}};
+      },
+      [&](const BiasedRmsNorm& n) {
+        return Parts{{false, n.epsilon, n.weight.data(), n.bias.data(), length(n.weight)}};
+      },
+      [](const LayerNorm& n) { return Parts{{true, n.epsilon}}; },
+      [&](const WeightedLayerNorm& n) {
+        return Parts{{true, n.epsilon, n.weight.data(), nullptr, length(n.weight)}};
+      },
+      [&](const BiasedLayerNorm& n) {
+        return Parts{{true, n.epsilon, n.weight.data(), n.bias.data(), length(n.weight)}};
+      });
+}
+
+}  // namespace norma::plan

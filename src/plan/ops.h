@@ -1,0 +1,162 @@
+#pragma once
+
+// Every value of a plan is one row of floats per token. An op's comment lists its inputs in order.
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "norma/norm_kinds.h"
+#include "plan/matrix.h"
+
+namespace norma::plan {
+
+using Floats = std::vector<float>;
+
+/// (): the table's row for each token, or for its position.
+struct Embed {
+  enum class Index { Token, Position };
+  Matrix table;
+  Index index = Index::Token;
+};
+
+/// (): the same row for every token.
+struct Constant {
+  Floats values;
+};
+
+/// (x): weight x * scale + bias.
+struct MatMul {
+  Matrix weight;
+  float scale = 1;
+  Floats bias;  // Empty for none.
+};
+
+/// (x): each run of `size` values on its own. Parameters hold one run, which repeats, or the whole row.
+struct Normalize {
+  Norm norm;
+  int size;
+};
+
+/// Pair i turns by position * frequencies[i]; its cosine and sine are multiplied by `gain`.
+struct Rotation {
+  std::vector<double> frequencies;
+  float gain = 1;
+
+  bool operator==(const Rotation&) const = default;
+};
+
+/// (x): in each head, rotates the n = `frequencies.size()` pairs that start at `first`.
+struct Rope {
+  enum class Layout { Adjacent, Halves };  // Pairs (2i, 2i + 1), or (i, i + n).
+  Layout layout;
+  Rotation rotation;
+  int head_size;
+  int first = 0;
+};
+
+/// (keys, values): appends both to a paged cache of its own. Its value has no columns; Attention takes it.
+struct StoreKv {
+  int heads;
+  int key_size;
+  int value_size;
+};
+
+struct Causal {};
+
+/// A key is visible while query position - key position < size.
+struct Window {
+  int size;
+};
+
+using Mask = std::variant<Causal, Window>;
+
+/// (queries, StoreKv): softmax(cap(q k * scale)) v. Consecutive query heads share a head of the cache.
+struct Attention {
+  int heads;
+  float scale;
+  Mask mask = Causal{};
+  std::optional<float> score_cap;
+  Floats sinks;  // Empty, or for each head one more softmax entry that has no value.
+};
+
+enum class Activation {
+  Silu,
+  Gelu,  // The tanh form.
+  Sigmoid,
+  ReluSquared,
+};
+
+/// (x)
+struct Activate {
+  Activation function;
+};
+
+/// (gate, up): function(gate) * up.
+struct Glu {
+  Activation function;
+};
+
+/// (a, b)
+struct Add {};
+
+/// (a, b)
+struct Multiply {};
+
+/// (x)
+struct Scale {
+  float factor;
+};
+
+/// (x)
+struct Clamp {
+  float low;
+  float high;
+};
+
+/// (x): cap * tanh(x / cap).
+struct SoftCap {
+  float cap;
+};
+
+/// (any number of values): pieces of their rows, end to end.
+struct Rearrange {
+  struct Piece {
+    int input;
+    int first;
+    int size;
+  };
+  std::vector<Piece> pieces;
+};
+
+/// (router logits): the choices, which are the indices of the `used` best experts and then their weights.
+struct Route {
+  enum class Score { Softmax, Sigmoid };
+  int used;
+  Score score = Score::Softmax;
+  bool renormalise = false;
+  float scale = 1;
+  Floats selection_bias;  // Empty, or added to the scores for choosing but not for weighting.
+  int groups = 1;         // Experts come from the `used_groups` groups whose two best scores sum highest.
+  int used_groups = 1;
+};
+
+/// (x, choices): for each chosen expert e, weight[e] x * scales[e] + bias[e], end to end. x is one vector
+/// for all of them, or one for each.
+struct ExpertMatMul {
+  Matrix weight;
+  Floats scales;  // Empty for none.
+  Floats bias;    // Empty for none.
+};
+
+/// (experts' results, choices): their weighted sum.
+struct MixExperts {};
+
+/// (x): the rows of the tokens whose outputs are wanted. Only drop_unwanted_rows() makes it.
+struct KeepWanted {};
+
+using Op =
+    std::variant<Embed, Constant, MatMul, Normalize, Rope, StoreKv, Attention, Activate, Glu, Add, Multiply,
+                 Scale, Clamp, SoftCap, Rearrange, Route, ExpertMatMul, MixExperts, KeepWanted>;
+
+}  // namespace norma::plan

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "plan/plan.h"
+
+namespace norma::plan {
+
+/// The plan whose output is `output`, less the nodes that it does not need.
+Plan ending_at(Plan plan, NodeId output);
+
+/// Marks the nodes that no state depends on as Rows::Wanted, and feeds them through KeepWanted. In a prompt
+/// that spares the head and most of the last layer for all tokens but one.
+Plan drop_unwanted_rows(Plan plan);
+
+}  // namespace norma::plan

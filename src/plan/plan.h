@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gguf/file.h"
+#include "plan/ops.h"
+
+namespace norma::plan {
+
+/// A node's place in its plan, which also stands for the value that it computes.
+using NodeId = int;
+
+/// Which tokens of a batch a node has rows for.
+enum class Rows { All, Wanted };
+
+struct Node {
+  std::string name;
+  Op op;
+  std::vector<NodeId> inputs;  // Always earlier nodes.
+  int width;
+  Rows rows = Rows::All;
+};
+
+/// What a model computes, from tokens to the last node. It names no architecture and no device.
+struct Plan {
+  std::vector<Node> nodes;
+  int vocabulary_size;
+  std::shared_ptr<const gguf::File> file;  // Keeps every Matrix alive.
+
+  NodeId output() const { return static_cast<NodeId>(nodes.size()) - 1; }
+  const Node& input(const Node& node, int index) const { return nodes[node.inputs[index]]; }
+};
+
+/// Whether later batches depend on this op having seen every token.
+bool keeps_state(const Op& op);
+
+}  // namespace norma::plan

@@ -1,0 +1,151 @@
+#include "plan/values.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "plan/norm_parts.h"
+#include "plan/routing.h"
+
+namespace norma::plan {
+namespace {
+
+int part_width(Value x, int parts, std::string_view what) {
+  if (parts <= 0 || x.width % parts != 0)
+    fail("a row of {} values does not divide by {} {}", x.width, parts, what);
+  return x.width / parts;
+}
+
+void expect_width(Value x, int64_t width) {
+  if (x.width != width) fail("the model's sizes disagree: {} values where {} are needed", x.width, width);
+}
+
+void expect_positive(float value, std::string_view what) {
+  if (!std::isfinite(value) || value <= 0) fail("the model's {} is {}, but must be positive", what, value);
+}
+
+Value pairwise(Op op, Value a, Value b) {
+  expect_width(b, a.width);
+  return apply(std::move(op), {a, b}, a.width);
+}
+
+}  // namespace
+
+Value embed(Builder builder, const Embed& op) { return builder.source(op, op.table.inputs); }
+
+Value constant(Builder builder, Floats values) {
+  const int width = static_cast<int>(values.size());
+  return builder.source(Constant{std::move(values)}, width);
+}
+
+Value matmul(MatMul op, Value x) {
+  expect_width(x, op.weight.inputs);
+  const int width = op.weight.outputs;
+  return apply(std::move(op), {x}, width);
+}
+
+Value normalize(Norm norm, Value x, int size) {
+  part_width(x, size, "values in a norm");
+  if (const auto parts = parts_of(norm)) {
+    if (!std::isfinite(parts->epsilon) || parts->epsilon < 0) {
+      fail("the model's norm epsilon is {}, but must be 0 or more", parts->epsilon);
+    }
+    if (parts->weight != nullptr && parts->parameters != size) expect_width(x, parts->parameters);
+  }
+  return apply(Normalize{std::move(norm), size}, {x}, x.width);
+}
+
+Value rope(Rope op, Value x) {
+  part_width(x, op.head_size, "values in a head");
+  const auto rotated = 2 * std::ssize(op.rotation.frequencies);
+  if (op.first < 0 || op.first + rotated > op.head_size) {
+    fail("RoPE rotates {} values, but a head has {}", rotated, op.head_size);
+  }
+  expect_positive(op.rotation.gain, "RoPE attention factor");
+  for (const double frequency : op.rotation.frequencies) {
+    if (!std::isfinite(frequency)) fail("the model's RoPE base and factors give an angle that is not finite");
+  }
+  return apply(std::move(op), {x}, x.width);
+}
+
+Value store_kv(Value keys, Value values, int heads) {
+  return apply(StoreKv{heads, part_width(keys, heads, "KV heads"), part_width(values, heads, "KV heads")},
+               {keys, values}, 0);
+}
+
+Value attend(Attention op, Value queries, Value cache) {
+  const auto stored = std::get<StoreKv>(op_of(cache));
+  if (op.heads % stored.heads != 0) fail("{} heads cannot share {} KV heads evenly", op.heads, stored.heads);
+  expect_width(queries, int64_t{op.heads} * stored.key_size);
+  expect_positive(op.scale, "attention scale");
+  if (op.score_cap) expect_positive(*op.score_cap, "attention score cap");
+  if (const auto* window = std::get_if<Window>(&op.mask)) expect_positive(window->size, "sliding window");
+  const int width = op.heads * stored.value_size;
+  return apply(std::move(op), {queries, cache}, width);
+}
+
+Value activate(Activation function, Value x) { return apply(Activate{function}, {x}, x.width); }
+Value glu(Activation function, Value gate, Value up) { return pairwise(Glu{function}, gate, up); }
+Value operator+(Value a, Value b) { return pairwise(Add{}, a, b); }
+Value operator*(Value a, Value b) { return pairwise(Multiply{}, a, b); }
+
+Value operator*(Value x, float factor) {
+  if (!std::isfinite(factor)) fail("one of the model's scales is {}", factor);
+  return factor == 1 ? x : apply(Scale{factor}, {x}, x.width);
+}
+
+Value clamp(Value x, float low, float high) { return apply(Clamp{low, high}, {x}, x.width); }
+
+Value soft_cap(Value x, float cap) {
+  expect_positive(cap, "soft cap");
+  return apply(SoftCap{cap}, {x}, x.width);
+}
+
+Value slice(Value x, int first, int size, int heads) {
+  const int head_size = part_width(x, heads, "heads");
+  if (first < 0 || size <= 0 || first + size > head_size) {
+    fail("the model's sizes disagree: values {} to {} of {} are needed", first, first + size, head_size);
+  }
+  Rearrange op;
+  for (int head = 0; head < heads; ++head) op.pieces.push_back({0, head * head_size + first, size});
+  return apply(std::move(op), {x}, heads * size);
+}
+
+Value concat(const std::vector<Value>& values, int heads) {
+  Rearrange op;
+  int width = 0;
+  for (int head = 0; head < heads; ++head) {
+    for (int input = 0; input < std::ssize(values); ++input) {
+      const int size = part_width(values[input], heads, "heads");
+      op.pieces.push_back({input, head * size, size});
+      width += size;
+    }
+  }
+  return apply(std::move(op), values, width);
+}
+
+Value route(Route op, Value logits) {
+  if (logits.width > max_experts)
+    fail("the model has {} experts; the limit is {}", logits.width, max_experts);
+  const int group_size = part_width(logits, op.groups, "expert groups");
+  if (op.used_groups < 1 || op.used_groups > op.groups) {
+    fail("the model uses {} of {} expert groups", op.used_groups, op.groups);
+  }
+  if (op.used < 1 || op.used > group_size * op.used_groups) {
+    fail("the model uses {} of {} experts", op.used, group_size * op.used_groups);
+  }
+  const int width = 2 * op.used;
+  return apply(std::move(op), {logits}, width);
+}
+
+Value expert_matmul(ExpertMatMul op, Value x, Value choices) {
+  const int used = choices.width / 2;
+  if (x.width != op.weight.inputs) expect_width(x, int64_t{used} * op.weight.inputs);
+  const int width = used * op.weight.outputs;
+  return apply(std::move(op), {x, choices}, width);
+}
+
+Value mix_experts(Value results, Value choices) {
+  return apply(MixExperts{}, {results, choices}, part_width(results, choices.width / 2, "experts"));
+}
+
+}  // namespace norma::plan

@@ -1,0 +1,39 @@
+#pragma once
+
+// Arithmetic on values. Each function records an op, and fails if a file's sizes do not fit it.
+
+#include <vector>
+
+#include "plan/builder.h"
+
+namespace norma::plan {
+
+Value embed(Builder builder, const Embed& op);
+Value constant(Builder builder, Floats values);
+
+Value matmul(MatMul op, Value x);
+Value normalize(Norm norm, Value x, int size);
+Value rope(Rope op, Value x);
+
+Value store_kv(Value keys, Value values, int heads);
+Value attend(Attention op, Value queries, Value cache);
+
+Value activate(Activation function, Value x);
+Value glu(Activation function, Value gate, Value up);
+Value operator+(Value a, Value b);
+Value operator*(Value a, Value b);
+Value operator*(Value x, float factor);
+Value clamp(Value x, float low, float high);
+Value soft_cap(Value x, float cap);
+
+/// Columns [first, first + size) of each of the `heads` equal parts of a row.
+Value slice(Value x, int first, int size, int heads = 1);
+
+/// The first of `heads` equal parts of each value, then the second of each, and so on.
+Value concat(const std::vector<Value>& values, int heads = 1);
+
+Value route(Route op, Value logits);
+Value expert_matmul(ExpertMatMul op, Value x, Value choices);
+Value mix_experts(Value results, Value choices);
+
+}  // namespace norma::plan

@@ -1,0 +1,1 @@
+norma_test(models norma_models norma_reference)

@@ -1,0 +1,54 @@
+#pragma once
+
+// The tiny models of tests/fixtures, and the logits that an oracle recorded for them.
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/mapped_file.h"
+#include "base/token.h"
+#include "gguf/file.h"
+#include "models/architecture.h"
+
+namespace norma::testing {
+
+inline std::filesystem::path fixture_folder() { return std::filesystem::path(NORMA_TESTS_DIR) / "fixtures"; }
+
+inline std::vector<std::string> fixture_names() {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(fixture_folder())) {
+    if (entry.path().extension() == ".gguf") names.push_back(entry.path().stem());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+/// The float32 values of a .npy file of version 1.
+inline std::vector<float> read_npy(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  const std::string_view data = file.text().substr(file.text().find('\n', 10) + 1);
+  std::vector<float> values(data.size() / sizeof(float));
+  std::memcpy(values.data(), data.data(), data.size());
+  return values;
+}
+
+struct Fixture {
+  static constexpr int context = 256;
+
+  explicit Fixture(const std::string& name)
+      : file(std::make_shared<gguf::File>(fixture_folder() / (name + ".gguf"))),
+        tokens(file->metadata().get<std::vector<int>>("norma.fixture.tokens")),
+        logits(read_npy(fixture_folder() / (name + ".npy"))) {}
+
+  plan::Plan plan() const { return models::describe(file, context); }
+
+  std::shared_ptr<const gguf::File> file;
+  std::vector<Token> tokens;
+  std::vector<float> logits;
+};
+
+}  // namespace norma::testing
