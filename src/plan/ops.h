@@ -56,6 +56,7 @@ struct Rope {
 };
 
 /// (keys, values): appends both to a paged cache of its own. Its value has no columns; Attention takes it.
+/// With a `value_size` of 0 it keeps only the keys, which SelectKeys takes.
 struct StoreKv {
   int heads;
   int key_size;
@@ -69,7 +70,10 @@ struct Window {
   int size;
 };
 
-using Mask = std::variant<Causal, Window>;
+/// The visible keys are those that Attention's third input, a SelectKeys, lists.
+struct Selected {};
+
+using Mask = std::variant<Causal, Window, Selected>;
 
 /// (queries, StoreKv): softmax(cap(q k * scale)) v. Consecutive query heads share a head of the cache.
 struct Attention {
@@ -78,6 +82,39 @@ struct Attention {
   Mask mask = Causal{};
   std::optional<float> score_cap;
   Floats sinks;  // Empty, or for each head one more softmax entry that has no value.
+};
+
+/// (queries, head weights, StoreKv of one head): the positions of the best keys so far, one to a column. They
+/// ascend, and `none` fills the columns left over. A key scores the sum over heads of weight * max(q k, 0),
+/// and of equal scores the earlier wins.
+struct SelectKeys {
+  static constexpr float none = -1;
+};
+
+/// (x): x * (1 + growth * ln(1 + floor(position / period))).
+struct ScaleByPosition {
+  float growth;
+  int period;
+};
+
+/// (x): each column's weighted sum over the sequence's last `taps` tokens, with zeros before the first.
+struct CausalConv {
+  int taps;
+  Floats weights;  // A row for each tap. The last is the current token's.
+};
+
+/// (queries, keys and values end to end; alpha; beta): the gated delta rule. Value head h reads query and key
+/// head h % key_heads, each divided by sqrt(its squared length + epsilon), and has a square state S that is 0
+/// when a sequence starts:
+///   S <- S * exp(decay[h] * softplus(alpha[h]))
+///   S <- S + k (sigmoid(beta[h]) * (v - S^T k))^T
+/// The head's result is S^T q / sqrt(head_size).
+struct GatedDelta {
+  int key_heads;
+  int value_heads;
+  int head_size;
+  float epsilon;
+  Floats decay;
 };
 
 enum class Activation {
@@ -155,8 +192,8 @@ struct MixExperts {};
 /// (x): the rows of the tokens whose outputs are wanted. Only drop_unwanted_rows() makes it.
 struct KeepWanted {};
 
-using Op =
-    std::variant<Embed, Constant, MatMul, Normalize, Rope, StoreKv, Attention, Activate, Glu, Add, Multiply,
-                 Scale, Clamp, SoftCap, Rearrange, Route, ExpertMatMul, MixExperts, KeepWanted>;
+using Op = std::variant<Embed, Constant, MatMul, Normalize, Rope, StoreKv, Attention, Activate, Glu, Add,
+                        Multiply, Scale, Clamp, SoftCap, Rearrange, Route, ExpertMatMul, MixExperts,
+                        KeepWanted, SelectKeys, ScaleByPosition, CausalConv, GatedDelta>;
 
 }  // namespace norma::plan

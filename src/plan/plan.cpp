@@ -2,6 +2,15 @@
 
 namespace norma::plan {
 
-bool keeps_state(const Op& op) { return std::holds_alternative<StoreKv>(op); }
+bool keeps_state(const Op& op) { return std::holds_alternative<StoreKv>(op) || recurrent_floats(op) > 0; }
+
+size_t recurrent_floats(const Op& op) {
+  if (const auto* conv = std::get_if<CausalConv>(&op))
+    return conv->weights.size() / conv->taps * (conv->taps - 1);
+  if (const auto* delta = std::get_if<GatedDelta>(&op)) {
+    return static_cast<size_t>(delta->value_heads) * delta->head_size * delta->head_size;
+  }
+  return 0;
+}
 
 }  // namespace norma::plan

@@ -36,4 +36,8 @@ struct Plan {
 /// Whether later batches depend on this op having seen every token.
 bool keeps_state(const Op& op);
 
+/// How many floats an op carries from one token of a sequence to the next. Unlike a cache's entries they
+/// belong to Span::sequence, and cannot be shared or wound back.
+size_t recurrent_floats(const Op& op);
+
 }  // namespace norma::plan

@@ -1,6 +1,7 @@
 #include "plan/values.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "plan/norm_parts.h"
@@ -26,6 +27,17 @@ void expect_positive(float value, std::string_view what) {
 Value pairwise(Op op, Value a, Value b) {
   expect_width(b, a.width);
   return apply(std::move(op), {a, b}, a.width);
+}
+
+Value attention_of(Attention op, const std::vector<Value>& inputs) {
+  const auto stored = std::get<StoreKv>(op_of(inputs[1]));
+  if (op.heads % stored.heads != 0) fail("{} heads cannot share {} KV heads evenly", op.heads, stored.heads);
+  expect_width(inputs[0], int64_t{op.heads} * stored.key_size);
+  expect_positive(op.scale, "attention scale");
+  if (op.score_cap) expect_positive(*op.score_cap, "attention score cap");
+  if (const auto* window = std::get_if<Window>(&op.mask)) expect_positive(window->size, "sliding window");
+  const int width = op.heads * stored.value_size;
+  return apply(std::move(op), inputs, width);
 }
 
 }  // namespace
@@ -73,14 +85,40 @@ Value store_kv(Value keys, Value values, int heads) {
 }
 
 Value attend(Attention op, Value queries, Value cache) {
-  const auto stored = std::get<StoreKv>(op_of(cache));
-  if (op.heads % stored.heads != 0) fail("{} heads cannot share {} KV heads evenly", op.heads, stored.heads);
-  expect_width(queries, int64_t{op.heads} * stored.key_size);
-  expect_positive(op.scale, "attention scale");
-  if (op.score_cap) expect_positive(*op.score_cap, "attention score cap");
-  if (const auto* window = std::get_if<Window>(&op.mask)) expect_positive(window->size, "sliding window");
-  const int width = op.heads * stored.value_size;
-  return apply(std::move(op), {queries, cache}, width);
+  return attention_of(std::move(op), {queries, cache});
+}
+
+Value select_keys(Value queries, Value head_weights, Value key, int count) {
+  expect_width(queries, int64_t{head_weights.width} * key.width);
+  const Value cache = apply(StoreKv{1, key.width, 0}, {key, key}, 0);
+  return apply(SelectKeys{}, {queries, head_weights, cache}, count);
+}
+
+Value attend_to_selected(Attention op, Value queries, Value cache, Value selection) {
+  op.mask = Selected{};
+  return attention_of(std::move(op), {queries, cache, selection});
+}
+
+Value scale_by_position(ScaleByPosition op, Value x) {
+  if (!std::isfinite(op.growth)) fail("the model's attention temperature is {}", op.growth);
+  return apply(op, {x}, x.width);
+}
+
+Value causal_conv(CausalConv op, Value x) {
+  if (op.taps < 2) fail("the model's convolution has {} taps, but needs at least 2", op.taps);
+  expect_width(x, std::ssize(op.weights) / op.taps);
+  return apply(std::move(op), {x}, x.width);
+}
+
+Value gated_delta(GatedDelta op, Value qkv, Value alpha, Value beta) {
+  if (op.value_heads % op.key_heads != 0) {
+    fail("{} value heads cannot share {} key heads evenly", op.value_heads, op.key_heads);
+  }
+  expect_width(qkv, (int64_t{2} * op.key_heads + op.value_heads) * op.head_size);
+  expect_width(alpha, op.value_heads);
+  expect_width(beta, op.value_heads);
+  const int width = op.value_heads * op.head_size;
+  return apply(std::move(op), {qkv, alpha, beta}, width);
 }
 
 Value activate(Activation function, Value x) { return apply(Activate{function}, {x}, x.width); }
@@ -146,6 +184,12 @@ Value expert_matmul(ExpertMatMul op, Value x, Value choices) {
 
 Value mix_experts(Value results, Value choices) {
   return apply(MixExperts{}, {results, choices}, part_width(results, choices.width / 2, "experts"));
+}
+
+Value head_matmul(Builder builder, const Matrix& weight, Value x) {
+  Floats every_head(2 * static_cast<size_t>(weight.count), 1);
+  std::iota(every_head.begin(), every_head.begin() + weight.count, 0.0f);
+  return expert_matmul({weight}, x, constant(builder, std::move(every_head)));
 }
 
 }  // namespace norma::plan

@@ -18,6 +18,14 @@ Value rope(Rope op, Value x);
 Value store_kv(Value keys, Value values, int heads);
 Value attend(Attention op, Value queries, Value cache);
 
+/// Caches `key`, and chooses up to `count` of the sequence's keys.
+Value select_keys(Value queries, Value head_weights, Value key, int count);
+Value attend_to_selected(Attention op, Value queries, Value cache, Value selection);
+Value scale_by_position(ScaleByPosition op, Value x);
+
+Value causal_conv(CausalConv op, Value x);
+Value gated_delta(GatedDelta op, Value qkv, Value alpha, Value beta);
+
 Value activate(Activation function, Value x);
 Value glu(Activation function, Value gate, Value up);
 Value operator+(Value a, Value b);
@@ -35,5 +43,8 @@ Value concat(const std::vector<Value>& values, int heads = 1);
 Value route(Route op, Value logits);
 Value expert_matmul(ExpertMatMul op, Value x, Value choices);
 Value mix_experts(Value results, Value choices);
+
+/// Multiplies each head by its own matrix.
+Value head_matmul(Builder builder, const Matrix& weight, Value x);
 
 }  // namespace norma::plan

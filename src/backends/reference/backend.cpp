@@ -4,8 +4,10 @@
 #include <cmath>
 #include <map>
 #include <numbers>
+#include <numeric>
 
 #include "backends/reference/norm.h"
+#include "backends/reference/recurrent.h"
 #include "base/half.h"
 #include "base/match.h"
 #include "plan/routing.h"
@@ -62,6 +64,7 @@ struct CacheEntry {
 /// What lasts from one token to the next.
 struct State {
   std::map<std::pair<NodeId, int>, CacheEntry> cache;  // By StoreKv node and place in the pages.
+  std::map<std::pair<NodeId, int>, Floats> recurrent;  // By node and sequence.
 };
 
 /// Computes the nodes of a plan for one token.
@@ -96,6 +99,27 @@ class TokenPass {
 
   CacheEntry& cached(NodeId store, int position) const {
     return state_.cache[{store, span_.pages[position / page_size] * page_size + position % page_size}];
+  }
+
+  Floats& recurrent_state() const {
+    Floats& state = state_.recurrent[{id(), span_.sequence}];
+    if (position_ == 0) state.assign(recurrent_floats(node().op), 0);
+    return state;
+  }
+
+  std::vector<int> positions_from(int first) const {
+    std::vector<int> positions(position_ + 1 - first);
+    std::iota(positions.begin(), positions.end(), first);
+    return positions;
+  }
+
+  std::vector<int> visible_positions(const Mask& mask) const {
+    return match(
+        mask, [&](Causal) { return positions_from(0); },
+        [&](Window window) { return positions_from(std::max(0, position_ - window.size + 1)); },
+        [&](Selected) {
+          return std::vector<int>(input(2).begin(), std::ranges::find(input(2), SelectKeys::none));
+        });
   }
 
   Floats compute(const Embed& op) const {
@@ -142,15 +166,13 @@ class TokenPass {
   Floats compute(const Attention& op) const {
     const NodeId store = node().inputs[1];
     const auto& shape = std::get<StoreKv>(plan_.nodes[store].op);
-    const int first = match(
-        op.mask, [](Causal) { return 0; },
-        [&](Window window) { return std::max(0, position_ - window.size + 1); });
+    const std::vector<int> visible = visible_positions(op.mask);
 
     Floats out;
     for (int head = 0; head < op.heads; ++head) {
       const int kv_head = head / (op.heads / shape.heads);
       std::vector<double> scores;
-      for (int at = first; at <= position_; ++at) {
+      for (const int at : visible) {
         const float* key = &cached(store, at).keys[kv_head * shape.key_size];
         const double score = dot(&input(0)[head * shape.key_size], key, shape.key_size) * op.scale;
         scores.push_back(op.score_cap ? capped(score, *op.score_cap) : score);
@@ -162,13 +184,41 @@ class TokenPass {
       for (double& score : scores) total += score = std::exp(score - top);
 
       std::vector<double> mixed(shape.value_size);
-      for (int at = first; at <= position_; ++at) {
-        const float* value = &cached(store, at).values[kv_head * shape.value_size];
-        for (int i = 0; i < shape.value_size; ++i) mixed[i] += scores[at - first] / total * value[i];
+      for (size_t key = 0; key < visible.size(); ++key) {
+        const float* value = &cached(store, visible[key]).values[kv_head * shape.value_size];
+        for (int i = 0; i < shape.value_size; ++i) mixed[i] += scores[key] / total * value[i];
       }
       out.insert(out.end(), mixed.begin(), mixed.end());
     }
     return out;
+  }
+
+  Floats compute(const SelectKeys&) const {
+    std::vector<int> best = positions_from(0);
+    std::vector<double> scores(best.size());
+    for (const int at : best) {
+      const Floats& key = cached(node().inputs[2], at).keys;
+      for (size_t head = 0; head < input(1).size(); ++head) {
+        const double product = dot(&input(0)[head * key.size()], key.data(), static_cast<int>(key.size()));
+        scores[at] += input(1)[head] * std::max(product, 0.0);
+      }
+      if (std::isnan(scores[at])) scores[at] = 0;  // Sorting needs an order.
+    }
+    std::ranges::stable_sort(best, std::greater{}, [&](int at) { return scores[at]; });
+    best.resize(std::min(position_ + 1, node().width));
+    std::ranges::sort(best);
+    return row([&](int i) { return i < std::ssize(best) ? best[i] : SelectKeys::none; });
+  }
+
+  Floats compute(const ScaleByPosition& op) const {
+    const int periods = position_ / op.period;
+    return row([&](int i) { return input(0)[i] * (1 + op.growth * std::log1p(periods)); });
+  }
+
+  Floats compute(const CausalConv& op) const { return convolve(op, input(0), recurrent_state()); }
+
+  Floats compute(const GatedDelta& op) const {
+    return apply_delta_rule(op, input(0), input(1), input(2), recurrent_state());
   }
 
   Floats compute(const Activate& op) const {

@@ -1,0 +1,16 @@
+#pragma once
+
+// One token's step of each op that has recurrent state.
+
+#include "plan/ops.h"
+
+namespace norma::reference {
+
+/// `history` holds the rows of the tokens before this one, oldest first.
+plan::Floats convolve(const plan::CausalConv& op, const plan::Floats& x, plan::Floats& history);
+
+/// `state` holds each head's matrix, with a row for each element of a key.
+plan::Floats apply_delta_rule(const plan::GatedDelta& op, const plan::Floats& qkv, const plan::Floats& alpha,
+                              const plan::Floats& beta, plan::Floats& state);
+
+}  // namespace norma::reference
