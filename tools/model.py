@@ -4,9 +4,10 @@ Keys are given without their `{architecture}.` prefix. In a tensor's name, `*` s
 Shapes are in NumPy's order, so a matrix is (outputs, inputs).
 """
 
+import copy
 import zlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -54,10 +55,15 @@ class Model:
     seed: int = 0
     keys: dict[str, Value] = field(default_factory=dict)
     features: dict[str, Value | None] = field(default_factory=dict)
+    inert_keys: set[str] = field(default_factory=set)
     tensors: dict[str, Tensor] = field(default_factory=dict)
+    prompt_length: int = 24  # Of a fixture.
+    stepwise: bool = False  # Whether llama.cpp is right only when given one token at a time.
+    star: list[int] = field(init=False)  # The layers that `*` stands for.
 
     def __post_init__(self) -> None:
         sizes = self.sizes
+        self.star = list(range(sizes.layers))
         self.key("vocab_size", sizes.vocabulary)
         self.key("context_length", sizes.context)
         self.key("block_count", sizes.layers)
@@ -80,9 +86,43 @@ class Model:
         self.features[name] = instead_of
         return self.key(name, value)
 
+    def default(self, name: str, instead_of: Value) -> Self:
+        """An absent key whose default must move the logits, compared with the value `instead_of`."""
+        self.keys.pop(name, None)
+        self.features[name] = instead_of
+        return self
+
+    def inert(self, name: str, value: Value) -> Self:
+        """A key that the architecture must ignore."""
+        self.inert_keys.add(name)
+        return self.key(name, value)
+
+    def layers(self, which: Iterable[int], **sizes: int) -> Self:
+        """A view of this model in which `*` stands for only some layers, which may have other sizes."""
+        view = copy.copy(self)
+        view.star = list(which)
+        view.sizes = replace(self.sizes, **sizes)
+        return view
+
+    def expand(self, name: str) -> list[str]:
+        return [name.replace("*", str(layer)) for layer in self.star] if "*" in name else [name]
+
     def tensor(self, name: str, tensor: Tensor) -> Self:
-        for layer in range(self.sizes.layers):
-            self.tensors[name.replace("*", str(layer))] = tensor
+        self.tensors.update(dict.fromkeys(self.expand(name), tensor))
+        return self
+
+    def without(self, *names: str) -> Self:
+        """Removes these matrices or norms."""
+        for name in names:
+            for each in self.expand(f"{name}.weight"):
+                del self.tensors[each]
+        return self
+
+    def unused(self, *names: str) -> Self:
+        """Declares that these matrices or norms must not affect the logits."""
+        for name in names:
+            for each in self.expand(f"{name}.weight"):
+                self.tensors[each] = replace(self.tensors[each], unused=True)
         return self
 
     def matrix(self, name: str, *shape: int, gain: float = 1.0) -> Self:
@@ -92,14 +132,30 @@ class Model:
     def biases(self, *names: str) -> Self:
         """Gives a bias to each of these matrices or norms."""
         for name in names:
-            shape = self.tensors[f"{name}.weight".replace("*", "0")].shape
+            shape = self.tensors[self.expand(f"{name}.weight")[0]].shape
             self.tensor(f"{name}.bias", Tensor(shape[:-1] or shape, mean=0.1, spread=0.4))
         return self
 
-    def norms(self, *names: str, width: int | None = None) -> Self:
+    def scales(self, *names: str) -> Self:
+        """Gives a scale to each of these matrices, or to each matrix of these stacks."""
         for name in names:
-            self.tensor(f"{name}.weight", Tensor((width or self.sizes.width,), mean=1.0, spread=0.3))
+            shape = self.tensors[self.expand(f"{name}.weight")[0]].shape
+            self.tensor(f"{name}.scale", Tensor(shape[:-2] or (1,), mean=1.0, spread=0.3))
         return self
+
+    def norms(self, *names: str, width: int | None = None, gain: float = 1.0) -> Self:
+        for name in names:
+            self.tensor(f"{name}.weight", Tensor((width or self.sizes.width,), mean=gain, spread=0.3 * gain))
+        return self
+
+    def head_norms(self) -> Self:
+        """Query and key norms that all heads share."""
+        return self.norms("blk.*.attn_q_norm", "blk.*.attn_k_norm", width=self.sizes.head_size)
+
+    def own_head_norms(self) -> Self:
+        """Query and key norms with weights for each head."""
+        self.tensor("blk.*.attn_q_norm.weight", Tensor((self.sizes.heads, self.sizes.head_size), 1.0, 0.3))
+        return self.tensor("blk.*.attn_k_norm.weight", Tensor((self.sizes.kv_heads, self.sizes.head_size), 1.0, 0.3))
 
     def epsilon(self, name: str) -> Self:
         """An epsilon so large that a hard-coded or misplaced one shows."""
@@ -109,8 +165,21 @@ class Model:
         """A base so small that every pair turns within a few positions."""
         return self.feature("rope.freq_base", 100.0)
 
+    def scaled_rope(self, kind: str) -> Self:
+        self.key("rope.scaling.type", kind).feature("rope.scaling.factor", 4.0)
+        return self.feature("rope.scaling.original_context_length", 64) if kind == "yarn" else self
+
+    def window(self, pattern: int | list[bool] | None = None) -> Self:
+        """Without a pattern, the architecture's own period applies."""
+        self.feature("attention.sliding_window", 5, instead_of=6)
+        if pattern is None:
+            return self.default("attention.sliding_window_pattern", instead_of=0)
+        return self.feature("attention.sliding_window_pattern", pattern)
+
     def rope_factors(self, name: str, unused: bool = False) -> Self:
-        return self.tensor(f"{name}.weight", Tensor((self.sizes.head_size // 2,), 2.0, 0.5, unused))
+        rotated = self.keys.get("rope.dimension_count", self.sizes.head_size)
+        assert isinstance(rotated, int)
+        return self.tensor(f"{name}.weight", Tensor((rotated // 2,), 2.0, 0.5, unused))
 
     def attention(self) -> Self:
         sizes = self.sizes
@@ -119,6 +188,26 @@ class Model:
         self.matrix("blk.*.attn_k", sizes.kv_heads * sizes.head_size, sizes.width, gain=sharp)
         self.matrix("blk.*.attn_v", sizes.kv_heads * sizes.head_size, sizes.width)
         return self.matrix("blk.*.attn_output", sizes.width, sizes.heads * sizes.head_size)
+
+    def fused(self, name: str, *parts: str) -> Self:
+        """Replaces these matrices of each layer with one that has all their rows."""
+        tensors = [self.tensors[self.expand(f"blk.*.{part}.weight")[0]] for part in parts]
+        *stack, _, inputs = tensors[0].shape
+        shape = (*stack, sum(tensor.shape[-2] for tensor in tensors), inputs)
+        self.without(*(f"blk.*.{part}" for part in parts))
+        return self.tensor(f"blk.*.{name}.weight", replace(tensors[0], shape=shape))
+
+    def fused_qkv(self) -> Self:
+        return self.fused("attn_qkv", "attn_q", "attn_k", "attn_v")
+
+    def plain_ffn(self) -> Self:
+        self.matrix("blk.*.ffn_up", self.sizes.ffn_width, self.sizes.width)
+        return self.matrix("blk.*.ffn_down", self.sizes.width, self.sizes.ffn_width)
+
+    def shared_expert(self, width: int) -> Self:
+        self.matrix("blk.*.ffn_gate_shexp", width, self.sizes.width)
+        self.matrix("blk.*.ffn_up_shexp", width, self.sizes.width)
+        return self.matrix("blk.*.ffn_down_shexp", self.sizes.width, width)
 
     def gated_ffn(self) -> Self:
         """Dense, or routed if the sizes have experts."""
@@ -136,7 +225,10 @@ class Model:
         return self.matrix("output", self.sizes.vocabulary, self.sizes.width)
 
     def tied(self) -> Self:
-        del self.tensors["output.weight"]
+        return self.without("output")
+
+    def seeded(self, seed: int) -> Self:
+        self.seed = seed
         return self
 
     def generator(self, name: str) -> np.random.Generator:

@@ -5,24 +5,64 @@
 #include "base/error.h"
 
 namespace norma::blocks {
+namespace {
+
+int usual_head_size(Builder b) { return b.size("embedding_length") / b.root().size("attention.head_count"); }
+
+int qkv_width(const Heads& heads) {
+  return (heads.count + heads.kv_count) * heads.key_size + heads.kv_count * heads.value_size;
+}
+
+/// `project(name, first, width)` gives one of the three, whose rows would start at `first` in "attn_qkv".
+Qkv each_of_qkv(Builder layer, const Heads& heads, auto project) {
+  const int q_width = heads.count * heads.key_size;
+  const int k_width = heads.kv_count * heads.key_size;
+  return {layer, heads, project("attn_q", 0, q_width), project("attn_k", q_width, k_width),
+          project("attn_v", q_width + k_width, heads.kv_count * heads.value_size)};
+}
+
+Qkv split_qkv(Builder layer, Value x, const Heads& heads, Presence bias) {
+  const plan::MatMul fused = bind_linear(layer, "attn_qkv", x.width, qkv_width(heads), bias);
+  const bool separate_biases = bias == Presence::Optional && fused.bias.empty() && layer.has("attn_q.bias");
+  return each_of_qkv(layer, heads, [&](std::string_view name, int first, int width) {
+    plan::MatMul part = outputs_of(fused, first, width);
+    if (separate_biases) part.bias = layer.floats(fmt::format("{}.bias", name), {width});
+    return matmul(std::move(part), x).named(layer.full_name(name));
+  });
+}
+
+}  // namespace
+
+int key_size_of(Builder b) { return b.root().size("attention.key_length", usual_head_size(b)); }
 
 Heads heads_of(Builder layer) {
-  constexpr int max_head_values = 1 << 24;
   const int count = layer.size("attention.head_count");
-  const int usual_size = layer.size("embedding_length") / layer.root().size("attention.head_count");
-  const Heads heads{count, layer.size("attention.head_count_kv", count),
-                    layer.size("attention.key_length", usual_size),
-                    layer.size("attention.value_length", usual_size)};
-  if (heads.kv_count > count || heads.key_size == 0 || heads.value_size == 0 ||
-      int64_t{count} * (heads.key_size + heads.value_size) > max_head_values) {
-    fail("{} heads and {} KV heads of size {} are not possible", count, heads.kv_count, heads.key_size);
+  return Heads{count, layer.size("attention.head_count_kv", count), key_size_of(layer),
+               layer.size("attention.value_length", usual_head_size(layer))}
+      .checked();
+}
+
+Heads Heads::checked() const {
+  constexpr int max_head_values = 1 << 24;
+  if (kv_count > count || key_size == 0 || value_size == 0 ||
+      int64_t{count} * (key_size + value_size) > max_head_values) {
+    fail("{} heads and {} KV heads of size {} are not possible", count, kv_count, key_size);
   }
-  return heads;
+  return *this;
 }
 
 Qkv Qkv::clamped(float limit) const {
   if (!(limit > 0)) return *this;
   return {layer, heads, clamp(q, -limit, limit), clamp(k, -limit, limit), clamp(v, -limit, limit)};
+}
+
+Qkv Qkv::normed(const NormStyle& norm, QkNorm kind) const {
+  const auto at = [&](std::string_view site, Value x) {
+    const int size = kind == QkNorm::Whole ? x.width : heads.key_size;
+    const int sets = kind == QkNorm::HeadOwnWeights ? x.width / size : 1;
+    return normalize(norm.bind(layer, site, {size, sets}), x, size).named(layer.full_name(site));
+  };
+  return {layer, heads, at("attn_q_norm", q), at("attn_k_norm", k), v};
 }
 
 Qkv Qkv::rotated(const RopeStyle& rope) const {
@@ -31,28 +71,38 @@ Qkv Qkv::rotated(const RopeStyle& rope) const {
 }
 
 Qkv project_qkv(Builder layer, Value x, const Heads& heads) {
-  const int q_width = heads.count * heads.key_size;
-  const int k_width = heads.kv_count * heads.key_size;
-  const int v_width = heads.kv_count * heads.value_size;
-  std::optional<plan::MatMul> fused;
-  if (layer.has("attn_qkv.weight")) {
-    fused = bind_linear(layer, "attn_qkv", x.width, q_width + k_width + v_width, Presence::Optional);
-  }
-  const auto project = [&](std::string_view name, int first, int width) {
-    if (!fused) return linear(layer, name, x, width, Presence::Optional);
-    plan::MatMul part = outputs_of(*fused, first, width);
-    if (part.bias.empty()) part.bias = layer.floats_if_present(fmt::format("{}.bias", name), {width});
-    return matmul(std::move(part), x).named(layer.full_name(name));
-  };
-  return {layer, heads, project("attn_q", 0, q_width), project("attn_k", q_width, k_width),
-          project("attn_v", q_width + k_width, v_width)};
+  if (layer.has("attn_qkv.weight")) return split_qkv(layer, x, heads, Presence::Optional);
+  return each_of_qkv(layer, heads, [&](std::string_view name, int /*first*/, int width) {
+    return linear(layer, name, x, width, Presence::Optional);
+  });
+}
+
+Qkv project_fused_qkv(Builder layer, Value x, Presence bias) {
+  return split_qkv(layer, x, heads_of(layer), bias);
 }
 
 Value attend(const Qkv& qkv, const Scores& scores) {
-  const Value cache = store_kv(qkv.k, qkv.v, qkv.heads.kv_count).named(qkv.layer.full_name("attn_cache"));
-  const float scale = scores.scale.value_or(1 / std::sqrt(static_cast<float>(qkv.heads.key_size)));
-  return plan::attend({qkv.heads.count, scale, scores.mask, scores.cap, scores.sinks}, qkv.q, cache)
-      .named(qkv.layer.full_name("attn"));
+  return attend_to_cache(qkv.layer, qkv.q, cache_kv(qkv), scores);
+}
+
+Value cache_kv(const Qkv& qkv) {
+  return store_kv(qkv.k, qkv.v, qkv.heads.kv_count).named(qkv.layer.full_name("attn_cache"));
+}
+
+Value attend_to_cache(Builder layer, Value queries, Value cache, const Scores& scores) {
+  if (!layer.get("attention.causal", true)) {
+    fail("key '{}' is false, but this architecture runs only as a decoder",
+         layer.full_key("attention.causal"));
+  }
+  const int key_size = std::get<plan::StoreKv>(op_of(cache)).key_size;
+  const float scale = scores.scale.value_or(1 / std::sqrt(static_cast<float>(key_size)));
+  return plan::attend({queries.width / key_size, scale, scores.mask, scores.cap, scores.sinks}, queries,
+                      cache)
+      .named(layer.full_name("attn"));
+}
+
+Value gate_heads(Builder layer, Value heads, Value x) {
+  return glu(plan::Activation::Sigmoid, linear(layer, "attn_gate", x, heads.width), heads);
 }
 
 Value attention_output(Builder layer, Value heads, Presence bias) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "blocks/linear.h"
+#include "blocks/norm.h"
 #include "blocks/rope.h"
 
 namespace norma::blocks {
@@ -12,9 +12,22 @@ struct Heads {
   int kv_count;
   int key_size;
   int value_size;
+
+  /// Fails if no model can have these sizes.
+  Heads checked() const;
 };
 
 Heads heads_of(Builder layer);
+
+/// The size of a query or key head. It does not vary by layer.
+int key_size_of(Builder b);
+
+/// What "attn_q_norm" and "attn_k_norm" cover.
+enum class QkNorm {
+  Head,            // Each head on its own, with one set of parameters for all.
+  HeadOwnWeights,  // Each head on its own, with parameters of its own.
+  Whole,           // All heads as one row.
+};
 
 /// Queries, keys and values on their way to attention.
 struct Qkv {
@@ -26,12 +39,16 @@ struct Qkv {
 
   /// Does nothing unless the limit is positive.
   Qkv clamped(float limit) const;
+  Qkv normed(const NormStyle& norm, QkNorm kind = QkNorm::Head) const;
   Qkv rotated(const RopeStyle& rope) const;
 };
 
 /// From "attn_qkv", or from "attn_q", "attn_k" and "attn_v", with whatever biases the file has.
 Qkv project_qkv(Builder layer, Value x, const Heads& heads);
 inline Qkv project_qkv(Builder layer, Value x) { return project_qkv(layer, x, heads_of(layer)); }
+
+/// From "attn_qkv" alone.
+Qkv project_fused_qkv(Builder layer, Value x, Presence bias = Presence::Never);
 
 struct Scores {
   std::optional<float> scale;  // 1 / sqrt(key size) unless given.
@@ -42,6 +59,13 @@ struct Scores {
 
 /// Caches the keys and values, and returns every head's result.
 Value attend(const Qkv& qkv, const Scores& scores = {});
+
+/// The two halves of attend(), for layers that share a cache.
+Value cache_kv(const Qkv& qkv);
+Value attend_to_cache(Builder layer, Value queries, Value cache, const Scores& scores);
+
+/// The heads' results times sigmoid("attn_gate" x).
+Value gate_heads(Builder layer, Value heads, Value x);
 
 /// Projects the heads' results back to the model's width through "attn_output".
 Value attention_output(Builder layer, Value heads, Presence bias = Presence::Never);

@@ -6,13 +6,35 @@ namespace norma::blocks {
 
 using plan::Activation;
 
+/// "ffn_down"(activation("ffn_up" x)).
+Value plain_ffn(Builder layer, Value x, Activation activation, Presence bias = Presence::Never);
+
 /// "ffn_down"(activation("ffn_gate" x) * "ffn_up" x).
 Value gated_ffn(Builder layer, Value x, Activation activation, Presence bias = Presence::Never);
 
+/// The SwiGLU of the "_shexp" tensors, which every token passes through.
+Value shared_expert(Builder layer, Value x, int width);
+
+/// The "expert_used_count" best by softmax, from the best groups if the file has groups.
+plan::Route top_experts(Builder layer);
+
+/// The same, with weights that sum to 1.
+plan::Route renormalised_top_experts(Builder layer);
+
+/// "expert_gating_func".
+plan::Route::Score expert_score(Builder b, plan::Route::Score usual);
+
 /// The choices of "ffn_gate_inp" among "expert_count" experts.
-Value choose_experts(Builder layer, Value x, plan::Route route);
+Value choose_experts(Builder layer, Value x, plan::Route route, Presence bias = Presence::Never);
+
+/// Binds "<name>.weight", "<name>.bias" and "<name>.scale" of every expert.
+plan::ExpertMatMul bind_experts(Builder layer, std::string_view name, int inputs, int outputs,
+                                Presence bias = Presence::Never);
 
 /// The weighted sum of the chosen experts, each a gated FFN of this width.
 Value gated_experts(Builder layer, Value x, Value choices, Activation activation, int width);
+
+/// The two steps together, for SwiGLU experts.
+Value routed_ffn(Builder layer, Value x, plan::Route route, int width);
 
 }  // namespace norma::blocks

@@ -37,11 +37,26 @@ Value embed_tokens(Builder b) {
   return embed(b, {table}).named("token_embd");
 }
 
+Value embed_positions(Builder b) {
+  const int positions = b.size("context_length");
+  if (b.context() > positions) {
+    fail("a context of {} is longer than the {} positions of tensor 'position_embd.weight'", b.context(),
+         positions);
+  }
+  const auto table = b.matrix("position_embd.weight", b.size("embedding_length"), positions);
+  return embed(b, {table, plan::Embed::Index::Position}).named("position_embd");
+}
+
 Value head(Builder b, Value x, Presence output, Presence bias) {
   const auto* name = is_read(b, "output.weight", output) ? "output" : "token_embd";
   plan::MatMul projection = bind_linear(b, name, x.width, b.vocabulary_size(), Presence::Never);
   projection.bias = floats(b, "output.bias", {b.vocabulary_size()}, bias);
   return matmul(std::move(projection), x).named("output");
+}
+
+Value cap_logits(Builder b, Value logits, float usual_cap) {
+  const float cap = b.get("final_logit_softcapping", usual_cap);
+  return cap == 0 ? logits : soft_cap(logits, cap).named("output_capped");
 }
 
 }  // namespace norma::blocks

@@ -26,7 +26,16 @@ Value linear(Builder b, std::string_view name, Value x, int outputs, Presence bi
 /// The rows of "token_embd".
 Value embed_tokens(Builder b);
 
+/// The rows of "position_embd". A context longer than that table is an Error.
+Value embed_positions(Builder b);
+
 /// Logits from "output", or from "token_embd" when that is absent.
 Value head(Builder b, Value x, Presence output = Presence::Optional, Presence bias = Presence::Never);
+
+/// x times a scale, of which 0 means that none is set.
+inline Value scaled_if_set(Value x, float scale) { return scale == 0 ? x : x * scale; }
+
+/// The logits under "final_logit_softcapping", of which 0 means no cap.
+Value cap_logits(Builder b, Value logits, float usual_cap);
 
 }  // namespace norma::blocks

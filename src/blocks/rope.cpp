@@ -18,6 +18,12 @@ RopeStyle::Scaling rope_scaling_named(std::string_view name) {
   fail("unknown RoPE scaling '{}'", name);
 }
 
+int rotated_values(Builder b, std::string_view key, int fallback) {
+  const int count = b.size(key, fallback);
+  if (count % 2 != 0) fail("RoPE turns pairs, but the model rotates {} values", count);
+  return count;
+}
+
 /// The share of a pair's angle that YaRN divides: 0 for fast pairs, 1 for slow ones.
 double yarn_ramp(const RopeStyle& style, int pair) {
   const auto pair_that_turns = [&](double times) {
@@ -32,6 +38,9 @@ double yarn_ramp(const RopeStyle& style, int pair) {
 }  // namespace
 
 plan::Rotation RopeStyle::rotation() const {
+  if (!divisors.empty() && std::ssize(divisors) < rotated / 2) {
+    fail("the model has {} RoPE factors for {} pairs", divisors.size(), rotated / 2);
+  }
   plan::Rotation result{.gain = gain};
   for (int pair = 0; pair < rotated / 2; ++pair) {
     const double plain =
@@ -48,15 +57,31 @@ plan::Rotation RopeStyle::rotation() const {
 RopeStyle rope_style(Builder b, RopeLayout layout) {
   const float factor = b.get("rope.scaling.factor", b.get("rope.scale_linear", 0.0f));
   const int original_context = b.count("rope.scaling.original_context_length");
-  RopeStyle style{.layout = layout,
-                  .rotated = b.size("rope.dimension_count", heads_of(b).key_size),
-                  .base = b.get("rope.freq_base", 10000.0f),
-                  .scaling = rope_scaling_named(b.get<std::string_view>("rope.scaling.type", "linear")),
-                  .factor = factor == 0 ? 1 : factor,
-                  .original_context = original_context > 0 ? original_context : b.size("context_length"),
-                  .gain = b.get("rope.scaling.attn_factor", 1.0f)};
-  if (style.rotated % 2 != 0) fail("RoPE turns pairs, but the model rotates {} values", style.rotated);
+  return {.layout = layout,
+          .rotated = rotated_values(b, "rope.dimension_count", key_size_of(b)),
+          .base = b.get("rope.freq_base", 10000.0f),
+          .scaling = rope_scaling_named(b.get<std::string_view>("rope.scaling.type", "linear")),
+          .factor = factor == 0 ? 1 : factor,
+          .original_context = original_context > 0 ? original_context : b.size("context_length"),
+          .gain = b.get("rope.scaling.attn_factor", 1.0f)};
+}
+
+RopeStyle RopeStyle::unscaled() const {
+  RopeStyle style = *this;
+  style.factor = 1;
   return style;
+}
+
+RopeStyle local_rope(Builder b, RopeStyle global) {
+  global.rotated = rotated_values(b, "rope.dimension_count_swa", global.rotated);
+  return global;
+}
+
+RopeStyle local_rope(Builder b, RopeStyle global, float usual_base) {
+  global.base = b.get("rope.freq_base_swa", usual_base);
+  // In llama.cpp, the scaling type "none" reaches only the layers that use the main base.
+  if (global.scaling == RopeStyle::Scaling::None) global.scaling = RopeStyle::Scaling::Linear;
+  return local_rope(b, std::move(global));
 }
 
 plan::Floats rope_freqs(Builder b, const RopeStyle& style) {
@@ -68,6 +93,10 @@ plan::Floats long_rope_factors(Builder b, const RopeStyle& style) {
   plan::Floats short_factors = b.root().floats_if_present("rope_factors_short.weight", {style.rotated / 2});
   const int padded_context = (b.context() + 255) / 256 * 256;  // As llama.cpp compares it.
   return padded_context > style.original_context ? long_factors : short_factors;
+}
+
+plan::Floats rope_divisors(Builder b, const RopeStyle& style) {
+  return style.scaling == RopeStyle::Scaling::LongRope ? long_rope_factors(b, style) : rope_freqs(b, style);
 }
 
 }  // namespace norma::blocks

@@ -21,6 +21,9 @@ struct RopeStyle {
   float yarn_fast_beta = 32;
   float yarn_slow_beta = 1;
 
+  /// With a factor of 1. `gain` stays.
+  RopeStyle unscaled() const;
+
   plan::Rotation rotation() const;
 
   Value operator()(Value x, int head_size, int first = 0) const {
@@ -31,10 +34,19 @@ struct RopeStyle {
 /// Reads the "rope." keys. It binds no tensor.
 RopeStyle rope_style(Builder b, RopeLayout layout);
 
+/// The style of the layers that have a window, which may rotate another number of values.
+RopeStyle local_rope(Builder b, RopeStyle global);
+
+/// The same, for architectures that give those layers a base of their own: "rope.freq_base_swa".
+RopeStyle local_rope(Builder b, RopeStyle global, float usual_base);
+
 /// "rope_freqs", or nothing when it is absent.
 plan::Floats rope_freqs(Builder b, const RopeStyle& style);
 
 /// LongRoPE's divisors: the long ones when the configured context is past the original, or nothing.
 plan::Floats long_rope_factors(Builder b, const RopeStyle& style);
+
+/// Whichever of those two the scaling type calls for.
+plan::Floats rope_divisors(Builder b, const RopeStyle& style);
 
 }  // namespace norma::blocks

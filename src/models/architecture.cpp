@@ -29,6 +29,9 @@ const Architecture& architecture_named(std::string_view name) {
 plan::Plan describe(std::shared_ptr<const gguf::File> file, int context) {
   const auto& architecture =
       architecture_named(file->metadata().get<std::string_view>("general.architecture"));
+  if (file->metadata().contains("prism.hadamard.version")) {
+    fail("the model has key 'prism.hadamard.version'; weights in a Hadamard basis are not supported");
+  }
   return plan::Builder::record(std::move(file), context, architecture.describe);
 }
 

@@ -12,16 +12,13 @@ using namespace blocks;
 
 Value llama_ffn(Builder layer, Value x) {
   if (layer.count("expert_count") == 0) return gated_ffn(layer, x, Activation::Silu, Presence::Optional);
-  const Value choices =
-      choose_experts(layer, x, {.used = layer.size("expert_used_count"), .renormalise = true});
-  return gated_experts(layer, x, choices, Activation::Silu, layer.size("feed_forward_length"));
+  return routed_ffn(layer, x, renormalised_top_experts(layer), layer.size("feed_forward_length"));
 }
 
 Value describe_llama(Builder b) {
   const NormStyle norm = rms_norm(b);
   RopeStyle rope = rope_style(b, RopeLayout::Adjacent);
-  rope.divisors =
-      rope.scaling == RopeStyle::Scaling::LongRope ? long_rope_factors(b, rope) : rope_freqs(b, rope);
+  rope.divisors = rope_divisors(b, rope);
 
   Value x = embed_tokens(b);
   for (const Builder layer : b.layers()) {

@@ -1,3 +1,11 @@
 // One line for each architecture, in order of name: the Architecture that its file defines.
+NORMA_ARCHITECTURE(gemma2)
+NORMA_ARCHITECTURE(gemma3)
+NORMA_ARCHITECTURE(gpt2)
 NORMA_ARCHITECTURE(llama)
 NORMA_ARCHITECTURE(olmo)
+NORMA_ARCHITECTURE(olmoe)
+NORMA_ARCHITECTURE(qwen2)
+NORMA_ARCHITECTURE(qwen3)
+NORMA_ARCHITECTURE(qwen3moe)
+NORMA_ARCHITECTURE(starcoder)

@@ -8,18 +8,48 @@
 namespace norma::testing {
 namespace {
 
+constexpr double tolerance = 1e-4;
+
+/// Against llama.cpp as it is, which rounds each GELU's input and output to F16.
+constexpr double gelu_table_tolerance = 1e-2;
+
+bool has_gelu(const plan::Plan& plan) {
+  return std::ranges::any_of(plan.nodes, [](const plan::Node& node) {
+    const auto* plain = std::get_if<plan::Activate>(&node.op);
+    const auto* gated = std::get_if<plan::Glu>(&node.op);
+    return (plain != nullptr && plain->function == plan::Activation::Gelu) ||
+           (gated != nullptr && gated->function == plan::Activation::Gelu);
+  });
+}
+
 class EachFixture : public ::testing::TestWithParam<std::string> {
  protected:
-  Fixture fixture{GetParam()};
-  plan::BackendOptions options = exact_options();
+  void expect_oracles_logits(Compile compile) const {
+    const plan::BackendOptions options = exact_options();
+    const plan::Plan plan = fixture_.plan();
+    const auto backend = compile(plan, options);
+    const std::vector<float> logits = in_chunks(*backend, options, fixture_.tokens, 512);
+    EXPECT_LT(largest_difference(logits, fixture_.logits), tolerance);
+    EXPECT_EQ(largest_difference(logits, in_chunks(*backend, options, fixture_.tokens, 1)), 0);
+    EXPECT_EQ(largest_difference(logits, among_others(*backend, options, fixture_.tokens)), 0);
+    if (!has_gelu(plan)) return;
+
+    EXPECT_LT(largest_difference(logits, recorded("gelu-table")), gelu_table_tolerance);
+    const bool in_transformers = !GetParam().starts_with("grok");
+    if (in_transformers) {
+      EXPECT_LT(largest_difference(logits, recorded("transformers")), tolerance);
+    }
+  }
+
+ private:
+  static std::vector<float> recorded(const std::string& oracle) {
+    return read_npy(fixture_folder() / (GetParam() + "." + oracle + ".npy"));
+  }
+
+  Fixture fixture_{GetParam()};
 };
 
-TEST_P(EachFixture, ReferenceMatchesTheOracleOnEveryPath) {
-  const auto backend = reference::compile(fixture.plan(), options);
-  EXPECT_LT(largest_difference(in_chunks(*backend, options, fixture.tokens, 512), fixture.logits), 1e-4);
-  EXPECT_LT(largest_difference(in_chunks(*backend, options, fixture.tokens, 1), fixture.logits), 1e-4);
-  EXPECT_LT(largest_difference(among_others(*backend, options, fixture.tokens), fixture.logits), 1e-4);
-}
+TEST_P(EachFixture, ReferenceMatchesTheOraclesOnEveryPath) { expect_oracles_logits(reference::compile); }
 
 INSTANTIATE_TEST_SUITE_P(, EachFixture, ::testing::ValuesIn(fixture_names()), [](const auto& fixture) {
   std::string name = fixture.param;

@@ -48,7 +48,7 @@ struct Fixture {
 
   std::shared_ptr<const gguf::File> file;
   std::vector<Token> tokens;
-  std::vector<float> logits;
+  std::vector<float> logits;  // llama.cpp's, with any GELU computed exactly.
 };
 
 }  // namespace norma::testing

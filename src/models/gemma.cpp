@@ -1,0 +1,69 @@
+// Gemma 2 and Gemma 3: a norm on both sides of each branch, and local layers between global ones.
+// Conversion has already added 1 to every norm's weight.
+
+#include <cmath>
+
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "blocks/window.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+/// The 27B models, which only their number of layers identifies, scale by a head size that they do not have.
+float gemma_score_scale(Builder b, int layers_of_27b) {
+  const bool is_27b = b.size("block_count") == layers_of_27b;
+  const int size = is_27b ? b.size("embedding_length") / b.size("attention.head_count") : key_size_of(b);
+  return 1 / std::sqrt(static_cast<float>(size));
+}
+
+/// `attention(layer, qkv)` returns the heads' results.
+Value gemma_decoder(Builder b, const NormStyle& norm, auto attention) {
+  Value x = embed_tokens(b);
+  x = x * std::sqrt(static_cast<float>(x.width));
+  for (const Builder layer : b.layers()) {
+    const Value heads = attention(layer, project_qkv(layer, norm(layer, "attn_norm", x)));
+    x = x + norm(layer, "post_attention_norm", attention_output(layer, heads));
+    x = x + norm(layer, "post_ffw_norm", gated_ffn(layer, norm(layer, "ffn_norm", x), Activation::Gelu));
+  }
+  return norm(b, "output_norm", x);
+}
+
+Value describe_gemma2(Builder b) {
+  const Windows windows{.size = b.size("attention.sliding_window", 4096), .usual_period = 2};
+  const RopeStyle global = rope_style(b, RopeLayout::Halves);
+  const RopeStyle local = local_rope(b, global, global.base);
+  const float scale = gemma_score_scale(b, 46);
+  const float score_cap = b.get("attn_logit_softcapping", 50.0f);
+
+  const Value x = gemma_decoder(b, rms_norm(b), [&](Builder layer, const Qkv& qkv) {
+    return attend(qkv.rotated(windows.is_local(layer) ? local : global),
+                  {scale, windows.mask(layer), score_cap});
+  });
+  return cap_logits(b, head(b, x, Presence::Never), 30);
+}
+
+Value describe_gemma3(Builder b) {
+  const NormStyle norm = rms_norm(b);
+  const Windows windows{.size = b.count("attention.sliding_window"), .usual_period = 6};
+  const RopeStyle global = rope_style(b, RopeLayout::Halves);
+  const RopeStyle local = local_rope(b, global, 10000).unscaled();
+  const float scale = gemma_score_scale(b, 62);
+
+  const Value x = gemma_decoder(b, norm, [&](Builder layer, const Qkv& qkv) {
+    return attend(qkv.normed(norm).rotated(windows.is_local(layer) ? local : global),
+                  {scale, windows.mask(layer)});
+  });
+  return cap_logits(b, head(b, x), 0);
+}
+
+}  // namespace
+
+extern const Architecture gemma2{"gemma2", describe_gemma2};
+extern const Architecture gemma3{"gemma3", describe_gemma3};
+
+}  // namespace norma::models

@@ -1,0 +1,43 @@
+// Qwen3, dense or with experts. Each head of the queries and keys is normed before it is rotated.
+
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+Value qwen3_with(Builder b, Value (*ffn)(Builder layer, Value x)) {
+  const NormStyle norm = rms_norm(b);
+  const RopeStyle rope = rope_style(b, RopeLayout::Halves);
+
+  Value x = embed_tokens(b);
+  for (const Builder layer : b.layers()) {
+    const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).normed(norm).rotated(rope);
+    x = x + attention_output(layer, attend(qkv));
+    x = x + ffn(layer, norm(layer, "ffn_norm", x));
+  }
+  return head(b, norm(b, "output_norm", x));
+}
+
+Value describe_qwen3(Builder b) {
+  return qwen3_with(b, [](Builder layer, Value x) { return gated_ffn(layer, x, Activation::Silu); });
+}
+
+Value describe_qwen3moe(Builder b) {
+  return qwen3_with(b, [](Builder layer, Value x) {
+    const plan::Route route = renormalised_top_experts(layer);
+    const int width = layer.count("expert_feed_forward_length");
+    return routed_ffn(layer, x, route, width > 0 ? width : layer.size("feed_forward_length") / route.used);
+  });
+}
+
+}  // namespace
+
+extern const Architecture qwen3{"qwen3", describe_qwen3};
+extern const Architecture qwen3moe{"qwen3moe", describe_qwen3moe};
+
+}  // namespace norma::models
