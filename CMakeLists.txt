@@ -31,6 +31,7 @@ add_subdirectory(src/plan)
 add_subdirectory(src/blocks)
 add_subdirectory(src/models)
 add_subdirectory(src/backends/reference)
+add_subdirectory(src/convert)
 
 if(NORMA_TESTS)
   enable_testing()

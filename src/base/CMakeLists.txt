@@ -1,2 +1,3 @@
 find_package(fmt REQUIRED GLOBAL)
-norma_layer(base USES fmt::fmt)
+find_package(nlohmann_json REQUIRED GLOBAL)
+norma_layer(base USES fmt::fmt PRIVATE nlohmann_json::nlohmann_json)

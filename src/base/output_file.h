@@ -20,6 +20,9 @@ class OutputFile {
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   void commit();
 
+  /// Where the file is until it is committed.
+  const std::filesystem::path& temporary_path() const { return temporary_; }
+
  private:
   std::filesystem::path path_;
   std::filesystem::path temporary_;

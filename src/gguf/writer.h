@@ -23,6 +23,9 @@ class Writer {
   /// Gives the file its name. Until then an earlier file of that name is untouched.
   void commit();
 
+  /// Where the file is until it is committed.
+  const std::filesystem::path& temporary_path() const { return file_.temporary_path(); }
+
  private:
   void pad(size_t size);
 

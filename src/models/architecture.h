@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "models/checkpoint.h"
 #include "plan/builder.h"
 
 namespace norma::models {
@@ -13,6 +14,9 @@ struct Architecture {
 
   /// Records the model from tokens to logits.
   plan::Value (*describe)(plan::Builder);
+
+  /// How to convert it from transformers. Empty if transformers does not have the model.
+  Checkpoint checkpoint = {};
 };
 
 /// In order of name.

@@ -29,8 +29,19 @@ Value describe_llama(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
+void map_llama(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  m.pair_adjacent();
+  m.stop_at_window(m["sliding_window"]);
+  if (m["num_local_experts"]) m.map_experts("num_local_experts");
+}
+
 }  // namespace
 
-extern const Architecture llama{"llama", describe_llama};
+extern const Architecture llama{
+    "llama", describe_llama, {map_llama, {"LlamaForCausalLM", "MistralForCausalLM", "MixtralForCausalLM"}}};
 
 }  // namespace norma::models

@@ -24,8 +24,17 @@ Value describe_olmo(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
+void map_olmo(Mapping& m) {
+  m.map_sizes();
+  m.set_real("attention.layer_norm_epsilon", 1e-5);
+  if (m["clip_qkv"]) m.set_real("attention.clamp_kqv", m["clip_qkv"]);
+  m.map_rope();
+  m.expect_activation("silu");
+  m.pair_adjacent();
+}
+
 }  // namespace
 
-extern const Architecture olmo{"olmo", describe_olmo};
+extern const Architecture olmo{"olmo", describe_olmo, {map_olmo, {"OlmoForCausalLM"}}};
 
 }  // namespace norma::models

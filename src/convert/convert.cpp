@@ -1,0 +1,167 @@
+#include "convert/convert.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/printable.h"
+#include "convert/safetensors.h"
+#include "convert/stream.h"
+#include "convert/targets.h"
+#include "convert/tokenizer.h"
+#include "gguf/file.h"
+#include "gguf/writer.h"
+#include "models/architecture.h"
+
+namespace norma::convert {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct OutputType {
+  gguf::TensorType type;
+  uint32_t file_type;  // As in "general.file_type".
+};
+
+const OutputType& find_output_type(std::string_view name) {
+  using enum gguf::TensorType;
+  static constexpr std::array<OutputType, 4> types{{{F32, 0}, {F16, 1}, {BF16, 32}, {Q8_0, 7}}};
+  const auto found = std::ranges::find(types, gguf::type_named(name), &OutputType::type);
+  if (found == types.end()) {
+    fail("cannot convert to '{}': the choices are f32, f16, bf16 and q8_0", printable(name));
+  }
+  return *found;
+}
+
+const models::Architecture& architecture_of(const JsonNode& config) {
+  const std::vector<JsonNode> classes = config["architectures"].elements();
+  if (classes.empty()) config["architectures"].refuse("it should name the model's class");
+  const auto name = classes[0].get<std::string_view>();
+  for (const models::Architecture* architecture : models::architectures()) {
+    if (!name.empty() && std::ranges::count(architecture->checkpoint.classes, name)) return *architecture;
+  }
+  fail("cannot convert a model of the class '{}'", printable(name));
+}
+
+models::Mapping map_configuration(const fs::path& folder) {
+  if (std::error_code error; !fs::is_directory(folder, error)) {
+    fail("'{}' is not a folder: a checkpoint is a folder with a config.json", folder.string());
+  }
+  const JsonNode config = JsonNode::read(folder / "config.json");
+  const models::Architecture& architecture = architecture_of(config);
+  if (const JsonNode quantization = config["quantization_config"]) {
+    quantization.refuse("only checkpoints in F32, F16 or BF16 can be converted");
+  }
+  models::Mapping mapping(architecture.name, config);
+  architecture.checkpoint.map(mapping);
+  return mapping;
+}
+
+void check_output_is_no_input(const fs::path& folder, const fs::path& output) {
+  std::error_code ignored;  // A file that cannot be reached is not the same as another.
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const fs::path name = entry.path().filename();
+    const bool is_input = is_checkpoint_file(name.string()) || name.extension() == ".safetensors";
+    if (is_input && fs::equivalent(entry, output, ignored)) {
+      fail("cannot write '{}': it is part of the checkpoint", output.string());
+    }
+  }
+}
+
+void add_sampling_defaults(gguf::Metadata& metadata, const JsonNode& generation) {
+  if (generation["top_k"]) metadata.set("general.sampling.top_k", generation["top_k"].get<int>());
+  for (const auto& [setting, key] : {std::pair{"top_p", "top_p"},
+                                     {"min_p", "min_p"},
+                                     {"temperature", "temp"},
+                                     {"repetition_penalty", "penalty_repeat"}}) {
+    if (!generation[setting]) continue;
+    metadata.set(fmt::format("general.sampling.{}", key),
+                 static_cast<float>(generation[setting].get<double>()));
+  }
+}
+
+int vocabulary_size_of(const std::vector<Target>& targets) {
+  const auto embedding = std::ranges::find_if(
+      targets, [](const Target& target) { return target.tensor.name == "token_embd.weight"; });
+  if (embedding == targets.end()) fail("the checkpoint has no token embedding");
+  const gguf::Shape& shape = embedding->tensor.shape;
+  if (shape.size() != 2 || shape[1] > 1 << 24) fail("the token embedding is {}", gguf::to_string(shape));
+  return static_cast<int>(shape[1]);
+}
+
+gguf::Metadata describe_checkpoint(const fs::path& folder, const models::Mapping& mapping,
+                                   int vocabulary_size, const Options& options) {
+  const JsonNode generation = JsonNode::read_if_present(folder / "generation_config.json");
+  const std::string folder_name = (fs::absolute(folder) / "").lexically_normal().parent_path().filename();
+
+  gguf::Metadata metadata;
+  metadata.set("general.architecture", mapping.architecture());
+  metadata.set("general.type", "model");
+  metadata.set("general.name", options.name.empty() ? folder_name : options.name);
+  metadata.set("general.file_type", find_output_type(gguf::info(options.type).name).file_type);
+  metadata.set("general.quantization_version", uint32_t{2});
+  add_sampling_defaults(metadata, generation);
+  for (const auto& [key, value] : mapping.metadata().entries()) metadata.set(key, value);
+  metadata.set(fmt::format("{}.vocab_size", mapping.architecture()), static_cast<uint32_t>(vocabulary_size));
+  add_tokenizer(metadata, folder, mapping, generation, vocabulary_size);
+  return metadata;
+}
+
+/// The architecture's graph knows which tensors there must be, and their shapes.
+void check_model_loads(const fs::path& path) {
+  try {
+    models::describe(std::make_shared<gguf::File>(path), 0);
+  } catch (const Error& error) {
+    fail("the checkpoint does not fit its architecture: {}", error.what());
+  }
+}
+
+}  // namespace
+
+void convert_checkpoint(const fs::path& folder, const fs::path& output, const Options& options) {
+  const models::Mapping mapping = map_configuration(folder);
+  check_output_is_no_input(folder, output);
+  const std::vector<SourceTensor> sources = read_safetensors(folder);
+  const std::vector<Target> targets = plan_targets(sources, mapping, options.type);
+  const gguf::Metadata metadata = describe_checkpoint(folder, mapping, vocabulary_size_of(targets), options);
+
+  std::vector<gguf::Tensor> tensors;
+  Progress progress{"Converting", 0, 0};
+  for (const Target& target : targets) {
+    tensors.push_back(target.tensor);
+    progress.total += gguf::tensor_bytes(target.tensor.type, target.tensor.shape);
+  }
+
+  gguf::Writer writer(output, metadata, tensors);
+  for (const Target& target : targets) {
+    stream_tensor(target, [&](std::span<const std::byte> bytes) {
+      writer.write(bytes);
+      progress.done += bytes.size();
+      if (options.on_progress) options.on_progress(progress);
+    });
+  }
+  check_model_loads(writer.temporary_path());
+  writer.commit();
+}
+
+void check_configuration(const fs::path& folder) { map_configuration(folder); }
+
+gguf::TensorType output_type_named(std::string_view name) { return find_output_type(name).type; }
+
+bool is_checkpoint_file(std::string_view path) {
+  static constexpr std::string_view names[] = {"config.json",
+                                               "generation_config.json",
+                                               "model.safetensors.index.json",
+                                               "tokenizer.json",
+                                               "tokenizer.model",
+                                               "tokenizer_config.json",
+                                               "special_tokens_map.json",
+                                               "added_tokens.json",
+                                               "chat_template.json",
+                                               "chat_template.jinja",
+                                               "merges.txt"};
+  return std::ranges::count(names, path) ||
+         (path.starts_with("model") && path.ends_with(".safetensors") && path.find('/') == path.npos) ||
+         (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"));
+}
+
+}  // namespace norma::convert

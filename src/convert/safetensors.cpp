@@ -1,0 +1,94 @@
+#include "convert/safetensors.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "base/json_node.h"
+#include "base/printable.h"
+#include "gguf/cursor.h"
+
+namespace norma::convert {
+namespace {
+
+/// A file is the size of its header, the header in JSON, and then the data.
+void append_safetensors(std::vector<SourceTensor>& tensors, const std::filesystem::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  const std::string_view text = file->text();
+  if (text.starts_with("version https://git-lfs")) {
+    fail("{}: this is a Git LFS pointer, not the weights: run 'git lfs pull'", path.string());
+  }
+  constexpr size_t header_start = sizeof(uint64_t);
+  if (text.size() <= header_start || text[header_start] != '{') {
+    fail("{}: not a safetensors file", path.string());
+  }
+  const auto header_size = gguf::Cursor(text).number<uint64_t>();
+  if (header_size > text.size() - header_start) fail("{}: the file is cut off in its header", path.string());
+  const JsonNode header = JsonNode::parse(text.substr(header_start, header_size), path.string());
+  const auto data = file->bytes().subspan(header_start + header_size);
+
+  for (const auto& [name, entry] : header.members()) {
+    if (name == "__metadata__") continue;
+    const std::vector<JsonNode> offsets = entry["data_offsets"].elements();
+    if (offsets.size() != 2) entry["data_offsets"].refuse("it should be a start and an end");
+    const auto start = offsets[0].get<int64_t>();
+    const auto end = offsets[1].get<int64_t>();
+    if (start < 0 || start > end || end > std::ssize(data)) {
+      fail("{}: the file is cut off or damaged: tensor '{}' lies outside it", path.string(), printable(name));
+    }
+    SourceTensor tensor{.name = std::string(name),
+                        .dtype = std::string(entry["dtype"].get<std::string_view>()),
+                        .data = data.subspan(start, end - start),
+                        .file = file};
+    for (const JsonNode& size : entry["shape"].elements()) tensor.shape.push_back(size.get<int64_t>());
+    tensors.push_back(std::move(tensor));
+  }
+}
+
+std::set<std::string> safetensors_names(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (exists(folder / "model.safetensors", ignored)) return {"model.safetensors"};
+
+  std::set<std::string> names;
+  const JsonNode index = JsonNode::read_if_present(folder / "model.safetensors.index.json");
+  for (const auto& [tensor, shard] : index["weight_map"].members()) {
+    const auto name = shard.get<std::string_view>();
+    if (!name.ends_with(".safetensors") || name.find_first_of(std::string_view("/\0", 2)) != name.npos) {
+      shard.refuse("it should name a safetensors file in the same folder");
+    }
+    names.emplace(name);
+  }
+  if (!names.empty()) return names;
+
+  for (const char* pickle : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+    if (exists(folder / pickle, ignored)) {
+      fail("'{}' has its weights only as pickle files, which are not read: save them as safetensors",
+           folder.string());
+    }
+  }
+  fail("'{}' has neither model.safetensors nor model.safetensors.index.json", folder.string());
+}
+
+}  // namespace
+
+gguf::TensorType SourceTensor::checked_type() const {
+  const auto type = gguf::type_named(dtype);
+  if (!type || gguf::info(*type).block_values != 1) {
+    fail("its type is {}, but only F32, F16 and BF16 can be converted", printable(dtype));
+  }
+  if (gguf::tensor_bytes(*type, shape) != data.size()) {
+    fail("its {} bytes do not fit its shape, {}", data.size(), gguf::to_string(shape));
+  }
+  return *type;
+}
+
+void SourceTensor::release() const {
+  if (file) file->release(data);
+}
+
+std::vector<SourceTensor> read_safetensors(const std::filesystem::path& folder) {
+  std::vector<SourceTensor> tensors;
+  for (const std::string& name : safetensors_names(folder)) append_safetensors(tensors, folder / name);
+  return tensors;
+}
+
+}  // namespace norma::convert

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/mapped_file.h"
+#include "gguf/tensor.h"
+
+namespace norma::convert {
+
+struct SourceTensor {
+  std::string name;
+  std::string dtype;           // Such as "BF16".
+  std::vector<int64_t> shape;  // Outermost first.
+  std::span<const std::byte> data;
+  std::shared_ptr<const MappedFile> file;  // Null for data in memory.
+
+  /// An Error unless the data is a whole tensor of F32, F16 or BF16.
+  gguf::TensorType checked_type() const;
+
+  /// Drops the data from resident memory. It can still be read.
+  void release() const;
+};
+
+/// The tensors of a checkpoint, whether in one file or in shards.
+std::vector<SourceTensor> read_safetensors(const std::filesystem::path& folder);
+
+}  // namespace norma::convert

@@ -1,0 +1,152 @@
+#include "convert/targets.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <optional>
+
+#include "base/printable.h"
+
+namespace norma::convert {
+namespace {
+
+/// A checkpoint's name for a tensor: "model.layers.3.mlp.experts.5.up_proj.weight" is layer 3, member 5 and
+/// "mlp.experts.*.up_proj.weight".
+struct SourceName {
+  std::optional<int> layer;
+  std::optional<int> member;
+  std::string pattern;
+};
+
+SourceName parse_source_name(std::string_view name) {
+  SourceName parsed;
+  for (size_t start = 0; start <= name.size();) {
+    const std::string_view word = name.substr(start, name.find('.', start) - start);
+    start += word.size() + 1;
+    if (parsed.pattern.empty() && (word == "model" || word == "transformer" || word == "language_model")) {
+      continue;
+    }
+    int number = -1;
+    const bool is_number = std::from_chars(word.begin(), word.end(), number).ptr == word.end() && number >= 0;
+    const bool follows_stack =
+        parsed.pattern == "layers" || parsed.pattern == "h" || parsed.pattern == "blocks";
+    if (is_number && follows_stack && !parsed.layer) {
+      parsed = {.layer = number};
+      continue;
+    }
+    if (is_number) parsed.member = number;
+    parsed.pattern.append(parsed.pattern.empty() ? "" : ".").append(is_number ? "*" : word);
+  }
+  return parsed;
+}
+
+/// The sources of one target, by their place in its stack. A target that is no stack has one, with no place.
+struct Member {
+  const SourceTensor* source;
+  models::Arrangement arrangement;
+};
+using Members = std::map<std::optional<int>, Member>;
+
+/// By layer and name.
+using Groups = std::map<std::pair<std::optional<int>, std::string>, Members>;
+
+void add_to_groups(Groups& groups, const SourceTensor& source, const models::Mapping& mapping) {
+  const SourceName name = parse_source_name(source.name);
+  const std::vector<models::Mapping::Rule> rules = mapping.rules_for(name.pattern);
+  if (rules.empty()) fail("{} has no such tensor", mapping.architecture());
+
+  for (const models::Mapping::Rule& rule : rules) {
+    if (rule.to.empty()) continue;
+    source.checked_type();
+    const auto whole = models::View::of(source.shape.empty() ? models::View::Sizes{1} : source.shape);
+    const std::string target = fmt::format("{}{}{}", name.layer ? fmt::format("blk.{}.", *name.layer) : "",
+                                           rule.to, name.pattern.substr(rule.from.size()));
+    Members& members = groups[{name.layer, target}];
+    const Member member{&source, rule.transform ? rule.transform(whole) : whole};
+    if (!members.emplace(name.member, member).second) fail("it is a second source of '{}'", target);
+  }
+}
+
+/// Vectors, norms, routers and the like are small and sensitive, so they stay in F32, as llama.cpp expects.
+gguf::TensorType stored_type(std::string_view name, const gguf::Shape& shape, gguf::TensorType matrix_type) {
+  static constexpr std::string_view exact[] = {"norm.weight", "ffn_gate_inp.weight", "position_embd.weight",
+                                               "ssm_conv1d.weight", "indexer.proj.weight"};
+  const bool is_matrix = shape.size() > 1 && name.ends_with(".weight") &&
+                         std::ranges::none_of(exact, [&](auto ending) { return name.ends_with(ending); });
+  if (!is_matrix) return gguf::TensorType::F32;
+  return shape[0] % gguf::info(matrix_type).block_values == 0 ? matrix_type : gguf::TensorType::F16;
+}
+
+Target stack_members(const std::string& name, const Members& members, gguf::TensorType matrix_type) {
+  const auto& [first_place, first] = *members.begin();
+  Target target;
+  for (int expected = 0; const auto& [place, member] : members) {
+    if (place && *place != expected)
+      fail("the checkpoint has no tensor {} for the stack '{}'", expected, name);
+    if (place.has_value() != first_place.has_value() || member.arrangement.shape != first.arrangement.shape) {
+      fail("tensors '{}' and '{}' cannot be stacked", first.source->name, member.source->name);
+    }
+    for (const models::View& view : member.arrangement.parts) target.parts.push_back({*member.source, view});
+    ++expected;
+  }
+  gguf::Shape shape(first.arrangement.shape.rbegin(), first.arrangement.shape.rend());
+  if (first_place) shape.push_back(std::ssize(members));
+  target.tensor = {name, stored_type(name, shape, matrix_type), shape};
+  return target;
+}
+
+/// Compares a slice at a time, so that neither tensor becomes resident.
+bool holds_same_bytes(const SourceTensor& one, const SourceTensor& other) {
+  constexpr size_t slice = 16 << 20;
+  bool same = one.dtype == other.dtype && one.shape == other.shape;
+  for (size_t at = 0; same && at < one.data.size(); at += slice) {
+    same = std::memcmp(&one.data[at], &other.data[at], std::min(slice, one.data.size() - at)) == 0;
+    one.release();
+    other.release();
+  }
+  return same;
+}
+
+/// In a GGUF file, the head is tied to the embedding exactly when it is absent.
+void settle_head(Groups& groups, const models::Mapping& mapping) {
+  const auto embedding = groups.find({std::nullopt, "token_embd.weight"});
+  const auto head = groups.find({std::nullopt, "output.weight"});
+  if (mapping["tie_word_embeddings"].get(true)) {
+    const auto source = [](auto group) { return *group->second.begin()->second.source; };
+    if (head != groups.end() && embedding != groups.end() &&
+        holds_same_bytes(source(head), source(embedding))) {
+      groups.erase(head);
+    }
+  } else if (head == groups.end()) {
+    fail("the checkpoint has no 'lm_head.weight', though its embedding is not tied");
+  }
+}
+
+}  // namespace
+
+std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const models::Mapping& mapping,
+                                 gguf::TensorType matrix_type) {
+  Groups groups;
+  for (const SourceTensor& source : sources) {
+    try {
+      add_to_groups(groups, source, mapping);
+    } catch (const Error& error) {
+      fail("cannot convert the tensor '{}': {}", printable(source.name), error.what());
+    }
+  }
+  settle_head(groups, mapping);
+
+  std::vector<Target> targets;
+  for (const auto& [name, values] : mapping.tables()) {
+    const SourceTensor source{name, "F32", {std::ssize(values)}, std::as_bytes(std::span(values))};
+    targets.push_back(
+        {{name, gguf::TensorType::F32, source.shape}, {{source, models::View::of(source.shape)}}});
+  }
+  for (const auto& [key, members] : groups) {
+    targets.push_back(stack_members(key.second, members, matrix_type));
+    targets.back().adjustment = mapping.adjustment_for(key.second);
+  }
+  return targets;
+}
+
+}  // namespace norma::convert

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "convert/safetensors.h"
+#include "gguf/tensor.h"
+#include "models/checkpoint.h"
+
+namespace norma::convert {
+
+/// A tensor of the GGUF file, and where its values come from.
+struct Target {
+  struct Part {
+    SourceTensor source;
+    models::View view;
+  };
+
+  gguf::Tensor tensor;  // Without data.
+  std::vector<Part> parts;
+  models::Mapping::Adjustment adjustment = nullptr;
+};
+
+/// Applies the mapping's rules to a checkpoint's tensors, and orders the results by layer. A tensor that has
+/// no rule is an Error. The targets may refer to the mapping's tables.
+std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const models::Mapping& mapping,
+                                 gguf::TensorType matrix_type);
+
+}  // namespace norma::convert

@@ -1,0 +1,44 @@
+#pragma once
+
+// A checkpoint's vocabulary, from either of the two files that can define one.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/json_node.h"
+#include "gguf/metadata.h"
+#include "text/vocabulary.h"
+
+namespace norma::convert {
+
+struct SourceVocabulary {
+  struct Piece {
+    std::string text;
+    float score;
+    text::TokenKind kind;
+  };
+
+  /// By id, and as many as the embedding has rows.
+  std::vector<Piece> pieces;
+  /// The keys that say how text is cut into pieces.
+  gguf::Metadata keys;
+  bool is_sentencepiece = false;
+
+  /// Starts with every id unused.
+  explicit SourceVocabulary(int size);
+};
+
+void read_tokenizer_json(SourceVocabulary& vocabulary, const JsonNode& tokenizer);
+void read_sentencepiece_model(SourceVocabulary& vocabulary, const std::filesystem::path& path);
+
+/// Whether a tokenizer.json is SentencePiece's BPE in another form.
+inline bool has_byte_fallback(const JsonNode& tokenizer) {
+  return tokenizer["model"]["byte_fallback"].get(false);
+}
+
+/// The steps of a normalizer, pre-tokenizer or post-processor. `list` is where a sequence of them keeps its
+/// own.
+std::vector<JsonNode> steps_of(const JsonNode& stage, std::string_view list);
+
+}  // namespace norma::convert

@@ -1,0 +1,136 @@
+#pragma once
+
+// How an architecture's Hugging Face checkpoint maps to GGUF. The conversion itself is in convert/.
+
+#include <array>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/json_node.h"
+#include "gguf/metadata.h"
+#include "models/checkpoint/view.h"
+
+namespace norma::models {
+
+/// Reads a checkpoint's config.json, and records the GGUF keys and tensors that it stands for. A setting that
+/// the architecture's graph would not follow is refused.
+class Mapping {
+ public:
+  using Transform = std::function<Arrangement(const View&)>;
+  using Adjustment = float (*)(float);
+
+  /// Makes the GGUF tensor `to` from the checkpoint's tensor `from`.
+  ///
+  /// Names leave out the prefixes of the model and the layer: "mlp.up_proj", "ffn_up". Without ".weight" or
+  /// ".bias" they stand for both. A "*" stands for a number, and stacks the tensors that match it.
+  struct Rule {
+    std::string_view from;
+    std::string_view to;
+    Transform transform = {};
+  };
+
+  /// A tensor that is computed from the configuration.
+  struct Table {
+    std::string name;
+    std::vector<float> values;
+  };
+
+  Mapping(std::string_view architecture, JsonNode config);
+
+  // The configuration.
+
+  /// A setting of the language model.
+  JsonNode operator[](std::string_view setting) const;
+
+  /// Gives, as a JSON object, what transformers assumes for settings that a file leaves out.
+  void assume(std::string_view defaults);
+
+  /// This model spells the usual `setting` as `spelling`.
+  void alias(std::string_view setting, std::string_view spelling);
+
+  /// Refuses a setting that is there and has another value.
+  void expect(std::string_view setting, bool value) const;
+  void expect_activation(std::string_view name) const;
+
+  int layers() const { return (*this)["num_hidden_layers"].positive(); }
+  int width() const { return (*this)["hidden_size"].positive(); }
+  int heads() const { return (*this)["num_attention_heads"].positive(); }
+  int head_size() const;
+
+  // Keys, which are given without the architecture's prefix.
+
+  void set(std::string_view key, gguf::Value value);
+  void set_count(std::string_view key, int count) { set(key, static_cast<uint32_t>(count)); }
+  void set_count(std::string_view key, const JsonNode& count) { set_count(key, count.positive()); }
+  void set_real(std::string_view key, double real) { set(key, static_cast<float>(real)); }
+  void set_real(std::string_view key, const JsonNode& real) { set_real(key, real.get<double>()); }
+
+  /// The layers, context, widths and heads.
+  void map_sizes();
+  void map_rms_epsilon() { set_real("attention.layer_norm_rms_epsilon", (*this)["rms_norm_eps"]); }
+  void map_experts(std::string_view count_setting);
+
+  /// RoPE's base, its share of each head, and its scaling.
+  void map_rope();
+
+  /// For a graph that has no sliding window: ends the context where `window`, if any, would take effect.
+  void stop_at_window(const JsonNode& window);
+
+  // Tensors. The names that transformers' Llama and its relatives use need no rule.
+
+  /// Takes the place of the usual rules for `from`. Several rules may read one tensor.
+  void tensor(std::string_view from, std::string_view to, Transform transform = {});
+
+  /// Leaves out the tensors that have this name, or lie under it.
+  void drop(std::string_view from) { tensor(from, ""); }
+
+  /// Changes each value of the GGUF tensors whose names end in `ending`.
+  void adjust(std::string_view ending, Adjustment adjustment) {
+    adjustments_.emplace_back(ending, adjustment);
+  }
+
+  /// For norms whose gain is 1 + w.
+  void add_one_to_norms();
+
+  /// Reorders the rows of Q and K for a graph that rotates adjacent pairs, where transformers rotates halves.
+  void pair_adjacent();
+
+  // What was recorded.
+
+  std::string_view architecture() const { return architecture_; }
+  const gguf::Metadata& metadata() const { return metadata_; }
+  const std::vector<Table>& tables() const { return tables_; }
+
+  /// The rules for a name in a rule's form. A rule whose `to` is empty drops the tensor.
+  std::vector<Rule> rules_for(std::string_view name) const;
+
+  /// Null if the GGUF tensor's values are the checkpoint's.
+  Adjustment adjustment_for(std::string_view name) const;
+
+ private:
+  JsonNode rope_setting(std::string_view setting) const;
+  void map_yarn();
+  void map_llama3_rope(int rotated, double base);
+  void map_long_rope();
+
+  std::string_view architecture_;
+  JsonNode config_;
+  JsonNode defaults_;
+  std::vector<std::pair<std::string_view, std::string_view>> aliases_;
+  gguf::Metadata metadata_;
+  std::vector<Table> tables_;
+  std::vector<Rule> rules_;
+  std::vector<std::pair<std::string_view, Adjustment>> adjustments_;
+};
+
+struct Checkpoint {
+  void (*map)(Mapping&) = nullptr;
+
+  /// As under "architectures" in config.json.
+  std::array<std::string_view, 4> classes = {};
+};
+
+}  // namespace norma::models

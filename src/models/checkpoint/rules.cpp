@@ -1,0 +1,93 @@
+// The rules for tensors that most architectures share.
+
+#include <span>
+
+#include "models/checkpoint.h"
+
+namespace norma::models {
+namespace {
+
+/// One of the two matrices in a stack of experts whose gate and up rows are fused.
+template <int Index>
+Arrangement half_of_each_expert(const View& experts) {
+  return experts.unfold(1, {2, -1}).pick(1, Index);
+}
+
+std::span<const Mapping::Rule> usual_tensor_rules() {
+  static const std::vector<Mapping::Rule> rules{
+      {"embed_tokens", "token_embd"},
+      {"norm", "output_norm"},
+      {"lm_head", "output"},
+      {"input_layernorm", "attn_norm"},
+      {"self_attn.q_proj", "attn_q"},
+      {"self_attn.k_proj", "attn_k"},
+      {"self_attn.v_proj", "attn_v"},
+      {"self_attn.o_proj", "attn_output"},
+      {"self_attn.q_norm", "attn_q_norm"},
+      {"self_attn.k_norm", "attn_k_norm"},
+      {"self_attn.rotary_emb", ""},
+      {"post_attention_layernorm", "ffn_norm"},
+      {"mlp.gate_proj", "ffn_gate"},
+      {"mlp.up_proj", "ffn_up"},
+      {"mlp.down_proj", "ffn_down"},
+      {"mlp.gate", "ffn_gate_inp"},
+      {"mlp.experts.*.gate_proj", "ffn_gate_exps"},
+      {"mlp.experts.*.up_proj", "ffn_up_exps"},
+      {"mlp.experts.*.down_proj", "ffn_down_exps"},
+      {"mlp.experts.gate_up_proj", "ffn_gate_exps.weight", half_of_each_expert<0>},
+      {"mlp.experts.gate_up_proj", "ffn_up_exps.weight", half_of_each_expert<1>},
+      {"mlp.experts.down_proj", "ffn_down_exps.weight"},
+      {"mlp.shared_experts.gate_proj", "ffn_gate_shexp"},
+      {"mlp.shared_experts.up_proj", "ffn_up_shexp"},
+      {"mlp.shared_experts.down_proj", "ffn_down_shexp"},
+      {"block_sparse_moe.gate", "ffn_gate_inp"},
+      {"block_sparse_moe.experts.*.w1", "ffn_gate_exps"},
+      {"block_sparse_moe.experts.*.w3", "ffn_up_exps"},
+      {"block_sparse_moe.experts.*.w2", "ffn_down_exps"},
+  };
+  return rules;
+}
+
+std::vector<Mapping::Rule> rules_that_read(std::string_view name, std::span<const Mapping::Rule> rules) {
+  std::vector<Mapping::Rule> found;
+  for (const Mapping::Rule& rule : rules) {
+    if (!name.starts_with(rule.from)) continue;
+    const std::string_view rest = name.substr(rule.from.size());
+    if (rest.empty() || rest == ".weight" || rest == ".bias" || (rule.to.empty() && rest[0] == '.')) {
+      found.push_back(rule);
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+void Mapping::tensor(std::string_view from, std::string_view to, Transform transform) {
+  rules_.push_back({from, to, std::move(transform)});
+}
+
+void Mapping::add_one_to_norms() {
+  adjust("norm.weight", [](float weight) { return 1 + weight; });
+}
+
+void Mapping::pair_adjacent() {
+  const auto interleave_halves = [size = head_size()](const View& rows) -> Arrangement {
+    return {rows.shape, {rows.unfold(0, {-1, 2, size / 2}).swap(1, 2)}};
+  };
+  tensor("self_attn.q_proj", "attn_q", interleave_halves);
+  tensor("self_attn.k_proj", "attn_k", interleave_halves);
+}
+
+std::vector<Mapping::Rule> Mapping::rules_for(std::string_view name) const {
+  std::vector<Rule> own = rules_that_read(name, rules_);
+  return own.empty() ? rules_that_read(name, usual_tensor_rules()) : own;
+}
+
+Mapping::Adjustment Mapping::adjustment_for(std::string_view name) const {
+  for (const auto& [ending, adjustment] : adjustments_) {
+    if (name.ends_with(ending)) return adjustment;
+  }
+  return nullptr;
+}
+
+}  // namespace norma::models
