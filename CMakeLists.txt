@@ -32,6 +32,7 @@ add_subdirectory(src/blocks)
 add_subdirectory(src/models)
 add_subdirectory(src/backends/reference)
 add_subdirectory(src/convert)
+add_subdirectory(src/hub)
 
 if(NORMA_TESTS)
   enable_testing()

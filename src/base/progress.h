@@ -6,7 +6,8 @@
 
 namespace norma {
 
-/// How far a long task has come, in bytes. The last report of a task has `done == total`.
+/// How far a long task has come, in bytes. The last report of a task has `done == total`. A wait
+/// has a total of 0.
 struct Progress {
   std::string_view task;  // Such as "Downloading model.gguf".
   uint64_t done;

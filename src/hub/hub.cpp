@@ -1,0 +1,183 @@
+#include "hub/hub.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "convert/convert.h"
+#include "hub/cache.h"
+#include "hub/remote.h"
+
+namespace norma::hub {
+namespace {
+
+/// Without the spaces or line break that a value pasted from a file may have.
+std::string environment_value(const char* name) {
+  const char* set = std::getenv(name);
+  std::string value = set ? set : "";
+  value.erase(value.find_last_not_of(" \t\r\n") + 1);
+  return value;
+}
+
+/// Gives the file system's exceptions the form of an Error.
+template <class Work>
+auto using_cache(Work work) {
+  try {
+    return work();
+  } catch (const std::filesystem::filesystem_error& error) {
+    fail("cannot use the cache at '{}': {}", error.path1().string(), error.code().message());
+  }
+}
+
+std::string choose_file(const ModelName& name, const Paths& files) {
+  const Paths matches = files_tagged(files, name.tag);
+  if (matches.size() > 1) {
+    fail("'{}' could be several files: add one of these after a colon: {}", name.to_string(),
+         list_tags(files, matches));
+  }
+  if (matches.empty()) {
+    fail("'{}' has no '{}': the choices are {}", name.repository, name.tag, list_tags(files, files));
+  }
+  return matches.front();
+}
+
+/// Only the hub knows what a name without a tag means, so it is asked once and its answer is kept.
+std::optional<std::string> find_cached(const Shelf& shelf, const ModelName& name) {
+  const std::string tag = name.tag.empty() ? shelf.default_file().value_or("") : name.tag;
+  const Paths matches = tag.empty() ? Paths{} : files_tagged(shelf.files(), tag);
+  return matches.size() == 1 ? std::optional(matches.front()) : std::nullopt;
+}
+
+void download_gguf(const Remote& remote, const Shelf& shelf, const std::string& file) {
+  for (const std::string& shard : shards_of(file)) {
+    if (!exists(shelf.folder() / shard)) shelf.publish(remote.download(shard, shelf.downloads()), shard);
+  }
+}
+
+std::string convert_remote(const Settings& settings, const Remote& remote, const Shelf& shelf,
+                           const ModelName& name) {
+  const convert::Options options{convert::output_type_named(name.tag.empty() ? "q8_0" : name.tag),
+                                 shelf.folder().filename(), settings.on_progress};
+  std::string file = fmt::format("{}-{}.gguf", options.name, gguf::info(options.type).name);
+  if (exists(shelf.folder() / file)) return file;
+
+  remote.download("config.json", shelf.checkpoint());
+  try {
+    convert::check_configuration(shelf.checkpoint());
+  } catch (const Error&) {
+    remove_all(shelf.checkpoint());
+    throw;
+  }
+  for (const std::string& path : remote.paths()) {
+    if (convert::is_checkpoint_file(path)) remote.download(path, shelf.checkpoint());
+  }
+  convert::convert_checkpoint(shelf.checkpoint(), shelf.checkpoint() / file, options);
+  shelf.publish(shelf.checkpoint() / file, file);
+  remove_all(shelf.checkpoint());
+  return file;
+}
+
+void check_has_checkpoint(const ModelName& name, const Paths& paths) {
+  const auto has = [&](const char* path) { return std::ranges::count(paths, path) > 0; };
+  if (!has("config.json") || !(has("model.safetensors") || has("model.safetensors.index.json"))) {
+    fail("'{}' has neither a GGUF model nor a checkpoint in safetensors", name.repository);
+  }
+  if (name.names_file()) fail("'{}' has no '{}', only a checkpoint to convert", name.repository, name.tag);
+}
+
+std::string fetch_model(const Settings& settings, const Shelf& shelf, const ModelName& name) {
+  const Remote remote(settings, name.repository);
+  const Paths files = whole_gguf_files(remote.paths());
+  const bool converts = language_models(files).empty() && files_tagged(files, name.tag).empty();
+  if (converts) check_has_checkpoint(name, remote.paths());
+  std::string file = converts ? "" : choose_file(name, files);
+
+  const auto lock = shelf.lock();
+  if (converts) {
+    file = convert_remote(settings, remote, shelf, name);
+  } else {
+    download_gguf(remote, shelf, file);
+  }
+  if (name.tag.empty()) shelf.set_default_file(file);
+  return file;
+}
+
+std::string choose_offline(const Shelf& shelf, const ModelName& name) {
+  if (files_tagged(shelf.files(), name.tag).empty()) {
+    fail("'{}' is not in the cache, and offline it cannot be downloaded", name.to_string());
+  }
+  return choose_file(name, shelf.files());
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+  Settings settings{environment_value("NORMA_CACHE")};
+  if (settings.cache.empty()) {
+    const std::filesystem::path caches = environment_value("XDG_CACHE_HOME");
+    const std::filesystem::path home = environment_value("HOME");
+    if (!caches.is_absolute() && home.empty()) fail("there is no folder for the cache: set NORMA_CACHE");
+    settings.cache = (caches.is_absolute() ? caches : home / ".cache") / "norma";
+  }
+  if (const std::string endpoint = environment_value("HF_ENDPOINT"); !endpoint.empty()) {
+    settings.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
+  }
+  settings.token = environment_value("HF_TOKEN");
+  const std::string offline = environment_value("HF_HUB_OFFLINE");
+  for (const char* yes : {"1", "on", "yes", "true"})
+    settings.offline |= ::strcasecmp(offline.c_str(), yes) == 0;
+  return settings;
+}
+
+std::filesystem::path resolve(const Settings& settings, std::string_view model, std::string_view file) {
+  return using_cache([&] {
+    const ModelName name = ModelName::parse(model, file);
+    const Shelf shelf(settings, name.repository);
+    if (const auto cached = find_cached(shelf, name)) return shelf.folder() / *cached;
+    return shelf.folder() /
+           (settings.offline ? choose_offline(shelf, name) : fetch_model(settings, shelf, name));
+  });
+}
+
+std::vector<CachedModel> list(const Settings& settings) {
+  return using_cache([&] {
+    std::vector<CachedModel> models;
+    for (const std::string& repository : cached_repositories(settings)) {
+      const Shelf shelf(settings, repository);
+      const Paths files = shelf.files();
+      for (const std::string& file : files) {
+        CachedModel model{ModelName{repository, tag_for(files, file)}.to_string(), shelf.folder() / file, 0,
+                          true};
+        for (const std::string& shard : shards_of(file)) model.bytes += bytes_under(shelf.folder() / shard);
+        models.push_back(std::move(model));
+      }
+      const uint64_t unfinished = bytes_under(shelf.downloads()) + bytes_under(shelf.checkpoint());
+      if (unfinished > 0) models.push_back({repository, shelf.folder(), unfinished, false});
+    }
+    return models;
+  });
+}
+
+uint64_t remove(const Settings& settings, std::string_view model) {
+  return using_cache([&] {
+    const ModelName name = ModelName::parse(model);
+    const Shelf shelf(settings, name.repository);
+    if (!is_directory(shelf.folder())) fail("'{}' is not in the cache", name.to_string());
+    const auto lock = shelf.lock();
+
+    const uint64_t before = bytes_under(shelf.folder());
+    if (name.tag.empty()) {
+      shelf.clear();
+    } else {
+      if (files_tagged(shelf.files(), name.tag).empty()) fail("'{}' is not in the cache", name.to_string());
+      for (const std::string& shard : shards_of(choose_file(name, shelf.files()))) {
+        std::filesystem::remove(shelf.folder() / shard);
+      }
+    }
+    return before - bytes_under(shelf.folder());
+  });
+}
+
+}  // namespace norma::hub
