@@ -1,0 +1,1 @@
+norma_test(files norma_quant)

@@ -1,0 +1,90 @@
+#include <sys/stat.h>
+
+#include "base/json_node.h"
+#include "base/output_file.h"
+#include "base/printable.h"
+#include "support/errors.h"
+#include "support/scratch.h"
+
+namespace norma {
+namespace {
+
+using testing::FailsWith;
+using testing::Scratch;
+
+TEST(OutputFile, ReplacesAnEarlierFileOnlyOnCommit) {
+  const Scratch folder;
+  OutputFile file(folder.write("out", "old"));
+  file.write("new");
+  EXPECT_EQ(folder.read("out"), "old");
+  file.commit();
+  EXPECT_EQ(folder.read("out"), "new");
+  EXPECT_EQ(folder.file_count(), 1);
+}
+
+TEST(OutputFile, LeavesNothingWithoutACommit) {
+  const Scratch folder;
+  OutputFile(folder / "out").write("half");
+  EXPECT_EQ(folder.file_count(), 0);
+}
+
+TEST(OutputFile, ErrorsNameTheFinalPath) {
+  const Scratch folder;
+  EXPECT_THAT([&] { OutputFile(folder / "no/out"); }, FailsWith("no/out': No such file"));
+  EXPECT_THAT([&] { OutputFile(folder / ""); }, FailsWith("not a regular file"));
+}
+
+TEST(MappedFile, RefusesWhatIsNoFile) {
+  const Scratch folder;
+  ASSERT_EQ(::mkfifo((folder / "pipe").c_str(), 0600), 0);
+  EXPECT_THAT([&] { MappedFile(folder / "pipe"); }, FailsWith("not a regular file"));
+  EXPECT_THAT([&] { MappedFile(folder / ""); }, FailsWith("is a folder"));
+  EXPECT_THAT([&] { MappedFile(folder / "absent"); }, FailsWith("absent': No such file"));
+}
+
+TEST(MappedFile, ReleasedPagesCanStillBeRead) {
+  const Scratch folder;
+  const std::string text(100'000, 'x');
+  const MappedFile file(folder.write("file", text));
+  file.release(file.bytes());
+  file.release(std::as_bytes(std::span(text)));  // Memory of another owner is left alone.
+  EXPECT_EQ(file.text(), std::string(100'000, 'x'));
+  EXPECT_EQ(text, std::string(100'000, 'x'));
+}
+
+TEST(Printable, KeepsToOneLineAndToWholeCharacters) {
+  EXPECT_EQ(printable("a\nb\x1b[0m"), "a\\nb\\x1b[0m");
+  EXPECT_EQ(printable("aé", 2), "a...");
+  EXPECT_EQ(printable("aé", 3), "aé");
+}
+
+TEST(JsonNode, TellsNullFromAbsent) {
+  const auto root = JsonNode::parse("\uFEFF{\"null\": null,\r\n \"zero\": 0}", "f");
+  EXPECT_TRUE(root["null"].exists());
+  EXPECT_FALSE(root["null"]);
+  EXPECT_FALSE(root["null"]["deeper"].exists());
+  EXPECT_EQ(root["null"].get(7), 7);
+  EXPECT_EQ(root["zero"].get(7), 0);
+}
+
+TEST(JsonNode, ErrorsNameThePlace) {
+  const auto root = JsonNode::parse(R"({"a": {"b": [1.5, "x", 1e10, 4.0]}})", "f.json");
+  const auto list = root["a"]["b"].elements();
+  EXPECT_THAT([&] { list[0].get<int>(); }, FailsWith("f.json: 'a.b[0]' is 1.5, but it should be a whole"));
+  EXPECT_THAT([&] { list[1].get<double>(); }, FailsWith(R"('a.b[1]' is "x", but it should be a number)"));
+  EXPECT_THAT([&] { list[2].get<int>(); }, FailsWith("out of range"));
+  EXPECT_THAT([&] { root["a"]["c"].positive(); }, FailsWith("f.json: 'a.c' is missing"));
+  EXPECT_EQ(list[2].get<int64_t>(), 10'000'000'000);
+  EXPECT_EQ(list[3].get<int>(), 4);
+}
+
+TEST(JsonNode, RefusesDeepNestingButNotBracketsInStrings) {
+  const std::string brackets(100'000, '[');
+  EXPECT_THAT([&] { JsonNode::parse(brackets, "f"); }, FailsWith("nested more than 100 deep"));
+  EXPECT_TRUE(JsonNode::parse("\"\\\"" + brackets + "\"", "f").is_string());
+  EXPECT_THAT([] { JsonNode::parse("{\"a\":\n}", "f"); },
+              FailsWith("f: not valid JSON: parse error at line 2"));
+}
+
+}  // namespace
+}  // namespace norma
