@@ -91,6 +91,13 @@ std::vector<Builder> Builder::layers(int count) const {
   return all;
 }
 
+std::vector<Builder> Builder::decoder_layers() const {
+  const std::vector<Builder> all = layers();
+  std::vector<Builder> decoder = layers(static_cast<int>(all.size()) - count("nextn_predict_layers"));
+  for (const Builder draft_layer : std::span(all).subspan(decoder.size())) draft_layer.ignore("");
+  return decoder;
+}
+
 int Builder::context() const { return draft_->context; }
 int Builder::vocabulary_size() const { return draft_->plan.vocabulary_size; }
 const gguf::Metadata& Builder::metadata() const { return draft_->plan.file->metadata(); }
@@ -109,6 +116,16 @@ int Builder::count(std::string_view key) const {
   }
   if (value < 0 || value > max_size) fail("key '{}' is {}, outside 0 to {}", full_key(key), value, max_size);
   return value;
+}
+
+std::optional<bool> Builder::flag(std::string_view key) const {
+  const gguf::Value* value = metadata().value(full_key(key));
+  if (value == nullptr) return std::nullopt;
+  if (const auto for_all = value->as<bool>()) return for_all;
+  const auto flags = value->as<std::vector<bool>>();
+  if (!flags) return count(key) != 0;
+  if (index() >= std::ssize(*flags)) fail("key '{}' has no entry for layer {}", full_key(key), index());
+  return (*flags)[index()];
 }
 
 int Builder::size(std::string_view key) const {

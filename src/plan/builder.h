@@ -34,6 +34,10 @@ class Builder {
   Builder root() const { return {draft_, std::nullopt}; }
   std::vector<Builder> layers() const { return layers(size("block_count")); }
   std::vector<Builder> layers(int count) const;
+
+  /// The layers but for the last "nextn_predict_layers", which only draft tokens. Their tensors are ignored.
+  std::vector<Builder> decoder_layers() const;
+
   int index() const { return layer_.value_or(0); }
 
   int context() const;
@@ -63,6 +67,9 @@ class Builder {
 
   /// As size(), but it may be 0, and is when absent.
   int count(std::string_view key) const;
+
+  /// A flag, stored as one or as one for each layer. Any number but 0 is true.
+  std::optional<bool> flag(std::string_view key) const;
 
   // Tensors are given without the layer's prefix, such as "attn_q.weight".
 

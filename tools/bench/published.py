@@ -3,6 +3,7 @@
 from tools.fixtures.families.llama import llama
 from tools.fixtures.families.olmo import olmo, olmoe
 from tools.fixtures.families.qwen import qwen3
+from tools.fixtures.families.qwen35 import DeltaSizes, qwen35
 from tools.model import Sizes
 
 # fmt: off
@@ -14,5 +15,8 @@ PUBLISHED = {
     "llama-3.2-1b": llama(Sizes(16,   2048,  32,    8,   64,  8192, 128256, 131072)).tied().rope_factors("rope_freqs"),
     "llama-2-7b":   llama(Sizes(32,   4096,  32,   32,  128, 11008,  32000,   4096)),
     "olmoe-1b-7b":  olmoe(Sizes(16,   2048,  16,   16,  128,  1024,  50304,   4096, experts=64, experts_used=8)),
+    "qwen3.5-0.8b": qwen35([True, True, True, False] * 6,
+                           Sizes(24,  1024,   8,    2,  256,  3584, 248320, 262144),
+                           DeltaSizes(key_heads=16, value_heads=16, head_size=128), (11, 11, 10, 0)).tied(),
 }
 # fmt: on

@@ -26,7 +26,7 @@ POOL_SIZE = 4096
 def tensor_type(model: Model, mix: str, name: str) -> Type:
     """The type that llama-quantize picks, for models below 70B that do not have exactly 8 experts."""
     shape = model.tensors[name].shape
-    if len(shape) == 1 or "ffn_gate_inp" in name:
+    if len(shape) == 1 or "ffn_gate_inp" in name or "ssm_conv1d" in name:
         return Type.F32
     chosen = MIXES[mix]
     head = "output.weight" if "output.weight" in model.tensors else "token_embd.weight"

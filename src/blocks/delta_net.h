@@ -1,0 +1,11 @@
+#pragma once
+
+#include "blocks/norm.h"
+
+namespace norma::blocks {
+
+/// A gated delta net, from its input to "ssm_out". It stands where attention would, with a state of fixed
+/// size.
+Value delta_net(Builder layer, Value x, const NormStyle& norm);
+
+}  // namespace norma::blocks

@@ -1,0 +1,100 @@
+#include "blocks/latent_attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "blocks/attention.h"
+
+namespace norma::blocks {
+namespace {
+
+/// Sizes come from the file, so their product may not fit.
+int width_of_heads(int heads, int size) {
+  constexpr int limit = 1 << 26;
+  if (int64_t{heads} * size > limit) fail("{} heads of size {} are not possible", heads, size);
+  return heads * size;
+}
+
+Value per_head_linear(Builder layer, std::string_view name, Value x, int heads, int outputs) {
+  width_of_heads(heads, outputs);
+  const auto weight = layer.matrix(fmt::format("{}.weight", name), x.width / heads, outputs, heads);
+  return head_matmul(layer, weight, x).named(layer.full_name(name));
+}
+
+}  // namespace
+
+Value LatentAttention::compress_query(Builder layer, Value x) const {
+  return norm(layer, "attn_q_a_norm", linear(layer, "attn_q_a", x, layer.size("attention.q_lora_rank")));
+}
+
+Value LatentAttention::queries(Builder layer, std::string_view name, Value x) const {
+  const Value q = linear(layer, name, x, width_of_heads(layer.size("attention.head_count"), key_size));
+  return rope(q, key_size, key_size - rope.rotated).named(layer.full_name("attn_q_rope"));
+}
+
+Value LatentAttention::operator()(Builder layer, Value x, Value q, std::optional<Value> selection) const {
+  const int heads = layer.size("attention.head_count");
+  const int rank = layer.size("attention.kv_lora_rank");
+  const int unrotated = key_size - rope.rotated;
+
+  const Value compressed = linear(layer, "attn_kv_a_mqa", x, rank + rope.rotated);
+  const Value latent = norm(layer, "attn_kv_a_norm", slice(compressed, 0, rank));
+  const Value shared_key =
+      rope(slice(compressed, rank, rope.rotated), rope.rotated).named(layer.full_name("attn_k_rope"));
+
+  if (!split) {
+    if (selection) fail("the model has no key '{}'", layer.full_key("attention.key_length_mla"));
+    const Value kv = linear(layer, "attn_kv_b", latent, width_of_heads(heads, unrotated + value_size));
+    const Value k =
+        plan::concat({slice(kv, 0, unrotated, heads), concat(std::vector(heads, shared_key))}, heads);
+    const Qkv qkv{layer, {heads, heads, key_size, value_size}, q, k, slice(kv, unrotated, value_size, heads)};
+    return attention_output(layer, attend(qkv, {.scale = scale}));
+  }
+
+  // The expansions move to the queries and the results, so that all heads attend to the latent itself.
+  const Value absorbed = per_head_linear(layer, "attn_k_b", slice(q, 0, unrotated, heads), heads, rank);
+  const Value latent_q = plan::concat({absorbed, slice(q, unrotated, rope.rotated, heads)}, heads);
+  const Value cache =
+      store_kv(plan::concat({latent, shared_key}), latent, 1).named(layer.full_name("attn_cache"));
+  const Value attended =
+      selection
+          ? attend_to_selected({heads, scale}, latent_q, cache, *selection).named(layer.full_name("attn"))
+          : attend_to_cache(layer, latent_q, cache, {.scale = scale});
+  return attention_output(layer, per_head_linear(layer, "attn_v_b", attended, heads, value_size));
+}
+
+LatentAttention latent_attention(Builder b, YarnMultiplier multiplier) {
+  const bool split = b.count("attention.key_length_mla") > 0;
+  const int key_size = split ? b.size("attention.key_length_mla") : heads_of(b).key_size;
+  const int value_size = split ? b.size("attention.value_length_mla") : heads_of(b).value_size;
+  RopeStyle rope = rope_style(b, RopeLayout::Adjacent);
+  if (rope.rotated >= key_size) fail("RoPE rotates {} values, but a head has {}", rope.rotated, key_size);
+
+  const float m = multiplier == YarnMultiplier::Unread ? 0 : b.get("rope.scaling.yarn_log_multiplier", 0.0f);
+  const float stretch = rope.scaling == RopeStyle::Scaling::None ? 0 : std::log(rope.factor);
+  const bool yarn = rope.scaling == RopeStyle::Scaling::Yarn;
+  if (yarn && m != 0 && stretch > 0) {
+    rope.gain /= 1 + (multiplier == YarnMultiplier::CancelsGain ? 0.1f : m) * stretch;
+  }
+  // The scores take YaRN's gain twice over, and in llama.cpp they do so under linear scaling too.
+  const float sharpness =
+      (yarn ? rope.rotation().gain : rope.gain * (1 + 0.1f * stretch)) * (1 + m * stretch);
+  return {key_size,    value_size, split,
+          rms_norm(b), rope,       sharpness * sharpness / std::sqrt(static_cast<float>(key_size))};
+}
+
+Value index_keys(Builder layer, Value x, Value compressed_query, const NormStyle& norm,
+                 const RopeStyle& rope) {
+  const int heads = layer.size("attention.indexer.head_count");
+  const int size = layer.size("attention.indexer.key_length");
+  const int count = std::min(layer.size("attention.indexer.top_k"), layer.context());
+  const Value q =
+      rope(linear(layer, "indexer.attn_q_b", compressed_query, width_of_heads(heads, size)), size);
+  const Value k = rope(norm(layer, "indexer.k_norm", linear(layer, "indexer.attn_k", x, size)), size);
+  // As trained the weights are divided by sqrt(heads * size), which cannot change the order of the keys.
+  const Value weights = linear(layer, "indexer.proj", x, heads);
+  return select_keys(q, weights, k, count).named(layer.full_name("indexer"));
+}
+
+}  // namespace norma::blocks

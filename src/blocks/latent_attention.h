@@ -1,0 +1,46 @@
+#pragma once
+
+// Multi-head latent attention: every head's key and value are expanded from one small vector for each token.
+
+#include <optional>
+
+#include "blocks/norm.h"
+#include "blocks/rope.h"
+
+namespace norma::blocks {
+
+/// What the layers of a model share.
+struct LatentAttention {
+  /// The length of a head's key as trained, which the split layout never forms.
+  int key_size;
+  int value_size;
+  bool split;  // Whether "attn_kv_b" is stored as "attn_k_b" and "attn_v_b", so that the latent is cached.
+  NormStyle norm;
+  RopeStyle rope;
+  float scale;
+
+  /// The normed "attn_q_a" x.
+  Value compress_query(Builder layer, Value x) const;
+
+  /// Every head's query from the projection `name`.
+  Value queries(Builder layer, std::string_view name, Value x) const;
+
+  /// From the queries to "attn_output". With a selection, which needs the split layout, it sees only those
+  /// keys.
+  Value operator()(Builder layer, Value x, Value q, std::optional<Value> selection = {}) const;
+};
+
+/// How "rope.scaling.yarn_log_multiplier" m changes YaRN's gain of 1 + 0.1 ln(factor) on cosine and sine.
+enum class YarnMultiplier {
+  Unread,
+  CancelsGain,  // Any m but 0 makes it 1.
+  DividesGain,  // By 1 + m ln(factor).
+};
+
+LatentAttention latent_attention(Builder b, YarnMultiplier multiplier);
+
+/// The keys that the "indexer." tensors choose. `norm` is that of the indexer's key.
+Value index_keys(Builder layer, Value x, Value compressed_query, const NormStyle& norm,
+                 const RopeStyle& rope);
+
+}  // namespace norma::blocks

@@ -1,0 +1,37 @@
+// DeepSeek V3.2. In each layer an indexer chooses the keys that latent attention sees.
+
+#include "base/error.h"
+#include "blocks/deepseek_ffn.h"
+#include "blocks/latent_attention.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+Value describe_deepseek32(Builder b) {
+  if (b.count("expert_gating_func") == 0)
+    fail("the model needs a key '{}'", b.full_key("expert_gating_func"));
+  const LatentAttention attention = latent_attention(b, YarnMultiplier::DividesGain);
+  const NormStyle norm = attention.norm;
+  const NormStyle indexer_norm = NormStyle{NormStyle::Function::Layer, 1e-6f}.biased();
+  RopeStyle indexer_rope = attention.rope;
+  indexer_rope.layout = RopeLayout::Halves;
+
+  Value x = embed_tokens(b);
+  for (const Builder layer : b.decoder_layers()) {
+    const Value h = norm(layer, "attn_norm", x);
+    const Value query = attention.compress_query(layer, h);
+    const Value selection = index_keys(layer, h, query, indexer_norm, indexer_rope);
+    x = x + attention(layer, h, attention.queries(layer, "attn_q_b", query), selection);
+    x = x + deepseek_ffn(layer, norm(layer, "ffn_norm", x), plan::Route::Score::Sigmoid);
+  }
+  return head(b, norm(b, "output_norm", x));
+}
+
+}  // namespace
+
+extern const Architecture deepseek32{"deepseek32", describe_deepseek32};
+
+}  // namespace norma::models
