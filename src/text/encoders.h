@@ -25,7 +25,7 @@ std::unique_ptr<Encoder> make_byte_level_encoder(const gguf::Metadata& metadata,
 
 /// Merges by score, falling back to bytes.
 std::unique_ptr<Encoder> make_sentencepiece_encoder(const gguf::Metadata& metadata,
-                                                    const Vocabulary& vocabulary, bool adds_space);
+                                                    const Vocabulary& vocabulary);
 
 /// SentencePiece with a list of merges in place of scores, as Gemma 4 has it.
 std::unique_ptr<Encoder> make_listed_sentencepiece_encoder(const gguf::Metadata& metadata,

@@ -11,9 +11,8 @@ namespace {
 
 class SentencePieceEncoder : public Encoder {
  public:
-  SentencePieceEncoder(const Vocabulary& vocabulary, Merger merger, std::optional<Token> unknown,
-                       bool adds_space)
-      : merger_(std::move(merger)), unknown_(unknown), adds_space_(adds_space) {
+  SentencePieceEncoder(const Vocabulary& vocabulary, Merger merger, std::optional<Token> unknown)
+      : merger_(std::move(merger)), unknown_(unknown) {
     byte_tokens_.fill(kNoToken);
     for (Token token = 0; token < vocabulary.size(); ++token) {
       const std::string_view bytes = vocabulary.bytes(token);
@@ -26,7 +25,7 @@ class SentencePieceEncoder : public Encoder {
   /// SentencePiece has no words, but no merge can cross two bytes that no token has side by side. Cutting
   /// there keeps the work in the cache.
   void encode(std::string_view text, std::vector<Token>& out) const override {
-    std::string spaced(adds_space_ ? 1 : 0, ' ');
+    std::string spaced;
     append_unspelled(spaced, text, Spelling::metaspace);
     text = spaced;
 
@@ -67,23 +66,22 @@ class SentencePieceEncoder : public Encoder {
   std::array<Token, 256> byte_tokens_;
   std::bitset<65536> joinable_;
   std::optional<Token> unknown_;
-  bool adds_space_;
 };
 
 }  // namespace
 
 std::unique_ptr<Encoder> make_sentencepiece_encoder(const gguf::Metadata& metadata,
-                                                    const Vocabulary& vocabulary, bool adds_space) {
+                                                    const Vocabulary& vocabulary) {
   const auto scores = metadata.get("tokenizer.ggml.scores", std::vector<float>(vocabulary.size()));
   return std::make_unique<SentencePieceEncoder>(vocabulary, Merger(vocabulary, scores),
-                                                vocabulary.token_in_role(metadata, "unknown", 0), adds_space);
+                                                vocabulary.token_in_role(metadata, "unknown", 0));
 }
 
 std::unique_ptr<Encoder> make_listed_sentencepiece_encoder(const gguf::Metadata& metadata,
                                                            const Vocabulary& vocabulary) {
   const auto merges = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.merges");
   return std::make_unique<SentencePieceEncoder>(vocabulary, Merger(vocabulary, Spelling::metaspace, merges),
-                                                vocabulary.token_in_role(metadata, "unknown"), false);
+                                                vocabulary.token_in_role(metadata, "unknown"));
 }
 
 }  // namespace norma::text

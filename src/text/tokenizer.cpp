@@ -92,7 +92,7 @@ Tokenizer::Parts::Parts(const gguf::Metadata& metadata, Algorithm algorithm)
     }
     case Algorithm::sentencepiece:
       starts_with_space = metadata.get("tokenizer.ggml.add_space_prefix", true);
-      encoder = make_sentencepiece_encoder(metadata, vocabulary, starts_with_space);
+      encoder = make_sentencepiece_encoder(metadata, vocabulary);
       bos = vocabulary.token_in_role(metadata, "bos", 1);
       eos = vocabulary.token_in_role(metadata, "eos", 2);
       adds_bos = stated_adds_bos.value_or(true);
@@ -144,7 +144,11 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
 
   size_t done = 0;
   const auto encode_up_to = [&](size_t end) {
-    if (end > done) parts.encoder->encode(text.substr(done, end - done), tokens);
+    if (end == done) return;
+    const std::string_view run = text.substr(done, end - done);
+    if (parts.starts_with_space && options.add_space)
+      return parts.encoder->encode(" " + std::string(run), tokens);
+    parts.encoder->encode(run, tokens);
   };
   auto range = options.verbatim.begin();
   const auto markup_room = [&](size_t at) {

@@ -26,6 +26,8 @@ struct EncodeOptions {
   bool parse_special = true;
   /// Parts of the text, in order and not overlapping, that are never read as markup, not even in part.
   std::span<const ByteRange> verbatim = {};
+  /// Lets SentencePiece put its space first. Turn it off for text that continues other text.
+  bool add_space = true;
 };
 
 enum class ControlTokens { hide, show };

@@ -1,0 +1,159 @@
+#include "grammar/grammar.h"
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/match.h"
+#include "base/printable.h"
+
+namespace norma::grammar {
+namespace {
+
+using Reach = Rule::Reach;
+
+size_t index_of(Symbol symbol) { return static_cast<size_t>(symbol); }
+
+/// Where each state's edges begin, in `edges` sorted by `end`, and one entry more.
+std::vector<uint32_t> group_edges(std::vector<Network::Edge>& edges, uint32_t Network::Edge::* end,
+                                  uint32_t state_count) {
+  std::ranges::sort(edges, {}, end);
+  std::vector<uint32_t> firsts(state_count + 1);
+  for (const Network::Edge& edge : edges) ++firsts[edge.*end + 1];
+  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+  return firsts;
+}
+
+/// Looks at a network again whenever more is known about one of its symbols.
+std::vector<Grammar::Part> analyse_parts(std::span<const Definition> definitions) {
+  std::vector<Grammar::Part> parts(definitions.size());
+  std::vector<Reach> reaches(definitions.size(), Reach::nothing);
+  std::vector<std::vector<size_t>> users(definitions.size());
+  std::vector<bool> is_queued(definitions.size());
+  std::deque<size_t> queue;
+  const auto enqueue = [&](size_t symbol) {
+    if (!is_queued[symbol]) queue.push_back(symbol);
+    is_queued[symbol] = true;
+  };
+  for (size_t i = 0; i < definitions.size(); ++i) {
+    match(
+        definitions[i],
+        [&](const Network& network) {
+          for (const Network::Edge& edge : network.edges) users[index_of(edge.symbol)].push_back(i);
+          enqueue(i);
+        },
+        [&]<class Set>(const Set& set) {
+          parts[i].body = set;
+          if (set != Set()) reaches[i] = Reach::some_text;
+        });
+  }
+  for (; !queue.empty(); queue.pop_front()) {
+    const size_t i = queue.front();
+    is_queued[i] = false;
+    const Reach reach = parts[i].body.emplace<Rule>(std::get<Network>(definitions[i]), reaches).reach();
+    if (reach <= reaches[i]) continue;
+    reaches[i] = reach;
+    parts[i].can_be_empty = reach == Reach::empty_text;
+    std::ranges::for_each(users[i], enqueue);
+  }
+  return parts;
+}
+
+}  // namespace
+
+Rule::Rule(const Network& network, std::span<const Reach> reaches) : steps_(network.steps) {
+  uint32_t last_state = 0;
+  for (const uint32_t state : network.accepting) last_state = std::max(last_state, state);
+  for (const Network::Edge& edge : network.edges) {
+    const Reach reach = reaches[index_of(edge.symbol)];
+    if (reach == Reach::nothing) continue;
+    if (reach == Reach::empty_text && edge.from == edge.to) steps_.min = 0;
+    last_state = std::max({last_state, edge.from, edge.to});
+    edges_.push_back(edge);
+  }
+  first_edges_ = group_edges(edges_, &Network::Edge::from, last_state + 1);
+  count_steps(network.accepting, reaches);
+}
+
+void Rule::count_steps(std::span<const uint32_t> accepting, std::span<const Reach> reaches) {
+  const auto is_free = [&](const Network::Edge& edge) {
+    return reaches[index_of(edge.symbol)] == Reach::empty_text;
+  };
+  const size_t states = state_count();
+  fewest_steps_.assign((size_t{steps_.min} + 1) * states, kUnbounded);
+
+  // The first row is a breadth-first search backwards.
+  std::vector<Network::Edge> arrivals = edges_;
+  const std::vector<uint32_t> firsts = group_edges(arrivals, &Network::Edge::to, states);
+  std::deque<uint32_t> queue(accepting.begin(), accepting.end());
+  for (const uint32_t state : accepting) fewest_steps_[state] = 0;
+  while (!queue.empty()) {
+    const uint32_t state = queue.front();
+    queue.pop_front();
+    for (const Network::Edge& edge : std::span(arrivals).first(firsts[state + 1]).subspan(firsts[state])) {
+      const uint32_t steps = fewest_steps_[state] + (is_free(edge) ? 0 : 1);
+      if (steps >= fewest_steps_[edge.from]) continue;
+      fewest_steps_[edge.from] = steps;
+      queue.insert(is_free(edge) ? queue.begin() : queue.end(), edge.from);
+    }
+  }
+
+  for (size_t row = states; row < fewest_steps_.size(); row += states) {
+    for (const Network::Edge& edge : std::views::reverse(edges_)) {
+      const uint32_t rest = fewest_steps_[(is_free(edge) ? row : row - states) + edge.to];
+      uint32_t& fewest = fewest_steps_[row + edge.from];
+      if (rest != kUnbounded) fewest = std::min(fewest, rest + (is_free(edge) ? 0 : 1));
+    }
+  }
+}
+
+Reach Rule::reach() const {
+  if (!can_complete(0, 0)) return Reach::nothing;
+  return can_end(0, 0) ? Reach::empty_text : Reach::some_text;
+}
+
+Grammar::Grammar(std::span<const Definition> definitions, const std::map<Symbol, std::string>& names,
+                 Symbol root)
+    : root_(root) {
+  const auto parts = std::make_shared<std::vector<Part>>(analyse_parts(definitions));
+  parts_ = parts;
+  measure_heights(*parts, names);
+  if (rule(root).reach() == Reach::nothing) fail("no output can satisfy the grammar or schema");
+}
+
+/// Kahn's topological sort of "can begin with".
+void Grammar::measure_heights(std::span<Part> parts, const std::map<Symbol, std::string>& names) const {
+  std::vector<std::vector<size_t>> begins(parts.size());
+  std::vector<size_t> unmeasured_firsts(parts.size());
+  std::vector<size_t> ready;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (const Rule* body = std::get_if<Rule>(&parts[i].body)) {
+      for_each_first_edge(*body, 0, [&](const Network::Edge& edge) {
+        begins[index_of(edge.symbol)].push_back(i);
+        ++unmeasured_firsts[i];
+      });
+    }
+    if (unmeasured_firsts[i] == 0) ready.push_back(i);
+  }
+  for (size_t done = 0; done < ready.size(); ++done) {
+    for (const size_t user : begins[ready[done]]) {
+      parts[user].height = std::max(parts[user].height, parts[ready[done]].height + 1);
+      if (--unmeasured_firsts[user] == 0) ready.push_back(user);
+    }
+  }
+  if (ready.size() == parts.size()) return;
+
+  // Unmeasured symbols lead into a cycle, and every cycle passes through a name.
+  Symbol symbol{
+      static_cast<uint32_t>(std::ranges::max_element(unmeasured_firsts) - unmeasured_firsts.begin())};
+  for (std::set<Symbol> seen; seen.insert(symbol).second || !names.contains(symbol);) {
+    for_each_first_edge(rule(symbol), 0, [&](const Network::Edge& edge) {
+      if (unmeasured_firsts[index_of(edge.symbol)] > 0) symbol = edge.symbol;
+    });
+  }
+  fail("the grammar's rule '{}' is left-recursive", printable(names.at(symbol)));
+}
+
+}  // namespace norma::grammar

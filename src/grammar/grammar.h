@@ -1,0 +1,144 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/token.h"
+
+namespace norma::grammar {
+
+/// A part of a grammar. It means something only to the Builder that made it.
+enum class Symbol : uint32_t {};
+
+inline constexpr uint32_t kUnbounded = UINT32_MAX;
+
+/// Both ends are included.
+struct Bounds {
+  uint32_t min = 0;
+  uint32_t max = kUnbounded;
+};
+
+/// Matches one of its bytes.
+using ByteSet = std::bitset<256>;
+
+/// Matches one of its tokens, which are in order, whatever their text.
+using TokenSet = std::vector<Token>;
+
+/// Matches the symbols along any path from state 0 to an accepting state. Sequences, choices, repetitions,
+/// regular expressions and JSON objects are all networks. An edge that can match the empty text must not lead
+/// to an earlier state.
+struct Network {
+  struct Edge {
+    uint32_t from;
+    Symbol symbol;
+    uint32_t to;
+  };
+
+  std::vector<Edge> edges = {};
+  std::vector<uint32_t> accepting = {};
+  /// How many edges of a path match some text. Where there is a minimum, an edge that can match the empty
+  /// text must match nothing else, or be a loop, which lifts the minimum.
+  Bounds steps = {};
+};
+
+using Definition = std::variant<ByteSet, TokenSet, Network>;
+
+/// A network without its dead ends, and what is known about its paths.
+class Rule {
+ public:
+  /// What a symbol is known to match. Each case includes the one before.
+  enum class Reach : uint8_t { nothing, some_text, empty_text };
+
+  Rule() = default;
+  Rule(const Network& network, std::span<const Reach> reaches);
+
+  Reach reach() const;
+
+  std::span<const Network::Edge> edges_from(uint32_t state) const {
+    return {edges_.data() + first_edges_[state], edges_.data() + first_edges_[state + 1]};
+  }
+
+  /// Whether a path that came to `state` in `steps` steps can be completed.
+  bool can_complete(uint32_t state, uint32_t steps) const {
+    const uint32_t fewest = fewest_steps(state, steps);
+    return fewest != kUnbounded && uint64_t{steps} + fewest <= steps_.max;
+  }
+
+  /// Whether it can with no more text.
+  bool can_end(uint32_t state, uint32_t steps) const { return fewest_steps(state, steps) == 0; }
+
+  /// Whether it cannot go on.
+  bool must_end(uint32_t state, uint32_t steps) const {
+    return steps == steps_.max || edges_from(state).empty();
+  }
+
+  /// Stops counting once the count cannot matter, so that a loop comes back to the same state.
+  uint32_t one_step_more(uint32_t steps) const {
+    return steps_.max == kUnbounded && steps >= steps_.min ? steps : steps + 1;
+  }
+
+ private:
+  uint32_t state_count() const { return first_edges_.size() - 1; }
+  uint32_t fewest_steps(uint32_t state, uint32_t steps) const {
+    return fewest_steps_[size_t{steps < steps_.min ? steps_.min - steps : 0} * state_count() + state];
+  }
+  void count_steps(std::span<const uint32_t> accepting, std::span<const Reach> reaches);
+
+  std::vector<Network::Edge> edges_;
+  std::vector<uint32_t> first_edges_;
+  Bounds steps_;
+  /// Row n has, for each state, the steps of the shortest path to acceptance that has at least n.
+  std::vector<uint32_t> fewest_steps_;
+};
+
+/// A finished context-free grammar over bytes and tokens. It is cheap to copy, and may be used from many
+/// threads. A Builder makes one, and a Matcher follows it.
+class Grammar {
+ public:
+  struct Part {
+    std::variant<ByteSet, TokenSet, Rule> body;
+    bool can_be_empty = false;
+    /// More than that of any symbol with which this one can begin.
+    uint32_t height = 0;
+  };
+
+  /// Refuses a grammar that matches nothing, and left recursion, which `names` are for.
+  Grammar(std::span<const Definition> definitions, const std::map<Symbol, std::string>& names, Symbol root);
+
+  Symbol root() const { return root_; }
+  std::span<const Part> parts() const { return *parts_; }
+  const Part& operator[](Symbol symbol) const { return (*parts_)[static_cast<size_t>(symbol)]; }
+  const Rule& rule(Symbol symbol) const { return std::get<Rule>((*this)[symbol].body); }
+
+  /// Visits the edges that can match the first text after `state`.
+  template <class Visit>
+  void for_each_first_edge(const Rule& rule, uint32_t state, Visit visit) const;
+
+ private:
+  void measure_heights(std::span<Part> parts, const std::map<Symbol, std::string>& names) const;
+
+  std::shared_ptr<const std::vector<Part>> parts_;
+  Symbol root_;
+};
+
+template <class Visit>
+void Grammar::for_each_first_edge(const Rule& rule, uint32_t state, Visit visit) const {
+  std::set<uint32_t> later;
+  while (true) {
+    for (const Network::Edge& edge : rule.edges_from(state)) {
+      visit(edge);
+      if (edge.to > state && (*this)[edge.symbol].can_be_empty) later.insert(edge.to);
+    }
+    if (later.empty()) return;
+    state = later.extract(later.begin()).value();
+  }
+}
+
+}  // namespace norma::grammar

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "text/token_mask.h"
+#include "text/token_trie.h"
+#include "text/tokenizer.h"
+
+namespace norma::grammar {
+
+/// A vocabulary arranged for making masks. Making one takes tens of milliseconds, so keep one for each model.
+/// It is cheap to copy, and may be used from many threads.
+///
+/// Nearly all tokens are plain: whole characters that a JSON string may hold as they are. Where a grammar
+/// takes any plain text, as in a string, their part of the mask is ready made.
+class Lexicon {
+ public:
+  /// In characters.
+  static constexpr size_t kLongestShortToken = 24;
+
+  explicit Lexicon(const text::Tokenizer& tokenizer);
+
+  const text::Tokenizer& tokenizer() const { return parts_->tokenizer; }
+
+  /// Whether a grammar's text can match the token's bytes.
+  bool is_text(Token token) const;
+
+  /// The plain tokens with up to `characters`, which is at most kLongestShortToken.
+  const text::TokenMask& plain_up_to(size_t characters) const { return parts_->plain_up_to[characters]; }
+
+  // Each token of text is in one of these.
+  const text::TokenTrie& short_plain() const { return parts_->short_plain; }
+  const text::TokenTrie& others() const { return parts_->others; }
+
+ private:
+  struct Parts {
+    text::Tokenizer tokenizer;
+    std::vector<text::TokenMask> plain_up_to;
+    text::TokenTrie short_plain;
+    text::TokenTrie others;
+  };
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace norma::grammar
