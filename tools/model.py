@@ -94,6 +94,7 @@ class Model:
 
     def inert(self, name: str, value: Value) -> Self:
         """A key that the architecture must ignore."""
+        self.features.pop(name, None)
         self.inert_keys.add(name)
         return self.key(name, value)
 
@@ -112,10 +113,11 @@ class Model:
         return self
 
     def without(self, *names: str) -> Self:
-        """Removes these matrices or norms."""
+        """Removes these matrices or norms, with their biases."""
         for name in names:
-            for each in self.expand(f"{name}.weight"):
-                del self.tensors[each]
+            for each in self.expand(name):
+                del self.tensors[f"{each}.weight"]
+                self.tensors.pop(f"{each}.bias", None)
         return self
 
     def unused(self, *names: str) -> Self:

@@ -32,8 +32,9 @@ Value linear(Builder b, std::string_view name, Value x, int outputs, Presence bi
   return matmul(bind_linear(b, name, x.width, outputs, bias), x).named(b.full_name(name));
 }
 
-Value embed_tokens(Builder b) {
-  const auto table = b.matrix("token_embd.weight", b.size("embedding_length"), b.vocabulary_size());
+Value embed_tokens(Builder b, std::string_view name) {
+  const auto table =
+      b.matrix(fmt::format("{}.weight", name), b.size("embedding_length"), b.vocabulary_size());
   return embed(b, {table}).named("token_embd");
 }
 

@@ -23,8 +23,8 @@ plan::MatMul outputs_of(const plan::MatMul& whole, int first, int count);
 
 Value linear(Builder b, std::string_view name, Value x, int outputs, Presence bias = Presence::Never);
 
-/// The rows of "token_embd".
-Value embed_tokens(Builder b);
+/// The tokens' rows of "<name>.weight".
+Value embed_tokens(Builder b, std::string_view name = "token_embd");
 
 /// The rows of "position_embd". A context longer than that table is an Error.
 Value embed_positions(Builder b);

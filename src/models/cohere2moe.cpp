@@ -1,0 +1,55 @@
+// Cohere's mixture of experts. Attention and the FFN read one normed input side by side. The first layer of
+// each period is global, and is rotated only if it is also one of the leading dense layers.
+
+#include <utility>
+
+#include "base/error.h"
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "blocks/window.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+Value cohere_experts(Builder layer, Value x) {
+  plan::Route route = top_experts(layer);
+  route.score = expert_score(layer, plan::Route::Score::Sigmoid);
+  route.renormalise = layer.get("expert_weights_norm", false);
+  if (const float scale = layer.get("expert_weights_scale", 0.0f); scale != 0) route.scale = scale;
+  const int width = layer.size("expert_feed_forward_length");
+  const Value routed = routed_ffn(layer, x, route, width);
+  if (layer.count("expert_shared_count") == 0) return routed;
+  const int stated = layer.count("expert_shared_feed_forward_length");
+  const int64_t shared_width = stated > 0 ? stated : int64_t{width} * layer.count("expert_shared_count");
+  if (!std::in_range<int>(shared_width)) fail("a shared expert cannot be {} wide", shared_width);
+  return (routed + shared_expert(layer, x, static_cast<int>(shared_width))) * 0.5f;
+}
+
+Value describe_cohere2moe(Builder b) {
+  const NormStyle norm = b.get("attention.layer_norm_rms_epsilon", 0.0f) != 0 ? rms_norm(b) : layer_norm(b);
+  const Windows windows{b.size("attention.sliding_window"), 4, Windows::Global::First};
+  const RopeStyle global = rope_style(b, RopeLayout::Adjacent);
+  const RopeStyle local = local_rope(b, global);
+  const int dense_layers = b.get<int>("leading_dense_block_count");
+
+  Value x = embed_tokens(b);
+  for (const Builder layer : b.decoder_layers()) {
+    const bool is_dense = layer.index() < dense_layers;
+    const Value h = norm(layer, "attn_norm", x);
+    Qkv qkv = project_qkv(layer, h);
+    if (windows.is_local(layer) || is_dense) qkv = qkv.rotated(windows.is_local(layer) ? local : global);
+    x = x + attention_output(layer, attend(qkv, {.mask = windows.mask(layer)}));
+    x = x + (is_dense ? gated_ffn(layer, h, Activation::Silu) : cohere_experts(layer, h));
+  }
+  return scaled_if_set(head(b, norm(b, "output_norm", x)), b.get<float>("logit_scale"));
+}
+
+}  // namespace
+
+extern const Architecture cohere2moe{"cohere2moe", describe_cohere2moe};
+
+}  // namespace norma::models

@@ -1,0 +1,162 @@
+// Gemma 4. To Gemma 3's block it adds heads whose size differs between local and global layers, layers that
+// borrow an earlier layer's cache, experts beside the dense FFN, and a second embedding for each layer.
+
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "blocks/window.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+float root_of(int size) { return std::sqrt(static_cast<float>(size)); }
+
+class Gemma4Attention {
+ public:
+  Gemma4Attention(Builder b, const NormStyle& norm)
+      : norm_(norm),
+        windows_{.size = b.size("attention.sliding_window")},
+        global_(rope_style(b, RopeLayout::Halves)),
+        local_(local_rope(b, global_, 10000).unscaled()),
+        own_caches_(b.size("block_count") - b.count("attention.shared_kv_layers")) {
+    if (!b.metadata().is_array(b.full_key("attention.sliding_window_pattern"))) {
+      fail("key '{}' must hold a flag for each layer", b.full_key("attention.sliding_window_pattern"));
+    }
+    if (own_caches_ < 2) {
+      fail("key '{}' leaves fewer than 2 layers with a cache", b.full_key("attention.shared_kv_layers"));
+    }
+  }
+
+  /// Call it for each layer in order.
+  Value operator()(Builder layer, Value x) {
+    const Scores scores{.scale = 1, .mask = windows_.mask(layer)};
+    const RopeStyle rope = rope_of(layer);
+    if (layer.index() < own_caches_) {
+      Qkv qkv = project(layer, x).normed(norm_).rotated(rope);
+      qkv.v = norm_.weightless().per_head(layer, "attn_v_norm", qkv.v, qkv.heads.value_size);
+      caches_.push_back(cache_kv(qkv));
+      return attend_to_cache(layer, qkv.q, caches_.back(), scores);
+    }
+    const int size = heads(layer).key_size;
+    const Value q = norm_.per_head(layer, "attn_q_norm", project_queries(layer, x), size);
+    return attend_to_cache(layer, rope(q, size).named(layer.full_name("attn_q_rope")), borrow(layer), scores);
+  }
+
+ private:
+  Heads heads(Builder layer) const {
+    Heads heads = heads_of(layer);
+    if (windows_.is_local(layer)) {
+      heads.key_size = layer.size("attention.key_length_swa");
+      heads.value_size = layer.size("attention.value_length_swa");
+    }
+    return heads.checked();
+  }
+
+  RopeStyle rope_of(Builder layer) const {
+    if (windows_.is_local(layer)) return local_;
+    RopeStyle rope = global_;
+    rope.divisors = layer.root().floats("rope_freqs.weight", {rope.rotated / 2});
+    return rope;
+  }
+
+  /// Without "attn_v", the values are the keys as projected.
+  Qkv project(Builder layer, Value x) const {
+    const Heads sizes = heads(layer);
+    if (layer.has("attn_qkv.weight") || layer.has("attn_v.weight")) return project_qkv(layer, x, sizes);
+    const Value q = linear(layer, "attn_q", x, sizes.count * sizes.key_size);
+    const Value k = linear(layer, "attn_k", x, sizes.kv_count * sizes.key_size);
+    return {layer, sizes, q, k, k};
+  }
+
+  /// Files may keep the key and value tensors of a layer that borrows.
+  Value project_queries(Builder layer, Value x) const {
+    layer.ignore("attn_k");
+    layer.ignore("attn_v");
+    const Heads sizes = heads(layer);
+    if (layer.has("attn_qkv.weight")) return project_qkv(layer, x, sizes).q;
+    return linear(layer, "attn_q", x, sizes.count * sizes.key_size);
+  }
+
+  Value borrow(Builder layer) const {
+    const bool local = windows_.is_local(layer);
+    const int lender = own_caches_ - (local ? 2 : 1);
+    if (windows_.is_local(layer.layer(lender)) != local) {
+      fail("layer {} borrows the cache of layer {}, but only one of them has a window", layer.index(),
+           lender);
+    }
+    return caches_[lender];
+  }
+
+  NormStyle norm_;
+  Windows windows_;
+  RopeStyle global_;
+  RopeStyle local_;
+  int own_caches_;
+  std::vector<Value> caches_;
+};
+
+/// The router reads the residual through a norm of its own, whose weight is stored as the matrix's scale.
+Value gemma4_choices(Builder layer, Value x, float epsilon) {
+  const Norm norm = WeightedRmsNorm{epsilon, layer.floats("ffn_gate_inp.scale", {x.width})};
+  const Value input = normalize(norm, x, x.width).named(layer.full_name("ffn_gate_inp_norm"));
+  const plan::Matrix router = layer.matrix("ffn_gate_inp.weight", x.width, layer.size("expert_count"));
+  const Value logits = matmul({router, 1 / root_of(x.width)}, input).named(layer.full_name("ffn_gate_inp"));
+  return route(renormalised_top_experts(layer), logits).named(layer.full_name("ffn_choices"));
+}
+
+Value gemma4_ffn(Builder layer, Value x, const NormStyle& norm) {
+  const Value dense = gated_ffn(layer, norm(layer, "ffn_norm", x), Activation::Gelu);
+  if (!layer.has("ffn_gate_inp.weight")) return dense;
+  const Value choices = gemma4_choices(layer, x, norm.epsilon);
+  const Value routed = gated_experts(layer, norm(layer, "pre_ffw_norm_2", x), choices, Activation::Gelu,
+                                     layer.size("expert_feed_forward_length"));
+  const Value normed_dense = norm(layer, "post_ffw_norm_1", dense);
+  return normed_dense + norm(layer, "post_ffw_norm_2", routed);
+}
+
+/// `size` values for each layer, end to end.
+Value gemma4_layer_inputs(Builder b, Value embedding, int size, const NormStyle& norm) {
+  const int layers = b.size("block_count");
+  if (size > std::numeric_limits<int>::max() / layers) fail("{} inputs for each layer are too many", size);
+  const plan::Matrix table = b.matrix("per_layer_token_embd.weight", size * layers, b.vocabulary_size());
+  const Value looked_up = embed(b, {table}).named("per_layer_token_embd") * root_of(size);
+  const Value projected =
+      linear(b, "per_layer_model_proj", embedding, size * layers) * (1 / root_of(embedding.width));
+  return (looked_up + norm.per_head(b, "per_layer_proj_norm", projected, size)) * (1 / root_of(2));
+}
+
+Value describe_gemma4(Builder b) {
+  const std::vector<Builder> layers = b.layers();
+  const NormStyle norm = rms_norm(b);
+  Gemma4Attention attention(b, norm);
+  const int input_size = b.count("embedding_length_per_layer_input");
+
+  Value x = embed_tokens(b) * root_of(b.size("embedding_length"));
+  const auto inputs =
+      input_size > 0 ? std::optional(gemma4_layer_inputs(b, x, input_size, norm)) : std::nullopt;
+  for (const Builder layer : layers) {
+    const Value heads = attention(layer, norm(layer, "attn_norm", x));
+    x = x + norm(layer, "post_attention_norm", attention_output(layer, heads));
+    x = x + norm(layer, "post_ffw_norm", gemma4_ffn(layer, x, norm));
+    if (inputs) {
+      const Value gate = linear(layer, "inp_gate", x, input_size);
+      const Value gated = glu(Activation::Gelu, gate, slice(*inputs, layer.index() * input_size, input_size));
+      x = x + norm(layer, "post_norm", linear(layer, "proj", gated, x.width));
+    }
+    if (layer.has("layer_output_scale.weight")) x = x * layer.floats("layer_output_scale.weight", {1})[0];
+  }
+  return cap_logits(b, head(b, norm(b, "output_norm", x)), 30);
+}
+
+}  // namespace
+
+extern const Architecture gemma4{"gemma4", describe_gemma4};
+
+}  // namespace norma::models

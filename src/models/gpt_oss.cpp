@@ -1,0 +1,65 @@
+// gpt-oss: attention sinks, alternating windows, and biased experts. Despite its name, "post_attention_norm"
+// is the norm before the experts.
+
+#include <limits>
+
+#include "base/error.h"
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "blocks/window.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+/// g * sigmoid(1.702 g) * (u + 1), with g at most 7 and u within 7 of 0.
+Value gpt_oss_activation(Builder layer, Value gate, Value up) {
+  const Value g = clamp(gate, std::numeric_limits<float>::lowest(), 7);
+  const Value u = clamp(up, -7, 7);
+  const Value product = g * (u + constant(layer, plan::Floats(u.width, 1)));
+  return glu(Activation::Sigmoid, g * 1.702f, product);
+}
+
+Value gpt_oss_experts(Builder layer, Value x) {
+  // A softmax over the best logits is the same as one over all of them, renormalised. Groups would differ.
+  const plan::Route route = renormalised_top_experts(layer);
+  if (route.groups > 1) fail("key '{}' is not supported", layer.full_key("expert_group_count"));
+  const Value choices = choose_experts(layer, x, route, Presence::Required);
+
+  const auto project = [&](std::string_view name, Value input, int inputs, int outputs) {
+    return expert_matmul(bind_experts(layer, name, inputs, outputs, Presence::Required), input, choices)
+        .named(layer.full_name(name));
+  };
+  const int width = layer.size("expert_feed_forward_length");
+  const Value gate = project("ffn_gate_exps", x, x.width, width);
+  const Value up = project("ffn_up_exps", x, x.width, width);
+  const Value down = project("ffn_down_exps", gpt_oss_activation(layer, gate, up), width, x.width);
+  return mix_experts(down, choices).named(layer.full_name("ffn_experts"));
+}
+
+Value describe_gpt_oss(Builder b) {
+  const NormStyle norm = rms_norm(b);
+  const Windows windows{.size = b.size("attention.sliding_window"), .usual_period = 2};
+  const RopeStyle global = rope_style(b, RopeLayout::Halves);
+  const RopeStyle local = local_rope(b, global, global.base);
+
+  Value x = embed_tokens(b);
+  for (const Builder layer : b.layers()) {
+    const Qkv qkv =
+        project_qkv(layer, norm(layer, "attn_norm", x)).rotated(windows.is_local(layer) ? local : global);
+    const Scores scores{.mask = windows.mask(layer),
+                        .sinks = layer.floats("attn_sinks.weight", {qkv.heads.count})};
+    x = x + attention_output(layer, attend(qkv, scores), Presence::Required);
+    x = x + gpt_oss_experts(layer, norm(layer, "post_attention_norm", x));
+  }
+  return head(b, norm(b, "output_norm", x), Presence::Required);
+}
+
+}  // namespace
+
+extern const Architecture gpt_oss{"gpt-oss", describe_gpt_oss};
+
+}  // namespace norma::models

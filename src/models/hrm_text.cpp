@@ -1,0 +1,54 @@
+// HRM-Text. A low and a high stack of layers take turns at two states, and each pass has caches of its own.
+// Its norms have no weights. As in llama.cpp, attention stays causal whatever "hrm.prefix_lm" says.
+
+#include <span>
+
+#include "base/error.h"
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+Value hrm_stack(std::span<const Builder> layers, Value x, const NormStyle& norm, const RopeStyle& rope) {
+  for (const Builder layer : layers) {
+    const Value h = norm(layer, "attn_norm", x);
+    x = x + attention_output(layer, gate_heads(layer, attend(project_qkv(layer, h).rotated(rope)), h));
+    x = x + gated_ffn(layer, norm(layer, "ffn_norm", x), Activation::Silu);
+  }
+  return norm(layers.back(), "stack_norm", x);
+}
+
+Value describe_hrm_text(Builder b) {
+  const NormStyle norm = rms_norm(b).weightless();
+  const RopeStyle rope = rope_style(b, RopeLayout::Halves);
+  const int depth = b.size("hrm.layers_per_stack");
+  const int high_cycles = b.size("hrm.h_cycles");
+  const int low_cycles = b.size("hrm.l_cycles");
+
+  // "block_count" counts the passes through a layer. Only the first 2 * depth layers are stored.
+  const std::vector<Builder> passes = b.layers();
+  if (const double needed = 1.0 * depth * high_cycles * (low_cycles + 1); needed != passes.size()) {
+    fail("key '{}' is {}, but the cycles run {} layers", b.full_key("block_count"), passes.size(), needed);
+  }
+  const auto low_stack = std::span(passes).first(depth);
+  const auto high_stack = std::span(passes).subspan(depth, depth);
+
+  Value high = scaled_if_set(embed_tokens(b), b.get("embedding_scale", 0.0f));
+  Value low = constant(b, b.floats("hrm.z_l_init", {high.width}));
+  for (int cycle = 0; cycle < high_cycles; ++cycle) {
+    for (int step = 0; step < low_cycles; ++step) low = hrm_stack(low_stack, high + low, norm, rope);
+    high = hrm_stack(high_stack, high + low, norm, rope);
+  }
+  return head(b, high);
+}
+
+}  // namespace
+
+extern const Architecture hrm_text{"hrm_text", describe_hrm_text};
+
+}  // namespace norma::models

@@ -1,0 +1,43 @@
+// Mellum: Qwen3's mixture of experts, with an optional window whose layers are rotated without scaling.
+
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "blocks/window.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+Value mellum_ffn(Builder layer, Value x) {
+  plan::Route route = top_experts(layer);
+  route.score = expert_score(layer, plan::Route::Score::Softmax);
+  route.renormalise = layer.get("expert_weights_norm", true);
+  return routed_ffn(layer, x, route, layer.size("expert_feed_forward_length"));
+}
+
+Value describe_mellum(Builder b) {
+  const NormStyle norm = rms_norm(b);
+  const Windows windows{.size = b.count("attention.sliding_window"), .usual_period = 4};
+  const RopeStyle global = rope_style(b, RopeLayout::Halves);
+  RopeStyle local = local_rope(b, global, global.base).unscaled();
+  local.gain = 1;
+
+  Value x = embed_tokens(b);
+  for (const Builder layer : b.decoder_layers()) {
+    const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).normed(norm);
+    const Value heads =
+        attend(qkv.rotated(windows.is_local(layer) ? local : global), {.mask = windows.mask(layer)});
+    x = x + attention_output(layer, heads);
+    x = x + mellum_ffn(layer, norm(layer, "ffn_norm", x));
+  }
+  return head(b, norm(b, "output_norm", x), Presence::Required);
+}
+
+}  // namespace
+
+extern const Architecture mellum{"mellum", describe_mellum};
+
+}  // namespace norma::models

@@ -1,0 +1,35 @@
+// StableLM. The tensors decide the variant: the 12B model norms each head of the queries and keys, and has no
+// "ffn_norm", so that its FFN runs beside attention.
+
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+Value describe_stablelm(Builder b) {
+  const NormStyle norm = layer_norm(b);
+  const RopeStyle rope = rope_style(b, RopeLayout::Halves);
+
+  Value x = embed_tokens(b);
+  for (const Builder layer : b.layers()) {
+    Value h = norm.biased()(layer, "attn_norm", x);
+    Qkv qkv = project_qkv(layer, h);
+    if (layer.has("attn_q_norm.weight") || layer.has("attn_k_norm.weight"))
+      qkv = qkv.normed(norm, QkNorm::HeadOwnWeights);
+    x = x + attention_output(layer, attend(qkv.rotated(rope)));
+    if (layer.has("ffn_norm.weight")) h = norm.biased(Presence::Optional)(layer, "ffn_norm", x);
+    x = x + gated_ffn(layer, h, Activation::Silu);
+  }
+  return head(b, norm.biased()(b, "output_norm", x), Presence::Required);
+}
+
+}  // namespace
+
+extern const Architecture stablelm{"stablelm", describe_stablelm};
+
+}  // namespace norma::models

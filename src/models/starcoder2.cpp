@@ -1,0 +1,38 @@
+// StarCoder2, and CodeShell, which has the same graph. llama.cpp does not apply StarCoder2's window.
+
+#include "blocks/attention.h"
+#include "blocks/feed_forward.h"
+#include "blocks/norm.h"
+#include "models/architecture.h"
+
+namespace norma::models {
+namespace {
+
+using namespace blocks;
+
+Value starcoder2_decoder(Builder b, Value x) {
+  const NormStyle norm = layer_norm(b).biased();
+  const RopeStyle rope = rope_style(b, RopeLayout::Halves);
+
+  for (const Builder layer : b.layers()) {
+    const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).rotated(rope);
+    x = x + attention_output(layer, attend(qkv), Presence::Required);
+    x = x + plain_ffn(layer, norm(layer, "ffn_norm", x), Activation::Gelu, Presence::Required);
+  }
+  return norm(b, "output_norm", x);
+}
+
+Value describe_starcoder2(Builder b) { return head(b, starcoder2_decoder(b, embed_tokens(b))); }
+
+/// CodeShell ties the other way round: "output" stands in for a missing embedding.
+Value describe_codeshell(Builder b) {
+  const Value x = embed_tokens(b, b.has("token_embd.weight") ? "token_embd" : "output");
+  return head(b, starcoder2_decoder(b, x), Presence::Required);
+}
+
+}  // namespace
+
+extern const Architecture codeshell{"codeshell", describe_codeshell};
+extern const Architecture starcoder2{"starcoder2", describe_starcoder2};
+
+}  // namespace norma::models
