@@ -29,6 +29,22 @@ Plan ending_at(Plan plan, NodeId output) {
   return plan;
 }
 
+Plan exposing(Plan plan, const std::vector<NodeId>& nodes) {
+  Rearrange all;
+  std::vector<NodeId> inputs;
+  int width = 0;
+  for (const NodeId id : nodes) {
+    const int size = plan.nodes[id].width;
+    if (size == 0) continue;
+    all.pieces.push_back({static_cast<int>(inputs.size()), 0, size});
+    inputs.push_back(id);
+    width += size;
+  }
+  plan.nodes.push_back({"intermediates", std::move(all), std::move(inputs), width});
+  const NodeId output = plan.output();
+  return ending_at(std::move(plan), output);
+}
+
 Plan drop_unwanted_rows(Plan plan) {
   std::vector<bool> needs_all(plan.nodes.size());
   for (NodeId id = 0; id <= plan.output(); ++id) needs_all[id] = keeps_state(plan.nodes[id].op);

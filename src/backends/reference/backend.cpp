@@ -79,15 +79,19 @@ class TokenPass {
         position_(span.position + index) {}
 
   Floats run() {
-    for (const Node& node : plan_.nodes) {
-      values_.push_back(std::visit([this](const auto& op) { return compute(op); }, node.op));
-    }
-    return values_.back();
+    std::vector<Floats> values;
+    for (NodeId id = 0; id <= plan_.output(); ++id) values.push_back(run_node(id, values));
+    return values.back();
+  }
+
+  Floats run_node(NodeId id, std::span<const Floats> values) {
+    id_ = id;
+    values_ = values;
+    return std::visit([this](const auto& op) { return compute(op); }, node().op);
   }
 
  private:
-  NodeId id() const { return static_cast<NodeId>(values_.size()); }
-  const Node& node() const { return plan_.nodes[id()]; }
+  const Node& node() const { return plan_.nodes[id_]; }
   const Floats& input(int index) const { return values_[node().inputs[index]]; }
 
   /// The row whose value i is `value_at(i)`.
@@ -102,7 +106,7 @@ class TokenPass {
   }
 
   Floats& recurrent_state() const {
-    Floats& state = state_.recurrent[{id(), span_.sequence}];
+    Floats& state = state_.recurrent[{id_, span_.sequence}];
     if (position_ == 0) state.assign(recurrent_floats(node().op), 0);
     return state;
   }
@@ -158,8 +162,8 @@ class TokenPass {
   }
 
   Floats compute(const StoreKv&) const {
-    cached(id(), position_) = {as_stored(input(0), options_.key_type),
-                               as_stored(input(1), options_.value_type)};
+    cached(id_, position_) = {as_stored(input(0), options_.key_type),
+                              as_stored(input(1), options_.value_type)};
     return {};
   }
 
@@ -297,7 +301,8 @@ class TokenPass {
   const Span& span_;
   Token token_;
   int position_;
-  std::vector<Floats> values_;  // Of the nodes computed so far.
+  NodeId id_ = 0;
+  std::span<const Floats> values_;  // Of the nodes before it.
 };
 
 class ReferenceBackend final : public Backend {
@@ -327,6 +332,13 @@ class ReferenceBackend final : public Backend {
 
 std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) {
   return std::make_unique<ReferenceBackend>(std::move(plan), options);
+}
+
+Recompute recompute_nodes(const plan::Plan& plan, const plan::BackendOptions& options) {
+  return [&plan, options, state = State{}](const Span& token, NodeId id,
+                                           std::span<const Floats> values) mutable {
+    return TokenPass(plan, options, state, token, 0).run_node(id, values);
+  };
 }
 
 }  // namespace norma::reference

@@ -1,0 +1,42 @@
+#include "plan/paths.h"
+
+#include <algorithm>
+
+namespace norma::plan {
+
+std::vector<int> pages_of(int sequence, const BackendOptions& options) {
+  std::vector<int> pages;
+  for (int page = options.pages - 1 - sequence; page >= 0; page -= options.sequences) pages.push_back(page);
+  return pages;
+}
+
+std::vector<float> in_chunks(Backend& backend, const BackendOptions& options, std::span<const Token> tokens,
+                             int chunk) {
+  const std::vector<int> pages = pages_of(0, options);
+  std::vector<float> rows;
+  for (int at = 0; at < std::ssize(tokens); at += chunk) {
+    const int count = std::min<int>(chunk, std::ssize(tokens) - at);
+    const Span span{0, pages, at, tokens.subspan(at, count), count};
+    const auto output = backend.run({&span, 1});
+    rows.insert(rows.end(), output.begin(), output.end());
+  }
+  return rows;
+}
+
+std::vector<float> among_others(Backend& backend, const BackendOptions& options,
+                                std::span<const Token> tokens) {
+  const std::vector<Token> reversed(tokens.rbegin(), tokens.rend());
+  const std::vector pages{pages_of(0, options), pages_of(1, options), pages_of(2, options)};
+  std::vector<float> rows;
+  for (int at = 0, step = 0; at < std::ssize(tokens); at += ++step) {
+    const int count = std::min<int>(step + 1, std::ssize(tokens) - at);
+    const std::vector<Span> batch{{2, pages[2], at, std::span(reversed).subspan(at, count), 0},
+                                  {1, pages[1], at, tokens.subspan(at, count), count},
+                                  {0, pages[0], step, std::span(reversed).subspan(step, 1), 1}};
+    const auto output = backend.run(batch);
+    rows.insert(rows.end(), output.begin(), output.end() - output.size() / (count + 1));
+  }
+  return rows;
+}
+
+}  // namespace norma::plan

@@ -1,0 +1,22 @@
+#pragma once
+
+// Ways of feeding the same tokens to a back end. Each returns one row of outputs for each token.
+
+#include <span>
+#include <vector>
+
+#include "plan/backend.h"
+
+namespace norma::plan {
+
+/// Sequences take turns at pages, last page first, so that none has a plain run of them.
+std::vector<int> pages_of(int sequence, const BackendOptions& options);
+
+std::vector<float> in_chunks(Backend& backend, const BackendOptions& options, std::span<const Token> tokens,
+                             int chunk);
+
+/// In chunks of 1, 2, 3... tokens, between two other sequences that advance at other rates.
+std::vector<float> among_others(Backend& backend, const BackendOptions& options,
+                                std::span<const Token> tokens);
+
+}  // namespace norma::plan
