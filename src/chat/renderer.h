@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "chat/history.h"
+#include "chat/request.h"
+#include "jinja/template.h"
+
+namespace norma::chat {
+
+/// A Jinja template, and what rendering sample conversations has shown about it.
+class Renderer {
+ public:
+  /// `constants` are variables such as `bos_token`.
+  Renderer(std::string_view source, jinja::Dict constants);
+
+  jinja::Text render(const Request& request) const;
+
+ private:
+  jinja::Text render_with(const Request& request, const Quirks& quirks) const;
+
+  /// Empty if the template fails on `sample`, or drops any of its text.
+  std::optional<std::string> try_sample(const Request& sample) const;
+
+  /// Turns on the quirk if `sample` needs it.
+  void adopt_if_needed(bool Quirks::* quirk, const Request& sample);
+
+  void learn_roles(std::string_view source);
+  void learn_calls();
+
+  jinja::Template template_;
+  jinja::Dict constants_;
+  Quirks quirks_;
+};
+
+}  // namespace norma::chat

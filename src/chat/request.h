@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace norma::chat {
+
+struct Call {
+  std::string id;
+  std::string name;
+  std::string arguments;  ///< A JSON object.
+
+  bool operator==(const Call&) const = default;
+};
+
+struct Message {
+  std::string role;  ///< "system", "developer", "user", "assistant", "tool", or one of the template's own.
+  std::string content;
+  std::string reasoning = {};
+  std::vector<Call> calls = {};
+  std::string call_id = {};  ///< Of the call that a "tool" message answers.
+  std::string name = {};     ///< Of the speaker, or of the function that a "tool" message comes from.
+
+  bool operator==(const Message&) const = default;
+};
+
+struct Function {
+  std::string name;
+  std::string description = {};
+  std::string parameters = {};  ///< A JSON Schema. Empty for a function that takes nothing.
+};
+
+/// Where the prompt stops.
+enum class Ending {
+  new_turn,      ///< At the start of the assistant's next turn.
+  open_message,  ///< Inside the last message, which the model continues.
+  closed,        ///< After the last message.
+};
+
+struct Request {
+  std::vector<Message> messages;
+  std::vector<Function> functions = {};
+  Ending ending = Ending::new_turn;
+  /// Whether the model should reason first. Unset leaves it to the template.
+  std::optional<bool> thinking = {};
+  /// More variables for the template, as a JSON object.
+  std::string template_arguments = {};
+  /// Reads the names of control tokens in messages as those tokens, as Hugging Face does.
+  bool control_tokens_in_messages = false;
+};
+
+}  // namespace norma::chat
