@@ -16,7 +16,7 @@ enum class Spacing {
 
 struct JsonOptions {
   Spacing spacing = Spacing::flexible;
-  /// Reads a schema that has `properties` and no `additionalProperties` as allowing no others.
+  /// Reads a schema that has `properties` and no `additionalProperties` as an object with no others.
   bool only_listed_properties = false;
   /// Where `$ref` points into, if the schema is a part of a larger one.
   const nlohmann::ordered_json* document = nullptr;

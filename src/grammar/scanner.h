@@ -20,6 +20,9 @@ class Scanner {
   bool at_end() const { return rest_.empty(); }
   std::string_view rest() const { return rest_; }
 
+  /// `rest` is what rest() gave earlier.
+  void go_back_to(std::string_view rest) { rest_ = rest; }
+
   /// Zero at the end.
   char peek() const { return at_end() ? '\0' : rest_.front(); }
   bool starts_with(std::string_view text) const { return rest_.starts_with(text); }

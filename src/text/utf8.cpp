@@ -26,6 +26,16 @@ Utf8Character first_character(std::string_view bytes) {
   return {valid, code, size};
 }
 
+std::u32string characters_of(std::string_view bytes) {
+  std::u32string characters;
+  while (!bytes.empty()) {
+    const Utf8Character next = first_character(bytes);
+    characters += next.code;
+    bytes.remove_prefix(next.size);
+  }
+  return characters;
+}
+
 void append_utf8(std::string& out, char32_t code) {
   if (code < 0x80) return out.push_back(static_cast<char>(code));
   const int followers = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;

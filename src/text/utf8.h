@@ -20,6 +20,9 @@ struct Utf8Character {
 /// `bytes` is not empty.
 Utf8Character first_character(std::string_view bytes);
 
+/// With U+FFFD for each ill-formed sequence.
+std::u32string characters_of(std::string_view bytes);
+
 void append_utf8(std::string& out, char32_t code);
 
 /// The size of the longest prefix that is valid UTF-8.

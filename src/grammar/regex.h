@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "grammar/automaton.h"
+#include "grammar/builder.h"
+
+namespace norma::grammar {
+
+// Patterns are JavaScript's, over Unicode characters. Back-references, lookbehind, word boundaries and flags
+// are refused by name.
+
+/// Text that matches `pattern` from end to end.
+Symbol regex(Builder& builder, std::string_view pattern);
+
+enum class RegexScope { whole_text, anywhere };
+
+Automaton regex_automaton(std::string_view pattern, RegexScope scope = RegexScope::whole_text);
+
+}  // namespace norma::grammar
