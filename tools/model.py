@@ -192,11 +192,13 @@ class Model:
         return self.matrix("blk.*.attn_output", sizes.width, sizes.heads * sizes.head_size)
 
     def fused(self, name: str, *parts: str) -> Self:
-        """Replaces these matrices of each layer with one that has all their rows."""
+        """Replaces these matrices of each layer with one that has all their rows. Their biases stay apart."""
         tensors = [self.tensors[self.expand(f"blk.*.{part}.weight")[0]] for part in parts]
         *stack, _, inputs = tensors[0].shape
         shape = (*stack, sum(tensor.shape[-2] for tensor in tensors), inputs)
-        self.without(*(f"blk.*.{part}" for part in parts))
+        for part in parts:
+            for each in self.expand(f"blk.*.{part}.weight"):
+                del self.tensors[each]
         return self.tensor(f"blk.*.{name}.weight", replace(tensors[0], shape=shape))
 
     def fused_qkv(self) -> Self:

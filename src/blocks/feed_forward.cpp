@@ -46,6 +46,14 @@ plan::Route::Score expert_score(Builder b, plan::Route::Score usual) {
        function);
 }
 
+plan::Route stated_routing(Builder layer, plan::Route::Score usual) {
+  plan::Route route = top_experts(layer);
+  route.score = expert_score(layer, usual);
+  route.renormalise = layer.get("expert_weights_norm", false);
+  if (const float scale = layer.get("expert_weights_scale", 0.0f); scale != 0) route.scale = scale;
+  return route;
+}
+
 Value choose_experts(Builder layer, Value x, plan::Route route, Presence bias) {
   const Value logits = linear(layer, "ffn_gate_inp", x, layer.size("expert_count"), bias);
   return plan::route(std::move(route), logits).named(layer.full_name("ffn_choices"));

@@ -24,6 +24,9 @@ plan::Route renormalised_top_experts(Builder layer);
 /// "expert_gating_func".
 plan::Route::Score expert_score(Builder b, plan::Route::Score usual);
 
+/// For the architectures that take the score, the renormalising and the scale from the file's keys.
+plan::Route stated_routing(Builder layer, plan::Route::Score usual);
+
 /// The choices of "ffn_gate_inp" among "expert_count" experts.
 Value choose_experts(Builder layer, Value x, plan::Route route, Presence bias = Presence::Never);
 

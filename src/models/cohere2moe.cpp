@@ -16,12 +16,8 @@ namespace {
 using namespace blocks;
 
 Value cohere_experts(Builder layer, Value x) {
-  plan::Route route = top_experts(layer);
-  route.score = expert_score(layer, plan::Route::Score::Sigmoid);
-  route.renormalise = layer.get("expert_weights_norm", false);
-  if (const float scale = layer.get("expert_weights_scale", 0.0f); scale != 0) route.scale = scale;
   const int width = layer.size("expert_feed_forward_length");
-  const Value routed = routed_ffn(layer, x, route, width);
+  const Value routed = routed_ffn(layer, x, stated_routing(layer, plan::Route::Score::Sigmoid), width);
   if (layer.count("expert_shared_count") == 0) return routed;
   const int stated = layer.count("expert_shared_feed_forward_length");
   const int64_t shared_width = stated > 0 ? stated : int64_t{width} * layer.count("expert_shared_count");

@@ -1,8 +1,5 @@
-#include "support/fixtures.h"
-
-#include <gtest/gtest.h>
-
 #include "backends/reference/backend.h"
+#include "support/architectures.h"
 #include "support/running.h"
 
 namespace norma::testing {
@@ -51,11 +48,7 @@ class EachFixture : public ::testing::TestWithParam<std::string> {
 
 TEST_P(EachFixture, ReferenceMatchesTheOraclesOnEveryPath) { expect_oracles_logits(reference::compile); }
 
-INSTANTIATE_TEST_SUITE_P(, EachFixture, ::testing::ValuesIn(fixture_names()), [](const auto& fixture) {
-  std::string name = fixture.param;
-  std::ranges::replace(name, '-', '_');
-  return name;
-});
+INSTANTIATE_TEST_SUITE_P(, EachFixture, ::testing::ValuesIn(fixture_names()), test_name);
 
 }  // namespace
 }  // namespace norma::testing

@@ -1,0 +1,138 @@
+// A wrong norm still gives plausible text. These tests make each such mistake on purpose, by rewriting the
+// plan, and show that the fixtures would have caught it.
+
+#include <set>
+
+#include "backends/reference/backend.h"
+#include "plan/norm_parts.h"
+#include "support/architectures.h"
+#include "support/running.h"
+
+namespace norma::testing {
+namespace {
+
+using plan::Node;
+using plan::Plan;
+
+constexpr double norm_effect = 1e-2;
+constexpr double rope_effect = 1e-3;
+
+/// How far a plan's logits are from the fixture's.
+double error_of(Plan plan, const Fixture& fixture) {
+  const plan::BackendOptions options = exact_options();
+  const auto backend = reference::compile(std::move(plan), options);
+  return largest_difference(in_chunks(*backend, options, fixture.tokens, 512), fixture.logits);
+}
+
+/// LayerNorm for RMSNorm and the reverse, with the same epsilon and parameters.
+Norm with_other_function(const plan::Normalize& op) {
+  return match(
+      op.norm, [](const NoNorm& n) -> Norm { return n; },
+      [](const RmsNorm& n) -> Norm { return LayerNorm{n.epsilon}; },
+      [](const LayerNorm& n) -> Norm { return RmsNorm{n.epsilon}; },
+      [](const WeightedRmsNorm& n) -> Norm { return WeightedLayerNorm{n.epsilon, n.weight}; },
+      [](const WeightedLayerNorm& n) -> Norm { return WeightedRmsNorm{n.epsilon, n.weight}; },
+      [](const BiasedRmsNorm& n) -> Norm { return BiasedLayerNorm{n.epsilon, n.weight, n.bias}; },
+      [](const BiasedLayerNorm& n) -> Norm { return BiasedRmsNorm{n.epsilon, n.weight, n.bias}; });
+}
+
+Norm no_norm(const plan::Normalize& /*op*/) { return NoNorm{}; }
+
+Norm all_ones_rms(const plan::Normalize& op) {
+  return WeightedRmsNorm{plan::parts_of(op.norm)->epsilon, std::vector<float>(op.size, 1)};
+}
+
+/// Replaces the norm at one site of every layer.
+Plan with_norm(Plan plan, const std::string& site, Norm (*replacement)(const plan::Normalize&)) {
+  for (Node& node : plan.nodes) {
+    auto* op = std::get_if<plan::Normalize>(&node.op);
+    if (op != nullptr && in_any_layer(node.name) == site) op->norm = replacement(*op);
+  }
+  return plan;
+}
+
+/// Puts a copy of `op` after each node of these names.
+Plan with_inserted(Plan plan, const std::set<std::string>& names, const plan::Op& op) {
+  std::vector<Node> nodes;
+  std::vector<plan::NodeId> moved_to;
+  for (Node node : plan.nodes) {
+    for (plan::NodeId& input : node.inputs) input = moved_to[input];
+    nodes.push_back(node);
+    if (names.contains(in_any_layer(node.name))) {
+      nodes.push_back({"inserted", op, {static_cast<plan::NodeId>(nodes.size()) - 1}, node.width});
+    }
+    moved_to.push_back(static_cast<plan::NodeId>(nodes.size()) - 1);
+  }
+  plan.nodes = std::move(nodes);
+  return plan;
+}
+
+class Sabotage : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(Sabotage, TheOtherFunctionOrNoNormShowsAtEverySite) {
+  std::set<std::pair<std::string, size_t>> tried;  // Each site, with each kind of norm that it can have.
+  for (const std::string& name : fixtures_of(GetParam())) {
+    const Fixture fixture(name);
+    const Plan plan = fixture.plan();
+    for (const Node& node : plan.nodes) {
+      const auto* op = std::get_if<plan::Normalize>(&node.op);
+      const std::string site = in_any_layer(node.name);
+      if (op == nullptr || !tried.emplace(site, op->norm.index()).second) continue;
+      EXPECT_GT(error_of(with_norm(plan, site, with_other_function), fixture), norm_effect)
+          << name << " " << site;
+      EXPECT_GT(error_of(with_norm(plan, site, no_norm), fixture), norm_effect) << name << " " << site;
+    }
+  }
+  EXPECT_GE(tried.size(), 2);
+}
+
+TEST_P(Sabotage, TheOtherRopeLayoutShows) {
+  using Layout = plan::Rope::Layout;
+  const Fixture fixture(GetParam());
+  Plan plan = fixture.plan();
+  bool rotates = false;
+  for (Node& node : plan.nodes) {
+    if (auto* op = std::get_if<plan::Rope>(&node.op)) {
+      op->layout = op->layout == Layout::Adjacent ? Layout::Halves : Layout::Adjacent;
+      rotates = true;
+    }
+  }
+  ASSERT_EQ(rotates, !fixture.file->find("position_embd.weight"));
+  if (rotates) {
+    EXPECT_GT(error_of(plan, fixture), rope_effect);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Sabotage, ::testing::ValuesIn(architecture_names()), test_name);
+
+TEST(OlmoSabotage, AnAllOnesRmsNormShowsAtEachSiteAlone) {
+  const Fixture fixture("olmo");
+  for (const auto* site : {"blk.*.attn_norm", "blk.*.ffn_norm", "output_norm"}) {
+    EXPECT_GT(error_of(with_norm(fixture.plan(), site, all_ones_rms), fixture), norm_effect) << site;
+  }
+}
+
+TEST(OlmoSabotage, DroppingAnyOfTheThreeClampsShows) {
+  const Fixture fixture("olmo-clamped");
+  for (const auto* projection : {"blk.*.attn_q", "blk.*.attn_k", "blk.*.attn_v"}) {
+    Plan plan = fixture.plan();
+    for (Node& node : plan.nodes) {
+      const bool is_clamp = std::holds_alternative<plan::Clamp>(node.op);
+      if (is_clamp && in_any_layer(plan.input(node, 0).name) == projection) node.op = plan::Scale{1};
+    }
+    EXPECT_GT(error_of(plan, fixture), norm_effect) << projection;
+  }
+}
+
+TEST(OlmoSabotage, InventingAClampShows) {
+  const Fixture fixture("olmo");
+  const auto clamped_at = [&](float limit) {
+    return with_inserted(fixture.plan(), {"blk.*.attn_q", "blk.*.attn_k", "blk.*.attn_v"},
+                         plan::Clamp{-limit, limit});
+  };
+  EXPECT_GT(error_of(clamped_at(3), fixture), norm_effect);
+  EXPECT_LT(error_of(clamped_at(1000), fixture), 1e-4) << "the rewrite itself must be harmless";
+}
+
+}  // namespace
+}  // namespace norma::testing
