@@ -140,7 +140,7 @@ template std::string_view JsonNode::get() const;
 
 int JsonNode::positive() const {
   const int number = get<int>();
-  if (number < 1 || number > 1 << 30) refuse("it should be from 1 to 2^30");
+  if (number < 1 || number > 1 << 28) refuse("it should be from 1 to 2^28");
   return number;
 }
 

@@ -51,7 +51,7 @@ class JsonNode {
     return *this ? get<T>() : fallback;
   }
 
-  /// An integer from 1 to 2^30.
+  /// An integer from 1 to 2^28, so that a few can be added.
   int positive() const;
 
   /// Throws "<document>: '<place>' is <value>, but <expectation>".

@@ -18,7 +18,7 @@ struct SourceName {
   std::string pattern;
 };
 
-SourceName parse_source_name(std::string_view name) {
+SourceName parse_source_name(std::string_view name, const models::Mapping& mapping) {
   SourceName parsed;
   for (size_t start = 0; start <= name.size();) {
     const std::string_view word = name.substr(start, name.find('.', start) - start);
@@ -26,12 +26,12 @@ SourceName parse_source_name(std::string_view name) {
     if (parsed.pattern.empty() && (word == "model" || word == "transformer" || word == "language_model")) {
       continue;
     }
-    int number = -1;
-    const bool is_number = std::from_chars(word.begin(), word.end(), number).ptr == word.end() && number >= 0;
-    const bool follows_stack =
-        parsed.pattern == "layers" || parsed.pattern == "h" || parsed.pattern == "blocks";
-    if (is_number && follows_stack && !parsed.layer) {
-      parsed = {.layer = number};
+    uint16_t number = 0;
+    const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
+    const bool is_number = error == std::errc{} && end == word.end();
+    if (const auto layer = mapping.layer_number(parsed.pattern, number);
+        is_number && layer && !parsed.layer) {
+      parsed = {.layer = layer};
       continue;
     }
     if (is_number) parsed.member = number;
@@ -51,7 +51,8 @@ using Members = std::map<std::optional<int>, Member>;
 using Groups = std::map<std::pair<std::optional<int>, std::string>, Members>;
 
 void add_to_groups(Groups& groups, const SourceTensor& source, const models::Mapping& mapping) {
-  const SourceName name = parse_source_name(source.name);
+  const SourceName name = parse_source_name(source.name, mapping);
+  if (name.layer && mapping.drops_layer(*name.layer)) return;
   const std::vector<models::Mapping::Rule> rules = mapping.rules_for(name.pattern);
   if (rules.empty()) fail("{} has no such tensor", mapping.architecture());
 

@@ -213,6 +213,9 @@ void add_tokenizer(gguf::Metadata& metadata, const std::filesystem::path& folder
   }
 
   add_added_tokens(vocabulary, folder, tokenizer, settings);
+  for (SourceVocabulary::Piece& piece : vocabulary.pieces) {
+    if (std::ranges::count(config.visible_tokens, piece.text)) piece.kind = TokenKind::user_defined;
+  }
   add_pieces(metadata, vocabulary);
   add_token_roles(metadata, vocabulary, settings,
                   JsonNode::read_if_present(folder / "special_tokens_map.json"), config);

@@ -24,8 +24,16 @@ Value describe_arcee(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
+void map_arcee(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("relu2");
+  m.pair_adjacent();
+}
+
 }  // namespace
 
-extern const Architecture arcee{"arcee", describe_arcee};
+extern const Architecture arcee{"arcee", describe_arcee, {map_arcee, {"ArceeForCausalLM"}}};
 
 }  // namespace norma::models

@@ -50,8 +50,25 @@ Value describe_chameleon(Builder b) {
   return without_image_tokens(b, head(b, norm(b, "output_norm", x)));
 }
 
+void map_chameleon(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  m.expect("swin_norm", false);
+  m.pair_adjacent();
+  // The norms' rows are heads, so their columns follow the rows of the projections.
+  const auto interleave_halves = [](const View& heads) -> Arrangement {
+    return {heads.shape, {heads.unfold(1, {2, -1}).swap(1, 2)}};
+  };
+  m.tensor("self_attn.q_norm", "attn_q_norm", interleave_halves);
+  m.tensor("self_attn.k_norm", "attn_k_norm", interleave_halves);
+  m.drop("vqmodel");
+}
+
 }  // namespace
 
-extern const Architecture chameleon{"chameleon", describe_chameleon};
+extern const Architecture chameleon{
+    "chameleon", describe_chameleon, {map_chameleon, {"ChameleonForConditionalGeneration"}}};
 
 }  // namespace norma::models

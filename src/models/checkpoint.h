@@ -3,7 +3,7 @@
 // How an architecture's Hugging Face checkpoint maps to GGUF. The conversion itself is in convert/.
 
 #include <array>
-#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,7 +19,6 @@ namespace norma::models {
 /// the architecture's graph would not follow is refused.
 class Mapping {
  public:
-  using Transform = std::function<Arrangement(const View&)>;
   using Adjustment = float (*)(float);
 
   /// Makes the GGUF tensor `to` from the checkpoint's tensor `from`.
@@ -48,17 +47,32 @@ class Mapping {
   /// Gives, as a JSON object, what transformers assumes for settings that a file leaves out.
   void assume(std::string_view defaults);
 
-  /// This model spells the usual `setting` as `spelling`.
+  /// This model spells the usual `setting` as `spelling`, which may be a path such as "attention.heads".
   void alias(std::string_view setting, std::string_view spelling);
 
   /// Refuses a setting that is there and has another value.
-  void expect(std::string_view setting, bool value) const;
+  template <class T>
+  void expect(std::string_view setting, T value) const {
+    if ((*this)[setting].get(value) != value) (*this)[setting].refuse();
+  }
   void expect_activation(std::string_view name) const;
 
-  int layers() const { return (*this)["num_hidden_layers"].positive(); }
+  int layers() const;
   int width() const { return (*this)["hidden_size"].positive(); }
   int heads() const { return (*this)["num_attention_heads"].positive(); }
   int head_size() const;
+
+  /// For each layer, whether it is other than "full_attention". Where "layer_types" does not say, the last
+  /// layer of each `period` is full.
+  std::vector<bool> local_layers(int period) const;
+
+  /// The number of layers before the first that has experts.
+  int dense_layers() const;
+
+  JsonNode rope_setting(std::string_view setting) const;
+
+  /// The base of the layers with a window, if they state their own. They may not state any scaling.
+  JsonNode local_rope_base() const;
 
   // Keys, which are given without the architecture's prefix.
 
@@ -71,10 +85,15 @@ class Mapping {
   /// The layers, context, widths and heads.
   void map_sizes();
   void map_rms_epsilon() { set_real("attention.layer_norm_rms_epsilon", (*this)["rms_norm_eps"]); }
-  void map_experts(std::string_view count_setting);
+  void map_layer_norm_epsilon(std::string_view setting) {
+    set_real("attention.layer_norm_epsilon", (*this)[setting]);
+  }
+  void map_experts();
+  void map_windows(int period);
 
   /// RoPE's base, its share of each head, and its scaling.
-  void map_rope();
+  void map_rope() { map_rope(head_size()); }
+  void map_rope(int head_size);
 
   /// For a graph that has no sliding window: ends the context where `window`, if any, would take effect.
   void stop_at_window(const JsonNode& window);
@@ -87,7 +106,15 @@ class Mapping {
   /// Leaves out the tensors that have this name, or lie under it.
   void drop(std::string_view from) { tensor(from, ""); }
 
-  /// Changes each value of the GGUF tensors whose names end in `ending`.
+  /// Leaves out the layers after the decoder's, which predict further tokens.
+  void drop_extra_layers() { layer_limit_ = layers(); }
+
+  /// Names a list of layers other than the usual, and the number that its first has in the GGUF file.
+  void layer_list(std::string_view name, int first) { layer_lists_.emplace_back(name, first); }
+
+  void add_table(Table table) { tables_.push_back(std::move(table)); }
+
+  /// Changes each value of the GGUF tensors whose names end in `ending`. The first that fits applies.
   void adjust(std::string_view ending, Adjustment adjustment) {
     adjustments_.emplace_back(ending, adjustment);
   }
@@ -98,11 +125,21 @@ class Mapping {
   /// Reorders the rows of Q and K for a graph that rotates adjacent pairs, where transformers rotates halves.
   void pair_adjacent();
 
+  /// For blocks with a norm on both sides of each branch, or only after it.
+  void map_post_norms();
+
+  /// Special tokens that a reply shows as text.
+  std::vector<std::string_view> visible_tokens;
+
   // What was recorded.
 
   std::string_view architecture() const { return architecture_; }
   const gguf::Metadata& metadata() const { return metadata_; }
   const std::vector<Table>& tables() const { return tables_; }
+
+  /// The GGUF number of an element of `list`, if that is a list of layers.
+  std::optional<int> layer_number(std::string_view list, int index) const;
+  bool drops_layer(int layer) const { return layer_limit_ && layer >= *layer_limit_; }
 
   /// The rules for a name in a rule's form. A rule whose `to` is empty drops the tensor.
   std::vector<Rule> rules_for(std::string_view name) const;
@@ -111,10 +148,13 @@ class Mapping {
   Adjustment adjustment_for(std::string_view name) const;
 
  private:
-  JsonNode rope_setting(std::string_view setting) const;
+  static constexpr int kLargestHead = 1 << 16;
+
+  JsonNode rope_settings() const;
   void map_yarn();
   void map_llama3_rope(int rotated, double base);
   void map_long_rope();
+  void map_proportional_rope(int head_size, int rotated);
 
   std::string_view architecture_;
   JsonNode config_;
@@ -123,6 +163,8 @@ class Mapping {
   gguf::Metadata metadata_;
   std::vector<Table> tables_;
   std::vector<Rule> rules_;
+  std::vector<std::pair<std::string_view, int>> layer_lists_{{"layers", 0}};
+  std::optional<int> layer_limit_;
   std::vector<std::pair<std::string_view, Adjustment>> adjustments_;
 };
 

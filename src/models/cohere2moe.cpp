@@ -44,8 +44,37 @@ Value describe_cohere2moe(Builder b) {
   return scaled_if_set(head(b, norm(b, "output_norm", x)), b.get<float>("logit_scale"));
 }
 
+void map_cohere2moe(Mapping& m) {
+  m.map_sizes();
+  if (m["rms_norm_eps"]) {
+    m.map_rms_epsilon();
+  } else {
+    m.map_layer_norm_epsilon("layer_norm_eps");
+  }
+  m.map_rope();
+  if (!m["layer_types"]) m["layer_types"].refuse();
+  m.map_windows(4);
+  m.expect_activation("silu");
+  m.set_real("logit_scale", m["logit_scale"]);
+  m.drop_extra_layers();
+
+  m.map_experts();
+  m.set_count("expert_feed_forward_length", m["intermediate_size"]);
+  m.set_count("feed_forward_length", m["prefix_dense_intermediate_size"].otherwise(m["intermediate_size"]));
+  m.set_count("leading_dense_block_count", m.dense_layers());
+  m.set_count("expert_shared_count", m["num_shared_experts"].get(0));
+  m.expect("prefix_dense_sliding_window_pattern", 1);
+  m.expect<std::string_view>("shared_expert_combination_strategy", "average");
+  // Its softmax is over the chosen experts alone.
+  const bool is_sigmoid = m["expert_selection_fn"].get<std::string_view>() == "sigmoid";
+  if (!is_sigmoid) m.expect<std::string_view>("expert_selection_fn", "softmax");
+  m.set_count("expert_gating_func", is_sigmoid ? 2 : 1);
+  m.set("expert_weights_norm", !is_sigmoid || m["norm_topk_prob"].get(true));
+}
+
 }  // namespace
 
-extern const Architecture cohere2moe{"cohere2moe", describe_cohere2moe};
+extern const Architecture cohere2moe{
+    "cohere2moe", describe_cohere2moe, {map_cohere2moe, {"Cohere2MoeForCausalLM"}}};
 
 }  // namespace norma::models

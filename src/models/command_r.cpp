@@ -27,8 +27,17 @@ Value describe_command_r(Builder b) {
   return scaled_if_set(head(b, norm(b, "output_norm", x), Presence::Never), b.get("logit_scale", 0.0f));
 }
 
+void map_command_r(Mapping& m) {
+  m.map_sizes();
+  m.map_layer_norm_epsilon("layer_norm_eps");
+  m.map_rope();
+  m.expect_activation("silu");
+  if (m["model_max_length"]) m.set_count("context_length", m["model_max_length"]);
+  m.set_real("logit_scale", m["logit_scale"]);
+}
+
 }  // namespace
 
-extern const Architecture command_r{"command-r", describe_command_r};
+extern const Architecture command_r{"command-r", describe_command_r, {map_command_r, {"CohereForCausalLM"}}};
 
 }  // namespace norma::models

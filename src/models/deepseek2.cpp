@@ -3,6 +3,7 @@
 #include "blocks/deepseek_ffn.h"
 #include "blocks/latent_attention.h"
 #include "models/architecture.h"
+#include "models/checkpoint/deepseek.h"
 
 namespace norma::models {
 namespace {
@@ -36,6 +37,7 @@ Value describe_deepseek2(Builder b) {
 
 }  // namespace
 
-extern const Architecture deepseek2{"deepseek2", describe_deepseek2};
+extern const Architecture deepseek2{
+    "deepseek2", describe_deepseek2, {map_deepseek, {"DeepseekV2ForCausalLM", "DeepseekV3ForCausalLM"}}};
 
 }  // namespace norma::models

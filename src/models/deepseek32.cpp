@@ -4,6 +4,7 @@
 #include "blocks/deepseek_ffn.h"
 #include "blocks/latent_attention.h"
 #include "models/architecture.h"
+#include "models/checkpoint/deepseek.h"
 
 namespace norma::models {
 namespace {
@@ -30,8 +31,15 @@ Value describe_deepseek32(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
+void map_deepseek32(Mapping& m) {
+  map_deepseek(m);
+  map_indexer(m);
+  if (const JsonNode weight = m.rope_setting("mscale_all_dim"); weight.get(1.0) != 1) weight.refuse();
+}
+
 }  // namespace
 
-extern const Architecture deepseek32{"deepseek32", describe_deepseek32};
+extern const Architecture deepseek32{
+    "deepseek32", describe_deepseek32, {map_deepseek32, {"DeepseekV32ForCausalLM"}}};
 
 }  // namespace norma::models

@@ -32,8 +32,20 @@ Value describe_exaone4(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
+void map_exaone4(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  if (bool(m["sliding_window"]) != (m.layers() == 64)) {
+    m["sliding_window"].refuse("exaone4 has a window exactly when it has 64 layers");
+  }
+  if (m["sliding_window"]) m.map_windows(m["layer_types"] ? 1 : m["sliding_window_pattern"].positive());
+  m.map_post_norms();
+}
+
 }  // namespace
 
-extern const Architecture exaone4{"exaone4", describe_exaone4};
+extern const Architecture exaone4{"exaone4", describe_exaone4, {map_exaone4, {"Exaone4ForCausalLM"}}};
 
 }  // namespace norma::models

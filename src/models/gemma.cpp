@@ -61,9 +61,42 @@ Value describe_gemma3(Builder b) {
   return cap_logits(b, head(b, x), 0);
 }
 
+void map_gemma(Mapping& m, int layers_of_27b, int period) {
+  m.alias("hidden_act", "hidden_activation");
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.map_windows(period);
+  m.expect_activation("gelu_pytorch_tanh");
+  m.expect("use_bidirectional_attention", false);
+  m.expect("query_pre_attn_scalar", m.layers() == layers_of_27b ? m.width() / m.heads() : m.head_size());
+  m.map_post_norms();
+  m.add_one_to_norms();
+}
+
+void map_gemma2(Mapping& m) {
+  map_gemma(m, 46, 2);
+  m.set_real("attn_logit_softcapping", m["attn_logit_softcapping"]);
+  m.set_real("final_logit_softcapping", m["final_logit_softcapping"]);
+}
+
+void map_gemma3(Mapping& m) {
+  m.assume(R"({"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
+               "query_pre_attn_scalar": 256, "max_position_embeddings": 131072, "rms_norm_eps": 1e-6,
+               "sliding_window": 4096, "sliding_window_pattern": 6,
+               "rope_theta": 1e6, "rope_local_base_freq": 1e4})");
+  map_gemma(m, 62, m["sliding_window_pattern"].positive());
+  m.set_real("rope.freq_base_swa", m.local_rope_base());
+  if (const JsonNode cap = m["final_logit_softcapping"]) m.set_real("final_logit_softcapping", cap);
+  if (const JsonNode cap = m["attn_logit_softcapping"]) cap.refuse();
+  m.drop("vision_tower");
+  m.drop("multi_modal_projector");
+}
+
 }  // namespace
 
-extern const Architecture gemma2{"gemma2", describe_gemma2};
-extern const Architecture gemma3{"gemma3", describe_gemma3};
+extern const Architecture gemma2{"gemma2", describe_gemma2, {map_gemma2, {"Gemma2ForCausalLM"}}};
+extern const Architecture gemma3{
+    "gemma3", describe_gemma3, {map_gemma3, {"Gemma3ForCausalLM", "Gemma3ForConditionalGeneration"}}};
 
 }  // namespace norma::models

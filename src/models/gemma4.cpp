@@ -155,8 +155,81 @@ Value describe_gemma4(Builder b) {
   return cap_logits(b, head(b, norm(b, "output_norm", x)), 30);
 }
 
+/// Newer files give the global layers' own settings layer by layer, and older ones under other names.
+JsonNode gemma4_global_setting(const Mapping& m, std::string_view setting, std::string_view older_name) {
+  for (const auto& [layer, settings] : m["per_layer_config"].members()) {
+    if (settings[setting]) return settings[setting];
+  }
+  return m[older_name].otherwise(m[setting]);
+}
+
+void map_gemma4_layers(Mapping& m) {
+  const int global_size = gemma4_global_setting(m, "head_dim", "global_head_dim").positive();
+  m.map_rope(global_size);
+  m.set_real("rope.freq_base_swa", m.local_rope_base());
+  m.set_count("rope.dimension_count_swa", m.head_size());
+  m.set_count("attention.key_length", global_size);
+  m.set_count("attention.value_length", global_size);
+  m.set_count("attention.key_length_swa", m.head_size());
+  m.set_count("attention.value_length_swa", m.head_size());
+
+  const int borrowers = m["num_kv_shared_layers"].get(0);
+  const JsonNode local_heads = m["num_key_value_heads"];
+  const JsonNode global_heads =
+      m["attention_k_eq_v"].get(false)
+          ? gemma4_global_setting(m, "num_key_value_heads", "num_global_key_value_heads")
+          : local_heads;
+  std::vector<int> kv_heads;
+  std::vector<int> ffn_widths;
+  for (const bool is_local : m.local_layers(6)) {
+    const bool is_doubled =
+        m["use_double_wide_mlp"].get(false) && m.layers() - std::ssize(kv_heads) <= borrowers;
+    kv_heads.push_back((is_local ? local_heads : global_heads).positive());
+    ffn_widths.push_back(m["intermediate_size"].positive() * (is_doubled ? 2 : 1));
+  }
+  m.set_count("attention.shared_kv_layers", borrowers);
+  m.set("attention.head_count_kv", kv_heads);
+  m.set("feed_forward_length", ffn_widths);
+}
+
+void map_gemma4(Mapping& m) {
+  m.alias("hidden_act", "hidden_activation");
+  m.alias("num_experts_per_tok", "top_k_experts");
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_windows(6);
+  map_gemma4_layers(m);
+  m.expect_activation("gelu_pytorch_tanh");
+  if (m["use_bidirectional_attention"]) m.expect<std::string_view>("use_bidirectional_attention", "vision");
+  if (m["enable_moe_block"].get(false)) m.map_experts();
+  m.set_count("embedding_length_per_layer_input", m["hidden_size_per_layer_input"].get(0));
+  m.set_real("final_logit_softcapping", m["final_logit_softcapping"].get(0.0));
+  m.visible_tokens = {"<|channel>",       "<channel|>",       "<|tool_call>", "<tool_call|>",
+                      "<|tool_response>", "<tool_response|>", "<|\"|>"};
+
+  m.map_post_norms();
+  m.tensor("layer_scalar", "layer_output_scale.weight");
+  m.tensor("embed_tokens_per_layer", "per_layer_token_embd");
+  m.tensor("per_layer_model_projection", "per_layer_model_proj");
+  m.tensor("per_layer_projection_norm", "per_layer_proj_norm");
+  m.tensor("per_layer_input_gate", "inp_gate");
+  m.tensor("per_layer_projection", "proj");
+  m.tensor("post_per_layer_input_norm", "post_norm");
+  m.tensor("post_feedforward_layernorm_1", "post_ffw_norm_1");
+  m.tensor("pre_feedforward_layernorm_2", "pre_ffw_norm_2");
+  m.tensor("post_feedforward_layernorm_2", "post_ffw_norm_2");
+  m.tensor("router.proj", "ffn_gate_inp");
+  m.tensor("router.scale", "ffn_gate_inp.scale");
+  m.tensor("router.per_expert_scale", "ffn_down_exps.scale");
+  m.tensor("experts.gate_up_proj", "ffn_gate_exps.weight", share_of_rows(0, 2));
+  m.tensor("experts.gate_up_proj", "ffn_up_exps.weight", share_of_rows(1, 2));
+  m.tensor("experts.down_proj", "ffn_down_exps.weight");
+  for (const char* part : {"vision_tower", "embed_vision", "audio_tower", "embed_audio"}) m.drop(part);
+}
+
 }  // namespace
 
-extern const Architecture gemma4{"gemma4", describe_gemma4};
+extern const Architecture gemma4{
+    "gemma4", describe_gemma4, {map_gemma4, {"Gemma4ForCausalLM", "Gemma4ForConditionalGeneration"}}};
 
 }  // namespace norma::models

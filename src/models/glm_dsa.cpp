@@ -4,6 +4,7 @@
 #include "blocks/deepseek_ffn.h"
 #include "blocks/latent_attention.h"
 #include "models/architecture.h"
+#include "models/checkpoint/deepseek.h"
 
 namespace norma::models {
 namespace {
@@ -40,8 +41,20 @@ Value describe_glm_dsa(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
+void map_glm_dsa(Mapping& m) {
+  map_deepseek(m);
+  map_indexer(m);
+  if (const JsonNode weight = m.rope_setting("mscale_all_dim")) weight.refuse();
+
+  const JsonNode listed = m["indexer_types"];
+  if (!listed && (m["index_topk_pattern"] || m["index_topk_freq"].get(1) > 1)) listed.refuse();
+  std::vector<bool> selects(listed ? 0 : m.layers(), true);
+  for (const JsonNode& type : listed.elements()) selects.push_back(type.get<std::string_view>() == "full");
+  m.set("attention.indexer.types", selects);
+}
+
 }  // namespace
 
-extern const Architecture glm_dsa{"glm-dsa", describe_glm_dsa};
+extern const Architecture glm_dsa{"glm-dsa", describe_glm_dsa, {map_glm_dsa, {"GlmMoeDsaForCausalLM"}}};
 
 }  // namespace norma::models

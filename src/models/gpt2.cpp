@@ -26,9 +26,56 @@ Value gpt2_decoder(Builder b) {
 Value describe_gpt2(Builder b) { return head(b, gpt2_decoder(b), Presence::Optional, Presence::Optional); }
 Value describe_starcoder(Builder b) { return head(b, gpt2_decoder(b)); }
 
+void map_gpt2_decoder(Mapping& m) {
+  m.alias("hidden_size", "n_embd");
+  m.alias("intermediate_size", "n_inner");
+  m.alias("num_hidden_layers", "n_layer");
+  m.alias("num_attention_heads", "n_head");
+  m.alias("max_position_embeddings", "n_positions");
+  m.alias("hidden_act", "activation_function");
+  m.map_sizes();
+  m.set_count("feed_forward_length", m["n_inner"].get(4 * m.width()));
+  m.map_layer_norm_epsilon("layer_norm_epsilon");
+  m.expect_activation("gelu_pytorch_tanh");
+  m.expect("scale_attn_weights", true);
+  m.expect("scale_attn_by_inverse_layer_idx", false);
+
+  m.layer_list("h", 0);
+  m.tensor("wte", "token_embd");
+  m.tensor("wpe", "position_embd");
+  m.tensor("ln_1", "attn_norm");
+  m.tensor("ln_2", "ffn_norm");
+  m.tensor("ln_f", "output_norm");
+  m.drop("attn.bias");  // The causal mask.
+  m.drop("attn.masked_bias");
+}
+
+void map_gpt2(Mapping& m) {
+  map_gpt2_decoder(m);
+  m.tensor("attn.c_attn", "attn_qkv", transposed);
+  m.tensor("attn.c_proj", "attn_output", transposed);
+  m.tensor("mlp.c_fc", "ffn_up", transposed);
+  m.tensor("mlp.c_proj", "ffn_down", transposed);
+}
+
+void map_starcoder(Mapping& m) {
+  map_gpt2_decoder(m);
+  const int kv_heads = m["multi_query"].get(true) ? 1 : m.heads();
+  m.set_count("attention.head_count_kv", kv_heads);
+  // With many KV heads, each head's query, key and value lie together.
+  m.tensor("attn.c_attn", "attn_qkv", [kv_heads](const View& rows) -> Arrangement {
+    if (kv_heads == 1) return rows;
+    return {rows.shape, {rows.unfold(0, {kv_heads, 3, -1}).swap(0, 1)}};
+  });
+  m.tensor("attn.c_proj", "attn_output");
+  m.tensor("mlp.c_fc", "ffn_up");
+  m.tensor("mlp.c_proj", "ffn_down");
+}
+
 }  // namespace
 
-extern const Architecture gpt2{"gpt2", describe_gpt2};
-extern const Architecture starcoder{"starcoder", describe_starcoder};
+extern const Architecture gpt2{"gpt2", describe_gpt2, {map_gpt2, {"GPT2LMHeadModel"}}};
+extern const Architecture starcoder{
+    "starcoder", describe_starcoder, {map_starcoder, {"GPTBigCodeForCausalLM"}}};
 
 }  // namespace norma::models

@@ -58,8 +58,36 @@ Value describe_gpt_oss(Builder b) {
   return head(b, norm(b, "output_norm", x), Presence::Required);
 }
 
+void map_gpt_oss(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.map_windows(2);
+  m.map_experts();
+  m.set_count("expert_feed_forward_length", m["intermediate_size"]);
+  m.expect("swiglu_alpha", 1.702);
+  m.expect("swiglu_limit", 7.0);
+
+  m.tensor("self_attn.sinks", "attn_sinks.weight");
+  m.tensor("post_attention_layernorm", "post_attention_norm");
+  m.tensor("mlp.router", "ffn_gate_inp");
+  m.tensor("mlp.experts.down_proj", "ffn_down_exps.weight", transposed);
+  m.tensor("mlp.experts.down_proj_bias", "ffn_down_exps.bias");
+  // The outputs are the last axis, and those of the gate alternate with the others.
+  const auto every_other = [](int first) {
+    return [=](const View& tensor) {
+      const size_t outputs = tensor.shape.size() - 1;
+      return tensor.unfold(outputs, {-1, 2}).pick(outputs + 1, first).swap(1, outputs);
+    };
+  };
+  m.tensor("mlp.experts.gate_up_proj", "ffn_gate_exps.weight", every_other(0));
+  m.tensor("mlp.experts.gate_up_proj", "ffn_up_exps.weight", every_other(1));
+  m.tensor("mlp.experts.gate_up_proj_bias", "ffn_gate_exps.bias", every_other(0));
+  m.tensor("mlp.experts.gate_up_proj_bias", "ffn_up_exps.bias", every_other(1));
+}
+
 }  // namespace
 
-extern const Architecture gpt_oss{"gpt-oss", describe_gpt_oss};
+extern const Architecture gpt_oss{"gpt-oss", describe_gpt_oss, {map_gpt_oss, {"GptOssForCausalLM"}}};
 
 }  // namespace norma::models

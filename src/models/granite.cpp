@@ -71,10 +71,38 @@ Value describe_minicpm(Builder b) {
                           .logit_divisor = b.get("logit_scale", 256.0f / b.size("embedding_length"))});
 }
 
+void map_granite(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  m.set_real("embedding_scale", m["embedding_multiplier"]);
+  m.set_real("attention.scale", m["attention_multiplier"]);
+  m.set_real("residual_scale", m["residual_multiplier"]);
+  m.set_real("logit_scale", m["logits_scaling"]);
+  m.pair_adjacent();
+}
+
+void map_granitemoe(Mapping& m) {
+  map_granite(m);
+  m.map_experts();
+  m.set_count("expert_shared_feed_forward_length", m["shared_intermediate_size"].get(0));
+  m.tensor("block_sparse_moe.router.layer", "ffn_gate_inp");
+  m.tensor("block_sparse_moe.input_linear", "ffn_gate_exps", share_of_rows(0, 2));
+  m.tensor("block_sparse_moe.input_linear", "ffn_up_exps", share_of_rows(1, 2));
+  m.tensor("block_sparse_moe.output_linear", "ffn_down_exps");
+  m.tensor("shared_mlp.input_linear", "ffn_gate_shexp", share_of_rows(0, 2));
+  m.tensor("shared_mlp.input_linear", "ffn_up_shexp", share_of_rows(1, 2));
+  m.tensor("shared_mlp.output_linear", "ffn_down_shexp");
+}
+
 }  // namespace
 
-extern const Architecture granite{"granite", describe_granite};
-extern const Architecture granitemoe{"granitemoe", describe_granitemoe};
+extern const Architecture granite{"granite", describe_granite, {map_granite, {"GraniteForCausalLM"}}};
+extern const Architecture granitemoe{
+    "granitemoe",
+    describe_granitemoe,
+    {map_granitemoe, {"GraniteMoeForCausalLM", "GraniteMoeSharedForCausalLM"}}};
 extern const Architecture minicpm{"minicpm", describe_minicpm};
 
 }  // namespace norma::models

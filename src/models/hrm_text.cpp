@@ -47,8 +47,35 @@ Value describe_hrm_text(Builder b) {
   return head(b, high);
 }
 
+void map_hrm_text(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  const int depth = m["num_layers_per_stack"].otherwise(m["num_hidden_layers"]).positive();
+  const int64_t passes = int64_t{m["H_cycles"].positive()} * (m["L_cycles"].positive() + 1);
+  if (passes > 4096 / depth) m["H_cycles"].refuse("the cycles may run at most 4096 layers");
+  m.set_count("block_count", static_cast<int>(passes * depth));
+  m.set_count("hrm.layers_per_stack", depth);
+  m.set_count("hrm.h_cycles", m["H_cycles"]);
+  m.set_count("hrm.l_cycles", m["L_cycles"]);
+  m.set("hrm.prefix_lm", m["prefix_lm"].get(false));
+  m.set_real("embedding_scale", m["embedding_scale"]);
+
+  m.layer_list("L_module.layers", 0);
+  m.layer_list("H_module.layers", depth);
+  m.tensor("z_L_init", "hrm.z_l_init");
+  m.tensor("attn.gqkv_proj", "attn_gate", share_of_rows(0, 4));
+  m.tensor("attn.gqkv_proj", "attn_q", share_of_rows(1, 4));
+  m.tensor("attn.gqkv_proj", "attn_k", share_of_rows(2, 4));
+  m.tensor("attn.gqkv_proj", "attn_v", share_of_rows(3, 4));
+  m.tensor("attn.o_proj", "attn_output");
+  m.tensor("mlp.gate_up_proj", "ffn_gate", share_of_rows(0, 2));
+  m.tensor("mlp.gate_up_proj", "ffn_up", share_of_rows(1, 2));
+}
+
 }  // namespace
 
-extern const Architecture hrm_text{"hrm_text", describe_hrm_text};
+extern const Architecture hrm_text{"hrm_text", describe_hrm_text, {map_hrm_text, {"HrmTextForCausalLM"}}};
 
 }  // namespace norma::models

@@ -23,8 +23,15 @@ Value describe_jais2(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
+void map_jais2(Mapping& m) {
+  m.map_sizes();
+  m.map_layer_norm_epsilon("layer_norm_eps");
+  m.map_rope();
+  m.expect_activation("relu2");
+}
+
 }  // namespace
 
-extern const Architecture jais2{"jais2", describe_jais2};
+extern const Architecture jais2{"jais2", describe_jais2, {map_jais2, {"Jais2ForCausalLM"}}};
 
 }  // namespace norma::models

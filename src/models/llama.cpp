@@ -36,7 +36,7 @@ void map_llama(Mapping& m) {
   m.expect_activation("silu");
   m.pair_adjacent();
   m.stop_at_window(m["sliding_window"]);
-  if (m["num_local_experts"]) m.map_experts("num_local_experts");
+  if (m["num_local_experts"]) m.map_experts();
 }
 
 }  // namespace

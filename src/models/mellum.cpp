@@ -36,8 +36,20 @@ Value describe_mellum(Builder b) {
   return head(b, norm(b, "output_norm", x), Presence::Required);
 }
 
+void map_mellum(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  if (m["sliding_window"]) m.map_windows(1);
+  if (m.local_rope_base()) m.set_real("rope.freq_base_swa", m.local_rope_base());
+  m.map_experts();
+  m.set("expert_weights_norm", m["norm_topk_prob"].get(true));
+  m.drop_extra_layers();
+}
+
 }  // namespace
 
-extern const Architecture mellum{"mellum", describe_mellum};
+extern const Architecture mellum{"mellum", describe_mellum, {map_mellum, {"MellumForCausalLM"}}};
 
 }  // namespace norma::models

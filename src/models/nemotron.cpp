@@ -23,8 +23,16 @@ Value describe_nemotron(Builder b) {
   return head(b, norm(b, "output_norm", x), Presence::Required);
 }
 
+void map_nemotron(Mapping& m) {
+  m.map_sizes();
+  m.map_layer_norm_epsilon("norm_eps");
+  m.map_rope();
+  m.expect_activation("relu2");
+  m.add_one_to_norms();
+}
+
 }  // namespace
 
-extern const Architecture nemotron{"nemotron", describe_nemotron};
+extern const Architecture nemotron{"nemotron", describe_nemotron, {map_nemotron, {"NemotronForCausalLM"}}};
 
 }  // namespace norma::models

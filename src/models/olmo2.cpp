@@ -29,8 +29,22 @@ Value describe_olmo2(Builder b) {
   return head(b, norm(b, "output_norm", x), Presence::Required);
 }
 
+void map_olmo2(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  if (m["sliding_window"]) m.map_windows(4);
+  const JsonNode local_base = m.local_rope_base();
+  if (local_base && local_base.get<double>() != m.rope_setting("rope_theta").get<double>()) {
+    local_base.refuse("olmo2 has one base for all layers");
+  }
+  m.map_post_norms();
+}
+
 }  // namespace
 
-extern const Architecture olmo2{"olmo2", describe_olmo2};
+extern const Architecture olmo2{
+    "olmo2", describe_olmo2, {map_olmo2, {"Olmo2ForCausalLM", "Olmo3ForCausalLM"}}};
 
 }  // namespace norma::models

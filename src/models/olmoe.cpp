@@ -24,8 +24,18 @@ Value describe_olmoe(Builder b) {
   return head(b, norm(b, "output_norm", x), Presence::Required);
 }
 
+void map_olmoe(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  m.map_experts();
+  m.expect("norm_topk_prob", false);
+  if (m["clip_qkv"]) m["clip_qkv"].refuse();
+}
+
 }  // namespace
 
-extern const Architecture olmoe{"olmoe", describe_olmoe};
+extern const Architecture olmoe{"olmoe", describe_olmoe, {map_olmoe, {"OlmoeForCausalLM"}}};
 
 }  // namespace norma::models

@@ -44,9 +44,19 @@ Value describe_phimoe(Builder b) {
   return head(b, phi3_decoder(b, Presence::Required, phimoe_ffn), Presence::Required, Presence::Required);
 }
 
+void map_phi3(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  m.stop_at_window(m["sliding_window"]);
+  m.tensor("self_attn.qkv_proj", "attn_qkv");
+  m.tensor("mlp.gate_up_proj", "ffn_up");
+}
+
 }  // namespace
 
-extern const Architecture phi3{"phi3", describe_phi3};
+extern const Architecture phi3{"phi3", describe_phi3, {map_phi3, {"Phi3ForCausalLM"}}};
 extern const Architecture phimoe{"phimoe", describe_phimoe};
 
 }  // namespace norma::models

@@ -23,8 +23,16 @@ Value describe_qwen2(Builder b) {
   return head(b, norm(b, "output_norm", x), Presence::Optional, Presence::Optional);
 }
 
+void map_qwen2(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  if (m["use_sliding_window"].get(false)) m.stop_at_window(m["sliding_window"]);
+}
+
 }  // namespace
 
-extern const Architecture qwen2{"qwen2", describe_qwen2};
+extern const Architecture qwen2{"qwen2", describe_qwen2, {map_qwen2, {"Qwen2ForCausalLM"}}};
 
 }  // namespace norma::models

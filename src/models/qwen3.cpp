@@ -35,9 +35,23 @@ Value describe_qwen3moe(Builder b) {
   });
 }
 
+void map_qwen3(Mapping& m) {
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  if (m["use_sliding_window"].get(false)) m.stop_at_window(m["sliding_window"]);
+}
+
+void map_qwen3moe(Mapping& m) {
+  map_qwen3(m);
+  m.map_experts();
+  m.expect("norm_topk_prob", true);
+}
+
 }  // namespace
 
-extern const Architecture qwen3{"qwen3", describe_qwen3};
-extern const Architecture qwen3moe{"qwen3moe", describe_qwen3moe};
+extern const Architecture qwen3{"qwen3", describe_qwen3, {map_qwen3, {"Qwen3ForCausalLM"}}};
+extern const Architecture qwen3moe{"qwen3moe", describe_qwen3moe, {map_qwen3moe, {"Qwen3MoeForCausalLM"}}};
 
 }  // namespace norma::models

@@ -28,8 +28,18 @@ Value describe_stablelm(Builder b) {
   return head(b, norm.biased()(b, "output_norm", x), Presence::Required);
 }
 
+void map_stablelm(Mapping& m) {
+  m.map_sizes();
+  m.map_layer_norm_epsilon("layer_norm_eps");
+  m.map_rope();
+  m.expect_activation("silu");
+  m.set("use_parallel_residual", m["use_parallel_residual"].get(false));
+  m.tensor("self_attn.q_layernorm.norms.*", "attn_q_norm");
+  m.tensor("self_attn.k_layernorm.norms.*", "attn_k_norm");
+}
+
 }  // namespace
 
-extern const Architecture stablelm{"stablelm", describe_stablelm};
+extern const Architecture stablelm{"stablelm", describe_stablelm, {map_stablelm, {"StableLmForCausalLM"}}};
 
 }  // namespace norma::models

@@ -30,9 +30,20 @@ Value describe_codeshell(Builder b) {
   return head(b, starcoder2_decoder(b, x), Presence::Required);
 }
 
+void map_starcoder2(Mapping& m) {
+  m.map_sizes();
+  m.map_layer_norm_epsilon("norm_epsilon");
+  m.map_rope();
+  m.expect_activation("gelu_pytorch_tanh");
+  m.stop_at_window(m["sliding_window"]);
+  m.tensor("mlp.c_fc", "ffn_up");
+  m.tensor("mlp.c_proj", "ffn_down");
+}
+
 }  // namespace
 
 extern const Architecture codeshell{"codeshell", describe_codeshell};
-extern const Architecture starcoder2{"starcoder2", describe_starcoder2};
+extern const Architecture starcoder2{
+    "starcoder2", describe_starcoder2, {map_starcoder2, {"Starcoder2ForCausalLM"}}};
 
 }  // namespace norma::models

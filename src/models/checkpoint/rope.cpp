@@ -4,21 +4,33 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/error.h"
 #include "models/checkpoint.h"
 
 namespace norma::models {
 
 /// Since version 5 of transformers the settings are in "rope_parameters", and may differ by kind of layer.
 /// Before, the scaling was in "rope_scaling" and the rest at the top.
-JsonNode Mapping::rope_setting(std::string_view setting) const {
-  const JsonNode group = (*this)["rope_scaling"].otherwise((*this)["rope_parameters"]);
-  return group["full_attention"].otherwise(group)[setting].otherwise((*this)[setting]);
+JsonNode Mapping::rope_settings() const {
+  return (*this)["rope_scaling"].otherwise((*this)["rope_parameters"]);
 }
 
-void Mapping::map_rope() {
+JsonNode Mapping::rope_setting(std::string_view setting) const {
+  return rope_settings()["full_attention"].otherwise(rope_settings())[setting].otherwise((*this)[setting]);
+}
+
+JsonNode Mapping::local_rope_base() const {
+  const JsonNode local = rope_settings()["sliding_attention"];
+  if (local["rope_type"].get<std::string_view>("default") != "default") local["rope_type"].refuse();
+  if (local["partial_rotary_factor"].get(1.0) != 1) local["partial_rotary_factor"].refuse();
+  return local["rope_theta"].otherwise((*this)["rope_local_base_freq"]);
+}
+
+void Mapping::map_rope(int head_size) {
   const JsonNode share = rope_setting("partial_rotary_factor");
   if (share.get(1.0) <= 0 || share.get(1.0) > 1) share.refuse("it should be above 0 and at most 1");
-  const auto rotated = static_cast<int>(head_size() * share.get(1.0));
+  if (head_size > kLargestHead) fail("the configuration gives each head {} values", head_size);
+  const auto rotated = static_cast<int>(head_size * share.get(1.0));
   const double base = rope_setting("rope_theta").get(10000.0);
   set_count("rope.dimension_count", rotated);
   set_real("rope.freq_base", base);
@@ -28,12 +40,15 @@ void Mapping::map_rope() {
   if (name == "linear") {
     set("rope.scaling.type", "linear");
     set_real("rope.scaling.factor", rope_setting("factor"));
-  } else if (name == "yarn") {
-    map_yarn();
   } else if (name == "llama3") {
     map_llama3_rope(rotated, base);
-  } else if (name == "longrope" || name == "su") {
+  } else if (name == "longrope" ||
+             rope_setting("long_factor")) {  // Phi-3 has also called it "su" and "yarn".
     map_long_rope();
+  } else if (name == "yarn") {
+    map_yarn();
+  } else if (name == "proportional") {
+    map_proportional_rope(head_size, rotated);
   } else if (name != "default" && name != "dynamic") {  // Dynamic scaling starts where the context ends.
     type.refuse();
   }
@@ -73,7 +88,7 @@ void Mapping::map_llama3_rope(int rotated, double base) {
     const double plain_share = turns >= fast ? 1 : turns <= slow ? 0 : (turns - slow) / (fast - slow);
     divisors.values.push_back(static_cast<float>(1 / std::lerp(1 / factor, 1.0, plain_share)));
   }
-  tables_.push_back(std::move(divisors));
+  add_table(std::move(divisors));
 }
 
 void Mapping::map_long_rope() {
@@ -92,8 +107,17 @@ void Mapping::map_long_rope() {
       divisors.values.push_back(static_cast<float>(divisor.get<double>()));
     }
     if (divisors.values.empty()) stated.refuse("it should have a number for each pair");
-    tables_.push_back(std::move(divisors));
+    add_table(std::move(divisors));
   }
+}
+
+/// The angles are those of a wholly rotated head, but only the first pairs turn.
+void Mapping::map_proportional_rope(int head_size, int rotated) {
+  constexpr float never_turns = 1e30F;
+  Table divisors{"rope_freqs.weight", std::vector(head_size / 2, never_turns)};
+  std::fill_n(divisors.values.begin(), rotated / 2, static_cast<float>(rope_setting("factor").get(1.0)));
+  set_count("rope.dimension_count", head_size);
+  add_table(std::move(divisors));
 }
 
 }  // namespace norma::models

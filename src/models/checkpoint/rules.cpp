@@ -7,12 +7,6 @@
 namespace norma::models {
 namespace {
 
-/// One of the two matrices in a stack of experts whose gate and up rows are fused.
-template <int Index>
-Arrangement half_of_each_expert(const View& experts) {
-  return experts.unfold(1, {2, -1}).pick(1, Index);
-}
-
 std::span<const Mapping::Rule> usual_tensor_rules() {
   static const std::vector<Mapping::Rule> rules{
       {"embed_tokens", "token_embd"},
@@ -34,8 +28,8 @@ std::span<const Mapping::Rule> usual_tensor_rules() {
       {"mlp.experts.*.gate_proj", "ffn_gate_exps"},
       {"mlp.experts.*.up_proj", "ffn_up_exps"},
       {"mlp.experts.*.down_proj", "ffn_down_exps"},
-      {"mlp.experts.gate_up_proj", "ffn_gate_exps.weight", half_of_each_expert<0>},
-      {"mlp.experts.gate_up_proj", "ffn_up_exps.weight", half_of_each_expert<1>},
+      {"mlp.experts.gate_up_proj", "ffn_gate_exps.weight", share_of_rows(0, 2)},
+      {"mlp.experts.gate_up_proj", "ffn_up_exps.weight", share_of_rows(1, 2)},
       {"mlp.experts.down_proj", "ffn_down_exps.weight"},
       {"mlp.shared_experts.gate_proj", "ffn_gate_shexp"},
       {"mlp.shared_experts.up_proj", "ffn_up_shexp"},
@@ -76,6 +70,19 @@ void Mapping::pair_adjacent() {
   };
   tensor("self_attn.q_proj", "attn_q", interleave_halves);
   tensor("self_attn.k_proj", "attn_k", interleave_halves);
+}
+
+void Mapping::map_post_norms() {
+  tensor("post_attention_layernorm", "post_attention_norm");
+  tensor("pre_feedforward_layernorm", "ffn_norm");
+  tensor("post_feedforward_layernorm", "post_ffw_norm");
+}
+
+std::optional<int> Mapping::layer_number(std::string_view list, int index) const {
+  for (const auto& [name, first] : layer_lists_) {
+    if (name == list) return first + index;
+  }
+  return std::nullopt;
 }
 
 std::vector<Mapping::Rule> Mapping::rules_for(std::string_view name) const {

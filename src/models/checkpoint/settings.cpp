@@ -1,5 +1,7 @@
 // Reading the configuration, and the keys that most architectures share.
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "models/checkpoint.h"
 
@@ -14,7 +16,11 @@ JsonNode Mapping::operator[](std::string_view setting) const {
     if (usual == setting) spelled = spelling;
   }
   // A model that also takes images keeps its language model's settings apart.
-  JsonNode stated = config_["text_config"].otherwise(config_)[spelled];
+  JsonNode stated = config_["text_config"].otherwise(config_);
+  for (size_t dot = 0; dot != spelled.npos; spelled.remove_prefix(dot + 1)) {
+    dot = spelled.find('.');
+    stated = stated[spelled.substr(0, dot)];
+  }
   return stated.exists() || !defaults_[setting].exists() ? stated : defaults_[setting];
 }
 
@@ -26,10 +32,6 @@ void Mapping::alias(std::string_view setting, std::string_view spelling) {
   aliases_.emplace_back(setting, spelling);
 }
 
-void Mapping::expect(std::string_view setting, bool value) const {
-  if ((*this)[setting].get(value) != value) (*this)[setting].refuse();
-}
-
 void Mapping::expect_activation(std::string_view name) const {
   const JsonNode stated = (*this)["hidden_act"];
   std::string_view function = stated.get(name);
@@ -38,9 +40,34 @@ void Mapping::expect_activation(std::string_view name) const {
   if (function != name) stated.refuse(fmt::format("{} computes {}", architecture_, name));
 }
 
+int Mapping::layers() const {
+  const JsonNode count = (*this)["num_hidden_layers"];
+  if (count.positive() > 4096) count.refuse("the most is 4096");
+  return count.positive();
+}
+
+std::vector<bool> Mapping::local_layers(int period) const {
+  const JsonNode listed = (*this)["layer_types"];
+  const std::vector<JsonNode> types = listed.elements();
+  if (listed && std::ssize(types) != layers()) listed.refuse("it should have an entry for each layer");
+  std::vector<bool> local(layers());
+  for (int i = 0; i < std::ssize(local); ++i) {
+    local[i] = listed ? types[i].get<std::string_view>() != "full_attention" : (i + 1) % period != 0;
+  }
+  return local;
+}
+
+int Mapping::dense_layers() const {
+  const JsonNode listed = (*this)["mlp_layer_types"];
+  if (!listed) return std::max(0, (*this)["first_k_dense_replace"].get(0));
+  const std::vector<JsonNode> types = listed.elements();
+  const auto is_dense = [](const JsonNode& type) { return type.get<std::string_view>() == "dense"; };
+  return static_cast<int>(std::ranges::find_if_not(types, is_dense) - types.begin());
+}
+
 int Mapping::head_size() const {
   const int size = (*this)["head_dim"] ? (*this)["head_dim"].positive() : width() / heads();
-  if (size < 1 || size > 1 << 16) fail("the configuration gives each head {} values", size);
+  if (size < 1 || size > kLargestHead) fail("the configuration gives each head {} values", size);
   return size;
 }
 
@@ -61,10 +88,16 @@ void Mapping::map_sizes() {
   set_count("attention.value_length", head_size());
 }
 
-void Mapping::map_experts(std::string_view count_setting) {
-  set_count("expert_count", (*this)[count_setting]);
-  set_count("expert_used_count", (*this)["num_experts_per_tok"]);
-  if (const JsonNode size = (*this)["moe_intermediate_size"]) set_count("expert_feed_forward_length", size);
+void Mapping::map_experts() {
+  const Mapping& config = *this;
+  set_count("expert_count", config["num_local_experts"].otherwise(config["num_experts"]));
+  set_count("expert_used_count", config["num_experts_per_tok"]);
+  if (const JsonNode size = config["moe_intermediate_size"]) set_count("expert_feed_forward_length", size);
+}
+
+void Mapping::map_windows(int period) {
+  set_count("attention.sliding_window", (*this)["sliding_window"]);
+  set("attention.sliding_window_pattern", local_layers(period));
 }
 
 void Mapping::stop_at_window(const JsonNode& window) {

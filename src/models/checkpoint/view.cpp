@@ -74,6 +74,13 @@ View View::pick(size_t axis, int64_t index) const {
   return view;
 }
 
+Transform share_of_rows(int index, int count) {
+  return [=](const View& tensor) -> Arrangement {
+    const size_t rows = tensor.shape.size() == 3 ? 1 : 0;
+    return tensor.unfold(rows, {count, -1}).pick(rows, index);
+  };
+}
+
 Arrangement transposed(const View& tensor) {
   const size_t rank = tensor.shape.size();
   return rank < 2 ? tensor : tensor.swap(rank - 2, rank - 1);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -40,6 +41,11 @@ struct Arrangement {
   Arrangement(View::Sizes whole, std::vector<View> views)
       : shape(std::move(whole)), parts(std::move(views)) {}
 };
+
+using Transform = std::function<Arrangement(const View&)>;
+
+/// One of `count` equal runs of a matrix's rows, or of the rows of each in a stack.
+Transform share_of_rows(int index, int count);
 
 /// Swaps a matrix's axes, or those of each in a stack. A bias stays as it is.
 Arrangement transposed(const View& tensor);

@@ -1,0 +1,1 @@
+"""Tiny Hugging Face checkpoints, with the logits that transformers computes for them."""

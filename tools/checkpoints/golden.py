@@ -1,0 +1,70 @@
+"""A recorded checkpoint. Its weights follow from their names and shapes, so they are not stored."""
+
+import json
+import struct
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tools.files import replacing
+
+TOKENS = [3, 7, 11, 42, 0, 19, 7, 33, 47, 25, 25, 8, 14, 39, 1, 30]
+DTYPES = {"float32": "F32", "float16": "F16", "uint16": "BF16", "int8": "I8"}  # NumPy has no bfloat16.
+
+
+def draw(name: str, shape: list[int], is_offset: bool) -> NDArray[np.float32]:
+    """Weights that keep activations near 1, with gains and biases far enough from 1 and 0 to matter."""
+    noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)  # Its stream never changes.
+    if is_offset or name.endswith("bias"):
+        values = 0.3 * noise
+    elif name.endswith("A_log"):  # A state that decays at once leaves a tiny output, whose norm magnifies rounding.
+        values = -2 + 0.3 * noise
+    elif len(shape) <= 1 or name.endswith("norm.weight"):
+        values = 1 + 0.3 * noise
+    else:
+        values = noise / np.sqrt(shape[-1])
+    return np.asarray(values, np.float32)
+
+
+def write_safetensors(path: Path, tensors: Mapping[str, NDArray[Any]]) -> None:
+    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    end = 0
+    for name, values in tensors.items():
+        start, end = end, end + values.nbytes
+        header[name] = {"dtype": DTYPES[values.dtype.name], "shape": values.shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.writelines(values.tobytes() for values in tensors.values())
+
+
+@dataclass
+class Golden:
+    config: dict[str, Any]
+    shapes: dict[str, list[int]]
+    offsets: list[str]  # The weights of norms whose gain is 1 + w.
+    logits: NDArray[np.float32]
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as stored:
+            return cls(**json.loads(stored["checkpoint"].tobytes()), logits=stored["logits"])
+
+    def save(self, path: Path) -> None:
+        text = json.dumps({"config": self.config, "shapes": self.shapes, "offsets": self.offsets}).encode()
+        with replacing(path) as partial:
+            np.savez_compressed(partial, checkpoint=np.frombuffer(text, np.uint8), logits=self.logits)
+
+    def weights(self) -> dict[str, NDArray[np.float32]]:
+        return {name: draw(name, shape, name in self.offsets) for name, shape in self.shapes.items()}
+
+    def write_checkpoint(self, folder: Path) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config.json").write_text(json.dumps(self.config))
+        write_safetensors(folder / "model.safetensors", self.weights())
+        return folder
