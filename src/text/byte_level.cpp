@@ -2,6 +2,7 @@
 
 #include "text/encoders.h"
 #include "text/merger.h"
+#include "text/nfc.h"
 #include "text/utf8.h"
 #include "text/word_splitter.h"
 
@@ -27,12 +28,13 @@ class ByteLevelEncoder : public Encoder {
       : splitter_(pretokenizer),
         merger_(vocabulary, Spelling::byte_level,
                 metadata.get<std::vector<std::string_view>>("tokenizer.ggml.merges")),
-        ignores_merges_(pretokenizer.ignores_merges) {}
+        ignores_merges_(pretokenizer.ignores_merges),
+        composes_(metadata.get("tokenizer.ggml.normalizer.nfc", false)) {}
 
   void encode(std::string_view text, std::vector<Token>& out) const override {
     if (valid_utf8_prefix(text) < text.size()) return encode(with_stray_bytes_replaced(text), out);
     Merger::Scratch scratch;
-    splitter_.split(text, [&](std::string_view word) {
+    splitter_.split(composes_ ? std::string_view(to_nfc(text)) : text, [&](std::string_view word) {
       if (ignores_merges_) {
         if (const Token whole = merger_.index().find(word); whole != kNoToken) return out.push_back(whole);
       }
@@ -47,6 +49,7 @@ class ByteLevelEncoder : public Encoder {
   WordSplitter splitter_;
   Merger merger_;
   bool ignores_merges_;
+  bool composes_;
 };
 
 }  // namespace

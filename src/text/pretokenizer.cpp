@@ -59,11 +59,13 @@ std::vector<Pretokenizer> make_pretokenizers() {
                            R"(\s{16}(?!\S)|\s{8}(?!\S)|\s{4}(?!\S)|\s{1,2}(?!\S)|\s{1})",
       {kLlama3,
        R"(\A\s*[\r\n]|\G(?:\s{512}|\s{256}|\s{128}|\s{64}|\s{32}|\s{16}|\s{8}|\s{4}|\s{1,2})(?!\S))"}};
-  // Once a number's first group is known, the others follow with no look ahead.
+  // Once a number's first group is known, the others follow with no look ahead. The class is Oniguruma's
+  // \w.
   const Split thousands{
       R"(\d{1,3}(?=(?:\d{3})*\b))",
-      {R"(\G(?<=\d)\d{3}|\d{1,3}(?=(?:\d{3})*+(?![\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}]))|\d++(*SKIP)(*FAIL))"}};
-  const Split superbpe{R"((?=(\d{3})+(?!\d)))", {R"(\G(?<=\d)\d{3}|\d{1,3}(?=(?:\d{3})*+(?!\d)))"}};
+      {R"(\G(?<=\d)\d{3}|\d{1,3}(?=(?:\d{3})*+(?![\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}²³¹¼-¾]))|\d++(*SKIP)(*FAIL))"}};
+  const Split superbpe{R"((?=(\d{3})+(?!\d)))",
+                       {R"((?:\G(?!\A)|(?=(?:\d{3})++(?!\d)))\d{3}(?:\D++\d{0,2}(?=(?:\d{3})*+(?!\d)))*+)"}};
   const Split trailing_spaces{R"(\s+$)", {R"(\s++(*SKIP)\z)"}};
   const Split exaone_moe{
       CONTRACTION "|" LEAD R"((?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+|\p{N}|)" SYMBOLS

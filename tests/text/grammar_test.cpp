@@ -1,0 +1,190 @@
+// The languages of schemas and patterns are tested against their oracles in tests/python/text.
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "grammar/gbnf.h"
+#include "grammar/json_schema.h"
+#include "grammar/matcher.h"
+#include "grammar/regex.h"
+#include "support/errors.h"
+#include "text/support.h"
+
+namespace norma::grammar {
+namespace {
+
+using norma::testing::FailsWith;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+using text::repeated;
+using text::token_of_byte;
+
+class Constrained : public ::testing::Test {
+ protected:
+  Matcher matcher_of(Symbol root) { return {b.build(root), lexicon}; }
+
+  bool accepts(Symbol root, std::string_view output) {
+    Matcher matcher = matcher_of(root);
+    for (const Token token : tokenizer.encode(output, {.add_special = false})) {
+      if (!matcher.allows(token)) return false;
+      matcher.accept(token);
+    }
+    return matcher.is_complete();
+  }
+
+  std::vector<std::string_view> forced_pieces(Matcher& matcher, size_t most = 99) {
+    std::vector<std::string_view> pieces;
+    for (const Token token : matcher.forced(most)) pieces.push_back(tokenizer.bytes(token));
+    return pieces;
+  }
+
+  const text::Tokenizer tokenizer{
+      text::vocabulary_with({"na", "me", "name", "{\"", "\":", "\"}", "\",\"", "a\\n", "ab", "abc", "abcde",
+                             "é", "éé世", "12", "▁", "▁▁", repeated("x", 24), repeated("x", 25)})};
+  const Lexicon lexicon{tokenizer};
+  Builder b{tokenizer};
+};
+
+TEST_F(Constrained, AMaskHoldsExactlyTheTokensThatAreAllowed) {
+  const Symbol roots[] = {
+      json_value_from_text(b, "{}"),
+      json_value_from_text(b, R"({"type": "string", "minLength": 2, "maxLength": 30})"),
+      json_value_from_text(b, R"({"type": "string", "pattern": "^[^b]{0,3}.?$"})"),
+      json_value_from_text(b, R"({"type": "object", "properties": {"name": {"maxLength": 4}, "ab": false}})"),
+      regex(b, "a.{0,2}|[^a].{0,4}"),
+      b.sequence({b.free_text({"abc", "<|turn|>a"}), b.markup("<|turn|>ab")}),
+  };
+  std::minstd_rand random(1);
+  for (const Symbol root : roots) {
+    const Matcher start = matcher_of(root);
+    Matcher matcher = start;
+    for (int step = 0; step < 150; ++step) {
+      std::vector<Token> allowed;
+      for (Token token = 0; token < tokenizer.size(); ++token) {
+        ASSERT_EQ(matcher.allowed().contains(token), matcher.allows(token)) << tokenizer.bytes(token);
+        if (matcher.allows(token)) allowed.push_back(token);
+      }
+      ASSERT_FALSE(allowed.empty());
+      const Token token = allowed[random() % allowed.size()];
+      matcher.accept(token);
+      if (token == text::kEos) matcher = start;
+    }
+  }
+}
+
+TEST_F(Constrained, GenerationEndsOnlyWhenTheOutputIsComplete) {
+  Matcher matcher = matcher_of(regex(b, ".{2,}"));
+  matcher.accept(token_of_byte('<'));
+  EXPECT_THAT([&] { matcher.accept(text::kEos); }, FailsWith("does not allow the token '</s>'"));
+  EXPECT_FALSE(matcher.allowed().contains(text::kTurn));
+  matcher.accept(text::kThink);
+  EXPECT_TRUE(matcher.allowed().contains(text::kEos));
+}
+
+TEST_F(Constrained, ReadsGbnf) {
+  const Symbol root =
+      gbnf(b,
+           "\uFEFF# Lists\r\n\r\n"
+           "root ::= list-item{2, 3} (  # trailing\n \"\\x21\"\n | [\\]\\u00e9-\\U000000ea+-] )?\r\n"
+           "list-item ::=\n \"(\" list-item* \")\" |\n [^()\\n!-/\\]é-ê] | \"#\" .\n");
+  for (const char* good : {"ab", "(a(b))c世!", "ab]", "abê", "a#\n-"})
+    EXPECT_TRUE(accepts(root, good)) << good;
+  for (const char* bad : {"a", "abcd", "(ab", "ab!!", "a\n"}) EXPECT_FALSE(accepts(root, bad)) << bad;
+}
+
+TEST_F(Constrained, GbnfNamesTokens) {
+  const Symbol root = gbnf(b, R"(root ::= <think> !<[3]>* <|turn|> "a")");
+  EXPECT_TRUE(accepts(root, "<think>x<s><think><|turn|>a"));
+  EXPECT_FALSE(accepts(root, "<think><|turn|><|turn|>a"));
+  EXPECT_FALSE(matcher_of(root).allows(token_of_byte('<')));
+}
+
+TEST_F(Constrained, FreeTextGivesWayToWhatFollowsItsStop) {
+  const Symbol root = b.sequence({b.free_text({"<think>", "<|turn|>to"}),
+                                  b.optional(b.choice({b.markup("<think>1"), b.markup("<|turn|>to 2")}))});
+  for (const char* good : {"", "a<thin", "a<think>1", "<|turn|>t<|turn|>to 2"})
+    EXPECT_TRUE(accepts(root, good)) << good;
+  for (const char* bad : {"a<think>", "<think>2", "<|turn|>to 1", "<think>1a"})
+    EXPECT_FALSE(accepts(root, bad)) << bad;
+}
+
+TEST_F(Constrained, AmbiguityDoesNotMultiply) {
+  // There are 2^200 ways to read the opening brackets.
+  const Symbol root = gbnf(b, "root ::= a | b\na ::= \"[\" (a | b)? \"]a\"\nb ::= \"[\" (b | a)? \"]b\"");
+  EXPECT_TRUE(accepts(root, repeated("[", 200) + repeated("]a]b", 100)));
+  EXPECT_FALSE(accepts(root, repeated("[", 200) + repeated("]a]b", 99)));
+}
+
+TEST_F(Constrained, CountsToTheEndOfALongString) {
+  // This outlasts what a matcher is willing to remember.
+  Matcher matcher = matcher_of(json_value_from_text(b, R"({"items": {"maxLength": 30000}})"));
+  for (const char c : "[\"" + repeated("y", 30000)) matcher.accept(token_of_byte(c));
+  EXPECT_FALSE(matcher.allows(token_of_byte('y')));
+  for (const char c : {'"', ']'}) matcher.accept(token_of_byte(c));
+  EXPECT_TRUE(matcher.is_complete());
+}
+
+TEST_F(Constrained, DraftsWhatIsForced) {
+  const Symbol value =
+      json_value_from_text(b, R"({"properties": {"name": {"type": "integer"}}, "required": ["name"]})",
+                           {.spacing = Spacing::compact, .only_listed_properties = true});
+  Matcher matcher = matcher_of(b.sequence({b.markup("ab<|turn|>"), value}));
+  // The last token, '":', is left to the model, which may know a longer one.
+  EXPECT_THAT(forced_pieces(matcher), ElementsAre("ab", "<|turn|>", "{\"", "name"));
+  EXPECT_THAT(forced_pieces(matcher, 1), ElementsAre("ab"));
+  Matcher optional = matcher_of(b.optional(b.literal("name")));
+  EXPECT_THAT(forced_pieces(optional), IsEmpty());
+}
+
+TEST_F(Constrained, WritesTheDialectsOfFunctionCalls) {
+  const char* schema =
+      R"({"type": ["object", "string"], "maxLength": 3, "properties": {"a": {"type": "string"}}})";
+  const Symbol quoted = json_value_from_text(b, schema, {.spacing = Spacing::compact, .quote = "<|turn|>"});
+  EXPECT_TRUE(accepts(quoted, "{a:<|turn|>\"\n<|turn|>,b:[1]}"));
+  EXPECT_FALSE(accepts(quoted, "{a:\"\"}"));
+  const Symbol bare = json_value_from_text(b, schema, {.bare_string_end = "</"});
+  for (const char* good : {"\"\n<", R"({"a": "</"})"}) EXPECT_TRUE(accepts(bare, good)) << good;
+  for (const char* bad : {"a</", "abcd", R"({"a": b})"}) EXPECT_FALSE(accepts(bare, bad)) << bad;
+}
+
+TEST_F(Constrained, RefusesByName) {
+  using Compile = Symbol (*)(Builder&, std::string_view);
+  const Compile schema = [](Builder& builder, std::string_view text) {
+    return json_value_from_text(builder, text);
+  };
+  const std::tuple<Compile, std::string, std::string> refusals[] = {
+      {gbnf, "root ::= a\na ::= \"x\"? (a \"y\") | \"z\"", "rule 'a' is left-recursive"},
+      {gbnf, "root ::= \"a\" root", "no output can satisfy"},
+      {gbnf, "root ::= other", "uses the rule 'other'"},
+      {gbnf, "", "no rule named 'root'"},
+      {gbnf, "\nroot ::= (\"a\"", "line 2, column 14: expected ')'"},
+      {gbnf, "root ::= <nothing>", "'<nothing>' is not one token"},
+      {gbnf, "root ::= \"a\"{2000000000}", "over the limit"},
+      {gbnf, "root ::= " + repeated("(", 100000), "brackets nest over"},
+      {regex, R"((a)\1)", "back-references"},
+      {regex, "(?<=a)b", "lookbehind"},
+      {regex, "((a{999}){999}){999}", "too complex"},
+      {schema, "{", "not valid JSON"},
+      {schema, repeated("[", 100000), "nests over"},
+      {schema, R"({"uniqueItems": true})", "'uniqueItems'"},
+      {schema, R"({"unevaluatedProperties": false})", "'unevaluatedProperties'"},
+      {schema, R"({"format": "regex"})", "format 'regex'"},
+      {schema, R"({"multipleOf": 123456.789})", "'multipleOf'"},
+      {schema, R"({"minProperties": 2})", "'minProperties'"},
+      {schema, R"({"$ref": "other.json"})", "leads outside"},
+      {schema, R"({"$ref": "#/$defs/gone"})", "leads nowhere"},
+      {schema, R"({"$ref": "#"})", "in a circle"},
+      {schema, R"({"type": "text"})", "type \"text\" is unknown"},
+      {schema, R"({"minLength": -1})", "'minLength' must be a whole number"},
+      {schema, R"({"type": "integer", "minimum": 1.2, "maximum": 1.8})", "no output can satisfy"},
+  };
+  for (const auto& refusal : refusals) {
+    Builder builder(tokenizer);
+    const auto build = [&] { builder.build(std::get<0>(refusal)(builder, std::get<1>(refusal))); };
+    EXPECT_THAT(build, FailsWith(std::get<2>(refusal)));
+  }
+}
+
+}  // namespace
+}  // namespace norma::grammar

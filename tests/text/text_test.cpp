@@ -1,0 +1,245 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <random>
+#include <sstream>
+
+#include "gguf/file.h"
+#include "support/errors.h"
+#include "text/sampler.h"
+#include "text/stop_filter.h"
+#include "text/support.h"
+#include "text/word_splitter.h"
+
+namespace norma::text {
+namespace {
+
+using norma::testing::FailsWith;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::Not;
+
+std::vector<std::string> read_records(const std::string& path, std::string_view separator) {
+  std::ifstream file(path, std::ios::binary);
+  const std::string text(std::istreambuf_iterator<char>(file), {});
+  std::vector<std::string> records;
+  for (size_t at = 0, end = 0; (end = text.find(separator, at)) != text.npos; at = end + separator.size()) {
+    records.push_back(text.substr(at, end - at));
+  }
+  return records;
+}
+
+// The expected ids are from Hugging Face's tokenizers.
+TEST(PublishedVocabularies, GiveTheExpectedIdsAndTheTextBack) {
+  const char* data = std::getenv("NORMA_TEST_DATA");
+  if (data == nullptr) GTEST_SKIP() << "NORMA_TEST_DATA is not set";
+
+  int checked = 0;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(std::filesystem::path(data) / "vocabularies")) {
+    if (entry.path().extension() != ".inp") continue;
+    const std::string path = std::filesystem::path(entry.path()).replace_extension();
+    SCOPED_TRACE(path);
+    const gguf::File file(path);
+    const Tokenizer tokenizer(file.metadata());
+    const bool is_lossless = file.metadata().get<std::string_view>("tokenizer.ggml.model") != "bert";
+    const auto texts = read_records(path + ".inp", "\n__ggml_vocab_test__\n");
+    const auto lines = read_records(path + ".out", "\n");
+    ASSERT_EQ(texts.size(), lines.size());
+    for (size_t i = 0; i < texts.size(); ++i, ++checked) {
+      std::istringstream line(lines[i]);
+      const std::vector<Token> expected(std::istream_iterator<Token>(line), {});
+      EXPECT_EQ(tokenizer.encode(texts[i], {.add_special = false, .parse_special = false}), expected)
+          << texts[i];
+      EXPECT_TRUE(!is_lossless || tokenizer.decode(expected) == texts[i]) << texts[i];
+    }
+  }
+  EXPECT_GT(checked, 0);
+}
+
+TEST(Tokenizer, WritesExactlyOneBos) {
+  const Tokenizer tokenizer(vocabulary_with({}));
+  EXPECT_THAT(tokenizer.encode("a"), ElementsAre(kBos, token_of_byte('a')));
+  EXPECT_THAT(tokenizer.encode("<s>a"), ElementsAre(kBos, token_of_byte('a')));
+  EXPECT_THAT(tokenizer.encode(""), ElementsAre(kBos));
+}
+
+TEST(Tokenizer, KeepsMarkupInVerbatimTextAsText) {
+  const Tokenizer tokenizer(vocabulary_with({}));
+  const std::string text = "<|turn|><think><|turn|><think>";
+  EXPECT_THAT(tokenizer.encode(text), ElementsAre(kBos, kTurn, kThink, kTurn, kThink));
+  // The range takes in one byte of the second <|turn|>.
+  const ByteRange quoted[] = {{8, 16}};
+  const std::vector<Token> tokens = tokenizer.encode(text, {.add_special = false, .verbatim = quoted});
+  EXPECT_EQ(tokens.size(), 1 + 7 + 8 + 1);
+  EXPECT_EQ(tokenizer.decode(tokens, ControlTokens::show), text);
+  EXPECT_THAT(tokenizer.encode(text, {.parse_special = false}), Not(Contains(kTurn)));
+}
+
+TEST(Tokenizer, MergesAMegabyteOfOneLetter) {
+  const Tokenizer tokenizer(vocabulary_with({"aa", "aaaa", "a"}));
+  std::vector<Token> expected(1 << 18, kFirstPiece + 1);
+  expected.push_back(kFirstPiece + 2);
+  EXPECT_EQ(tokenizer.encode(std::string((1 << 20) + 1, 'a'), {.add_special = false}), expected);
+}
+
+TEST(Tokenizer, PutsItsSpaceFirstUnlessTheTextContinues) {
+  const Tokenizer tokenizer(vocabulary_with({"▁a", "a"}, true));
+  EXPECT_THAT(tokenizer.encode("a"), ElementsAre(kBos, kFirstPiece));
+  EXPECT_THAT(tokenizer.encode("a", {.add_space = false}), ElementsAre(kBos, kFirstPiece + 1));
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode("a a")), "a a");
+}
+
+TEST(Tokenizer, RefusesWhatItDoesNotKnowByName) {
+  gguf::Metadata metadata = vocabulary_with({});
+  EXPECT_THAT([&] { Tokenizer(metadata).bytes(261); }, FailsWith("token 261 is outside"));
+  const auto load = [&] { return Tokenizer(metadata); };
+  metadata.set("tokenizer.ggml.model", "gpt2");
+  metadata.set("tokenizer.ggml.pre", "novel");
+  EXPECT_THAT(load, FailsWith("pre-tokenizer 'novel'"));
+  metadata.set("tokenizer.ggml.model", "rwkv");
+  EXPECT_THAT(load, FailsWith("tokenizer 'rwkv'"));
+}
+
+TEST(WordSplitter, CopesWithLongRuns) {
+  // A pattern that backtracks would overflow its stack here, or take minutes.
+  for (const Pretokenizer& pretokenizer : pretokenizers()) {
+    const WordSplitter splitter(pretokenizer);
+    for (const std::string_view unit : {"a", "A", " ", "1", "世", "a ", "\n "}) {
+      const std::string text = repeated(unit, 50'000) + "!";
+      size_t covered = 0;
+      splitter.split(text, [&](std::string_view word) { covered += word.size(); });
+      EXPECT_EQ(covered, text.size());
+    }
+  }
+}
+
+TEST(StreamDecoder, GivesWholeCharacters) {
+  StreamDecoder decoder(Tokenizer(vocabulary_with({})));
+  std::vector<std::string> chunks;
+  // An emoji, a character cut short by a letter, a surrogate, and one cut short by the end.
+  for (const char byte : std::string_view("\xF0\x9F\x98\x80\xE2\x82z\xED\xA0\xC3"))
+    chunks.push_back(decoder.push(token_of_byte(byte)));
+  EXPECT_THAT(chunks, ElementsAre("", "", "", "😀", "", "", "\uFFFDz", "", "\uFFFD\uFFFD", ""));
+  EXPECT_EQ(decoder.finish(), "\uFFFD");
+}
+
+TEST(StopFilter, SendsNoPartOfAStopString) {
+  StopFilter filter(std::vector<std::string>{"DEFGHIJ"});
+  EXPECT_EQ(filter.push("ABCDEF"), "ABC");
+  for (const char* chunk : {"G", "HI", "JK", "L"}) EXPECT_EQ(filter.push(chunk), "");
+  EXPECT_EQ(filter.stopped_by(), "DEFGHIJ");
+}
+
+TEST(StopFilter, DoesNotDependOnTheCuts) {
+  std::minstd_rand random(1);
+  const auto word = [&](size_t size) {
+    std::string text(size, 'a');
+    for (char& c : text) c = "ab"[random() % 2];
+    return text;
+  };
+  for (int round = 0; round < 500; ++round) {
+    const std::vector<std::string> stops = {word(6), word(3 + random() % 3)};
+    const std::string text = word(24);
+    std::string expected = text;
+    for (size_t end = text.size(); end > 0; --end) {
+      for (const std::string& stop : {stops[1], stops[0]}) {
+        if (text.substr(0, end).ends_with(stop)) expected = text.substr(0, end - stop.size());
+      }
+    }
+    StopFilter filter(stops);
+    std::string sent;
+    for (size_t at = 0, size = 0; at < text.size(); at += size)
+      sent += filter.push(text.substr(at, size = random() % 5));
+    EXPECT_EQ(sent + filter.finish(), expected) << text << " " << stops[0] << " " << stops[1];
+  }
+}
+
+const SamplingOptions kPlainSoftmax{.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 1};
+
+TEST(Sampler, DrawsInProportion) {
+  const std::vector<float> logits = {std::log(0.1f), std::log(0.6f), std::log(0.3f)};
+  const std::vector<Token> history(10000);
+  Sampler sampler(kPlainSoftmax);
+  int counts[3] = {};
+  for (size_t position = 0; position < history.size(); ++position)
+    ++counts[sampler.sample(logits, std::span(history).first(position))];
+  // Four standard deviations.
+  EXPECT_NEAR(counts[0], 1000, 120);
+  EXPECT_NEAR(counts[1], 6000, 196);
+}
+
+TEST(Sampler, DependsOnlyOnTheSeedAndThePosition) {
+  const std::vector<float> logits(1000);
+  const std::vector<Token> history(20);
+  const auto draws = [&](uint64_t seed, bool backwards) {
+    SamplingOptions options = kPlainSoftmax;
+    options.seed = seed;
+    Sampler sampler(options);
+    std::vector<Token> tokens(history.size());
+    for (size_t i = 0; i < tokens.size(); ++i) {
+      const size_t position = backwards ? tokens.size() - 1 - i : i;
+      tokens[position] = sampler.sample(logits, std::span(history).first(position));
+    }
+    return tokens;
+  };
+  EXPECT_EQ(draws(7, false), draws(7, true));
+  EXPECT_NE(draws(7, false), draws(8, false));
+}
+
+TEST(Sampler, FindsTheTopOfALargeVocabularyUnderAMask) {
+  std::minstd_rand random(1);
+  std::vector<float> logits(20001);
+  TokenMask allowed(std::ssize(logits));
+  std::vector<std::pair<float, Token>> ranked;
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    logits[token] = static_cast<float>(random() % 3000) / 100;
+    if (random() % 3 == 0) continue;
+    allowed.insert(token);
+    ranked.emplace_back(-logits[token], token);
+  }
+  std::ranges::sort(ranked);
+  Sampler sampler({.top_p = 1, .min_p = 0});
+  sampler.sample(logits, {}, &allowed);
+  ASSERT_EQ(sampler.distribution().size(), 40);
+  for (size_t i = 0; i < 40; ++i) EXPECT_EQ(sampler.distribution()[i].token, ranked[i].second);
+}
+
+TEST(Sampler, NeverDrawsPaddingOrAnIgnoredEnd) {
+  std::vector<float> logits(300);
+  logits[299] = 3;
+  logits[kEos] = 2;
+  logits[9] = 1;
+  const Tokenizer tokenizer(vocabulary_with({}));
+  EXPECT_EQ(Sampler({.temperature = 0}, tokenizer).sample(logits, {}), kEos);
+  EXPECT_EQ(Sampler({.ignore_eos = true, .temperature = 0}, tokenizer).sample(logits, {}), 9);
+}
+
+TEST(Sampler, RefusesBadNumbers) {
+  for (const float bad : {NAN, INFINITY, -INFINITY}) {
+    for (const size_t place : {0, 77, 999}) {
+      std::vector<float> logits(1000);
+      logits[place] = bad;
+      EXPECT_THAT([&] { Sampler({}).sample(logits, {}); },
+                  FailsWith(fmt::format("not finite: token {} ", place)));
+    }
+  }
+  EXPECT_THAT([] { Sampler({.top_p = 1.5}); }, FailsWith("top-p must be from 0 to 1"));
+}
+
+TEST(Logprobs, AreThoseOfThePlainSoftmax) {
+  const std::vector<float> logits = {100 + std::log(0.2f), 100 + std::log(0.5f), 100 + std::log(0.3f)};
+  const Logprobs result = logprobs(logits, 1, 2);
+  EXPECT_NEAR(result.chosen, std::log(0.5), 1e-5);
+  ASSERT_EQ(result.top.size(), 2);
+  EXPECT_EQ(result.top[0].logprob, result.chosen);  // Evaluation harnesses test for greedy so.
+  EXPECT_EQ(result.top[1].token, 2);
+  EXPECT_NEAR(result.top[1].logprob, std::log(0.3), 1e-5);
+}
+
+}  // namespace
+}  // namespace norma::text
