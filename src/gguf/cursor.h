@@ -23,7 +23,7 @@ class Cursor {
 
   std::string_view take(uint64_t size) {
     if (size > rest_.size()) fail("the file is cut off or damaged: its header runs past its end");
-    const std::string_view taken(rest_.data(), size);
+    const std::string_view taken = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return taken;
   }
@@ -31,7 +31,7 @@ class Cursor {
   template <class T>
   T number() {
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

@@ -59,7 +59,7 @@ void map_chameleon(Mapping& m) {
   m.pair_adjacent();
   // The norms' rows are heads, so their columns follow the rows of the projections.
   const auto interleave_halves = [](const View& heads) -> Arrangement {
-    return {heads.shape, {heads.unfold(1, {2, -1}).swap(1, 2)}};
+    return {heads.shape, {heads.unfold(1, {2, -1}).swap_axes(1, 2)}};
   };
   m.tensor("self_attn.q_norm", "attn_q_norm", interleave_halves);
   m.tensor("self_attn.k_norm", "attn_k_norm", interleave_halves);

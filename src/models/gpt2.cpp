@@ -65,7 +65,7 @@ void map_starcoder(Mapping& m) {
   // With many KV heads, each head's query, key and value lie together.
   m.tensor("attn.c_attn", "attn_qkv", [kv_heads](const View& rows) -> Arrangement {
     if (kv_heads == 1) return rows;
-    return {rows.shape, {rows.unfold(0, {kv_heads, 3, -1}).swap(0, 1)}};
+    return {rows.shape, {rows.unfold(0, {kv_heads, 3, -1}).swap_axes(0, 1)}};
   });
   m.tensor("attn.c_proj", "attn_output");
   m.tensor("mlp.c_fc", "ffn_up");

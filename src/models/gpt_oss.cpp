@@ -77,7 +77,7 @@ void map_gpt_oss(Mapping& m) {
   const auto every_other = [](int first) {
     return [=](const View& tensor) {
       const size_t outputs = tensor.shape.size() - 1;
-      return tensor.unfold(outputs, {-1, 2}).pick(outputs + 1, first).swap(1, outputs);
+      return tensor.unfold(outputs, {-1, 2}).pick(outputs + 1, first).swap_axes(1, outputs);
     };
   };
   m.tensor("mlp.experts.gate_up_proj", "ffn_gate_exps.weight", every_other(0));

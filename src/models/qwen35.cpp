@@ -83,7 +83,7 @@ void map_delta_net(Mapping& m) {
     return [=](const View& tensor) {
       const View values = tensor.slice(axis, first, tensor.size(axis) - first);
       Arrangement result{tensor.shape,
-                         {values.unfold(axis, {key_heads, heads / key_heads, -1}).swap(axis, axis + 1)}};
+                         {values.unfold(axis, {key_heads, heads / key_heads, -1}).swap_axes(axis, axis + 1)}};
       if (first > 0) result.parts.insert(result.parts.begin(), tensor.slice(axis, 0, first));
       return result;
     };

@@ -66,7 +66,7 @@ void Mapping::add_one_to_norms() {
 
 void Mapping::pair_adjacent() {
   const auto interleave_halves = [size = head_size()](const View& rows) -> Arrangement {
-    return {rows.shape, {rows.unfold(0, {-1, 2, size / 2}).swap(1, 2)}};
+    return {rows.shape, {rows.unfold(0, {-1, 2, size / 2}).swap_axes(1, 2)}};
   };
   tensor("self_attn.q_proj", "attn_q", interleave_halves);
   tensor("self_attn.k_proj", "attn_k", interleave_halves);

@@ -47,7 +47,7 @@ View View::unfold(size_t axis, Sizes sizes) const {
   return view;
 }
 
-View View::swap(size_t axis, size_t other_axis) const {
+View View::swap_axes(size_t axis, size_t other_axis) const {
   const int64_t first_size = size(axis);
   const int64_t other_size = size(other_axis);
   View view = *this;
@@ -83,7 +83,7 @@ Transform share_of_rows(int index, int count) {
 
 Arrangement transposed(const View& tensor) {
   const size_t rank = tensor.shape.size();
-  return rank < 2 ? tensor : tensor.swap(rank - 2, rank - 1);
+  return rank < 2 ? tensor : tensor.swap_axes(rank - 2, rank - 1);
 }
 
 }  // namespace norma::models

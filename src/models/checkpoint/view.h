@@ -22,7 +22,7 @@ struct View {
 
   /// Replaces an axis with several. One of `sizes` may be -1, for what the others leave.
   View unfold(size_t axis, Sizes sizes) const;
-  View swap(size_t axis, size_t other_axis) const;
+  View swap_axes(size_t axis, size_t other_axis) const;
   View slice(size_t axis, int64_t first, int64_t count) const;
 
   /// Takes one index of an axis, and drops the axis.
