@@ -13,9 +13,12 @@
 
 namespace norma::chat {
 
+struct ReplyPlan;
+
 struct Prompt {
   std::string text;
-  std::vector<Token> tokens;  ///< With one BOS if the template or the vocabulary wants it.
+  std::vector<Token> tokens;               ///< With one BOS if the template or the vocabulary wants it.
+  std::shared_ptr<const ReplyPlan> reply;  ///< For chat/reply.h.
 };
 
 /// Turns conversations into a model's prompts. It keeps no reference to the file, is cheap to copy, and may

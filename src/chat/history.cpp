@@ -34,17 +34,6 @@ void append_paragraph(Text& text, const Text& paragraph) {
   text.append(paragraph);
 }
 
-/// The same id always gives the same nine letters and digits, so that earlier turns keep their tokens.
-std::string nine_character_id(const std::string& id) {
-  constexpr std::string_view kAlphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-  if (id.size() == 9 && id.find_first_not_of(kAlphabet) == id.npos) return id;
-  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a.
-  for (const unsigned char byte : id) hash = (hash ^ byte) * 0x100000001B3;
-  std::string spelled;
-  for (; spelled.size() < 9; hash /= kAlphabet.size()) spelled += kAlphabet[hash % kAlphabet.size()];
-  return spelled;
-}
-
 /// Gives every call an id, and every result the id and name of its call. A result that names no call
 /// answers the next one in order.
 Turns linked_turns(const std::vector<Message>& messages) {
@@ -77,36 +66,51 @@ Value arguments_of(const Call& call) {
 }
 
 Value tool_value(const Function& function) {
-  const std::string_view schema = function.parameters;
-  const Value parameters = parse_object(schema.empty() ? R"({"type": "object", "properties": {}})" : schema,
-                                        fmt::format("the parameters of '{}'", printable(function.name)));
   return Dict{{"type", "function"},
               {"function", Dict{{"name", verbatim(function.name)},
                                 {"description", verbatim(function.description)},
-                                {"parameters", parameters}}}};
+                                {"parameters", schema_of(function)}}}};
 }
 
-Text call_as_text(const Call& call) {
-  const Dict fields{{"name", verbatim(call.name)}, {"arguments", arguments_of(call)}};
-  return Text("<tool_call>\n").append(jinja::to_json(fields)).append("\n</tool_call>");
+/// Calls as a model writes them.
+Text written_calls(const std::vector<Call>& calls, const CallFormat& format) {
+  Text text;
+  const auto write = [&](Pattern pattern, const Call& call) {
+    for (const std::string_view part : parts_of(pattern)) {
+      if (part == "$N") {
+        text.append(verbatim(call.name));
+      } else if (part.starts_with('$')) {
+        text.append(fmt::format("{}", &call - calls.data()));
+      } else if (part != "~") {
+        text.append(part);
+      }
+    }
+  };
+  for (const Call& call : calls) {
+    write(&call == &calls.front() || format.separator.empty() ? format.open : format.separator, call);
+    write(format.heads.front(), call);
+    text.append(jinja::to_json(arguments_of(call)));
+    write(format.tails.front(), call);
+    if (&call == &calls.back()) write(format.close, call);
+  }
+  return text;
 }
 
-void describe_functions(Turns& turns, const std::vector<Function>& functions) {
+void describe_functions(Turns& turns, const std::vector<Function>& functions, const CallFormat& format) {
   Text text("You can call these functions:\n");
   for (const Function& function : functions) {
     text.append(jinja::to_json(*tool_value(function).dict()->find("function"))).append("\n");
   }
   text.append("\nWhen you need one, write a call in exactly this form, and wait for its result:\n");
-  text.append(call_as_text({.name = "function_name", .arguments = R"({"parameter_name": "value"})"}));
+  text.append(written_calls({{"", "function_name", R"({"parameter_name": "value"})"}}, format));
   if (turns.empty() || turns.front().role != "system") turns.insert(turns.begin(), {"system"});
   append_paragraph(turns.front().content, text);
 }
 
-Turns with_calls_as_text(Turns turns) {
+Turns with_results_as_text(Turns turns) {
   Turns written;
   bool after_result = false;
   for (Turn& turn : turns) {
-    for (const Call& call : std::exchange(turn.calls, {})) append_paragraph(turn.content, call_as_text(call));
     const bool continues_results = std::exchange(after_result, turn.role == "tool");
     if (turn.role != "tool") {
       written.push_back(std::move(turn));
@@ -224,13 +228,30 @@ Value message_value(Turn turn, const Quirks& quirks) {
 
 }  // namespace
 
+Quirks Quirks::with_fallback_calls() const {
+  Quirks plain = *this;
+  plain.functions_as_text = plain.calls_as_text = plain.results_as_text = true;
+  plain.call_format = &fallback_call_format();
+  return plain;
+}
+
+Value schema_of(const Function& function) {
+  const std::string_view schema = function.parameters;
+  return parse_object(schema.empty() ? R"({"type": "object", "properties": {}})" : schema,
+                      fmt::format("the parameters of '{}'", printable(function.name)));
+}
+
 Dict conversation_variables(const Request& request, const Quirks& quirks) {
   Turns turns = linked_turns(request.messages);
   for (Turn& turn : turns) {
     if (quirks.developer_as_system && turn.role == "developer") turn.role = "system";
+    if (quirks.calls_as_text)
+      append_paragraph(turn.content, written_calls(std::exchange(turn.calls, {}), *quirks.call_format));
   }
-  if (quirks.functions_as_text && !request.functions.empty()) describe_functions(turns, request.functions);
-  if (quirks.calls_as_text) turns = with_calls_as_text(std::move(turns));
+  if (quirks.functions_as_text && !request.functions.empty()) {
+    describe_functions(turns, request.functions, *quirks.call_format);
+  }
+  if (quirks.results_as_text) turns = with_results_as_text(std::move(turns));
   if (quirks.system_as_user || quirks.later_system_as_user) {
     turns = with_instructions_as_user(std::move(turns), quirks.system_as_user);
   }
@@ -257,6 +278,16 @@ Dict conversation_variables(const Request& request, const Quirks& quirks) {
     variables.set("tools", jinja::None{});
   }
   return variables;
+}
+
+std::string nine_character_id(std::string_view id) {
+  constexpr std::string_view kAlphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+  if (id.size() == 9 && id.find_first_not_of(kAlphabet) == id.npos) return std::string(id);
+  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a.
+  for (const unsigned char byte : id) hash = (hash ^ byte) * 0x100000001B3;
+  std::string spelled;
+  for (; spelled.size() < 9; hash /= kAlphabet.size()) spelled += kAlphabet[hash % kAlphabet.size()];
+  return spelled;
 }
 
 Value parse_object(std::string_view json, std::string_view subject) {

@@ -41,21 +41,19 @@ void add_template_arguments(jinja::Dict& variables, std::string_view json) {
 }  // namespace
 
 Renderer::Renderer(std::string_view source, jinja::Dict constants)
-    : template_(source), constants_(std::move(constants)) {
+    : template_(source), constants_(std::move(constants)), text_format_(find_text_format(source)) {
   learn_roles(source);
-  learn_calls();
+  learn_calls(source);
 }
 
-jinja::Text Renderer::render(const Request& request) const {
+Rendering Renderer::render(const Request& request) const {
   if (request.messages.empty()) fail("the conversation has no messages");
   try {
-    return render_with(request, quirks_);
+    return {render_with(request, quirks_), quirks_.call_format};
   } catch (const Error&) {
     // Templates that turn schemas into prose fail on shapes that their authors did not foresee.
     if (request.functions.empty() || quirks_.functions_as_text) throw;
-    Quirks plainer = quirks_;
-    plainer.functions_as_text = true;
-    return render_with(request, plainer);
+    return {render_with(request, quirks_.with_fallback_calls()), &fallback_call_format()};
   }
 }
 
@@ -120,27 +118,38 @@ void Renderer::learn_roles(std::string_view source) {
       {{{"developer", kSystem.content}, kQuestion, kAnswer, {"developer", instruction.content}, kFollowUp}});
 }
 
-void Renderer::learn_calls() {
-  const std::optional<std::string> listing = try_sample({{kQuestion}, {kFunction}});
-  quirks_.functions_as_text = !listing || !has_text(*listing, kFunction.description);
-
-  // The best spelling of a call is the shortest that leaves no trace of Python in the prompt.
-  std::optional<Quirks> best;
-  size_t best_size = 0;
+std::string Renderer::learn_call_spelling() {
+  // The best spelling is the shortest that leaves no trace of Python in the prompt.
+  Quirks best = quirks_;
+  std::string best_text;
   for (const bool as_string : {false, true}) {
     for (const bool as_none : {false, true}) {
       quirks_.arguments_as_string = as_string;
       quirks_.empty_content_as_none = as_none;
       const std::optional<std::string> text = try_sample(sample_with_calls(1));
-      if (!text || has_text(*text, "{'sample_key': 'Sample") || (best && text->size() >= best_size)) continue;
+      if (!text || has_text(*text, "{'sample_key': 'Sample")) continue;
+      if (!best_text.empty() && text->size() >= best_text.size()) continue;
       best = quirks_;
-      best_size = text->size();
+      best_text = *text;
     }
-    if (best) break;
+    if (!best_text.empty()) break;
   }
-  quirks_ = best.value_or(quirks_);
-  if (!best) {
-    quirks_.calls_as_text = quirks_.functions_as_text = true;
+  quirks_ = best;
+  return best_text;
+}
+
+void Renderer::learn_calls(std::string_view source) {
+  const std::optional<std::string> listing = try_sample({{kQuestion}, {kFunction}});
+  quirks_.functions_as_text = !listing || !has_text(*listing, kFunction.description);
+  const std::string sample = learn_call_spelling();
+  quirks_.calls_as_text = sample.empty();
+
+  const size_t turn = sample.empty() ? 0 : sample.rfind(kQuestion.content);
+  quirks_.call_format = find_call_format(source, std::string_view(sample).substr(turn), kFunction.name);
+  const bool needs_json = quirks_.functions_as_text || quirks_.calls_as_text;
+  if (!quirks_.call_format ||
+      (needs_json && !std::holds_alternative<JsonArguments>(quirks_.call_format->arguments))) {
+    quirks_ = quirks_.with_fallback_calls();
     return;
   }
 

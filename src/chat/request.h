@@ -29,7 +29,12 @@ struct Function {
   std::string name;
   std::string description = {};
   std::string parameters = {};  ///< A JSON Schema. Empty for a function that takes nothing.
+  /// Refuses a schema that cannot be enforced even when the call is not required.
+  bool strict = false;
 };
+
+/// Whether the reply calls functions.
+enum class Choice { automatic, none, required };
 
 /// Where the prompt stops.
 enum class Ending {
@@ -41,6 +46,12 @@ enum class Ending {
 struct Request {
   std::vector<Message> messages;
   std::vector<Function> functions = {};
+  Choice choice = Choice::automatic;
+  /// If not empty, the reply must call this function.
+  std::string chosen_function = {};
+  bool parallel_calls = true;
+  /// If not empty, a JSON Schema that the reply's content must follow.
+  std::string content_schema = {};
   Ending ending = Ending::new_turn;
   /// Whether the model should reason first. Unset leaves it to the template.
   std::optional<bool> thinking = {};

@@ -2,9 +2,12 @@
 
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "chat/chat_template.h"
+#include "chat/reply.h"
 #include "gguf/file.h"
+#include "grammar/matcher.h"
 #include "jinja/template.h"
 
 namespace norma {
@@ -37,13 +40,46 @@ chat::Request request_of(const Json& query) {
   for (const Json& tool : query.value("tools", Json::array())) {
     const Json& function = tool.at("function");
     request.functions.push_back({function.at("name"), function.value("description", ""),
-                                 function.contains("parameters") ? function.at("parameters").dump() : ""});
+                                 function.contains("parameters") ? function.at("parameters").dump() : "",
+                                 function.value("strict", false)});
   }
   if (query.value("ending", "") == "open_message") request.ending = chat::Ending::open_message;
+  const std::string choice = query.value("choice", "auto");
+  if (choice == "none" || choice == "required") {
+    request.choice = choice == "none" ? chat::Choice::none : chat::Choice::required;
+  } else if (choice != "auto") {
+    request.chosen_function = choice;
+  }
+  request.parallel_calls = query.value("parallel", true);
+  if (query.contains("schema")) request.content_schema = query.at("schema").dump();
   if (query.contains("thinking")) request.thinking = query.at("thinking").get<bool>();
   request.template_arguments = query.value("arguments", Json::object()).dump();
   request.control_tokens_in_messages = query.value("control_tokens_in_messages", false);
   return request;
+}
+
+/// Parses tokens one by one, as an engine would.
+Json parse(const chat::Prompt& prompt, const std::vector<Token>& tokens) {
+  chat::ReplyParser parser(prompt);
+  text::Utf8Stream characters;
+  for (const Token token : tokens) parser.push(characters.push(chat::reply_bytes(prompt, token)));
+  parser.finish();
+  Json calls = Json::array();
+  for (const chat::Call& call : parser.message().calls) {
+    calls.push_back({{"id", call.id}, {"name", call.name}, {"arguments", call.arguments}});
+  }
+  return {{"content", parser.message().content}, {"reasoning", parser.message().reasoning}, {"calls", calls}};
+}
+
+/// Accepts all of the tokens, or none.
+bool accept_all(grammar::Matcher& matcher, const std::vector<Token>& tokens) {
+  grammar::Matcher ahead = matcher;
+  for (const Token token : tokens) {
+    if (!ahead.allows(token)) return false;
+    ahead.accept(token);
+  }
+  matcher = ahead;
+  return true;
 }
 
 class Driver {
@@ -53,16 +89,62 @@ class Driver {
     if (action == "render") return render(query);
     if (action == "load") return load(query);
     const chat::Prompt prompt = template_->prompt(request_of(query));
+    if (action == "parse") return parse_and_check(prompt, encode(query.at("reply")));
+    if (action == "generate") return generate(prompt, query);
     return {{"text", prompt.text}, {"tokens", prompt.tokens}};
   }
 
  private:
   Json load(const Json& query) {
     const gguf::File file(query.at("model").get<std::string>());
-    template_.emplace(file.metadata(), text::Tokenizer(file.metadata()), query.value("source", ""));
+    lexicon_.emplace(text::Tokenizer(file.metadata()));
+    template_.emplace(file.metadata(), lexicon_->tokenizer(), query.value("source", ""));
     return Json::object();
   }
 
+  std::vector<Token> encode(const std::string& text) const {
+    return lexicon_->tokenizer().encode(text, {.add_special = false});
+  }
+
+  Json parse_and_check(const chat::Prompt& prompt, const std::vector<Token>& tokens) const {
+    Json answer = parse(prompt, tokens);
+    answer["allowed"] = true;
+    if (const auto grammar = chat::reply_grammar(prompt)) {
+      grammar::Matcher matcher(*grammar, *lexicon_);
+      answer["allowed"] = accept_all(matcher, tokens) && matcher.is_complete();
+    }
+    return answer;
+  }
+
+  /// Finished replies of a model that picks at random among the allowed tokens and phrases.
+  Json generate(const chat::Prompt& prompt, const Json& query) const {
+    const grammar::Matcher start(chat::reply_grammar(prompt).value(), *lexicon_);
+    std::vector<std::vector<Token>> phrases;
+    for (const Json& phrase : query.at("phrases")) phrases.push_back(encode(phrase));
+    std::mt19937 random(query.value("seed", 1));
+    Json replies = Json::array();
+    for (int count = query.at("count"); count > 0; --count) {
+      grammar::Matcher matcher = start;
+      std::vector<Token> tokens;
+      while (tokens.size() < 3000 &&
+             (tokens.empty() || !lexicon_->tokenizer().ends_generation(tokens.back()))) {
+        std::vector<Token> next = phrases[random() % phrases.size()];
+        if (random() % 4 == 0 || !accept_all(matcher, next)) {
+          do {
+            next = {static_cast<Token>(random() % lexicon_->tokenizer().size())};
+          } while (!matcher.allows(next[0]));
+          matcher.accept(next[0]);
+        }
+        tokens.insert(tokens.end(), next.begin(), next.end());
+      }
+      if (!lexicon_->tokenizer().ends_generation(tokens.back())) continue;
+      replies.push_back(parse(prompt, tokens));
+      replies.back()["text"] = lexicon_->tokenizer().decode(tokens, text::ControlTokens::show);
+    }
+    return {{"replies", replies}};
+  }
+
+  std::optional<grammar::Lexicon> lexicon_;
   std::optional<chat::ChatTemplate> template_;
 };
 

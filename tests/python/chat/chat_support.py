@@ -53,6 +53,10 @@ def published_templates(without=()):
     return [pytest.param(path, id=path.stem) for path in paths if path.stem not in without]
 
 
+# MiroThinker's template assigns to its messages, which Jinja forbids.
+TEMPLATES = published_templates(without=["MiroThinker"])
+
+
 class ByteVocabulary:
     """A file whose tokens are the 256 bytes and then `markup`, so that tests can read token ids unaided."""
 
@@ -84,7 +88,9 @@ class ByteVocabulary:
 
 def markup_of(source):
     """The tags in a template that look like control tokens."""
-    return sorted(set(re.findall(r"<[|｜][^<>\s'\"]+[|｜]>|<\|\w+>|<\w+\|>|\[/?[A-Z_]{4,}]|</?think>", source)))
+    return sorted(
+        set(re.findall(r"<[|｜][^<>\s'\"]+[|｜]>|<\|\w+>|<\|\"\|>|<\w+\|>|\[/?[A-Z_]{4,}]|</?think>", source))
+    )
 
 
 class Driver:

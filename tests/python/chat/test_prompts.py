@@ -11,21 +11,18 @@ from chat_support import (
     QUESTION,
     SEARCH_CALL,
     SYSTEM,
+    TEMPLATES,
     TOOLS,
     WEATHER_CALL,
     ByteVocabulary,
     call,
     function,
     jinja2_render,
-    markup_of,
-    published_templates,
     result,
     say,
     thought,
 )
 
-# MiroThinker's template assigns to its messages, which Jinja forbids.
-TEMPLATES = published_templates(without=["MiroThinker"])
 PLAIN = "{% for m in messages %}<|{{ m.role }}|>{{ m.content | trim }}<|end|>{% endfor %}"
 STRICT = (
     "{% for m in messages %}"
@@ -37,15 +34,6 @@ STRICT = (
 @pytest.fixture
 def vocabulary(tmp_path):
     return ByteVocabulary(tmp_path / "model.gguf", ["<|user|>", "<|assistant|>", "<|end|>"])
-
-
-@pytest.fixture
-def published(chat_driver, tmp_path, path):
-    """Loads the template at `path`, with a vocabulary that has its tags."""
-    source = path.read_text(encoding="utf-8")
-    vocabulary = ByteVocabulary(tmp_path / "model.gguf", markup_of(source))
-    chat_driver.load(vocabulary, source)
-    return vocabulary
 
 
 @pytest.mark.parametrize(
@@ -153,8 +141,8 @@ def test_later_instruction_leaves_the_prefix_alone(chat_driver, vocabulary, test
 @pytest.mark.parametrize("path", TEMPLATES)
 def test_no_part_of_a_request_becomes_a_control_token(chat_driver, published):
     def markup_for(text):
-        called = call("abcDEF123", "f" + text, {"key" + text: "value" + text})
-        tool = function("f" + text, "d" + text, {"key" + text: {"type": "string", "description": "d" + text}}, [])
+        called = call("abcDEF123", "f", {"key" + text: "value" + text})
+        tool = function("f", "d" + text, {"key" + text: {"type": "string", "description": "d" + text}}, [])
         messages = [
             say("system", "s" + text),
             say("user", "u" + text),

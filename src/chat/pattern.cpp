@@ -1,0 +1,71 @@
+#include "chat/pattern.h"
+
+#include <algorithm>
+
+namespace norma::chat {
+namespace {
+
+/// Bounds the text that a stream holds back, and so keeps its time linear.
+constexpr size_t kLongestMatch = 1024;
+
+bool is_pattern_space(char byte) { return byte == '~' || kWhiteSpace.find(byte) != kWhiteSpace.npos; }
+
+/// Where the gap `kind` ends, given the pattern after it.
+size_t gap_size(char kind, Pattern after, std::string_view text) {
+  const size_t next = after.empty() || is_pattern_space(after[0]) ? text.npos : text.find(after[0]);
+  return std::min(next, text.find_first_of(kind == 'K' ? "\n" : " \t\r\n<{\""));
+}
+
+}  // namespace
+
+std::string_view trim_left(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
+}
+
+std::string_view trim_right(std::string_view text) {
+  return text.substr(0, text.find_last_not_of(kWhiteSpace) + 1);
+}
+
+Match match_start(Pattern pattern, std::string_view text) {
+  const Match out_of_text{text.size() < kLongestMatch ? Match::Outcome::undecided : Match::Outcome::no};
+  text = text.substr(0, kLongestMatch);
+  while (!pattern.empty() && is_pattern_space(pattern.back())) pattern.remove_suffix(1);
+
+  Match match{Match::Outcome::yes};
+  for (size_t at = 0; at < pattern.size(); ++at) {
+    const std::string_view rest = text.substr(match.size);
+    if (rest.empty()) return out_of_text;
+    if (is_pattern_space(pattern[at])) {
+      match.size += rest.size() - trim_left(rest).size();
+    } else if (pattern[at] == '$') {
+      const char kind = pattern[++at];
+      const size_t size = gap_size(kind, pattern.substr(at + 1), rest);
+      if (size == rest.npos) return out_of_text;
+      if (size == 0) return {};
+      if (kind == 'N' || kind == 'K') match.name = rest.substr(0, size);
+      if (kind == 'S') match.is_string = rest.substr(0, size);
+      match.size += size;
+    } else if (pattern[at] == rest[0]) {
+      ++match.size;
+    } else {
+      return {};
+    }
+  }
+  return match;
+}
+
+std::vector<std::string_view> parts_of(Pattern pattern) {
+  std::vector<std::string_view> parts;
+  while (!pattern.empty()) {
+    const size_t size = pattern[0] == '$' ? 2 : pattern[0] == '~' ? 1 : pattern.find_first_of("$~");
+    parts.push_back(pattern.substr(0, size));
+    pattern.remove_prefix(parts.back().size());
+  }
+  return parts;
+}
+
+std::string_view leading_text(Pattern pattern) {
+  return trim_left(trim_right(pattern.substr(0, pattern.find_first_of("$~"))));
+}
+
+}  // namespace norma::chat
