@@ -110,23 +110,22 @@ void Candidates::keep_typical(float mass) {
   entries_.resize(kept);
 }
 
-void Candidates::keep_top_p(float mass) {
+void Candidates::keep_likeliest(float mass, float ratio) {
+  const auto count = static_cast<float>(entries_.size());
+  if (mass < 1) normalize();
+  if (ratio > 0) {
+    const float least = best().logit + std::log(ratio);
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.logit < least; });
+  }
   if (mass >= 1) return;
-  normalize();
   // Tokens below this hold less than 1 - mass together, so they need not be sorted.
-  const float negligible = std::min((1 - mass) / static_cast<float>(entries_.size()), best().probability);
+  const float negligible = std::min((1 - mass) / count, best().probability);
   std::erase_if(entries_, [&](const Entry& entry) { return entry.probability < negligible; });
   sort();
   size_t kept = 1;
   for (double held = entries_[0].probability; kept < entries_.size() && held < mass;)
     held += entries_[kept++].probability;
   entries_.resize(kept);
-}
-
-void Candidates::keep_min_p(float ratio) {
-  if (ratio <= 0) return;
-  const float least = best().logit + std::log(ratio);
-  std::erase_if(entries_, [&](const Entry& entry) { return entry.logit < least; });
 }
 
 void Candidates::exclude_top_choices(float threshold) {

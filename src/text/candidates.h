@@ -27,11 +27,9 @@ class Candidates {
   /// Keeps the tokens nearest to the expected surprise, until they hold more than `mass`.
   void keep_typical(float mass);
 
-  /// Keeps the likeliest tokens, until they hold `mass`.
-  void keep_top_p(float mass);
-
-  /// Keeps tokens at least `ratio` times as likely as the likeliest.
-  void keep_min_p(float ratio);
+  /// Top-p and min-p: keeps the likeliest tokens until they hold `mass`, but only those that are at least
+  /// `ratio` times as likely as the likeliest.
+  void keep_likeliest(float mass, float ratio);
 
   /// Of the tokens with a probability of `threshold` or more, drops all but the least likely.
   void exclude_top_choices(float threshold);

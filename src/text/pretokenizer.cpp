@@ -66,6 +66,10 @@ std::vector<Pretokenizer> make_pretokenizers() {
       {R"(\G(?<=\d)\d{3}|\d{1,3}(?=(?:\d{3})*+(?![\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}²³¹¼-¾]))|\d++(*SKIP)(*FAIL))"}};
   const Split superbpe{R"((?=(\d{3})+(?!\d)))",
                        {R"((?:\G(?!\A)|(?=(?:\d{3})++(?!\d)))\d{3}(?:\D++\d{0,2}(?=(?:\d{3})*+(?!\d)))*+)"}};
+  const Split tekken_thousands{
+      CASED_WORD("") R"(|\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))|\p{N}{1,2}|)" SYMBOLS R"([\r\n/]*|)" SPACES,
+      {CASED_WORD("") R"(|(?<=\p{N})\p{N}{3}|\p{N}{1,3}(?=(?:\p{N}{3})*+(?!\p{N}))|)" SYMBOLS
+                      R"([\r\n/]*|)" SPACES}};
   const Split trailing_spaces{R"(\s+$)", {R"(\s++(*SKIP)\z)"}};
   const Split exaone_moe{
       CONTRACTION "|" LEAD R"((?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+|\p{N}|)" SYMBOLS
@@ -86,7 +90,7 @@ std::vector<Pretokenizer> make_pretokenizers() {
 
   return {
       {{"gpt-2", "mpt", "olmo", "phi-2", "jais", "exaone4", "mellum", "gigachat", "a.x-4.0", "trillion",
-        "granite-docling", "roberta-bpe"},
+        "granite-docling", "roberta-bpe", "modern-bert", "jina-es", "jina-de", "jina-v2-es", "jina-v2-de"},
        {{kByteLevelPattern}}},
       {{"smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b", "mellum2"},
        {{kSingleDigitPattern}, {kByteLevelPattern}}},
@@ -100,6 +104,10 @@ std::vector<Pretokenizer> make_pretokenizers() {
       {{"qwen2", "deepseek-r1-qwen", "stablelm2", "grok-2", "hunyuan", "megrez", "kormo", "solar-open",
         "f2llmv2", "domyn-edge", "bailingmoe", "bailingmoe2", "llada-moe"},
        {{kQwen2}}},
+      {{"ufakzeka"}, {{LEAD R"(\p{L}+|\p{N}|)" SYMBOLS R"([\r\n]*|)" SPACES}}},
+      {{"flint"},
+       {{kThreeDigits}, {kHanAndKana}, {CASED_WORD(CONTRACTION "?") R"(| ?[\p{P}\p{S}]+[\r\n]*|)" SPACES}}},
+      {.names = {"tekken-num3"}, .splits = {tekken_thousands}, .ignores_merges = true, .adds_bos = true},
       {{"qwen35"}, {{kQwen35}}},
       {{"seed-coder"}, {{kSeedCoder}}},
       {.names = {"minicpm5"}, .splits = {{kThreeDigits}, {kMiniCpm5}}, .ignores_merges = true},

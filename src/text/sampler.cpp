@@ -98,8 +98,7 @@ Token Sampler::sample(std::span<const float> logits, std::span<const Token> hist
 
   candidates_.select(adjust(logits, history), is_greedy ? 1 : std::max(options_.top_k, 0), allowed);
   candidates_.keep_typical(options_.typical_p);
-  candidates_.keep_top_p(options_.top_p);
-  candidates_.keep_min_p(options_.min_p);
+  candidates_.keep_likeliest(options_.top_p, options_.min_p);
   if (excludes_top) candidates_.exclude_top_choices(options_.xtc_threshold);
   candidates_.normalize(options_.temperature);
   return candidates_.pick(uniform(Draw::token));
