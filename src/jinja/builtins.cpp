@@ -30,7 +30,7 @@ Value make_range(const Value&, const Call& call) {
   const Integer stop = call.required(has_start, "stop").as_integer();
   const Integer step = call.optional(2, "step", 1).as_integer();
   if (step == 0) fail("a range's step cannot be zero");
-  List range({}, List::Kind::view);
+  List range({}, List::Kind::range);
   Integer at = has_start ? call.positional[0].as_integer() : 0;
   while (step > 0 ? at < stop : at > stop) {
     if (range.items.size() == kLongest) fail("a range is longer than {} items", kLongest);
@@ -82,12 +82,7 @@ Value test_iterable(const Value& self, const Call&) {
 }
 
 Value test_sequence(const Value& self, const Call& call) {
-  return test_iterable(self, call).truthy() && (!self.list() || self.list()->kind != List::Kind::generator);
-}
-
-Value test_with_method(std::string_view name, const Value& self, const Call& call) {
-  const Value text = to_text(self);
-  return find_method(text, name)(text, call);
+  return test_iterable(self, call).truthy() && (!self.list() || self.list()->is_sequence());
 }
 
 constexpr NamedBuiltin kTests[] = {
@@ -110,8 +105,8 @@ constexpr NamedBuiltin kTests[] = {
      }},
     {"escaped",
      [](const Value& self, const Call&) -> Value { return self.string() && self.string()->html_safe; }},
-    {"lower", [](const Value& self, const Call& call) { return test_with_method("islower", self, call); }},
-    {"upper", [](const Value& self, const Call& call) { return test_with_method("isupper", self, call); }},
+    {"lower", [](const Value& self, const Call& call) { return call_string_method("islower", self, call); }},
+    {"upper", [](const Value& self, const Call& call) { return call_string_method("isupper", self, call); }},
     {"even",
      [](const Value& self, const Call& call) -> Value { return leaves_remainder(self, 2, 0, call.budget); }},
     {"odd",
@@ -160,10 +155,25 @@ bool call_test(std::string_view name, const Value& self, const Call& call) {
   return call_builtin(test, self, call).truthy();
 }
 
+Value stringified(const Value& value, Budget& budget) {
+  if (value.string()) return value;
+  Value text = to_text(value);
+  spend_on(text, budget);
+  return text;
+}
+
+Value call_string_method(std::string_view name, const Value& self, const Call& call) {
+  const Value text = stringified(self, call.budget);
+  return find_method(text, name)(text, call);
+}
+
 Value call_builtin(Builtin function, const Value& self, const Call& call) {
   call.budget.spend(1);
   if (self.string()) spend_on(self, call.budget);
   for (const Value& argument : call.positional) {
+    if (argument.string()) spend_on(argument, call.budget);
+  }
+  for (const auto& [name, argument] : call.named) {
     if (argument.string()) spend_on(argument, call.budget);
   }
   Value result = function(self, call);

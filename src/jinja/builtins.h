@@ -32,6 +32,12 @@ Builtin find_function(std::string_view name);
 Value call_filter(std::string_view name, const Value& self, const Call& call);
 bool call_test(std::string_view name, const Value& self, const Call& call);
 
+/// `value` if it is a string, or else its text, which is charged for.
+Value stringified(const Value& value, Budget& budget);
+
+/// Calls a method of `stringified(self)`.
+Value call_string_method(std::string_view name, const Value& self, const Call& call);
+
 /// Calls `function` and charges for the text that it reads and the value that it makes.
 Value call_builtin(Builtin function, const Value& self, const Call& call);
 

@@ -12,13 +12,6 @@ namespace {
 
 Value generator_of(std::vector<Value> items) { return List(std::move(items), List::Kind::generator); }
 
-Value stringified(const Value& value) { return value.string() ? value : to_text(value); }
-
-Value call_string_method(std::string_view name, const Value& self, const Call& call) {
-  const Value text = stringified(self);
-  return find_method(text, name)(text, call);
-}
-
 /// Follows a path such as "function.name" or "calls.0". None is the empty path, and `fallback` stands in for
 /// any step that is undefined.
 Value follow_path(Value value, const Value& path, Budget& budget, const Value& fallback = {}) {
@@ -163,8 +156,7 @@ Value map_filter(const Value& self, const Call& call) {
 Value join_filter(const Value& self, const Call& call) {
   std::vector<Value> parts = items_of(self, call.budget);
   for (Value& part : parts) {
-    part = stringified(follow_path(part, call.optional(1, "attribute"), call.budget));
-    spend_on(part, call.budget);
+    part = stringified(follow_path(part, call.optional(1, "attribute"), call.budget), call.budget);
   }
   return call_string_method("join", call.optional(0, "d", ""), {call.budget, {Value(std::move(parts))}});
 }
@@ -179,15 +171,20 @@ Value sum_filter(const Value& self, const Call& call) {
   return total;
 }
 
+bool is_indexable(const Value& value) {
+  return value.string() || (value.list() && value.list()->is_sequence());
+}
+
 Value first_filter(const Value& self, const Call& call) {
   if (const List* list = self.list(); list && list->kind == List::Kind::generator) {
     return list->items_given < list->items.size() ? list->items[list->items_given++] : Value();
   }
-  return item_of(self.string() || self.list() ? self : items_of(self, call.budget), 0);
+  return item_of(is_indexable(self) ? self : items_of(self, call.budget), 0);
 }
 
 Value last_filter(const Value& self, const Call& call) {
-  return length_of(self) == 0 ? Value() : item_of(self.dict() ? items_of(self, call.budget) : self, -1);
+  return length_of(self) == 0 ? Value()
+                              : item_of(is_indexable(self) ? self : items_of(self, call.budget), -1);
 }
 
 Value reverse_filter(const Value& self, const Call& call) {
@@ -199,7 +196,8 @@ Value reverse_filter(const Value& self, const Call& call) {
 }
 
 Value batch_filter(const Value& self, const Call& call) {
-  const Integer size = std::clamp<Integer>(call.required(0, "linecount").as_integer(), 1, kMostSteps);
+  const Integer size = std::min<Integer>(call.required(0, "linecount").as_integer(), kMostSteps);
+  if (size < 1) fail("a batch has at least one item");
   const Value filler = call.optional(1, "fill_with");
   const std::vector<Value> items = items_of(self, call.budget);
   std::vector<Value> batches;
@@ -252,8 +250,11 @@ Value indent_filter(const Value& self, const Call& call) {
 }
 
 Value replace_filter(const Value& self, const Call& call) {
-  return replace(to_text(self), to_text(call.required(0, "old")).bytes(), to_text(call.required(1, "new")),
-                 call.optional(2, "count", -1).as_integer(), call.budget);
+  const auto text = [&](size_t position, std::string_view name) {
+    return stringified(call.required(position, name), call.budget);
+  };
+  return call_string_method("replace", self,
+                            {call.budget, {text(0, "old"), text(1, "new"), call.optional(2, "count")}});
 }
 
 Value truncate_filter(const Value& self, const Call& call) {
@@ -268,10 +269,10 @@ Value truncate_filter(const Value& self, const Call& call) {
   return calculate(Operator::add, kept, end, call.budget);
 }
 
-Value wordcount_filter(const Value& self, const Call&) {
+Value wordcount_filter(const Value& self, const Call& call) {
   size_t words = 0;
   bool in_word = false;
-  for_each_character(to_text(self).bytes(), [&](char32_t code, std::string_view) {
+  for_each_character(stringified(self, call.budget).as_text().bytes(), [&](char32_t code, std::string_view) {
     const bool was_in_word = std::exchange(in_word, is_letter(code) || is_digit(code) || code == '_');
     words += in_word && !was_in_word;
   });
@@ -285,7 +286,7 @@ Value escape_filter(const Value& self, const Call&) {
 Value format_filter(const Value& self, const Call& call) {
   const Value arguments =
       call.named.size() > 0 ? Value(call.named) : List(call.positional, List::Kind::tuple);
-  return format_with_percent(to_text(self), arguments, call.budget);
+  return format_with_percent(stringified(self, call.budget).as_text(), arguments, call.budget);
 }
 
 std::optional<double> converted_to_float(const Value& value) {
@@ -323,7 +324,8 @@ Value round_filter(const Value& self, const Call& call) {
     return self.is_float() ? Value(rounded) : truncate_to_integer(rounded);
   }
   // Printing rounds the exact value, where scaling would round twice.
-  return self.is_float() ? parse_float(fmt::format("{:.{}f}", real, places)).value_or(real) : self;
+  return self.is_float() ? parse_float(fmt::format("{:.{}f}", real, places)).value_or(real)
+                         : Value(self.as_integer());
 }
 
 Value abs_filter(const Value& self, const Call& call) {
@@ -337,7 +339,7 @@ constexpr NamedBuiltin kFilters[] = {
     {"count", length_filter},
     {"tojson", tojson_filter},
     {"trim", [](const Value& self, const Call& call) { return call_string_method("strip", self, call); }},
-    {"string", [](const Value& self, const Call&) { return stringified(self); }},
+    {"string", [](const Value& self, const Call& call) { return stringified(self, call.budget); }},
     {"default", default_filter},
     {"d", default_filter},
     {"items",

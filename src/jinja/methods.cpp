@@ -188,7 +188,7 @@ Value get_method(const Value& self, const Call& call) {
 }
 
 Value values_method(const Value& self, const Call&) {
-  List values({}, List::Kind::view);
+  List values({}, List::Kind::dict_values);
   for (const Dict::Entry& entry : *self.dict()) values.push_back(entry.second);
   return values;
 }
@@ -197,11 +197,11 @@ constexpr NamedBuiltin kDictMethods[] = {
     {"get", get_method},
     {"items",
      [](const Value& self, const Call& call) -> Value {
-       return List(pairs_of(*self.dict(), call.budget), List::Kind::view);
+       return List(pairs_of(*self.dict(), call.budget), List::Kind::dict_items);
      }},
     {"keys",
      [](const Value& self, const Call& call) -> Value {
-       return List(items_of(self, call.budget), List::Kind::view);
+       return List(items_of(self, call.budget), List::Kind::dict_keys);
      }},
     {"values", values_method},
     {"copy", [](const Value& self, const Call&) -> Value { return *self.dict(); }},
@@ -243,7 +243,7 @@ Value pop_item(List& list, const Call& call) {
 Builtin find_method(const Value& self, std::string_view name) {
   if (self.string()) return find_in(kStringMethods, name);
   if (self.dict()) return find_in(kDictMethods, name);
-  return self.list() ? find_in(kListMethods, name) : nullptr;
+  return self.list() && self.list()->is_sequence() ? find_in(kListMethods, name) : nullptr;
 }
 
 bool is_mutating_method(std::string_view name) {

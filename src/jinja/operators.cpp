@@ -76,13 +76,12 @@ Value repeat_sequence(const Value& sequence, Integer times, Budget& budget) {
   return List(std::move(result), sequence.list()->kind);
 }
 
-/// The list, unless it is a generator, which can only be iterated over.
 const List* indexable_list(const Value& value) {
-  return value.list() && value.list()->kind != List::Kind::generator ? value.list() : nullptr;
+  return value.list() && value.list()->is_sequence() ? value.list() : nullptr;
 }
 
 bool are_lists_of_one_kind(const Value& left, const Value& right) {
-  return indexable_list(left) && right.list() && left.list()->kind == right.list()->kind;
+  return left.list() && right.list() && left.list()->kind == right.list()->kind;
 }
 
 bool contains(const Value& container, const Value& item, Budget& budget) {
@@ -240,7 +239,7 @@ std::vector<Value> items_of(const Value& value, Budget& budget) {
 
 size_t length_of(const Value& value) {
   if (value.string()) return count_characters(value.as_text().bytes());
-  if (indexable_list(value)) return value.list()->items.size();
+  if (value.list() && value.list()->kind != List::Kind::generator) return value.list()->items.size();
   if (value.dict()) return value.dict()->size();
   if (!value.is_undefined()) fail("{} has no length", value.description());
   return 0;
@@ -255,7 +254,8 @@ Value attribute_of(const Value& value, std::string_view name) {
 }
 
 Value item_of(const Value& value, const Value& key) {
-  if (value.dict() && !key.list() && !key.dict() && !key.object()) {
+  const bool can_be_key = key.list() ? key.list()->kind == List::Kind::tuple : !key.dict() && !key.object();
+  if (value.dict() && can_be_key) {
     if (const Value* found = value.dict()->find_key(key)) return *found;
   }
   if (key.string()) return attribute_of(value, key.as_text().bytes());

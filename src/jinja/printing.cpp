@@ -41,17 +41,36 @@ void append_quoted(Text& out, const Text& text) {
   out.append(quote).append(escaped).append(quote);
 }
 
+std::pair<std::string_view, std::string_view> brackets_of(const List& list) {
+  switch (list.kind) {
+    case List::Kind::list:
+      return {"[", "]"};
+    case List::Kind::tuple:
+      return {"(", list.items.size() == 1 ? ",)" : ")"};
+    case List::Kind::dict_keys:
+      return {"dict_keys([", "])"};
+    case List::Kind::dict_values:
+      return {"dict_values([", "])"};
+    case List::Kind::dict_items:
+      return {"dict_items([", "])"};
+    case List::Kind::range:
+    case List::Kind::generator:
+      break;
+  }
+  fail("a range or a generator can be printed only after the filter 'list'");
+}
+
 void append_repr(Text& out, const Value& value) {
   std::string_view separator;
   if (const String* string = value.string()) {
     out.append(string->html_safe ? "Markup(" : "");
     append_quoted(out, string->text);
     out.append(string->html_safe ? ")" : "");
-  } else if (const List* list = value.list(); list && list->kind != List::Kind::generator) {
-    const bool is_tuple = list->kind == List::Kind::tuple;
-    out.append(is_tuple ? "(" : "[");
+  } else if (const List* list = value.list()) {
+    const auto [open, close] = brackets_of(*list);
+    out.append(open);
     for (const Value& item : list->items) append_repr(out.append(std::exchange(separator, ", ")), item);
-    out.append(!is_tuple ? "]" : list->items.size() == 1 ? ",)" : ")");
+    out.append(close);
   } else if (value.dict()) {
     out.append("{");
     for (const auto& [key, item] : *value.dict()) {
@@ -190,12 +209,13 @@ std::string spell_number(const Value& value, const FieldStyle& style) {
                      truncate_to_integer(value));
 }
 
-Text format_field(const Value& value, FieldStyle style) {
+Text format_field(const Value& value, FieldStyle style, Budget& budget) {
   if (style.type == 0 && value.is_float() && style.precision) style.type = 'g';
   if (style.type == 0 && value.integer() && !value.is_bool()) style.type = 'd';
   Text text;
   if (style.type == 0 || style.type == 's' || style.type == 'r') {
     text = style.type == 'r' ? to_repr(value) : to_text(value);
+    budget.spend_on_bytes(text.size());
     if (style.precision) text = text.slice(0, offset_of_character(text.bytes(), *style.precision));
   } else {
     text = Text(spell_number(value, style));
@@ -253,6 +273,7 @@ Text to_json(const Value& value, const JsonStyle& style) {
 }
 
 Text format_with_percent(const Text& pattern, const Value& arguments, Budget& budget) {
+  budget.spend_on_bytes(pattern.size());
   const bool several = arguments.list() && arguments.list()->kind == List::Kind::tuple;
   const std::span<const Value> values =
       several ? std::span(arguments.list()->items) : std::span(&arguments, 1);
@@ -281,7 +302,7 @@ Text format_with_percent(const Text& pattern, const Value& arguments, Budget& bu
       }
       take_width_and_type(rest, style);
       if (!value || style.type == 0) fail("cannot fill in the format '{}'", printable(pattern.bytes()));
-      out.append(format_field(*value, style));
+      out.append(format_field(*value, style, budget));
     }
     done = pattern.size() - rest.size();
   }
@@ -312,7 +333,8 @@ Text format_with_braces(const Text& pattern, const Call& call) {
     if (field.substr(name.size()).starts_with('!')) {
       value = field.substr(name.size()).starts_with("!r") ? to_repr(value) : to_text(value);
     }
-    out.append(format_field(value, parse_brace_style(colon == field.npos ? "" : field.substr(colon + 1))));
+    out.append(format_field(value, parse_brace_style(colon == field.npos ? "" : field.substr(colon + 1)),
+                            call.budget));
   }
   out.append(pattern, done, pattern.size());
   return out;

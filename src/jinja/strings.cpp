@@ -171,9 +171,9 @@ std::vector<Value> split(const Text& text, const Value& separator, Integer most_
     pieces.emplace_back(text.slice(begin, begin + size));
     drop(size);
   };
-  for (;; --most_cuts) {
+  while (true) {
     if (at_spaces) drop(run_at(from, rest, is_space));
-    if (most_cuts == 0 || rest.empty()) break;
+    if (Integer{pieces.size()} == most_cuts || rest.empty()) break;
     if (at_spaces) {
       take(run_at(from, rest, [](char32_t code) { return !is_space(code); }));
       continue;
@@ -206,7 +206,8 @@ std::vector<Value> split_lines(const Text& text, bool keep_ends, Budget& budget)
 Text replace(const Text& text, std::string_view old, const Text& replacement, Integer most, Budget& budget) {
   Text result;
   size_t done = 0;
-  for (size_t at = find_bytes(text.bytes(), old); at != kNowhere && most != 0; --most) {
+  size_t at = find_bytes(text.bytes(), old);
+  for (Integer count = 0; at != kNowhere && count != most; ++count) {
     budget.spend(1);
     result.append(text, done, at).append(replacement);
     done = at + old.size();

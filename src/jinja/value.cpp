@@ -8,6 +8,8 @@
 namespace norma::jinja {
 namespace {
 
+constexpr size_t kMostTupleKeyBytes = 1024;
+
 /// Equal keys, and only they, have equal identities. A string is its own, and UTF-8 has no byte 0xFF.
 std::string key_identity(const Value& key) {
   if (key.string()) return std::string(key.as_text().bytes());
@@ -19,12 +21,13 @@ std::string key_identity(const Value& key) {
     return real == std::trunc(real) ? fmt::format("\xFF{:.0f}", real) : fmt::format("\xFF{}", real);
   }
   if (!key.list() || key.list()->kind != List::Kind::tuple) fail("{} cannot be a key", key.description());
-  Text identity("\xFF(");
+  std::string identity = "\xFF(";
   for (const Value& item : key.list()->items) {
     const std::string part = key_identity(item);
-    identity.append(fmt::format("{}:{}", part.size(), part));
+    identity += fmt::format("{}:{}", part.size(), part);
+    if (identity.size() > kMostTupleKeyBytes) fail("a tuple is too long to be a key");
   }
-  return std::string(identity.bytes());
+  return identity;
 }
 
 }  // namespace

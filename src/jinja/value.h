@@ -111,11 +111,12 @@ class Value {
 int depth_around(const Value& value);
 
 struct List {
-  /// A view is a range or a dictionary's items. A generator is always true, and gives each item once.
-  enum class Kind { list, tuple, view, generator };
+  /// A generator is always true, and gives each item once.
+  enum class Kind { list, tuple, range, dict_keys, dict_values, dict_items, generator };
 
   explicit List(std::vector<Value> values = {}, Kind list_kind = Kind::list);
   void push_back(Value item);
+  bool is_sequence() const { return kind == Kind::list || kind == Kind::tuple || kind == Kind::range; }
 
   std::vector<Value> items;
   Kind kind;

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import gguf
 import jinja2
+import jinja2.ext
 import jinja2.sandbox
 import pytest
 
@@ -24,12 +25,22 @@ def _tojson(value, ensure_ascii=False, indent=None, separators=None, sort_keys=F
     return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
 
 
+class Generation(jinja2.ext.Extension):
+    """Marks the assistant's text for training, and writes it as it is."""
+
+    tags = {"generation"}
+
+    def parse(self, parser):
+        next(parser.stream)
+        return jinja2.nodes.Scope(parser.parse_statements(["name:endgeneration"], drop_needle=True))
+
+
 @functools.cache
 def jinja2_template(source):
     # Hugging Face's sandbox forbids `list.append`, which some published templates call all the same.
     mutates = re.search(r"\.(append|extend|update)\(", source)
     sandbox = jinja2.sandbox.SandboxedEnvironment if mutates else jinja2.sandbox.ImmutableSandboxedEnvironment
-    environment = sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    environment = sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", Generation])
     environment.filters["tojson"] = _tojson
     environment.globals["raise_exception"] = _raise_exception
     environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)

@@ -108,8 +108,9 @@ EXPRESSIONS = r"""
 0 or '' or none, 1 and [], not 1 == 2, nothing is not defined, 'x' if false
 'a' 'b' "\n\t\x41\u00e9\101\'", [1] * 2 + [2], 'ab' * 2, 2 * (1,), ()
 s[1], s[-2], s[2:5], s[::-1], s[-3:], s[9:2:-2], s[99], n[::-1], n[1:], n[:-5], n[5], n.0, rows.2.w.x
-d, d.b, d['items'], d.items() | list, d.keys() | list, d.values() | list, d.get('z'), d.get('z', 1), d.z
-{}['items'] is defined, d.pop is defined, none.x is defined, {1: 'a', (1, 2): 'b'}[1.0], dict(a=1), dict([(1, 2)])
+d, d.b, d['items'], d.items(), d.keys() | last, d.values(), d.keys()[0], d.get('z'), d.get('z', 1), d.z
+{}['items'] is defined, d.pop is defined, none.x is defined, {1: 'a'}[1.0], {(1, 2): 'b'}[1, 2]
+dict(a=1), dict([(1, 2)])
 d | tojson, d | tojson(indent=2), d | tojson(ensure_ascii=true, sort_keys=true), {1: [], none: {}} | tojson(indent=0)
 n | tojson(separators=(',', ':')), '\x00\b\f' | tojson, big | tojson
 s.strip(), s.lstrip(' Hé'), s.rstrip('\nx'), s | trim, s | trim(' \n'), nothing | trim, none | trim
@@ -168,6 +169,7 @@ STATEMENTS = [
     "{% endfor %}{{ l.pop(0) }}{{ l.extend('ab') }}{{ l }}{{ ns.d }}",
     "a\n  {% raw %}\n {{ x }} {% if %}\n  {% endraw %}\nb {%- raw -%} c {%- endraw -%} d",
     "a\r\n{% if 1 %}\r\nb\rc{{ 'x\r\ny' }}{% endif %}\n\n",
+    "{% generation %}\n{% set x = 1 %}{{ x }}\n{% endgeneration %}{{ x }}",
     "{% if 0 %}{{ 1 | unknown }}{% endif %}{ { {#}#} } }} %}",
 ]
 MISTAKES = [
