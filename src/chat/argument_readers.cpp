@@ -96,7 +96,7 @@ class QuotedReader : public ArgumentReader {
 
  private:
   bool read_outside_strings(char byte, std::string& json) {
-    const bool in_key = at_key_ && !(byte == '}' && trim_left(word_).empty());
+    const bool in_key = at_key_ && (byte != '}' || !trim_left(word_).empty());
     if (std::string_view(in_key ? ":" : "{}[],").find(byte) == std::string_view::npos) {
       word_ += byte;
       return false;
