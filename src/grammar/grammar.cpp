@@ -4,6 +4,7 @@
 #include <deque>
 #include <numeric>
 #include <ranges>
+#include <set>
 
 #include "base/error.h"
 #include "base/match.h"
@@ -59,6 +60,49 @@ std::vector<Grammar::Part> analyse_parts(std::span<const Definition> definitions
     std::ranges::for_each(users[i], enqueue);
   }
   return parts;
+}
+
+/// The symbols that can match a part's first text.
+std::vector<size_t> first_symbols(std::span<const Grammar::Part> parts, size_t part) {
+  std::vector<size_t> firsts;
+  const Rule* rule = std::get_if<Rule>(&parts[part].body);
+  if (rule == nullptr) return firsts;
+  // Edges that can be empty never lead back, so the walk meets what it inserts.
+  std::set<uint32_t> states{0};
+  for (const uint32_t state : states) {
+    for (const Network::Edge& edge : rule->edges_from(state)) {
+      firsts.push_back(index_of(edge.symbol));
+      if (parts[firsts.back()].can_be_empty) states.insert(edge.to);
+    }
+  }
+  return firsts;
+}
+
+/// Kahn's topological sort of "can begin with".
+void measure_heights(std::span<Grammar::Part> parts, const std::map<Symbol, std::string>& names) {
+  std::vector<std::vector<size_t>> begins(parts.size());
+  std::vector<size_t> unmeasured_firsts(parts.size());
+  std::vector<size_t> ready;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    for (const size_t first : first_symbols(parts, i)) {
+      begins[first].push_back(i);
+      ++unmeasured_firsts[i];
+    }
+    if (unmeasured_firsts[i] == 0) ready.push_back(i);
+  }
+  for (size_t done = 0; done < ready.size(); ++done) {
+    for (const size_t user : begins[ready[done]]) {
+      parts[user].height = std::max(parts[user].height, parts[ready[done]].height + 1);
+      if (--unmeasured_firsts[user] == 0) ready.push_back(user);
+    }
+  }
+  if (ready.size() == parts.size()) return;
+
+  // Unmeasured symbols lead into a cycle, and every cycle passes through a name.
+  size_t part = std::ranges::max_element(unmeasured_firsts) - unmeasured_firsts.begin();
+  for (std::set<size_t> seen; seen.insert(part).second || !names.contains(Symbol(part));)
+    part = std::ranges::max(first_symbols(parts, part), {}, [&](size_t first) { return unmeasured_firsts[first]; });
+  fail("the grammar's rule '{}' is left-recursive", printable(names.at(Symbol(part))));
 }
 
 }  // namespace
@@ -117,43 +161,10 @@ Reach Rule::reach() const {
 Grammar::Grammar(std::span<const Definition> definitions, const std::map<Symbol, std::string>& names,
                  Symbol root)
     : root_(root) {
-  const auto parts = std::make_shared<std::vector<Part>>(analyse_parts(definitions));
-  parts_ = parts;
-  measure_heights(*parts, names);
+  std::vector<Part> parts = analyse_parts(definitions);
+  measure_heights(parts, names);
+  parts_ = std::make_shared<std::vector<Part>>(std::move(parts));
   if (rule(root).reach() == Reach::nothing) fail("no output can satisfy the grammar or schema");
-}
-
-/// Kahn's topological sort of "can begin with".
-void Grammar::measure_heights(std::span<Part> parts, const std::map<Symbol, std::string>& names) const {
-  std::vector<std::vector<size_t>> begins(parts.size());
-  std::vector<size_t> unmeasured_firsts(parts.size());
-  std::vector<size_t> ready;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (const Rule* body = std::get_if<Rule>(&parts[i].body)) {
-      for_each_first_edge(*body, 0, [&](const Network::Edge& edge) {
-        begins[index_of(edge.symbol)].push_back(i);
-        ++unmeasured_firsts[i];
-      });
-    }
-    if (unmeasured_firsts[i] == 0) ready.push_back(i);
-  }
-  for (size_t done = 0; done < ready.size(); ++done) {
-    for (const size_t user : begins[ready[done]]) {
-      parts[user].height = std::max(parts[user].height, parts[ready[done]].height + 1);
-      if (--unmeasured_firsts[user] == 0) ready.push_back(user);
-    }
-  }
-  if (ready.size() == parts.size()) return;
-
-  // Unmeasured symbols lead into a cycle, and every cycle passes through a name.
-  Symbol symbol{
-      static_cast<uint32_t>(std::ranges::max_element(unmeasured_firsts) - unmeasured_firsts.begin())};
-  for (std::set<Symbol> seen; seen.insert(symbol).second || !names.contains(symbol);) {
-    for_each_first_edge(rule(symbol), 0, [&](const Network::Edge& edge) {
-      if (unmeasured_firsts[index_of(edge.symbol)] > 0) symbol = edge.symbol;
-    });
-  }
-  fail("the grammar's rule '{}' is left-recursive", printable(names.at(symbol)));
 }
 
 }  // namespace norma::grammar

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <variant>
@@ -117,28 +116,9 @@ class Grammar {
   const Part& operator[](Symbol symbol) const { return (*parts_)[static_cast<size_t>(symbol)]; }
   const Rule& rule(Symbol symbol) const { return std::get<Rule>((*this)[symbol].body); }
 
-  /// Visits the edges that can match the first text after `state`.
-  template <class Visit>
-  void for_each_first_edge(const Rule& rule, uint32_t state, Visit visit) const;
-
  private:
-  void measure_heights(std::span<Part> parts, const std::map<Symbol, std::string>& names) const;
-
   std::shared_ptr<const std::vector<Part>> parts_;
   Symbol root_;
 };
-
-template <class Visit>
-void Grammar::for_each_first_edge(const Rule& rule, uint32_t state, Visit visit) const {
-  std::set<uint32_t> later;
-  while (true) {
-    for (const Network::Edge& edge : rule.edges_from(state)) {
-      visit(edge);
-      if (edge.to > state && (*this)[edge.symbol].can_be_empty) later.insert(edge.to);
-    }
-    if (later.empty()) return;
-    state = later.extract(later.begin()).value();
-  }
-}
 
 }  // namespace norma::grammar

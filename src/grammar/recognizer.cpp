@@ -36,13 +36,18 @@ class Expectations {
   void add_frame(Frame frame, StackSets::Id below) {
     const Rule& rule = grammar_.rule(frame.symbol);
     const uint32_t steps = rule.one_step_more(frame.steps);
-    grammar_.for_each_first_edge(rule, frame.state, [&](const Network::Edge& edge) {
-      if (!rule.can_complete(edge.to, steps)) return;
-      // Like a tail call, this keeps right recursion from growing the stack.
-      const auto then =
-          rule.must_end(edge.to, steps) ? below : stacks_.push({frame.symbol, edge.to, steps}, below);
-      waiting_[{grammar_[edge.symbol].height, edge.symbol}].push_back(then);
-    });
+    for (std::vector<uint32_t> states{frame.state}; !states.empty();) {
+      frame.state = states.back();
+      states.pop_back();
+      if (!opened_.insert({frame, below}).second) continue;
+      for (const Network::Edge& edge : rule.edges_from(frame.state)) {
+        if (grammar_[edge.symbol].can_be_empty) states.push_back(edge.to);
+        if (!rule.can_complete(edge.to, steps)) continue;
+        // Like a tail call, this keeps right recursion from growing the stack.
+        const auto then = rule.must_end(edge.to, steps) ? below : stacks_.push({frame.symbol, edge.to, steps}, below);
+        waiting_[{grammar_[edge.symbol].height, edge.symbol}].push_back(then);
+      }
+    }
   }
 
   bool empty() const { return waiting_.empty(); }
@@ -56,6 +61,7 @@ class Expectations {
  private:
   const Grammar& grammar_;
   StackSets& stacks_;
+  std::set<StackSets::Branch> opened_;
   std::map<std::pair<uint32_t, Symbol>, std::vector<StackSets::Id>, std::greater<>> waiting_;
 };
 

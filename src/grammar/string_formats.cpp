@@ -38,8 +38,8 @@ std::map<std::string_view, std::string> make_format_patterns() {
   const std::string hours_and_minutes = R"(([01]\d|2[0-3]):[0-5]\d)";
   const std::string time = hours_and_minutes + R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])" + hours_and_minutes + ")";
   const std::string ipv4 = fmt::format(R"(({0}\.){{3}}{0})", R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))");
-  // These lengths keep a name within 253 characters.
-  const std::string label = "[a-zA-Z0-9]([a-zA-Z0-9-]{0,39}[a-zA-Z0-9])?";
+  // These lengths keep a name within 253 characters. Labels such as "xn--..." have rules of their own.
+  const std::string label = "(?![^.]{2}--)[a-zA-Z0-9]([a-zA-Z0-9-]{0,39}[a-zA-Z0-9])?";
   const std::string hostname = fmt::format(R"({0}(\.{0}){{0,5}})", label);
   const std::string email = fmt::format(R"({0}+(\.{0}+)*@{1})", R"([\w!#$%&'*+/=?^`{|}~-])", hostname);
 

@@ -260,7 +260,7 @@ FORMATS = {
     "ipv6": (ipaddress.IPv6Address, ["::", "1::", "a::1.2.3.4", "1:2:3:4:5:6:7:8"], ["1::2::3", "1:2:3:4::5:6:7:8"]),
     "uuid": (uuid.UUID, [str(uuid.UUID(int=3**80))], ["0" * 32]),
     "email": (lambda text: text.index("@"), ["a.b+c@d-e.org"], ["a..b@c", "a@-b", "a"]),
-    "hostname": (lambda text: text.encode("idna"), ["a-1.example"], ["a_b", "a..b"]),
+    "hostname": (lambda text: text.encode("idna"), ["a-1.example"], ["a_b", "a..b", "xn--X"]),
     "uri": (urllib.parse.urlsplit, ["https://u@a.b:80/c%20?d=/#e", "urn:a:b"], ["/path", "a:b c"]),
     "duration": (lambda text: text.index("P"), ["P1Y2M3DT4H5M6S", "PT5M", "P2W"], ["P", "P1DT", "P1S"]),
 }
