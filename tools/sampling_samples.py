@@ -35,9 +35,12 @@ DEFAULTS: dict[str, Any] = {
     "xtc_probability": 0.0,
     "xtc_threshold": 0.1,
     "temperature": 0.8,
+    "samplers": "penalties;dry;top_k;typ_p;top_p;min_p;xtc;temperature",
 }
 CHOICES: dict[str, list[Any]] = {
-    "logit_bias": [[[52, 2.5], [53, -100]]],
+    "logit_bias": [
+        [[52, 2.5], [53, -30]]
+    ],  # Where a probability rounds to 0, llama.cpp's typical-p finds an entropy of NaN.
     "repeat_last_n": [0, 5],
     "repeat_penalty": [1.3, 0.8],
     "frequency_penalty": [0.1, -0.05],
@@ -53,34 +56,31 @@ CHOICES: dict[str, list[Any]] = {
     "xtc_probability": [1.0],
     "xtc_threshold": [0.05, 0.6],
     "temperature": [0.0, 1.7],
+    "samplers": ["top_k;top_p;min_p;temperature;dry;penalties", "dry;temperature;min_p;penalties;top_p;top_k"],
 }
 
 
 def samplers(vocabulary: Any, given: dict[str, Any]) -> Iterator[Any]:
-    """In the order of llama.cpp's command line."""
     o = DEFAULTS | given
     size = llama_cpp.llama_vocab_n_tokens(vocabulary)
     biases = (llama_cpp.llama_logit_bias * len(o["logit_bias"]))(*map(tuple, o["logit_bias"]))
-    yield llama_cpp.llama_sampler_init_logit_bias(size, len(biases), biases)
-    yield llama_cpp.llama_sampler_init_penalties(
-        size, o["repeat_last_n"], o["repeat_penalty"], o["frequency_penalty"], o["presence_penalty"]
-    )
     breakers = (ctypes.c_char_p * len(BREAKERS))(*BREAKERS)
-    yield llama_cpp.llama_sampler_init_dry(
-        vocabulary,
-        o["dry_multiplier"],
-        o["dry_base"],
-        o["dry_allowed_length"],
-        o["dry_last_n"],
-        breakers,
-        len(breakers),
-    )
-    yield llama_cpp.llama_sampler_init_top_k(o["top_k"])
-    yield llama_cpp.llama_sampler_init_typical(o["typical_p"], 0)
-    yield llama_cpp.llama_sampler_init_top_p(o["top_p"], 0)
-    yield llama_cpp.llama_sampler_init_min_p(o["min_p"], 0)
-    yield llama_cpp.llama_sampler_init_xtc(o["xtc_probability"], o["xtc_threshold"], 0, 1)
-    yield llama_cpp.llama_sampler_init_temp(o["temperature"])
+    penalties = [o["repeat_last_n"], o["repeat_penalty"], o["frequency_penalty"], o["presence_penalty"]]
+    dry = [o["dry_multiplier"], o["dry_base"], o["dry_allowed_length"], o["dry_last_n"]]
+    steps: dict[str, tuple[Any, ...]] = {
+        "penalties": (llama_cpp.llama_sampler_init_penalties, size, *penalties),
+        "dry": (llama_cpp.llama_sampler_init_dry, vocabulary, *dry, breakers, len(breakers)),
+        "top_k": (llama_cpp.llama_sampler_init_top_k, o["top_k"]),
+        "typ_p": (llama_cpp.llama_sampler_init_typical, o["typical_p"], 0),
+        "top_p": (llama_cpp.llama_sampler_init_top_p, o["top_p"], 0),
+        "min_p": (llama_cpp.llama_sampler_init_min_p, o["min_p"], 0),
+        "xtc": (llama_cpp.llama_sampler_init_xtc, o["xtc_probability"], o["xtc_threshold"], 0, 1),
+        "temperature": (llama_cpp.llama_sampler_init_temp, o["temperature"]),
+    }
+    yield llama_cpp.llama_sampler_init_logit_bias(size, len(biases), biases)
+    for name in o["samplers"].split(";"):
+        make, *arguments = steps[name]
+        yield make(*arguments)
     yield llama_cpp.llama_sampler_init_dist(1)
 
 
@@ -116,7 +116,7 @@ def main() -> None:
     rng = random.Random(1)
     with replacing(OUTPUT) as partial:
         partial.write_text(
-            "".join(json.dumps(record(vocabulary, rng), separators=(",", ":")) + "\n" for _ in range(80))
+            "".join(json.dumps(record(vocabulary, rng), separators=(",", ":")) + "\n" for _ in range(100))
         )
 
 

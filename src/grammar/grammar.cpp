@@ -101,7 +101,8 @@ void measure_heights(std::span<Grammar::Part> parts, const std::map<Symbol, std:
   // Unmeasured symbols lead into a cycle, and every cycle passes through a name.
   size_t part = std::ranges::max_element(unmeasured_firsts) - unmeasured_firsts.begin();
   for (std::set<size_t> seen; seen.insert(part).second || !names.contains(Symbol(part));)
-    part = std::ranges::max(first_symbols(parts, part), {}, [&](size_t first) { return unmeasured_firsts[first]; });
+    part = std::ranges::max(first_symbols(parts, part), {},
+                            [&](size_t first) { return unmeasured_firsts[first]; });
   fail("the grammar's rule '{}' is left-recursive", printable(names.at(Symbol(part))));
 }
 

@@ -44,7 +44,8 @@ class Expectations {
         if (grammar_[edge.symbol].can_be_empty) states.push_back(edge.to);
         if (!rule.can_complete(edge.to, steps)) continue;
         // Like a tail call, this keeps right recursion from growing the stack.
-        const auto then = rule.must_end(edge.to, steps) ? below : stacks_.push({frame.symbol, edge.to, steps}, below);
+        const auto then =
+            rule.must_end(edge.to, steps) ? below : stacks_.push({frame.symbol, edge.to, steps}, below);
         waiting_[{grammar_[edge.symbol].height, edge.symbol}].push_back(then);
       }
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 
@@ -69,10 +70,12 @@ void Candidates::select(std::span<const float> logits, size_t count, const Token
     }
   }
   if (entries_.empty()) fail("no token can be sampled: the logit bias and the grammar rule out every one");
-  if (count < logits.size()) {
-    keep_best(count);
-    sort();  // The order that nth_element leaves differs between libraries, and the draw depends on it.
-  }
+  if (count < logits.size()) keep_top_k(count);
+}
+
+void Candidates::keep_top_k(size_t count) {
+  keep_best(count);
+  sort();  // The order that nth_element leaves differs between libraries, and the draw depends on it.
 }
 
 void Candidates::keep_best(size_t count) {
@@ -85,19 +88,31 @@ void Candidates::sort() { std::ranges::sort(entries_, kLikelier); }
 
 const Candidates::Entry& Candidates::best() const { return *std::ranges::min_element(entries_, kLikelier); }
 
-void Candidates::normalize(float temperature) {
+void Candidates::divide_logits(float temperature) {
   const Entry top = best();
-  if (temperature <= 0) entries_.assign(1, top);
+  if (temperature <= 0 || !std::isfinite(top.logit / temperature)) return entries_.assign(1, top);
+  for (Entry& entry : entries_) entry.logit = std::max(entry.logit / temperature, -FLT_MAX);
+}
+
+void Candidates::store_logits(std::span<float> logits) const {
+  for (const Entry& entry : entries_) logits[entry.token] = entry.logit;
+}
+
+void Candidates::load_logits(std::span<const float> logits) {
+  for (Entry& entry : entries_) entry.logit = logits[entry.token];
+}
+
+void Candidates::normalize() {
+  const float highest = best().logit;
   double total = 0;
   for (Entry& entry : entries_) {
-    entry.probability = entry.logit == top.logit ? 1 : std::exp((entry.logit - top.logit) / temperature);
+    entry.probability = std::exp(entry.logit - highest);
     total += entry.probability;
   }
   for (Entry& entry : entries_) entry.probability = static_cast<float>(entry.probability / total);
 }
 
 void Candidates::keep_typical(float mass) {
-  if (mass >= 1) return;
   normalize();
   // Surprise is a constant less the logit, so the typical logit is the expected one.
   double expected = 0;

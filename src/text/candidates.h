@@ -24,6 +24,8 @@ class Candidates {
   /// not `allowed`, which may be null. Of equal logits the lower token comes first, here and below.
   void select(std::span<const float> logits, size_t count, const TokenMask* allowed);
 
+  void keep_top_k(size_t count);
+
   /// Keeps the tokens nearest to the expected surprise, until they hold more than `mass`.
   void keep_typical(float mass);
 
@@ -34,8 +36,15 @@ class Candidates {
   /// Of the tokens with a probability of `threshold` or more, drops all but the least likely.
   void exclude_top_choices(float threshold);
 
-  /// Sets the probabilities. A temperature of 0 or less gives everything to the likeliest token.
-  void normalize(float temperature = 1);
+  /// A temperature of 0 or less keeps only the likeliest token.
+  void divide_logits(float temperature);
+
+  // To and from an array that has every token's logit.
+  void store_logits(std::span<float> logits) const;
+  void load_logits(std::span<const float> logits);
+
+  /// Sets the probabilities.
+  void normalize();
 
   /// The token whose share of the probability covers `uniform`, which is in [0, 1).
   Token pick(double uniform) const;

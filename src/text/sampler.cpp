@@ -1,10 +1,13 @@
 #include "text/sampler.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cfloat>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "text/penalties.h"
 
 namespace norma::text {
@@ -52,11 +55,51 @@ void check_options(const SamplingOptions& options) {
   }
 }
 
+bool is_penalty(SamplingStep step) { return step == SamplingStep::penalties || step == SamplingStep::dry; }
+
+/// Whether the likeliest token is sure to be so still when the temperature applies.
+bool reaches_temperature_with_best(std::span<const SamplingStep> steps) {
+  using enum SamplingStep;
+  const auto other =
+      std::ranges::find_if(steps, [](auto step) { return step != top_k && step != top_p && step != min_p; });
+  return other != steps.end() && *other == temperature;
+}
+
 }  // namespace
+
+std::vector<SamplingStep> default_sampling_order() {
+  using enum SamplingStep;
+  return {penalties, dry, top_k, typical_p, top_p, min_p, xtc, temperature};
+}
+
+std::vector<SamplingStep> parse_sampling_order(std::string_view names) {
+  using enum SamplingStep;
+  static const std::map<std::string, SamplingStep> steps = {
+      {"penalties", penalties}, {"dry", dry},       {"topk", top_k},
+      {"typp", typical_p},      {"typ", typical_p}, {"typicalp", typical_p},
+      {"typical", typical_p},   {"topp", top_p},    {"nucleus", top_p},
+      {"minp", min_p},          {"xtc", xtc},       {"temperature", temperature},
+      {"temp", temperature}};
+  std::vector<SamplingStep> order;
+  while (!names.empty()) {
+    const std::string_view name = names.substr(0, names.find_first_of(";,"));
+    names.remove_prefix(std::min(name.size() + 1, names.size()));
+    std::string key;
+    for (const unsigned char c : name) {
+      if (std::isalnum(c)) key += static_cast<char>(std::tolower(c));
+    }
+    // Top-n-sigma is in llama.cpp's default order, but does nothing without an option that norma lacks.
+    if (key.empty() || key == "topnsigma") continue;
+    if (!steps.contains(key)) fail("the sampler '{}' is not supported", printable(name));
+    order.push_back(steps.at(key));
+  }
+  return order;
+}
 
 Sampler::Sampler(SamplingOptions options, std::optional<Tokenizer> tokenizer)
     : options_(std::move(options)), tokenizer_(std::move(tokenizer)) {
   check_options(options_);
+  std::erase_if(options_.order, [&](SamplingStep step) { return !has_effect(step); });
   std::erase(options_.dry.breakers, "");
   if (!tokenizer_) return;
   const Vocabulary& vocabulary = tokenizer_->vocabulary();
@@ -68,22 +111,66 @@ Sampler::Sampler(SamplingOptions options, std::optional<Tokenizer> tokenizer)
   if (options_.ignore_eos) ban(vocabulary.end_tokens());
 }
 
-std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const Token> history) {
+bool Sampler::has_effect(SamplingStep step) const {
   const RepeatPenalties& penalties = options_.penalties;
-  const bool penalizes = penalties.repeat != 1 || penalties.frequency != 0 || penalties.presence != 0;
-  const bool dries = options_.dry.multiplier != 0 && options_.dry.base >= 1;
-  if (options_.logit_bias.empty() && !penalizes && !dries) return logits;
+  switch (step) {
+    case SamplingStep::penalties:
+      return penalties.repeat != 1 || penalties.frequency != 0 || penalties.presence != 0;
+    case SamplingStep::dry:
+      return options_.dry.multiplier != 0 && options_.dry.base >= 1;
+    case SamplingStep::top_k:
+      return options_.top_k > 0;
+    case SamplingStep::typical_p:
+      return options_.typical_p < 1;
+    case SamplingStep::top_p:
+      return options_.top_p < 1;
+    case SamplingStep::min_p:
+      return options_.min_p > 0;
+    case SamplingStep::xtc:
+      return options_.xtc_probability > 0 && options_.xtc_threshold <= 0.5f;
+    case SamplingStep::temperature:
+      return options_.temperature != 1;
+  }
+  return false;
+}
 
-  adjusted_.assign(logits.begin(), logits.end());
+void Sampler::apply_bias() {
   for (const auto& [token, bias] : options_.logit_bias) {
-    if (static_cast<size_t>(token) >= logits.size())
-      fail("the logit bias names token {}, outside the {} logits", token, logits.size());
+    if (static_cast<size_t>(token) >= adjusted_.size())
+      fail("the logit bias names token {}, outside the {} logits", token, adjusted_.size());
     adjusted_[token] = std::min(adjusted_[token] + bias, FLT_MAX);
   }
-  if (penalizes) apply_repeat_penalties(penalties, history, adjusted_);
-  if (dries)
-    apply_dry_penalty(options_.dry, history, tokenizer_ ? &tokenizer_->vocabulary() : nullptr, adjusted_);
-  return adjusted_;
+}
+
+void Sampler::penalize(SamplingStep step, std::span<const Token> history) {
+  if (step == SamplingStep::penalties) return apply_repeat_penalties(options_.penalties, history, adjusted_);
+  apply_dry_penalty(options_.dry, history, tokenizer_ ? &tokenizer_->vocabulary() : nullptr, adjusted_);
+}
+
+void Sampler::apply(std::span<const SamplingStep> steps, std::span<const Token> history) {
+  switch (steps.front()) {
+    case SamplingStep::penalties:
+    case SamplingStep::dry:
+      candidates_.store_logits(adjusted_);
+      penalize(steps.front(), history);
+      return candidates_.load_logits(adjusted_);
+    case SamplingStep::top_k:
+      return candidates_.keep_top_k(options_.top_k);
+    case SamplingStep::typical_p:
+      return candidates_.keep_typical(options_.typical_p);
+    case SamplingStep::top_p:
+      // With a min-p that comes next, there is less to sort.
+      return candidates_.keep_likeliest(
+          options_.top_p, steps.size() > 1 && steps[1] == SamplingStep::min_p ? options_.min_p : 0);
+    case SamplingStep::min_p:
+      return candidates_.keep_likeliest(1, options_.min_p);
+    case SamplingStep::xtc:
+      if (uniform_for(options_.seed, history.size(), Draw::xtc) < options_.xtc_probability)
+        candidates_.exclude_top_choices(options_.xtc_threshold);
+      return;
+    case SamplingStep::temperature:
+      return candidates_.divide_logits(options_.temperature);
+  }
 }
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> history,
@@ -91,17 +178,22 @@ Token Sampler::sample(std::span<const float> logits, std::span<const Token> hist
   check_finite(logits);
   // Some models pad their output with rows that are no token.
   if (tokenizer_) logits = logits.first(std::min<size_t>(logits.size(), tokenizer_->size()));
-  const auto uniform = [&](Draw draw) { return uniform_for(options_.seed, history.size(), draw); };
-  const bool excludes_top = options_.xtc_threshold <= 0.5f && uniform(Draw::xtc) < options_.xtc_probability;
-  // Only these two steps can drop the likeliest token.
-  const bool is_greedy = options_.temperature <= 0 && options_.typical_p >= 1 && !excludes_top;
+  std::span<const SamplingStep> steps = options_.order;
+  if (!options_.logit_bias.empty() || std::ranges::any_of(steps, is_penalty)) {
+    adjusted_.assign(logits.begin(), logits.end());
+    apply_bias();
+    for (; !steps.empty() && is_penalty(steps.front()); steps = steps.subspan(1))
+      penalize(steps.front(), history);
+    logits = adjusted_;
+  }
 
-  candidates_.select(adjust(logits, history), is_greedy ? 1 : std::max(options_.top_k, 0), allowed);
-  candidates_.keep_typical(options_.typical_p);
-  candidates_.keep_likeliest(options_.top_p, options_.min_p);
-  if (excludes_top) candidates_.exclude_top_choices(options_.xtc_threshold);
-  candidates_.normalize(options_.temperature);
-  return candidates_.pick(uniform(Draw::token));
+  // A top-k that comes first is done in the same pass as the selection.
+  const bool starts_with_top_k = !steps.empty() && steps.front() == SamplingStep::top_k;
+  const bool is_greedy = options_.temperature <= 0 && reaches_temperature_with_best(steps);
+  candidates_.select(logits, is_greedy ? 1 : starts_with_top_k ? options_.top_k : 0, allowed);
+  for (; !steps.empty(); steps = steps.subspan(1)) apply(steps, history);
+  candidates_.normalize();
+  return candidates_.pick(uniform_for(options_.seed, history.size(), Draw::token));
 }
 
 Logprobs logprobs(std::span<const float> logits, Token chosen, size_t top_count) {

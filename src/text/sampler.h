@@ -36,7 +36,15 @@ struct DryPenalty {
   std::vector<std::string> breakers = {"\n", ":", "\"", "*"};
 };
 
-/// The steps, in the order in which they apply. The order and the defaults are llama.cpp's.
+enum class SamplingStep { penalties, dry, top_k, typical_p, top_p, min_p, xtc, temperature };
+
+/// llama.cpp's.
+std::vector<SamplingStep> default_sampling_order();
+
+/// Reads llama.cpp's names for steps, with ';' or ',' between them.
+std::vector<SamplingStep> parse_sampling_order(std::string_view names);
+
+/// The defaults are llama.cpp's.
 struct SamplingOptions {
   std::vector<LogitBias> logit_bias = {};
   bool ignore_eos = false;
@@ -50,6 +58,8 @@ struct SamplingOptions {
   float xtc_threshold = 0.1f;
   float temperature = 0.8f;  ///< 0 or less takes the likeliest token.
   uint64_t seed = 0;
+  /// The logit bias and a grammar's mask come before them all. A step that is left out does nothing.
+  std::vector<SamplingStep> order = default_sampling_order();
 };
 
 /// Chooses tokens. A choice is a function of the options and the arguments alone: nothing carries over
@@ -68,11 +78,15 @@ class Sampler {
   std::span<const Candidates::Entry> distribution() const { return candidates_.entries(); }
 
  private:
-  std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history);
+  bool has_effect(SamplingStep step) const;
+  void apply_bias();
+  void penalize(SamplingStep step, std::span<const Token> history);
+  /// Does the first of `steps` to the candidates.
+  void apply(std::span<const SamplingStep> steps, std::span<const Token> history);
 
   SamplingOptions options_;
   std::optional<Tokenizer> tokenizer_;
-  std::vector<float> adjusted_;
+  std::vector<float> adjusted_;  ///< A copy of the logits, for the bias and the penalties.
   Candidates candidates_;
 };
 

@@ -229,6 +229,7 @@ TEST(Sampler, RefusesBadNumbers) {
     }
   }
   EXPECT_THAT([] { Sampler({.top_p = 1.5}); }, FailsWith("top-p must be from 0 to 1"));
+  EXPECT_THAT([] { parse_sampling_order("top-k;mirostat"); }, FailsWith("sampler 'mirostat'"));
 }
 
 TEST(Logprobs, AreThoseOfThePlainSoftmax) {

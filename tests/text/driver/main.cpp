@@ -37,6 +37,7 @@ SamplingOptions sampling_options(const Json& query) {
   read("xtc_probability", options.xtc_probability);
   read("xtc_threshold", options.xtc_threshold);
   read("temperature", options.temperature);
+  if (query.contains("samplers")) options.order = parse_sampling_order(query["samplers"].get<std::string>());
   for (const Json& entry : query.value("logit_bias", Json::array()))
     options.logit_bias.push_back({entry[0], entry[1]});
   return options;
