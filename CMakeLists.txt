@@ -34,6 +34,7 @@ add_subdirectory(src/plan)
 add_subdirectory(src/blocks)
 add_subdirectory(src/models)
 add_subdirectory(src/backends/reference)
+add_subdirectory(src/backends/cpu)
 add_subdirectory(src/convert)
 add_subdirectory(src/hub)
 

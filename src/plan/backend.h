@@ -30,6 +30,7 @@ struct BackendOptions {
   int pages = 64;
   CacheType key_type = CacheType::F16;
   CacheType value_type = CacheType::F16;
+  bool resident_weights = true;  // If not, they are read from the file whenever used, with the same results.
 };
 
 /// A plan made ready to run, with the state of its sequences.

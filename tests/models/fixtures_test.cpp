@@ -1,3 +1,4 @@
+#include "backends/cpu/backend.h"
 #include "backends/reference/backend.h"
 #include "support/architectures.h"
 #include "support/running.h"
@@ -47,6 +48,7 @@ class EachFixture : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(EachFixture, ReferenceMatchesTheOraclesOnEveryPath) { expect_oracles_logits(reference::compile); }
+TEST_P(EachFixture, CpuMatchesTheOraclesOnEveryPath) { expect_oracles_logits(cpu::compile); }
 
 INSTANTIATE_TEST_SUITE_P(, EachFixture, ::testing::ValuesIn(fixture_names()), test_name);
 

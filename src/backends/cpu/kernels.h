@@ -1,0 +1,148 @@
+#pragma once
+
+// The functions that are compiled for each instruction set. Their arguments are plain data: a library
+// template that they instantiated could reach the linker with instructions that other processors lack.
+
+#include <cstddef>
+
+#include "plan/backend.h"
+#include "plan/norm_parts.h"
+#include "plan/ops.h"
+
+namespace norma::cpu {
+
+/// Operations on one row. An output may be the same array as an input, except in `rope`.
+struct RowKernels {
+  void (*add)(const float* a, const float* b, float* out, int size);
+  void (*multiply)(const float* a, const float* b, float* out, int size);
+  void (*scale)(const float* x, float factor, float* out, int size);
+  void (*add_scaled)(const float* x, float factor, float* sums, int size);
+  void (*clamp)(const float* x, float low, float high, float* out, int size);
+  void (*soft_cap)(const float* x, float cap, float* out, int size);
+  void (*activate)(plan::Activation function, const float* x, float* out, int size);
+  void (*glu)(plan::Activation function, const float* gate, const float* up, float* out, int size);
+
+  /// Turns the first 2 * `pairs` values. `turns` holds a cosine for each of them, then a signed sine.
+  void (*rope)(plan::Rope::Layout layout, const float* x, const float* turns, int pairs, float* out);
+};
+
+/// Normalises each run of `size` values of a row of `width`.
+using NormKernel = void (*)(const plan::NormParts& norm, int size, const float* x, float* out, int width);
+
+// Matrix products. Weights are packed in panels: a few rows, interleaved so that each has a lane of a vector.
+// Activations are encoded in records, each of one chunk of one row.
+
+constexpr int chunk_size = 256;
+
+/// The most outputs in one product, and the distance between rows of its sums.
+constexpr int strip_size = 64;
+
+struct Encoding {
+  size_t record_bytes;
+  void (*encode)(const float* x, int size, std::byte* first_record, size_t chunk_stride);
+};
+
+struct Product {
+  const std::byte* panels;
+  int panel_count;
+  int inputs;
+  const std::byte* records;
+  size_t chunk_stride;
+  const int* rows;  // Which records of each chunk.
+  int row_count;
+  float* sums;
+};
+
+struct MatMulKernels {
+  Encoding encoding;
+  size_t (*panel_bytes)(int inputs);
+
+  /// Makes one panel from `count` rows in the file's layout. Rows that it lacks are zero.
+  void (*pack)(const std::byte* rows, int count, int inputs, std::byte* panel);
+  void (*multiply)(const Product& product);
+};
+
+/// sums * scale + bias.
+struct ScaledSums {
+  float* sums;
+  float scale;
+  const float* bias;  // May be null.
+};
+
+/// Writes a product's sums, times `function` of the gate's if there is one, to their rows.
+struct Epilogue {
+  ScaledSums main;
+  const ScaledSums* gate;
+  plan::Activation function;
+  int outputs;
+  const int* rows;
+  int row_count;
+  float* out;
+  size_t row_stride;
+};
+
+// Attention. Keys are taken in segments, aligned to absolute positions, whose results are merged in order.
+
+constexpr int segment_size = 256;
+
+/// The most queries in one call.
+constexpr int max_queries = 24;
+
+/// One head's keys, or its values, in one page.
+struct CacheKernels {
+  size_t (*page_bytes)(int size);
+  void (*store)(const float* x, int size, std::byte* page, int slot);
+};
+
+struct CacheView {
+  plan::CacheType type;
+  int size;
+  const std::byte* first_page;
+};
+
+struct Query {
+  const float* values;
+  int first;  // It sees the keys at positions [first, end).
+  int end;
+};
+
+/// Softmax and mixing over some of a query's keys. The result is `mixed` / `total`.
+struct Partial {
+  float top;    // The highest score.
+  float total;  // Of exp(score - top), or 0 before any key.
+  float* mixed;
+};
+
+/// Queries of one sequence that share a head of the cache, in order of position.
+struct QueryTile {
+  Query queries[max_queries];
+  int count;
+  CacheView keys;
+  CacheView values;
+  const int* pages;
+  size_t page_stride;
+  float scale;
+  float score_cap;  // 0 for none.
+};
+
+struct AttentionKernels {
+  CacheKernels (*keys)(plan::CacheType type);
+  CacheKernels (*values)(plan::CacheType type);
+  size_t (*scratch_bytes)(int key_size, int value_size);
+
+  /// Merges segments [first, end) into each query's partial.
+  void (*attend)(const QueryTile& tile, int first, int end, Partial* partials, std::byte* scratch);
+  void (*merge)(Partial& into, const Partial& next, int size);
+};
+
+struct Kernels {
+  const char* name;
+  int panel_rows;
+  RowKernels rows;
+  NormKernel normalize;
+  MatMulKernels (*matmul)(gguf::TensorType type);
+  void (*finish)(const Epilogue& epilogue);
+  AttentionKernels attention;
+};
+
+}  // namespace norma::cpu

@@ -1,0 +1,234 @@
+// A query's result for a segment depends only on the keys that it sees there. Those that it does not see get
+// a weight of exactly 0, so its neighbours in a tile change nothing.
+
+#include "backends/cpu/kernels/cache.h"
+#include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/kernels/table.h"
+
+namespace norma::cpu::NORMA_ISA {
+namespace {
+
+constexpr int padded(int size) { return parts_needed(size, panel_rows) * panel_rows; }
+
+/// Working memory for each query of a tile. The encoded queries and the mixed values follow it.
+struct alignas(cache_line) Desk {
+  static constexpr int row_size = segment_size + 16;  // The padding spreads rows over the sets of the cache.
+
+  float scores[max_queries][row_size];  // Then, in place, the weights as the value cache multiplies them.
+  float query_scales[max_queries];
+  float weight_scales[max_queries];
+};
+
+void merge_partial(Partial& into, const Partial& next, int size) {
+  if (next.total == 0) return;
+  if (into.total == 0) {
+    __builtin_memcpy(into.mixed, next.mixed, size * sizeof(float));
+    into = {next.top, next.total, into.mixed};
+    return;
+  }
+  const bool rises = next.top > into.top;
+  const Partial high = rises ? next : into;
+  const Partial low = rises ? into : next;
+  const F32 shrink = exp_nonpositive(splat(low.top - high.top));
+  float* mixed = into.mixed;
+  for_each_vector(size, [=](auto at) { at.put(mixed, fma(at(low.mixed), shrink, at(high.mixed))); });
+  into = {high.top, low.total * shrink[0] + high.total, mixed};
+}
+
+/// Multiplies a panel by some rows, and asks for the panel that will be needed next.
+template <int rows, class Vector>
+NORMA_INLINE void add_panel(Vector (&sums)[rows][panel_vectors], const std::byte* panel,
+                            const std::byte* next, int first, int end, auto x) {
+  const auto read = [=](ptrdiff_t i, int v) {
+    if (v == 0) prefetch(next + i * word_row_bytes, word_row_bytes);
+    return load<Vector>(panel + i * word_row_bytes + v * vector_bytes);
+  };
+  add_products(sums, first, end, read, x);
+}
+
+class TileAttention {
+ public:
+  TileAttention(const QueryTile& tile, std::byte* scratch)
+      : tile_(tile),
+        desk_(*reinterpret_cast<Desk*>(scratch)),
+        queries_(reinterpret_cast<float*>(scratch + sizeof(Desk))),
+        mixed_(queries_ + max_queries * padded(tile.keys.size)) {
+    with_cache(tile.keys.type, [this]<class Cache>(Cache) { encode_queries<Cache>(); });
+  }
+
+  void add_segment(int segment, Partial* partials) {
+    start_ = segment * segment_size;
+    first_ = max(start_, tile_.queries[0].first);
+    end_ = min(start_ + segment_size, tile_.queries[tile_.count - 1].end);
+    if (first_ >= end_) return;
+
+    Partial found[max_queries];
+    with_cache(tile_.keys.type, [this]<class Cache>(Cache) { score<Cache>(); });
+    with_cache(tile_.values.type, [&]<class Cache>(Cache) {
+      for (int row = 0; row < tile_.count; ++row) found[row] = weigh<Cache>(row);
+      mix<Cache>();
+    });
+    for (int row = 0; row < tile_.count; ++row) merge_partial(partials[row], found[row], tile_.values.size);
+  }
+
+ private:
+  float* query(int row) const { return queries_ + row * padded(tile_.keys.size); }
+  float* mixed(int row) const { return mixed_ + row * padded(tile_.values.size); }
+
+  const std::byte* page_of(const CacheView& view, int position) const {
+    return view.first_page + tile_.pages[position / page_size] * tile_.page_stride;
+  }
+
+  template <class Cache>
+  F32 scales_at(const CacheView& view, PageLayout<Cache> layout, int position) const {
+    return load<F32>(page_of(view, position) + layout.scales_at() + position % page_size * sizeof(float));
+  }
+
+  template <class Cache>
+  void encode_queries() {
+    for (int row = 0; row < tile_.count; ++row) {
+      auto* elements = reinterpret_cast<typename Cache::Element*>(query(row));
+      const auto put = [=](int i, auto element) { elements[i] = element; };
+      desk_.query_scales[row] =
+          tile_.scale * encode_for_scores<Cache>(tile_.queries[row].values, tile_.keys.size, put);
+    }
+  }
+
+  template <class Cache>
+  [[gnu::flatten, gnu::noinline]] void score() {
+    const auto layout = key_layout<Cache>(tile_.keys.size);
+    const auto panel_at = [&](int position) {
+      return page_of(tile_.keys, position) + layout.offset(position % page_size, 0);
+    };
+    for (int at = first_ / panel_rows * panel_rows; at < end_; at += panel_rows) {
+      const std::byte* panel = panel_at(at);
+      const std::byte* next =
+          at + panel_rows < end_ ? panel_at(at + panel_rows) : page_of(tile_.values, first_);
+      const F32 key_scales[] = {scales_at(tile_.keys, layout, at), scales_at(tile_.keys, layout, at + lanes)};
+      for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
+        typename Cache::Vector sums[rows][panel_vectors] = {};
+        add_panel(sums, panel, next, 0, layout.words, [&](int row) { return query(first + row); });
+        for_each_sum<rows>([&](int row, int v) {
+          store(&desk_.scores[first + row][at - start_ + v * lanes],
+                __builtin_convertvector(sums[row][v], F32) * key_scales[v] * desk_.query_scales[first + row]);
+        });
+      });
+    }
+  }
+
+  /// Turns a query's scores into the weights of the values.
+  template <class Cache>
+  [[gnu::flatten]] Partial weigh(int row) {
+    const int start = start_;
+    const int from = (first_ - start) / panel_rows * panel_rows;
+    const int to = padded(end_ - start);
+    const int first_seen = tile_.queries[row].first - start;
+    const int end_seen = tile_.queries[row].end - start;
+    float* scores = desk_.scores[row];
+    if (first_seen >= segment_size || end_seen <= 0) {
+      __builtin_memset(scores, 0, segment_size * sizeof(float));
+      desk_.weight_scales[row] = 0;
+      return {};
+    }
+
+    const float cap = tile_.score_cap;
+    for (int at = from; cap != 0 && at < to; at += lanes)
+      store(scores + at, soft_capped(load<F32>(scores + at), cap));
+    for (int at = from; at < first_seen; ++at) scores[at] = -infinity;
+    for (int at = end_seen; at < to; ++at) scores[at] = -infinity;
+
+    F32 tops[] = {splat(-infinity), splat(-infinity)};
+    for (int at = from; at < to; at += panel_rows) {
+      for (int v = 0; v < panel_vectors; ++v) tops[v] = max(tops[v], load<F32>(scores + at + v * lanes));
+    }
+    const float top = max_of_lanes(max(tops[0], tops[1]));
+
+    F32 total{};
+    F32 weights_sum{};
+    F32 heaviest{};
+    const auto layout = value_layout<Cache>(tile_.values.size);
+    for (int at = from; at < to; at += lanes) {
+      F32 weights = exp_nonpositive(load<F32>(scores + at) - top);
+      total += weights;
+      if constexpr (Cache::scaled) {
+        // A slot that the sequence has not written may hold anything.
+        weights = weights == 0 ? F32{} : weights * scales_at(tile_.values, layout, start + at);
+        weights_sum += weights;
+        heaviest = max(heaviest, weights);
+      }
+      store(scores + at, weights);
+    }
+
+    desk_.weight_scales[row] = 1;
+    if constexpr (Cache::scaled) {
+      const float step =
+          max(max_of_lanes(heaviest) / INT16_MAX, sum_of_lanes(weights_sum) / Cache::weights_limit);
+      int32_t rounded[segment_size];
+      round_in_steps(scores + from, to - from, step, rounded + from);
+      for (int at = from; at < to; ++at)
+        reinterpret_cast<int16_t*>(scores)[at] = static_cast<int16_t>(rounded[at]);
+      desk_.weight_scales[row] = step;
+    }
+    return {top, sum_of_lanes(total), mixed(row)};
+  }
+
+  template <class Cache>
+  [[gnu::flatten, gnu::noinline]] void mix() {
+    const auto layout = value_layout<Cache>(tile_.values.size);
+    for (int panel = 0; panel < layout.panels; ++panel) {
+      for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
+        typename Cache::Vector sums[rows][panel_vectors] = {};
+        for (int at = first_ / page_size * page_size; at < end_; at += page_size) {
+          const std::byte* values = page_of(tile_.values, at) + panel * layout.panel_bytes();
+          const float* weights = desk_.scores[first] + (at - start_) / per_word<Cache>;
+          add_panel(sums, values, values + layout.panel_bytes(), max(first_ - at, 0) / per_word<Cache>,
+                    parts_needed(min(end_ - at, page_size), per_word<Cache>),
+                    [=](int row) { return weights + row * Desk::row_size; });
+        }
+        for_each_sum<rows>([&](int row, int v) {
+          store(mixed(first + row) + panel * panel_rows + v * lanes,
+                __builtin_convertvector(sums[row][v], F32) * desk_.weight_scales[first + row]);
+        });
+      });
+    }
+  }
+
+  const QueryTile& tile_;
+  Desk& desk_;
+  float* queries_;
+  float* mixed_;
+
+  // Where the current segment starts, and the part of it that any query sees.
+  int start_ = 0;
+  int first_ = 0;
+  int end_ = 0;
+};
+
+void attend_to_segments(const QueryTile& tile, int first, int end, Partial* partials, std::byte* scratch) {
+  TileAttention attention(tile, scratch);
+  for (int segment = first; segment < end; ++segment) attention.add_segment(segment, partials);
+}
+
+CacheKernels key_kernels(plan::CacheType type) {
+  return with_cache(type, []<class Cache>(Cache) {
+    return CacheKernels{[](int size) { return key_layout<Cache>(size).bytes(); }, store_key<Cache>};
+  });
+}
+
+CacheKernels value_kernels(plan::CacheType type) {
+  return with_cache(type, []<class Cache>(Cache) {
+    return CacheKernels{[](int size) { return value_layout<Cache>(size).bytes(); }, store_value<Cache>};
+  });
+}
+
+size_t attention_scratch_bytes(int key_size, int value_size) {
+  return sizeof(Desk) + sizeof(float) * max_queries * (padded(key_size) + padded(value_size));
+}
+
+}  // namespace
+
+AttentionKernels attention_kernels() {
+  return {key_kernels, value_kernels, attention_scratch_bytes, attend_to_segments, merge_partial};
+}
+
+}  // namespace norma::cpu::NORMA_ISA

@@ -1,0 +1,262 @@
+#pragma once
+
+// Quantized weights times 8-bit activations. The integer sums are exact. They become floats once for each
+// group, or for each chunk if the coding is nested, and are added in the order of the inputs.
+
+#include "backends/cpu/kernels/blocks.h"
+#include "backends/cpu/kernels/rounding.h"
+
+namespace norma::cpu::NORMA_ISA {
+
+/// Adds neighbouring entries until each holds the sum of `count` of them.
+template <int count, class T, int size, int width>
+NORMA_INLINE void sum_neighbours(const T (&parts)[size][width], T (&sums)[size / count][width]) {
+  T halved[size / 2][width];
+  for (int i = 0; i < size / 2; ++i) {
+    for (int j = 0; j < width; ++j) halved[i][j] = parts[2 * i][j] + parts[2 * i + 1][j];
+  }
+  if constexpr (count == 2) {
+    __builtin_memcpy(sums, halved, sizeof sums);
+  } else {
+    sum_neighbours<count / 2>(halved, sums);
+  }
+}
+
+/// A chunk of activations, with all that weights of this coding need to know of them.
+template <Coding coding>
+struct alignas(32) ByteRecord {
+  static constexpr int limit = 127;
+  static constexpr int groups = chunk_size / coding.group;
+  static constexpr int sums_in_lane = 4 / sizeof(QuadSum);
+
+  /// How many quads can be summed before a QuadSum could overflow.
+  static constexpr int run_quads = [] {
+    int quads = coding.group / 4;
+    while (sums_in_lane == 2 && 2 * quads * coding.reach * limit > INT16_MAX) quads /= 2;
+    return quads;
+  }();
+  static_assert(coding.nested || run_quads == coding.group / 4);
+
+  int8_t codes[chunk_size];
+  float scales[coding.nested ? 1 : chunk_slices];
+
+  /// -zero * the sum of each run's activations. A sum that starts here has the zero taken out.
+  QuadSum starts[coding.zero != 0 ? chunk_size / 4 / run_quads : 1][sums_in_lane];
+
+  /// Each group's sum, for its min. Integers are in the order 0, 2, 1, 3, which is how mins unpack.
+  std::conditional_t<coding.nested, int16_t, float> sums[coding.mins ? groups : 1];
+
+  void encode(const float* x, int size) {
+    constexpr int span = coding.nested ? chunk_size : slice_size;
+    int32_t rounded[chunk_size];
+    for (int at = 0; at < size; at += span)
+      scales[at / span] = round_to_range(x + at, span, limit, rounded + at);
+    for (int i = size; i < chunk_size; ++i) rounded[i] = 0;
+    for (int i = 0; i < chunk_size; ++i) codes[i] = static_cast<int8_t>(rounded[i]);
+
+    if constexpr (coding.zero != 0) {
+      QuadSum of_quads[chunk_size / 4][sums_in_lane];
+      for (int at = 0; at < chunk_size; at += vector_bytes) {
+        const I32 negated = as<I32>(-load<U8>(codes + at));
+        store(of_quads[at / 4], dot_quads(I32{}, U32{} + coding.zero * 0x01010101U, negated));
+      }
+      sum_neighbours<run_quads>(of_quads, starts);
+    }
+    for (int g = 0; coding.mins && g < size / coding.group; ++g) {
+      I32 sum{};
+      for (int at = 0; at < coding.group; at += lanes) sum += load<I32>(rounded + g * coding.group + at);
+      if constexpr (coding.nested) {
+        sums[(g & ~3) | (g & 1) << 1 | (g & 2) >> 1] = sum_of_lanes(sum);
+      } else {
+        sums[g] = sum_of_lanes(sum) * scales[g * coding.group / span];
+      }
+    }
+  }
+};
+
+/// The scales of one vector of a nested chunk.
+template <Coding coding>
+struct NestedScales {
+  static constexpr int groups = chunk_size / coding.group;
+
+  F32 scale;
+  F32 negated_min_scale;
+  I32 factors[groups];
+  I32 min_pairs[groups / 2];
+
+  template <class Format>
+  NORMA_INLINE void unpack(BlockView<Format> block) {
+    scale = Format::scale(block);
+    NORMA_UNROLL for (int g = 0; g < groups; ++g) {
+      factors[g] = as_factors(as<I32>(Format::factors(block, g / 4) << (24 - g % 4 * 8)) >> 24);
+    }
+    if constexpr (coding.mins) {
+      negated_min_scale = -Format::min_scale(block);
+      NORMA_UNROLL for (int i = 0; i < groups / 2; ++i) {
+        min_pairs[i] = as<I32>(Format::mins(block, i / 2) >> i % 2 * 8 & 0x00FF00FF);
+      }
+    }
+  }
+};
+
+/// The products of a tile. `Weights` is a PackedChunk or an UnpackedBytes.
+template <Coding coding, int rows, class Weights>
+class ByteTile {
+ public:
+  using Record = ByteRecord<coding>;
+  using Sums = I32[rows][panel_vectors];
+  static constexpr int slice_runs = slice_quads / Record::run_quads;
+
+  NORMA_INLINE ByteTile(const Weights& weights, const Tile& tile) : weights_(weights), tile_(tile) {
+    NORMA_UNROLL for (int row = 0; row < rows; ++row) x_[row] = tile.record<Record>(row);
+  }
+
+  NORMA_INLINE void add_flat() const {
+    for_each_run(tile_.size / slice_size, [&](size_t slice, size_t group, const Sums& sums) {
+      const F32 scales[] = {weights_.scale(0, group), weights_.scale(1, group)};
+      for_each_sum<rows>([&](int row, int v) {
+        F32 sum = fma(to_float(widen(sums[row][v])), scales[v] * x_[row]->scales[slice], tile_.sum(row, v));
+        if constexpr (coding.mins) sum = fma(weights_.min(v, group), splat(x_[row]->sums[group]), sum);
+        tile_.sum(row, v) = sum;
+      });
+    });
+  }
+
+  NORMA_INLINE void add_nested(const NestedScales<coding> (&scales)[panel_vectors]) const {
+    Sums totals;
+    for_each_sum<rows>([&](int row, int v) { totals[row][v] = I32{}; });
+    for_each_run(chunk_slices, [&](size_t, size_t run, const Sums& sums) {
+      const size_t group = run / (coding.group / 4 / Record::run_quads);
+      for_each_sum<rows>([&](int row, int v) {
+        totals[row][v] = add_scaled(totals[row][v], sums[row][v], scales[v].factors[group]);
+      });
+    });
+    for_each_sum<rows>([&](int row, int v) {
+      F32 sum = to_float(totals[row][v]) * scales[v].scale;
+      if constexpr (coding.mins) {
+        I32 mins{};
+        NORMA_UNROLL for (int i = 0; i < Record::groups / 2; ++i) {
+          mins = dot_pairs(mins, scales[v].min_pairs[i], broadcast(x_[row]->sums + 2 * i));
+        }
+        sum = fma(to_float(mins), scales[v].negated_min_scale, sum);
+      }
+      tile_.sum(row, v) = fma(sum, splat(x_[row]->scales[0]), tile_.sum(row, v));
+    });
+  }
+
+ private:
+  NORMA_INLINE void for_each_run(size_t slices, auto use_sums) const {
+    _Pragma("GCC unroll 1") for (size_t slice = 0; slice < slices; ++slice) {
+      weights_.read_ahead(slice);
+      NORMA_UNROLL for (int part = 0; part < slice_runs; ++part) {
+        const size_t run = slice * slice_runs + part;
+        Sums sums;
+        for_each_sum<rows>([&](int row, int v) {
+          sums[row][v] = coding.zero != 0 ? broadcast(x_[row]->starts[run]) : I32{};
+        });
+        NORMA_UNROLL for (int i = 0; i < Record::run_quads; ++i)
+            add_quad(sums, slice, part * Record::run_quads + i);
+        use_sums(slice, run, sums);
+      }
+    }
+  }
+
+  NORMA_INLINE void add_quad(Sums& sums, size_t slice, int quad) const {
+    const U32 codes[] = {weights_.codes(0, slice, quad), weights_.codes(1, slice, quad)};
+    NORMA_UNROLL for (int row = 0; row < rows; ++row) {
+      const I32 x = broadcast(x_[row]->codes + slice * slice_size + 4 * quad);
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[row][v] =
+          pinned(dot_quads(sums[row][v], codes[v], x));
+    }
+  }
+
+  const Weights& weights_;
+  Tile tile_;
+  const Record* x_[rows];
+};
+
+/// A chunk of a panel with a byte for each code, which many tiles then share.
+template <Coding coding>
+class UnpackedBytes {
+ public:
+  static constexpr int tile_rows = byte_tile_rows;
+
+  template <class Format>
+  void unpack(PackedChunk<Format> packed, int size) {
+    for (int slice = 0; slice < size / slice_size; ++slice) {
+      for_each_sum<slice_quads>(
+          [&](int quad, int v) { codes_[slice][quad][v] = packed.codes(v, slice, quad); });
+    }
+    for (int v = 0; v < panel_vectors; ++v) {
+      if constexpr (coding.nested) {
+        scales_[v].unpack(packed.block(v));
+      } else {
+        for (int group = 0; group < size / coding.group; ++group) {
+          scales_[v].scales[group] = packed.scale(v, group);
+          if constexpr (coding.mins) scales_[v].mins[group] = packed.min(v, group);
+        }
+      }
+    }
+  }
+
+  template <int rows>
+  [[gnu::flatten, gnu::noinline]] void add_to(const Tile& tile) const {
+    const ByteTile<coding, rows, UnpackedBytes> products(*this, tile);
+    if constexpr (coding.nested) {
+      products.add_nested(scales_);
+    } else {
+      products.add_flat();
+    }
+  }
+
+  U32 codes(int v, size_t slice, int quad) const { return codes_[slice][quad][v]; }
+  F32 scale(int v, size_t group) const { return scales_[v].scales[group]; }
+  F32 min(int v, size_t group) const { return scales_[v].mins[group]; }
+  void read_ahead(size_t) const {}
+
+ private:
+  struct FlatScales {
+    F32 scales[chunk_size / coding.group];
+    F32 mins[coding.mins ? chunk_size / coding.group : 1];
+  };
+
+  U32 codes_[chunk_slices][slice_quads][panel_vectors];
+  std::conditional_t<coding.nested, NestedScales<coding>, FlatScales> scales_[panel_vectors];
+};
+
+template <class Format>
+struct ByteProducts {
+  static constexpr Coding coding = Format::coding;
+  using Record = ByteRecord<coding>;
+  using Packed = PackedChunk<Format>;
+  using Unpacked = UnpackedBytes<coding>;
+  static constexpr int direct_rows = 4;
+
+  template <int rows>
+  NORMA_INLINE static void add_directly(Packed packed, const Tile& tile) {
+    const ByteTile<coding, rows, Packed> products(packed, tile);
+    if constexpr (coding.nested) {
+      NestedScales<coding> scales[panel_vectors];
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) scales[v].unpack(packed.block(v));
+      products.add_nested(scales);
+    } else {
+      products.add_flat();
+    }
+  }
+};
+
+/// A format of signed bytes, for an instruction set that wants them unsigned.
+template <class Format>
+struct Unsigned : Format {
+  static constexpr Coding coding = [] {
+    Coding moved = Format::coding;
+    moved.zero = Coding::signed_byte;
+    return moved;
+  }();
+
+  static U32 codes(auto block, size_t slice, int quad) {
+    return Format::codes(block, slice, quad) ^ 0x80808080;
+  }
+};
+
+}  // namespace norma::cpu::NORMA_ISA

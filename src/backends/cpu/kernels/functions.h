@@ -1,0 +1,66 @@
+#pragma once
+
+// Elementary functions and activations, good to a few units in the last place. NaN stays NaN.
+
+#include "backends/cpu/kernels/simd.h"
+#include "plan/ops.h"
+
+namespace norma::cpu::NORMA_ISA {
+
+/// For x of at most 0. It is exactly 1 at 0, and 0 below -86.
+NORMA_INLINE F32 exp_nonpositive(F32 x) {
+  constexpr float integers = 0x1.8p23f;  // Adding it rounds to an integer, which the low bits then hold.
+  const F32 shifted = fma(x, splat(1.44269504f), splat(integers));
+  const F32 twos = shifted - integers;
+  const F32 r = fma(twos, splat(2.12194440e-4f), fma(twos, splat(-0.693359375f), x));  // x - twos * ln 2
+  F32 series = splat(8.29031505e-3f);
+  for (const float term : {4.18979302e-2f, 1.66676365e-1f, 4.99991506e-1f, 9.99999702e-1f, 1.0f}) {
+    series = fma(series, r, splat(term));
+  }
+  return x < -86 ? F32{} : series * as<F32>((as<U32>(shifted) + 127) << 23);
+}
+
+NORMA_INLINE F32 negative_magnitude(F32 x) { return as<F32>(as<U32>(x) | 0x80000000); }
+
+NORMA_INLINE F32 sigmoid(F32 x) {
+  const F32 small = exp_nonpositive(negative_magnitude(x));
+  return (x < 0 ? small : splat(1)) / (small + 1);
+}
+
+NORMA_INLINE F32 tanh(F32 x) {
+  const F32 small = exp_nonpositive(2 * negative_magnitude(x));
+  const F32 far = (1 - small) / (1 + small);
+  const F32 square = x * x;
+  F32 series = splat(62.0f / 2835);
+  for (const float term : {-17.0f / 315, 2.0f / 15, -1.0f / 3, 1.0f})
+    series = fma(series, square, splat(term));
+  return square < 0.0625f ? x * series : x < 0 ? -far : far;
+}
+
+NORMA_INLINE F32 soft_capped(F32 x, float cap) { return cap * tanh(x * (1 / cap)); }
+
+/// log(1 + e^x), through log(1 + s) = 2 atanh(s / (2 + s)).
+NORMA_INLINE F32 softplus(F32 x) {
+  const F32 small = exp_nonpositive(negative_magnitude(x));
+  const F32 z = small / (small + 2);
+  F32 series{};
+  NORMA_UNROLL for (int power = 15; power > 0; power -= 2) series = fma(series, z * z, splat(2.0f / power));
+  return fma(z, series, max(F32{}, x));
+}
+
+/// Calls `body` with the function, so that a loop inside it is compiled for each.
+NORMA_INLINE void with_activation(plan::Activation function, auto body) {
+  switch (function) {
+    case plan::Activation::Silu:
+      return body([](F32 x) { return x * sigmoid(x); });
+    case plan::Activation::Gelu:  // (1 + tanh(y)) / 2 = sigmoid(2 y)
+      return body(
+          [](F32 x) { return x * sigmoid(x * fma(x * x, splat(0.0713548163f), splat(1.59576912f))); });
+    case plan::Activation::Sigmoid:
+      return body([](F32 x) { return sigmoid(x); });
+    case plan::Activation::ReluSquared:
+      return body([](F32 x) { return x < 0 ? F32{} : x * x; });
+  }
+}
+
+}  // namespace norma::cpu::NORMA_ISA

@@ -1,0 +1,87 @@
+#include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/kernels/table.h"
+
+namespace norma::cpu::NORMA_ISA {
+namespace {
+
+void add_rows(const float* a, const float* b, float* out, int size) {
+  for_each_vector(size, [=](auto at) { at.put(out, at(a) + at(b)); });
+}
+
+void multiply_rows(const float* a, const float* b, float* out, int size) {
+  for_each_vector(size, [=](auto at) { at.put(out, at(a) * at(b)); });
+}
+
+void scale_row(const float* x, float factor, float* out, int size) {
+  for_each_vector(size, [=](auto at) { at.put(out, at(x) * factor); });
+}
+
+void add_scaled_row(const float* x, float factor, float* sums, int size) {
+  for_each_vector(size, [=](auto at) { at.put(sums, fma(at(x), splat(factor), at(sums))); });
+}
+
+void clamp_row(const float* x, float low, float high, float* out, int size) {
+  for_each_vector(size, [=](auto at) { at.put(out, min(splat(high), max(splat(low), at(x)))); });
+}
+
+void soft_cap_row(const float* x, float cap, float* out, int size) {
+  for_each_vector(size, [=](auto at) { at.put(out, soft_capped(at(x), cap)); });
+}
+
+void activate_row(plan::Activation function, const float* x, float* out, int size) {
+  with_activation(function, [=](auto f) { for_each_vector(size, [=](auto at) { at.put(out, f(at(x))); }); });
+}
+
+void glu_rows(plan::Activation function, const float* gate, const float* up, float* out, int size) {
+  with_activation(
+      function, [=](auto f) { for_each_vector(size, [=](auto at) { at.put(out, f(at(gate)) * at(up)); }); });
+}
+
+void turn_pairs(plan::Rope::Layout layout, const float* x, const float* turns, int pairs, float* out) {
+  const float* sines = turns + 2 * pairs;
+  switch (layout) {
+    case plan::Rope::Layout::Adjacent:
+      return for_each_vector(
+          2 * pairs, [=](auto at) { at.put(out, fma(swap_lanes<1>(at(x)), at(sines), at(x) * at(turns))); });
+    case plan::Rope::Layout::Halves:
+      return for_each_vector(pairs, [=](auto at) {
+        at.put(out, fma(at(x + pairs), at(sines), at(x) * at(turns)));
+        at.put(out + pairs, fma(at(x), at(sines + pairs), at(x + pairs) * at(turns + pairs)));
+      });
+  }
+}
+
+void apply_scale_and_bias(const ScaledSums& part, int rows, int outputs) {
+  if (part.scale == 1 && part.bias == nullptr) return;
+  for (float* sums = part.sums; sums < part.sums + rows * strip_size; sums += strip_size) {
+    scale_row(sums, part.scale, sums, outputs);
+    if (part.bias != nullptr) add_rows(sums, part.bias, sums, outputs);
+  }
+}
+
+}  // namespace
+
+RowKernels row_kernels() {
+  return {add_rows,     multiply_rows, scale_row, add_scaled_row, clamp_row,
+          soft_cap_row, activate_row,  glu_rows,  turn_pairs};
+}
+
+void finish(const Epilogue& epilogue) {
+  constexpr int rows_ahead = 4;
+  const auto& [main, gate, function, outputs, rows, row_count, first_out, row_stride] = epilogue;
+  apply_scale_and_bias(main, row_count, outputs);
+  if (gate != nullptr) apply_scale_and_bias(*gate, row_count, outputs);
+  for (int i = 0; i < row_count; ++i) {
+    const float* later = first_out + rows[min(i + rows_ahead, row_count - 1)] * row_stride;
+    prefetch(reinterpret_cast<const std::byte*>(later), outputs * sizeof(float));
+    const float* sums = main.sums + i * strip_size;
+    float* out = first_out + rows[i] * row_stride;
+    if (gate != nullptr) {
+      glu_rows(function, gate->sums + i * strip_size, sums, out, outputs);
+    } else {
+      for_each_vector(outputs, [=](auto at) { at.put(out, at(sums)); });
+    }
+  }
+}
+
+}  // namespace norma::cpu::NORMA_ISA

@@ -1,0 +1,118 @@
+#pragma once
+
+// The instruction set that this file is being compiled for, and helpers that are the same on all.
+
+#include <utility>
+
+#include NORMA_SIMD_HEADER
+
+namespace norma::cpu::NORMA_ISA {
+
+constexpr float infinity = __builtin_inff();
+
+template <class T>
+NORMA_INLINE constexpr T min(T a, T b) {
+  return a < b ? a : b;
+}
+
+/// `b` if either is NaN, as for min().
+template <class T>
+NORMA_INLINE constexpr T max(T a, T b) {
+  return a > b ? a : b;
+}
+
+constexpr int parts_needed(int size, int part) { return (size + part - 1) / part; }
+
+/// 0, 1, 2...
+NORMA_INLINE I32 lane_numbers() {
+  return []<int... lane>(std::integer_sequence<int, lane...>) {
+    return I32{lane...};
+  }(std::make_integer_sequence<int, lanes>{});
+}
+
+/// Lane i takes the value of lane i ^ distance.
+template <int distance, class Vector>
+NORMA_INLINE Vector swap_lanes(Vector v) {
+  return [v]<int... lane>(std::integer_sequence<int, lane...>) {
+    return __builtin_shufflevector(v, v, (lane ^ distance)...);
+  }(std::make_integer_sequence<int, lanes>{});
+}
+
+template <int distance = lanes / 2, class Vector>
+NORMA_INLINE auto fold_lanes(Vector v, auto combine) {
+  if constexpr (distance == 0) {
+    return +v[0];
+  } else {
+    return fold_lanes<distance / 2>(combine(v, swap_lanes<distance>(v)), combine);
+  }
+}
+
+NORMA_INLINE auto sum_of_lanes(auto v) {
+  return fold_lanes(v, [](auto a, auto b) { return a + b; });
+}
+
+NORMA_INLINE auto max_of_lanes(auto v) {
+  return fold_lanes(v, [](auto a, auto b) { return max(a, b); });
+}
+
+/// Magnitudes that order as integers, with NaN above all, so that a maximum cannot lose one.
+NORMA_INLINE I32 magnitude_bits(F32 x) { return as<I32>(x) & 0x7FFFFFFF; }
+
+/// Reads and writes whole vectors of an array.
+struct Whole {
+  int at;
+
+  F32 operator()(const float* array) const { return load<F32>(array + at); }
+  void put(float* array, F32 value) const { store(array + at, value); }
+};
+
+/// Reads and writes the end of an array. Lanes past it read as 0.
+struct Tail {
+  int at;
+  int count;
+
+  F32 operator()(const float* array) const {
+    F32 value{};
+    for (int i = 0; i < count; ++i) value[i] = array[at + i];
+    return value;
+  }
+
+  void put(float* array, F32 value) const {
+    for (int i = 0; i < count; ++i) array[at + i] = value[i];
+  }
+};
+
+/// Calls `body` with a Whole or a Tail for each vector of an array, so that both get the same arithmetic.
+NORMA_INLINE void for_each_vector(int size, auto body) {
+  int at = 0;
+  for (; at + lanes <= size; at += lanes) body(Whole{at});
+  if (at < size) body(Tail{at, size - at});
+}
+
+/// Calls `body.template operator()<count>()` for a count from 1 to `most`.
+template <int most>
+NORMA_INLINE void with_constant(int count, auto body) {
+  if constexpr (most > 1) {
+    if (count < most) return with_constant<most - 1>(count, body);
+  }
+  body.template operator()<most>();
+}
+
+/// Covers `count` rows with tiles of nearly equal height, calling `body.template operator()<height>(first)`.
+template <int most>
+NORMA_INLINE void for_each_tile(int count, auto body) {
+  for (int first = 0; first < count;) {
+    const int left = count - first;
+    const int height = left > most && left < 2 * most ? (left + 1) / 2 : min(left, most);
+    with_constant<most>(height, [&]<int rows> { body.template operator()<rows>(first); });
+    first += height;
+  }
+}
+
+constexpr int cache_line = 64;
+
+NORMA_INLINE void prefetch(const std::byte* from, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += cache_line) __builtin_prefetch(from + at);
+}
+
+}  // namespace norma::cpu::NORMA_ISA

@@ -1,0 +1,11 @@
+#include "backends/cpu/kernels/table.h"
+
+#include "backends/cpu/kernels/panel.h"
+
+namespace norma::cpu::NORMA_ISA {
+
+Kernels kernels() {
+  return {NORMA_ISA_NAME, panel_rows, row_kernels(), normalize, matmul_kernels, finish, attention_kernels()};
+}
+
+}  // namespace norma::cpu::NORMA_ISA

@@ -1,0 +1,17 @@
+#pragma once
+
+// The parts of this instruction set's Kernels, each from a file of its own.
+
+#include "backends/cpu/kernels.h"
+
+namespace norma::cpu::NORMA_ISA {
+
+RowKernels row_kernels();
+void normalize(const plan::NormParts& norm, int size, const float* x, float* out, int width);
+MatMulKernels matmul_kernels(gguf::TensorType type);
+void finish(const Epilogue& epilogue);
+AttentionKernels attention_kernels();
+
+Kernels kernels();
+
+}  // namespace norma::cpu::NORMA_ISA

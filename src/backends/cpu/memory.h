@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace norma::cpu {
+
+/// Zeroed memory, aligned to a page, that takes up none until it is touched. Large blocks get huge pages.
+class Memory {
+ public:
+  Memory() = default;
+  explicit Memory(size_t bytes);
+
+  std::byte* data() const { return data_; }
+  float* floats() const { return reinterpret_cast<float*>(data_); }
+
+ private:
+  struct Unmap {
+    size_t bytes;
+    void operator()(void* mapping) const;
+  };
+
+  std::unique_ptr<void, Unmap> mapping_{nullptr, Unmap{}};
+  std::byte* data_ = nullptr;
+};
+
+constexpr size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+constexpr size_t whole_lines(size_t bytes) { return round_up(bytes, 64); }
+
+}  // namespace norma::cpu

@@ -1,0 +1,200 @@
+#include "backends/cpu/product_step.h"
+
+#include <numeric>
+
+namespace norma::cpu {
+namespace {
+
+/// The most rows that are multiplied together. Their sums stay in the second-level cache.
+constexpr int max_group_rows = 256;
+constexpr size_t sums_floats = size_t{max_group_rows} * strip_size;
+
+/// Sorts a batch's slots by the matrix that each is multiplied by. A slot is one expert of one token.
+class SlotGroups {
+ public:
+  struct Group {
+    int matrix;
+    int first;
+    int count;
+  };
+
+  SlotGroups(int max_slots, int matrices) : slots_(max_slots), ends_(matrices) {
+    groups_.reserve(matrices + max_slots / max_group_rows);
+  }
+
+  void sort(int slots, auto matrix_of) {
+    std::ranges::fill(ends_, 0);
+    for (int slot = 0; slot < slots; ++slot) ++ends_[matrix_of(slot)];
+    std::exclusive_scan(ends_.begin(), ends_.end(), ends_.begin(), 0);
+    for (int slot = 0; slot < slots; ++slot) slots_[ends_[matrix_of(slot)]++] = slot;
+
+    groups_.clear();
+    for (int matrix = 0, first = 0; first < slots; ++matrix) {
+      for (int parts = (ends_[matrix] - first + max_group_rows - 1) / max_group_rows; parts > 0; --parts) {
+        groups_.push_back({matrix, first, (ends_[matrix] - first) / parts});
+        first += groups_.back().count;
+      }
+    }
+  }
+
+  std::span<const Group> groups() const { return groups_; }
+  std::span<const int> slots(const Group& group) const {
+    return std::span(slots_).subspan(group.first, group.count);
+  }
+
+ private:
+  std::vector<int> slots_;
+  std::vector<int> ends_;
+  std::vector<Group> groups_;
+};
+
+/// One MatMul or ExpertMatMul.
+struct Factor {
+  const PackedMatrix* weights;
+  std::span<const float> scales;  // Empty, or one for each matrix.
+  std::span<const float> bias;
+  size_t records_at;  // In the shared scratch.
+};
+
+struct Output {
+  Factor main;
+  std::optional<Factor> gate;
+  plan::Activation function;
+  float* rows;
+};
+
+/// A task is one panel of one output, for one group of slots.
+class ProductStep final : public Step {
+ public:
+  ProductStep(Workspace& work, const plan::ProductStage& stage, plan::Rows rows, RowStep& before)
+      : work_(work),
+        rows_(rows),
+        shape_(*plan::weights_of(work.plan.nodes[stage.outputs[0].product].op)),
+        choices_(stage.inputs.size() > 1 ? std::optional(work.places[stage.inputs[1]]) : std::nullopt),
+        slots_per_row_(choices_ ? work.plan.nodes[stage.inputs[1]].width / 2 : 1),
+        vectors_per_row_(work.plan.nodes[stage.inputs[0]].width / shape_.inputs),
+        groups_(work.options.batch_size * slots_per_row_, shape_.count) {
+    for (const auto& [result, product, gate] : stage.outputs) {
+      Output& output =
+          outputs_.emplace_back(Output{.main = factor(work, product), .rows = work.places[result].data});
+      if (gate) {
+        output.gate = factor(work, *gate);
+        output.function = std::get<plan::Glu>(work.plan.nodes[result].op).function;
+      }
+      panels_ += output.main.weights->panels;
+    }
+    before.add([this, x = work.places[stage.inputs[0]]](const RowCursor& at) { encode(at(x), at.index); });
+  }
+
+  int prepare() override {
+    groups_.sort(work_.batch.count(rows_) * slots_per_row_, [this](int slot) {
+      return choices_ ? static_cast<int>(choices_->row(slot / slots_per_row_)[slot % slots_per_row_]) : 0;
+    });
+    return static_cast<int>(groups_.groups().size()) * panels_;
+  }
+
+  void run(int first_task, int end_task, int thread) override {
+    for (int task = first_task; task < end_task;) {
+      const Output* output = outputs_.data();
+      int panel = task % panels_;
+      while (panel >= output->main.weights->panels) panel -= output++->main.weights->panels;
+      const int count = std::min(
+          {end_task - task, output->main.weights->panels - panel, strip_size / work_.kernels.panel_rows});
+      run_strip(*output, groups_.groups()[task / panels_], panel, count, thread);
+      task += count;
+    }
+  }
+
+ private:
+  struct Encoded {
+    Encoding encoding;
+    size_t records_at;
+  };
+
+  /// Weights of different types share activations if they want the same encoding.
+  Factor factor(Workspace& work, plan::NodeId id) {
+    const plan::Op& op = work.plan.nodes[id].op;
+    const PackedMatrix& weights = work.weights[*plan::weights_of(op)];
+    const Encoding encoding = weights.kernels.encoding;
+    auto found = std::ranges::find(encoded_, encoding.encode,
+                                   [](const Encoded& known) { return known.encoding.encode; });
+    if (found == encoded_.end()) {
+      found = encoded_.insert(found, {encoding, records_bytes_});
+      const size_t chunks = (shape_.inputs + chunk_size - 1) / chunk_size;
+      records_bytes_ +=
+          whole_lines(chunks * encoding.record_bytes * vectors_per_row_ * work.options.batch_size);
+    }
+    work.scratch.reserve_shared(records_bytes_);
+    work.scratch.reserve_per_thread(2 * sums_floats * sizeof(float) + weights.scratch_bytes());
+
+    if (const auto* plain = std::get_if<plan::MatMul>(&op))
+      return {&weights, {&plain->scale, 1}, plain->bias, found->records_at};
+    const auto& experts = std::get<plan::ExpertMatMul>(op);
+    return {&weights, experts.scales, experts.bias, found->records_at};
+  }
+
+  /// All vectors' records of one chunk lie together, which is the order in which products read them.
+  size_t chunk_stride(const Encoding& encoding) const {
+    return encoding.record_bytes * vectors_per_row_ * work_.batch.count(rows_);
+  }
+
+  void encode(const float* x, size_t row) const {
+    for (size_t vector = row * vectors_per_row_; vector < (row + 1) * vectors_per_row_;
+         ++vector, x += shape_.inputs) {
+      for (const auto& [encoding, records_at] : encoded_) {
+        encoding.encode(x, shape_.inputs,
+                        work_.scratch.shared() + records_at + vector * encoding.record_bytes,
+                        chunk_stride(encoding));
+      }
+    }
+  }
+
+  void run_strip(const Output& output, const SlotGroups::Group& group, int panel, int panels,
+                 int thread) const {
+    const std::span<const int> slots = groups_.slots(group);
+    int tokens[max_group_rows];
+    const bool shares_vector = vectors_per_row_ != slots_per_row_;
+    if (shares_vector)
+      std::ranges::transform(slots, tokens, [this](int slot) { return slot / slots_per_row_; });
+
+    auto* sums = reinterpret_cast<float*>(work_.scratch.of_thread(thread));
+    auto* unpacked = reinterpret_cast<std::byte*>(sums + 2 * sums_floats);
+    const int first_output = panel * work_.kernels.panel_rows;
+    const int outputs = output.main.weights->source.outputs;
+    const auto multiply = [&](const Factor& factor, float* into) {
+      const MatMulKernels& kernels = factor.weights->kernels;
+      kernels.multiply({factor.weights->strip(group.matrix, panel, panels, unpacked), panels, shape_.inputs,
+                        work_.scratch.shared() + factor.records_at, chunk_stride(kernels.encoding),
+                        shares_vector ? tokens : slots.data(), group.count, into});
+      return ScaledSums{
+          into, factor.scales.empty() ? 1 : factor.scales[group.matrix],
+          factor.bias.empty() ? nullptr : &factor.bias[size_t(group.matrix) * outputs + first_output]};
+    };
+
+    const ScaledSums gate = output.gate ? multiply(*output.gate, sums + sums_floats) : ScaledSums{};
+    work_.kernels.finish({multiply(output.main, sums), output.gate ? &gate : nullptr, output.function,
+                          std::min(panels * work_.kernels.panel_rows, outputs - first_output), slots.data(),
+                          group.count, output.rows + first_output, static_cast<size_t>(outputs)});
+  }
+
+  const Workspace& work_;
+  plan::Rows rows_;
+  plan::Matrix shape_;  // Its inputs and count are those of every factor.
+  std::optional<Place> choices_;
+  int slots_per_row_;
+  int vectors_per_row_;  // Of activations: one, or one for each slot.
+  SlotGroups groups_;
+  std::vector<Output> outputs_;
+  int panels_ = 0;
+  std::vector<Encoded> encoded_;
+  size_t records_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> product_step(Workspace& work, const plan::ProductStage& stage, plan::Rows rows,
+                                   RowStep& before) {
+  return std::make_unique<ProductStep>(work, stage, rows, before);
+}
+
+}  // namespace norma::cpu

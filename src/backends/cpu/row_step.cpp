@@ -1,0 +1,166 @@
+#include "backends/cpu/row_step.h"
+
+#include <cmath>
+#include <stdexcept>
+
+#include "plan/routing.h"
+#include "quant/dequantize.h"
+
+namespace norma::cpu {
+namespace {
+
+using namespace plan;
+
+/// A visitor of ops. Each action owns a copy of the few things that it needs, or points into the plan.
+struct ActionMaker {
+  Workspace& work;
+  NodeId id;
+
+  const Node& node() const { return work.plan.nodes[id]; }
+  Place input(int index) const { return work.places[node().inputs[index]]; }
+  int input_width(int index) const { return work.plan.input(node(), index).width; }
+
+  /// `compute(kernels, out, width, inputs...)` on the rows of the node's first inputs.
+  template <int... index>
+  RowAction on_inputs(auto compute) const {
+    return
+        [compute, &kernels = work.kernels, out = work.places[id], width = node().width,
+         ... inputs = input(index)](const RowCursor& at) { compute(kernels, at(out), width, at(inputs)...); };
+  }
+
+  RowAction operator()(const Embed& op) const {
+    return [&op, out = work.places[id]](const RowCursor& at) {
+      const int index = op.index == Embed::Index::Token ? at.row.token : at.row.position;
+      quant::dequantize(op.table.type, op.table.row(index), {at(out), static_cast<size_t>(op.table.inputs)});
+    };
+  }
+
+  RowAction operator()(const Constant& op) const {
+    return on_inputs([&op](const Kernels&, float* out, int) { std::ranges::copy(op.values, out); });
+  }
+
+  RowAction operator()(const Normalize& op) const {
+    return on_inputs<0>(
+        [parts = parts_of(op.norm), size = op.size](const Kernels& k, float* out, int width, const float* x) {
+          if (parts) {
+            k.normalize(*parts, size, x, out, width);
+          } else {
+            std::copy_n(x, width, out);
+          }
+        });
+  }
+
+  RowAction operator()(const Rope& op) const {
+    const int pairs = static_cast<int>(op.rotation.frequencies.size());
+    return [&op, pairs, turn = work.kernels.rows.rope, turns = work.rotations.reserve(op), x = input(0),
+            out = work.places[id], width = node().width](const RowCursor& at) {
+      if (2 * pairs < op.head_size) std::copy_n(at(x), width, at(out));
+      for (int first = op.first; first < width; first += op.head_size) {
+        turn(op.layout, at(x) + first, turns.row(at.row.among_all), pairs, at(out) + first);
+      }
+    };
+  }
+
+  RowAction operator()(const StoreKv&) const {
+    return [&cache = work.cache, store = id, keys = input(0), values = input(1)](const RowCursor& at) {
+      cache.store(store, at.row, at(keys), at(values));
+    };
+  }
+
+  RowAction operator()(const Activate& op) const {
+    return on_inputs<0>([op](const Kernels& k, float* out, int width, const float* x) {
+      k.rows.activate(op.function, x, out, width);
+    });
+  }
+
+  RowAction operator()(const Glu& op) const {
+    return on_inputs<0, 1>([op](const Kernels& k, float* out, int width, const float* gate, const float* up) {
+      k.rows.glu(op.function, gate, up, out, width);
+    });
+  }
+
+  RowAction operator()(const Add&) const {
+    return on_inputs<0, 1>([](const Kernels& k, float* out, int width, const float* a, const float* b) {
+      k.rows.add(a, b, out, width);
+    });
+  }
+
+  RowAction operator()(const Multiply&) const {
+    return on_inputs<0, 1>([](const Kernels& k, float* out, int width, const float* a, const float* b) {
+      k.rows.multiply(a, b, out, width);
+    });
+  }
+
+  RowAction operator()(const Scale& op) const {
+    return on_inputs<0>([op](const Kernels& k, float* out, int width, const float* x) {
+      k.rows.scale(x, op.factor, out, width);
+    });
+  }
+
+  RowAction operator()(const ScaleByPosition& op) const {
+    return [op, scale = work.kernels.rows.scale, x = input(0), out = work.places[id],
+            width = node().width](const RowCursor& at) {
+      const int periods = at.row.position / op.period;
+      scale(at(x), static_cast<float>(1 + op.growth * std::log1p(periods)), at(out), width);
+    };
+  }
+
+  RowAction operator()(const Clamp& op) const {
+    return on_inputs<0>([op](const Kernels& k, float* out, int width, const float* x) {
+      k.rows.clamp(x, op.low, op.high, out, width);
+    });
+  }
+
+  RowAction operator()(const SoftCap& op) const {
+    return on_inputs<0>([op](const Kernels& k, float* out, int width, const float* x) {
+      k.rows.soft_cap(x, op.cap, out, width);
+    });
+  }
+
+  RowAction operator()(const Rearrange& op) const {
+    return [&op, &places = work.places, &inputs = node().inputs, out = work.places[id]](const RowCursor& at) {
+      float* next = at(out);
+      for (const auto& piece : op.pieces)
+        next = std::copy_n(at(places[inputs[piece.input]]) + piece.first, piece.size, next);
+    };
+  }
+
+  RowAction operator()(const Route& op) const {
+    return on_inputs<0>([&op, experts = static_cast<size_t>(input_width(0))](const Kernels&, float* out, int,
+                                                                             const float* logits) {
+      choose_experts(op, {logits, experts}, out);
+    });
+  }
+
+  RowAction operator()(const MixExperts&) const {
+    return on_inputs<0, 1>([used = input_width(1) / 2](const Kernels& k, float* out, int width,
+                                                       const float* results, const float* choices) {
+      std::fill_n(out, width, 0);
+      for (int i = 0; i < used; ++i, results += width)
+        k.rows.add_scaled(results, choices[used + i], out, width);
+    });
+  }
+
+  RowAction operator()(const KeepWanted&) const {
+    return [x = input(0), out = work.places[id], width = node().width](const RowCursor& at) {
+      std::copy_n(x.row(at.row.among_all), width, at(out));
+    };
+  }
+
+  template <class Other, class... Kinds>
+  static constexpr bool is_one_of = (std::is_same_v<Other, Kinds> || ...);
+
+  template <class Other>
+    requires is_one_of<Other, MatMul, ExpertMatMul, Attention, SelectKeys, CausalConv, GatedDelta>
+  RowAction operator()(const Other&) const {
+    throw std::logic_error("this op has a stage of its own");
+  }
+};
+
+}  // namespace
+
+RowAction row_action(Workspace& work, NodeId id) {
+  return std::visit(ActionMaker{work, id}, work.plan.nodes[id].op);
+}
+
+}  // namespace norma::cpu

@@ -1,0 +1,31 @@
+#pragma once
+
+// AVX2 with FMA and F16C. portable.h explains each name.
+
+#include "backends/cpu/simd/x86_256.h"
+
+namespace norma::cpu::NORMA_ISA {
+
+constexpr int byte_tile_rows = 4;
+constexpr int word_tile_rows = 6;
+constexpr SignedBytes signed_bytes = SignedBytes::Widened;
+
+using QuadSum = int16_t;
+
+NORMA_INLINE I32 dot_pairs(I32 sums, I32 a, I32 b) {
+  return as<I32>(_mm256_add_epi32(raw(sums), _mm256_madd_epi16(raw(a), raw(b))));
+}
+
+NORMA_INLINE I32 dot_quads(I32 sums, U32 codes, I32 x) {
+  return as<I32>(_mm256_add_epi16(raw(sums), _mm256_maddubs_epi16(raw(codes), raw(x))));
+}
+
+NORMA_INLINE I32 as_factors(I32 values) {
+  constexpr U32 low_half_twice = U32{0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101 + 0x01000100;
+  return as<I32>(_mm256_shuffle_epi8(raw(values), raw(low_half_twice)));
+}
+
+NORMA_INLINE I32 add_scaled(I32 totals, I32 sums, I32 factors) { return dot_pairs(totals, sums, factors); }
+NORMA_INLINE I32 widen(I32 sums) { return as<I32>(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1))); }
+
+}  // namespace norma::cpu::NORMA_ISA

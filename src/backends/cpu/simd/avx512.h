@@ -1,0 +1,46 @@
+#pragma once
+
+// AVX-512 with VNNI. portable.h explains each name.
+
+#include <immintrin.h>
+
+#include "backends/cpu/simd/wide_sums.h"
+
+namespace norma::cpu::NORMA_ISA {
+
+constexpr int byte_tile_rows = 6;
+constexpr int word_tile_rows = 8;
+constexpr SignedBytes signed_bytes = SignedBytes::Offset;
+
+/// g++ 12 warns falsely about the unmasked forms of some intrinsics. This mask compiles to the same code.
+constexpr __mmask16 all_lanes = 0xFFFF;
+
+NORMA_INLINE __m512i raw(auto vector) { return as<__m512i>(vector); }
+
+NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
+NORMA_INLINE I32 broadcast(const void* word) { return I32{} + load<int32_t>(word); }
+NORMA_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm512_maskz_cvtps_epi32(all_lanes, x)); }
+NORMA_INLINE F32 load_halves(const void* from) {
+  return _mm512_maskz_cvtph_ps(all_lanes, load<__m256i>(from));
+}
+
+NORMA_INLINE U32 load_u16(const void* from) {
+  return as<U32>(_mm512_maskz_cvtepu16_epi32(all_lanes, load<__m256i>(from)));
+}
+
+NORMA_INLINE U32 look_up(const int8_t (&table)[16], U32 indices) {
+  return as<U32>(
+      _mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(all_lanes, load<__m128i>(table)), raw(indices)));
+}
+
+NORMA_INLINE I32 dot_pairs(I32 sums, I32 a, I32 b) {
+  return as<I32>(_mm512_dpwssd_epi32(raw(sums), raw(a), raw(b)));
+}
+
+NORMA_INLINE I32 dot_quads(I32 sums, U32 codes, I32 x) {
+  return as<I32>(_mm512_dpbusd_epi32(raw(sums), raw(codes), raw(x)));
+}
+
+NORMA_INLINE I32 pinned(I32 sums) { return sums; }
+
+}  // namespace norma::cpu::NORMA_ISA

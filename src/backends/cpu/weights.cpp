@@ -1,0 +1,95 @@
+#include "backends/cpu/weights.h"
+
+#include <algorithm>
+
+#include "plan/fusion.h"
+
+namespace norma::cpu {
+namespace {
+
+class PackStep final : public Step {
+ public:
+  explicit PackStep(const gguf::File& file) : file_(file) {}
+
+  void add(const PackedMatrix& packed) {
+    constexpr size_t piece_bytes = 4 << 20;
+    const int most = static_cast<int>(piece_bytes / packed.panel_bytes) + 1;
+    for (int matrix = 0; matrix < packed.source.count; ++matrix) {
+      for (int first = 0; first < packed.panels; first += most) {
+        pieces_.push_back({&packed, matrix, first, std::min(most, packed.panels - first)});
+      }
+    }
+  }
+
+  int prepare() override { return static_cast<int>(pieces_.size()); }
+
+  void run(int first_task, int end_task, int) override {
+    for (const auto [packed, matrix, first, count] :
+         std::span(pieces_).subspan(first_task, end_task - first_task)) {
+      const plan::Matrix& source = packed->source;
+      packed->pack(matrix, first, count,
+                   packed->resident + (size_t(matrix) * packed->panels + first) * packed->panel_bytes);
+      const int end_row = std::min(source.outputs, (first + count) * packed->panel_rows);
+      file_.release({source.row(first * packed->panel_rows, matrix), source.row(end_row, matrix)});
+    }
+  }
+
+ private:
+  struct Piece {
+    const PackedMatrix* packed;
+    int matrix;
+    int first;
+    int count;
+  };
+
+  const gguf::File& file_;
+  std::vector<Piece> pieces_;
+};
+
+size_t resident_bytes(const PackedMatrix& packed) {
+  return whole_lines(packed.panel_bytes * packed.panels * packed.source.count);
+}
+
+}  // namespace
+
+void PackedMatrix::pack(int matrix, int first, int count, std::byte* to) const {
+  for (int row = first * panel_rows; row < (first + count) * panel_rows;
+       row += panel_rows, to += panel_bytes) {
+    kernels.pack(source.row(row, matrix), std::min(panel_rows, source.outputs - row), source.inputs, to);
+  }
+}
+
+const std::byte* PackedMatrix::strip(int matrix, int first, int count, std::byte* scratch) const {
+  if (resident != nullptr) return resident + (size_t(matrix) * panels + first) * panel_bytes;
+  pack(matrix, first, count, scratch);
+  return scratch;
+}
+
+Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool, bool resident) {
+  std::vector<PackedMatrix*> in_order_of_use;
+  size_t bytes = 0;
+  for (const plan::Node& node : plan.nodes) {
+    const plan::Matrix* source = plan::weights_of(node.op);
+    if (source == nullptr || matrices_.contains(*source)) continue;
+    const MatMulKernels matmul = kernels.matmul(source->type);
+    const int panels = (source->outputs + kernels.panel_rows - 1) / kernels.panel_rows;
+    PackedMatrix& packed = matrices_[*source] = {*source, matmul, kernels.panel_rows, panels,
+                                                 matmul.panel_bytes(source->inputs)};
+    in_order_of_use.push_back(&packed);
+    bytes += resident_bytes(packed);
+  }
+  if (!resident) return;
+
+  memory_ = Memory(bytes);
+  auto packing = std::make_unique<PackStep>(*plan.file);
+  std::byte* next = memory_.data();
+  for (PackedMatrix* packed : in_order_of_use) {
+    packed->resident = next;
+    next += resident_bytes(*packed);
+    packing->add(*packed);
+  }
+  const std::unique_ptr<Step> steps[] = {std::move(packing)};
+  pool.run(steps);
+}
+
+}  // namespace norma::cpu

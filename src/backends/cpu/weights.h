@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/memory.h"
+#include "backends/cpu/thread_pool.h"
+#include "plan/plan.h"
+
+namespace norma::cpu {
+
+/// A Matrix as panels.
+struct PackedMatrix {
+  plan::Matrix source;
+  MatMulKernels kernels;
+  int panel_rows;
+  int panels;  // In each of the source's matrices.
+  size_t panel_bytes;
+  std::byte* resident = nullptr;  // All the panels, or null if they are packed whenever they are used.
+
+  void pack(int matrix, int first, int count, std::byte* to) const;
+
+  /// Consecutive panels, at most a strip of them. They are in `scratch` unless they are resident.
+  const std::byte* strip(int matrix, int first, int count, std::byte* scratch) const;
+  size_t scratch_bytes() const {
+    return resident != nullptr ? 0 : whole_lines(strip_size / panel_rows * panel_bytes);
+  }
+};
+
+/// The matrices that a plan multiplies. The file's pages are released as they are packed, so that only one
+/// copy is in memory.
+class Weights {
+ public:
+  Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool, bool resident);
+
+  const PackedMatrix& operator[](const plan::Matrix& matrix) const { return matrices_.at(matrix); }
+
+ private:
+  std::map<plan::Matrix, PackedMatrix> matrices_;
+  Memory memory_;
+};
+
+}  // namespace norma::cpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+
+#include "backends/cpu/batch.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/kv_cache.h"
+#include "backends/cpu/memory.h"
+#include "backends/cpu/places.h"
+#include "backends/cpu/rotations.h"
+#include "backends/cpu/weights.h"
+
+namespace norma::cpu {
+
+/// Working memory that all steps use in turn. Each reserves what it needs as it is made, and then the most
+/// that any needs is allocated.
+class Scratch {
+ public:
+  void reserve_shared(size_t bytes) { shared_bytes_ = std::max(shared_bytes_, whole_lines(bytes)); }
+  void reserve_per_thread(size_t bytes) { thread_bytes_ = std::max(thread_bytes_, whole_lines(bytes)); }
+
+  void allocate(int threads) {
+    shared_ = Memory(shared_bytes_);
+    per_thread_ = Memory(threads * thread_bytes_);
+  }
+
+  std::byte* shared() const { return shared_.data(); }
+  std::byte* of_thread(int thread) const { return per_thread_.data() + thread * thread_bytes_; }
+
+ private:
+  size_t shared_bytes_ = 0;
+  size_t thread_bytes_ = 0;
+  Memory shared_;
+  Memory per_thread_;
+};
+
+/// What the steps of one plan share.
+struct Workspace {
+  const plan::Plan& plan;
+  plan::BackendOptions options;
+  Kernels kernels;
+  Weights weights;
+  KvCache cache;
+  Places places;
+  Batch batch;
+  Rotations rotations;
+  Scratch scratch;
+};
+
+}  // namespace norma::cpu

@@ -1,0 +1,78 @@
+#include "cpu/plans.h"
+
+namespace norma::testing {
+namespace {
+
+/// Three segments, the last of them partly filled.
+constexpr int long_sequence = 530;
+
+struct AttentionCase {
+  plan::Attention op;
+  plan::StoreKv shape;
+  float key_spread = 1;
+  float value_spread = 1;
+
+  void add_to(PlanMaker& maker) const {
+    const auto rows = [&](int width, float spread) {
+      return maker.rows(maker.normal(size_t{long_sequence} * width, spread), width);
+    };
+    const auto queries = rows(op.heads * shape.key_size, 1 / key_spread);
+    const auto keys = rows(shape.heads * shape.key_size, key_spread);
+    const auto values = rows(shape.heads * shape.value_size, value_spread);
+    maker.add(op, {queries, maker.add(shape, {keys, values}, 0)}, op.heads * shape.value_size);
+  }
+};
+
+std::vector<AttentionCase> attention_cases() {
+  return {
+      {{.heads = 2, .scale = 0.5f}, {1, 7, 5}},
+      {{.heads = 1, .scale = 0, .mask = plan::Window{300}}, {1, 2, 3}},
+      {{.heads = 6, .scale = 0.3f, .mask = plan::Window{21}, .score_cap = 2, .sinks = {0, 1, 2, -1, -2, 3}},
+       {2, 40, 36}},
+      {{.heads = 1, .scale = 0.4f, .mask = plan::Window{9}}, {1, 16, 16}, 1e6f, 1e6f}};
+}
+
+class Attention : public EachIsa {};
+
+TEST_P(Attention, MatchesTheReferenceAcrossPagesAndSegments) {
+  for (const AttentionCase& example : attention_cases()) {
+    PlanMaker maker;
+    example.add_to(maker);
+    const std::vector<float> expected = slow(maker.plan(), long_sequence);
+    options.key_type = options.value_type = plan::CacheType::F32;
+    EXPECT_LT(largest_difference(fast(maker.plan(), long_sequence), expected), 5e-6 * example.value_spread);
+    // Halves are off by up to 2^-11 of a value, and the largest values here are about 4.
+    options.key_type = options.value_type = plan::CacheType::F16;
+    EXPECT_LT(largest_difference(fast(maker.plan(), long_sequence), expected), 1e-3 * example.value_spread);
+  }
+}
+
+TEST_P(Attention, HasTheSameBitsInAnyBatch) {
+  for (const AttentionCase& example : attention_cases()) {
+    PlanMaker maker;
+    example.add_to(maker);
+    for (const auto type : {plan::CacheType::F16, plan::CacheType::F32}) {
+      options.key_type = options.value_type = type;
+      expect_same_bits_however_run(maker.plan(), long_sequence, {1, 3, 17, 101});
+    }
+  }
+}
+
+TEST_P(Attention, IgnoresWhatAnEarlierSequenceLeftInItsPages) {
+  PlanMaker maker;
+  plan::Floats table = maker.normal(size_t{6} * 8);
+  table.back() = std::nanf("");
+  const auto x = maker.rows(table, 8);
+  maker.add(plan::Attention{1, 1}, {x, maker.add(plan::StoreKv{1, 8, 8}, {x, x}, 0)}, 8);
+  for (const auto type : {plan::CacheType::F16, plan::CacheType::F32}) {
+    options.key_type = options.value_type = type;
+    const auto backend = cpu::compile_with(GetParam(), maker.plan(), options);
+    EXPECT_TRUE(std::isnan(in_chunks(*backend, options, std::vector<Token>(64, 5), 64).back()));
+    EXPECT_EQ(largest_difference(in_chunks(*backend, options, counting(5), 1), fast(maker.plan(), 5)), 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Attention, ::testing::ValuesIn(kernels_under_test()), isa_name);
+
+}  // namespace
+}  // namespace norma::testing

@@ -1,0 +1,113 @@
+#pragma once
+
+// Small plans made by hand, with random weights of any type.
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <random>
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/isa.h"
+#include "backends/reference/backend.h"
+#include "quant/dequantize.h"
+#include "quant/quantize.h"
+#include "support/running.h"
+
+namespace norma::testing {
+
+std::vector<cpu::Kernels> kernels_under_test();
+
+class PlanMaker {
+ public:
+  plan::Floats normal(size_t count, float spread = 1) {
+    plan::Floats values(count);
+    std::normal_distribution<float> distribution(0, spread);
+    for (float& value : values) value = distribution(random_);
+    return values;
+  }
+
+  plan::Matrix matrix_of(const plan::Floats& values, int inputs,
+                         gguf::TensorType type = gguf::TensorType::F32) {
+    auto& bytes = storage_.emplace_back(gguf::row_bytes(type, std::ssize(values)));
+    quant::quantize(type, values, bytes.data());
+    return {type, inputs, static_cast<int>(values.size()) / inputs, 1, bytes.size(), bytes.data()};
+  }
+
+  /// Quantized blocks are random bytes, drawn until their largest value is near 1.
+  plan::Matrix random_matrix(gguf::TensorType type, int inputs, int outputs, int count = 1) {
+    const gguf::TypeInfo& info = gguf::info(type);
+    const size_t stride = gguf::row_bytes(type, inputs) * outputs;
+    if (info.block_values == 1) {
+      return {type,  inputs, outputs,
+              count, stride, matrix_of(normal(size_t(inputs) * outputs * count), inputs, type).data};
+    }
+    std::vector<std::vector<std::byte>> blocks;
+    plan::Floats values(info.block_values);
+    for (std::vector<std::byte> block(info.block_bytes); blocks.size() < 61;) {
+      for (std::byte& byte : block) byte = static_cast<std::byte>(random_());
+      quant::dequantize(type, block.data(), values);
+      const auto within = [&](float bound) {
+        return std::ranges::all_of(values, [=](float v) { return std::abs(v) < bound; });
+      };
+      if (within(4) && !within(0.25f)) blocks.push_back(block);
+    }
+    auto& bytes = storage_.emplace_back();
+    while (bytes.size() < stride * count)
+      std::ranges::copy(blocks[random_() % blocks.size()], std::back_inserter(bytes));
+    return {type, inputs, outputs, count, stride, bytes.data()};
+  }
+
+  plan::NodeId add(plan::Op op, std::vector<plan::NodeId> inputs, int width) {
+    plan_.nodes.push_back({"", std::move(op), std::move(inputs), width});
+    return plan_.output();
+  }
+
+  /// Token i gets row i.
+  plan::NodeId rows(const plan::Floats& values, int width) {
+    return add(plan::Embed{matrix_of(values, width)}, {}, width);
+  }
+
+  const plan::Plan& plan() const { return plan_; }
+
+ private:
+  std::mt19937 random_{1};  // NOLINT(cert-msc51-cpp)
+  std::deque<std::vector<std::byte>> storage_;
+  plan::Plan plan_{.file = std::make_shared<gguf::File>(NORMA_TESTS_DIR "/fixtures/olmo.gguf")};
+};
+
+class EachIsa : public ::testing::TestWithParam<cpu::Kernels> {
+ protected:
+  static std::vector<Token> counting(int count) {
+    std::vector<Token> tokens(count);
+    std::iota(tokens.begin(), tokens.end(), 0);
+    return tokens;
+  }
+
+  std::vector<float> fast(const plan::Plan& plan, int tokens, int chunk = 512) const {
+    return in_chunks(*cpu::compile_with(GetParam(), plan, options), options, counting(tokens), chunk);
+  }
+
+  std::vector<float> slow(const plan::Plan& plan, int tokens) const {
+    plan::BackendOptions exact = options;
+    exact.key_type = exact.value_type = plan::CacheType::F32;
+    return in_chunks(*reference::compile(plan, exact), exact, counting(tokens), tokens);
+  }
+
+  void expect_same_bits_however_run(const plan::Plan& plan, int tokens, std::initializer_list<int> chunks) {
+    options.threads = 1;
+    const std::vector<float> whole = fast(plan, tokens);
+    for (const int chunk : chunks) {
+      options.threads = 1 + chunk % 3;
+      EXPECT_EQ(largest_difference(whole, fast(plan, tokens, chunk)), 0) << "in chunks of " << chunk;
+    }
+    const auto backend = cpu::compile_with(GetParam(), plan, options);
+    EXPECT_EQ(largest_difference(whole, among_others(*backend, options, counting(tokens))), 0);
+  }
+
+  plan::BackendOptions options{.batch_size = 512, .context = 640, .sequences = 3, .pages = 30};
+};
+
+inline const auto isa_name = [](const auto& kernels) { return kernels.param.name; };
+
+}  // namespace norma::testing

@@ -1,0 +1,108 @@
+#include "cpu/plans.h"
+
+namespace norma::testing {
+namespace {
+
+using gguf::TensorType;
+
+std::vector<TensorType> all_types() {
+  using enum TensorType;
+  return {F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K};
+}
+
+/// More than one chunk, and a part of one if the type allows.
+int awkward_width(TensorType type) {
+  const int block = gguf::info(type).block_values;
+  return block == 256 ? 512 : 256 + block * (block == 1 ? 7 : 1);
+}
+
+/// Whole numbers with a 127 in each 32, which 8 bits hold exactly.
+plan::Floats exact_in_bytes(PlanMaker& maker, size_t count) {
+  plan::Floats values = maker.normal(count, 60);
+  for (size_t i = 0; i < count; ++i)
+    values[i] = i % 32 == 5 ? 127 : std::clamp(std::round(values[i]), -127.0f, 127.0f);
+  return values;
+}
+
+class Products : public EachIsa {};
+
+TEST_P(Products, EqualThoseOfTheDecodedWeights) {
+  for (const TensorType type : all_types()) {
+    PlanMaker maker;
+    const int inputs = awkward_width(type);
+    const auto x = maker.rows(exact_in_bytes(maker, size_t{13} * inputs), inputs);
+    maker.add(plan::MatMul{maker.random_matrix(type, inputs, 75), 0.5f, maker.normal(75)}, {x}, 75);
+    // Sums are about 1000, and one wrong code would move some by 0.2 or more.
+    EXPECT_LT(largest_difference(fast(maker.plan(), 13), slow(maker.plan(), 13)), 0.005)
+        << gguf::info(type).name;
+  }
+}
+
+TEST_P(Products, DoNotOverflowWhenEveryTermIsExtreme) {
+  for (const TensorType type : all_types()) {
+    PlanMaker maker;
+    const plan::Matrix weight = maker.random_matrix(type, 256, 16);
+    plan::Floats x(size_t{16} * 256);
+    quant::dequantize(type, weight.data, x);
+    for (size_t i = 0; i < x.size(); ++i) x[i] = i < 256 ? 1 : i < 512 ? -1 : std::copysign(1.0f, x[i]);
+    maker.add(plan::MatMul{weight}, {maker.rows(x, 256)}, 16);
+    for (const int chunk : {1, 16}) {
+      EXPECT_LT(largest_difference(fast(maker.plan(), 16, chunk), slow(maker.plan(), 16)), 1e-3)
+          << gguf::info(type).name;
+    }
+  }
+}
+
+TEST_P(Products, HaveTheSameBitsInAnyBatch) {
+  for (const TensorType type : all_types()) {
+    SCOPED_TRACE(gguf::info(type).name);
+    PlanMaker maker;
+    const int inputs = awkward_width(type);
+    const auto x = maker.rows(maker.normal(size_t{37} * inputs), inputs);
+    const auto gate = maker.add(plan::MatMul{maker.random_matrix(type, inputs, 70)}, {x}, 70);
+    const auto up = maker.add(
+        plan::MatMul{maker.random_matrix(inputs % 32 == 0 ? TensorType::Q8_0 : type, inputs, 70)}, {x}, 70);
+    maker.add(plan::Glu{plan::Activation::Silu}, {gate, up}, 70);
+    expect_same_bits_however_run(maker.plan(), 37, {1, 2, 3, 4, 5, 7, 9});
+  }
+}
+
+TEST_P(Products, HaveTheSameBitsWhenWeightsStayInTheFile) {
+  PlanMaker maker;
+  const auto x = maker.rows(maker.normal(size_t{300} * 256), 256);
+  maker.add(plan::MatMul{maker.random_matrix(TensorType::Q4_K, 256, 150)}, {x}, 150);
+  const std::vector<float> resident = fast(maker.plan(), 300, 3);
+  options.resident_weights = false;
+  EXPECT_EQ(largest_difference(resident, fast(maker.plan(), 300)), 0);
+}
+
+TEST_P(Products, OfExpertsGoToTheirTokens) {
+  PlanMaker maker;
+  const auto x = maker.rows(exact_in_bytes(maker, size_t{200} * 32), 32);
+  const auto choices = maker.add(plan::Route{.used = 3}, {maker.rows(maker.normal(size_t{200} * 4), 4)}, 6);
+  const plan::ExpertMatMul up{
+      maker.random_matrix(TensorType::Q4_0, 32, 20, 4), {1, 2, 3, 4}, maker.normal(80)};
+  const plan::ExpertMatMul down{maker.random_matrix(TensorType::F32, 20, 9, 4),
+                                {0.001f, 0.002f, 0.001f, 0.003f}};
+  const auto results = maker.add(down, {maker.add(up, {x, choices}, 60), choices}, 27);
+  maker.add(plan::MixExperts{}, {results, choices}, 9);
+  EXPECT_LT(largest_difference(fast(maker.plan(), 200), slow(maker.plan(), 200)), 1e-4);
+  expect_same_bits_however_run(maker.plan(), 200, {1, 5});
+}
+
+TEST_P(Products, StayFinitePastTheRangeOfHalvesAndKeepNaN) {
+  for (const TensorType type : all_types()) {
+    PlanMaker maker;
+    plan::Floats x = maker.normal(512, 1e9f);
+    x[300] = std::nanf("");
+    maker.add(plan::MatMul{maker.random_matrix(type, 256, 1)}, {maker.rows(x, 256)}, 1);
+    const std::vector<float> out = fast(maker.plan(), 2);
+    EXPECT_NEAR(out[0], slow(maker.plan(), 1)[0], 1e9) << gguf::info(type).name;
+    EXPECT_TRUE(std::isnan(out[1])) << gguf::info(type).name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Products, ::testing::ValuesIn(kernels_under_test()), isa_name);
+
+}  // namespace
+}  // namespace norma::testing
