@@ -82,7 +82,8 @@ Automaton Automaton::operator~() const {
     std::map<Subset, std::vector<Range>> ranges_to;
     for (auto here = changes.begin(), next = std::next(here); next != changes.end(); here = next++) {
       for (const auto& [to, change] : here->second) {
-        if ((open[to] += change) == 0) open.erase(to);
+        open[to] += change;
+        if (open[to] == 0) open.erase(to);
       }
       Subset targets;
       for (const auto& entry : open) targets.push_back(entry.first);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -62,7 +63,7 @@ class RegexCompiler {
     if (const Bounds* times = std::get_if<Bounds>(&node.kind))
       return emit_repeat(node.parts[0], *times, next);
     if (std::holds_alternative<RegexNode::Sequence>(node.kind)) {
-      for (auto part = node.parts.rbegin(); part != node.parts.rend(); ++part) next = emit(*part, next);
+      for (const RegexNode& part : std::views::reverse(node.parts)) next = emit(part, next);
       return next;
     }
     if (!std::holds_alternative<RegexNode::Choice>(node.kind)) return add({&node, {next}});

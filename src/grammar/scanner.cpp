@@ -41,9 +41,10 @@ char32_t Scanner::next_character() {
 }
 
 char32_t Scanner::next_hex(size_t digits) {
+  const char* first = rest_.data();
   uint32_t code = 0;
   if (digits == 0 || digits > std::min<size_t>(rest_.size(), 8) ||
-      std::from_chars(rest_.data(), rest_.data() + digits, code, 16).ptr != rest_.data() + digits) {
+      std::from_chars(first, first + digits, code, 16).ptr != first + digits) {
     fail_here("expected a character's code in hexadecimal");
   }
   if (code > text::kLastCharacter) fail_here("the code is past the last character");

@@ -43,8 +43,8 @@ std::string to_nfc(std::string_view text) {
   for (auto done = text.begin(); done != text.end();) {
     auto begin = std::find_if(done, text.end(), may_change);
     const auto end = std::find_if(begin, text.end(), is_ascii);
-    while (begin != done && (*--begin & 0xC0) == 0x80) {
-    }
+    // The character before, of one or two bytes, may be joined.
+    if (begin != done) begin -= is_ascii(begin[-1]) ? 1 : 2;
     result.append(done, begin);
     append_composed(result, {begin, end}, codes);
     done = end;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <ranges>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -30,9 +31,9 @@ size_t tokens_since_breaker(std::span<const Token> recent, std::span<const std::
                             const Vocabulary& vocabulary) {
   std::string text;
   std::vector<size_t> starts;
-  for (auto token = recent.rbegin(); token != recent.rend(); ++token) {
+  for (const Token token : std::views::reverse(recent)) {
     starts.push_back(text.size());
-    if (*token < vocabulary.size()) text += vocabulary.bytes(*token);
+    if (token < vocabulary.size()) text += vocabulary.bytes(token);
   }
   size_t end = 0;
   for (const std::string& breaker : breakers) {
