@@ -13,7 +13,6 @@ namespace norma::plan {
 struct Draft {
   Plan plan;
   std::string architecture;
-  int context;
   std::unordered_set<const gguf::Tensor*> bound;
 };
 
@@ -70,7 +69,7 @@ Plan Builder::record(std::shared_ptr<const gguf::File> file, int context, Value 
   Draft draft{.plan = {{}, embedding_rows(*file), file},
               .architecture = std::string(file->metadata().get<std::string_view>("general.architecture"))};
   const Builder builder(&draft, std::nullopt);
-  draft.context = context > 0 ? context : builder.size("context_length");
+  draft.plan.context = context > 0 ? context : builder.size("context_length");
   const Value output = describe(builder);
   for (const gguf::Tensor& tensor : file->tensors()) {
     if (!draft.bound.contains(&tensor)) {
@@ -98,7 +97,7 @@ std::vector<Builder> Builder::decoder_layers() const {
   return decoder;
 }
 
-int Builder::context() const { return draft_->context; }
+int Builder::context() const { return draft_->plan.context; }
 int Builder::vocabulary_size() const { return draft_->plan.vocabulary_size; }
 const gguf::Metadata& Builder::metadata() const { return draft_->plan.file->metadata(); }
 std::string Builder::full_key(std::string_view key) const {

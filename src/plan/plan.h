@@ -28,6 +28,7 @@ struct Plan {
   std::vector<Node> nodes;
   int vocabulary_size;
   std::shared_ptr<const gguf::File> file;  // Keeps every Matrix alive.
+  int context = 0;                         // The most positions in a sequence.
 
   NodeId output() const { return static_cast<NodeId>(nodes.size()) - 1; }
   const Node& input(const Node& node, int index) const { return nodes[node.inputs[index]]; }

@@ -35,9 +35,13 @@ void keep_best_groups(const Route& route, std::span<float> merits) {
   std::array<float, max_experts> storage;
   const std::span group_merits(storage.data(), route.groups);
   for (int g = 0; g < route.groups; ++g) {
-    std::array<float, 2> best{};
-    std::ranges::partial_sort_copy(merits.subspan(g * size, size), best, std::greater{});
-    group_merits[g] = best[0] + best[1];
+    float best = excluded;
+    float second = size > 1 ? excluded : 0;
+    for (const float merit : merits.subspan(g * size, size)) {
+      second = std::max(second, std::min(best, merit));
+      best = std::max(best, merit);
+    }
+    group_merits[g] = best + second;
   }
   for (int i = 0; i < route.used_groups; ++i) take_best(group_merits);
   for (int g = 0; g < route.groups; ++g) {

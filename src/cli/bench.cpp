@@ -1,0 +1,168 @@
+// llama-bench's method: random tokens, a run to warm up, then timed runs that each start from the same cache.
+
+#include <chrono>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "backends/cpu/isa.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/model_flags.h"
+#include "engine/feed.h"
+#include "plan/footprint.h"
+
+namespace norma::cli {
+namespace {
+
+/// A prefill of `prompt` tokens in each stream, or else `steps` of decoding in all streams together.
+struct Test {
+  int prompt;
+  int steps;
+  int depth;
+  int streams;
+
+  int tokens() const { return (prompt + steps) * streams; }
+
+  std::string name() const {
+    return fmt::format("{}{}{}{}", prompt > 0 ? "pp" : "tg", prompt + steps,
+                       depth > 0 ? fmt::format(" @ d{}", depth) : "",
+                       streams > 1 ? fmt::format(" x {}", streams) : "");
+  }
+};
+
+class Stopwatch {
+ public:
+  Stopwatch(engine::Model& model, const Test& test)
+      : model_(model), test_(test), tokens_(test.depth + test.prompt + test.steps + test.streams) {
+    std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): runs should be alike.
+    for (Token& token : tokens_) token = static_cast<Token>(random() % model.vocabulary_size());
+    for (int stream = 0; stream < test.streams; ++stream) {
+      at_depth_.emplace_back(model, stream, model.options().context)
+          .append(text(stream).first(test.depth), 0, ignore);
+    }
+  }
+
+  /// Recurrent state is not wound back between runs, which changes no timing.
+  double nanoseconds(int steps) {
+    std::vector<engine::Feed> feeds = at_depth_;
+    std::vector<plan::Span> batch(feeds.size());
+    const auto start = std::chrono::steady_clock::now();
+    for (int stream = 0; stream < test_.streams; ++stream)
+      feeds[stream].append(text(stream).subspan(test_.depth, test_.prompt), 1, ignore);
+    for (int step = 0; step < steps; ++step) {
+      for (int stream = 0; stream < test_.streams; ++stream)
+        batch[stream] = feeds[stream].next(text(stream).subspan(test_.depth + step, 1), 1);
+      model_.run(batch);
+    }
+    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
+  }
+
+ private:
+  static void ignore(std::span<const float>) {}
+  std::span<const Token> text(int stream) const { return std::span(tokens_).subspan(stream); }
+
+  engine::Model& model_;
+  Test test_;
+  std::vector<Token> tokens_;
+  std::vector<engine::Feed> at_depth_;
+};
+
+struct Summary {
+  double mean = 0;
+  double deviation = 0;
+
+  explicit Summary(const std::vector<double>& samples) {
+    const auto count = static_cast<double>(samples.size());
+    for (const double sample : samples) mean += sample / count;
+    for (const double sample : samples)
+      deviation += (sample - mean) * (sample - mean) / std::max(count - 1, 1.0);
+    deviation = std::sqrt(deviation);
+  }
+};
+
+nlohmann::ordered_json measure(engine::Model& model, const std::string& path, const Test& test, int runs) {
+  Stopwatch stopwatch(model, test);
+  stopwatch.nanoseconds(std::min(test.steps, 1));
+  std::vector<double> times;
+  std::vector<double> speeds;
+  for (int run = 0; run < runs; ++run) {
+    times.push_back(stopwatch.nanoseconds(test.steps));
+    speeds.push_back(1e9 * test.tokens() / times.back());
+  }
+
+  int64_t parameters = 0;
+  for (const gguf::Tensor& tensor : model.file().tensors()) parameters += tensor.elements();
+  const plan::BackendOptions& options = model.options();
+  return {{"build_commit", NORMA_VERSION},
+          {"cpu_info", cpu::default_kernels().name},
+          {"backends", "CPU"},
+          {"model_filename", path},
+          {"model_type", model.file().metadata().get<std::string_view>("general.architecture")},
+          {"model_size", plan::footprint(model.plan(), options).weights},
+          {"model_n_params", parameters},
+          {"n_batch", options.batch_size},
+          {"n_ubatch", options.batch_size},
+          {"n_threads", options.threads},
+          {"type_k", name_of(options.key_type)},
+          {"type_v", name_of(options.value_type)},
+          {"n_prompt", test.prompt},
+          {"n_gen", test.steps},
+          {"n_depth", test.depth},
+          {"n_parallel", test.streams},
+          {"avg_ns", std::llround(Summary(times).mean)},
+          {"stddev_ns", std::llround(Summary(times).deviation)},
+          {"avg_ts", Summary(speeds).mean},
+          {"stddev_ts", Summary(speeds).deviation},
+          {"samples_ns", std::vector<int64_t>(times.begin(), times.end())},
+          {"samples_ts", speeds}};
+}
+
+}  // namespace
+
+void bench_command(Flags& flags) {
+  const ModelSource source(flags);
+  Test sizes{.prompt = 512, .steps = 128, .depth = 0, .streams = 1};
+  int runs = 5;
+  bool as_json = false;
+  engine::ModelOptions options;
+  flags.option("-p,--n-prompt", sizes.prompt, "Tokens to prefill; 0 leaves that test out");
+  flags.option("-n,--n-gen", sizes.steps, "Steps to decode; 0 leaves that test out");
+  flags.option("-d,--n-depth", sizes.depth, "Tokens already in the cache");
+  flags.option("-npl,--streams", sizes.streams, "Sequences at once; their tokens count together");
+  flags.option("-r,--repetitions", runs, "Timed runs of each test");
+  flags.choice("-o,--output", as_json, {{"md", false}, {"json", true}}, "The format; md by default");
+  add_model_options(flags, options);
+  flags.parse();
+  if (std::min({sizes.prompt, sizes.steps, sizes.depth, runs - 1}) < 0)
+    fail("-p, -n and -d must be 0 or more, and -r 1 or more");
+  const int64_t needed = int64_t{sizes.depth} + std::max({sizes.prompt, sizes.steps, 1});
+  const int allowed = options.context > 0 ? options.context : engine::ModelOptions::max_context;
+  if (needed > allowed)
+    fail("the tests need {} positions, which exceeds the available context size of {}", needed, allowed);
+
+  options.context = static_cast<int>(needed);
+  options.sequences = sizes.streams;
+  options.batch_size = std::max(options.batch_size, sizes.streams);
+  const std::string path = source.path();
+  engine::Model model(std::make_shared<gguf::File>(path), options);
+  if (model.options().pages < plan::pages_for(options.context) * sizes.streams)
+    fail("the streams' caches do not fit in memory");
+
+  auto results = nlohmann::ordered_json::array();
+  if (!as_json)
+    write_answer(fmt::format("| {:<20} | threads | {:>20} |\n|{:-<22}|{:-<8}:|{:-<21}:|\n", "test", "t/s", "",
+                             "", ""));
+  for (const Test& test : {Test{sizes.prompt, 0, sizes.depth, sizes.streams},
+                           Test{0, sizes.steps, sizes.depth, sizes.streams}}) {
+    if (test.tokens() == 0) continue;
+    const auto& result = results.emplace_back(measure(model, path, test, runs));
+    if (as_json) continue;
+    write_answer(fmt::format("| {:<20} | {:>7} | {:>10.2f} ± {:>7.2f} |\n", test.name(),
+                             model.options().threads, result["avg_ts"].get<double>(),
+                             result["stddev_ts"].get<double>()));
+  }
+  if (as_json) write_answer(results.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace norma::cli

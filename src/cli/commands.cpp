@@ -1,0 +1,64 @@
+#include "cli/commands.h"
+
+#include <cstdio>
+#include <new>
+
+#include "base/printable.h"
+#include "cli/console.h"
+#include "cli/flags.h"
+
+namespace norma::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  void (*run)(Flags&);
+};
+
+constexpr Command commands[] = {
+    {"convert", "Turn a Hugging Face checkpoint into a GGUF file", convert_command},
+    {"tokenize", "Show the tokens of a text", tokenize_command},
+    {"logits", "Write the logits of some tokens to a .npy file", logits_command},
+    {"bench", "Measure the speed of prefill and decoding", bench_command},
+};
+
+void print_usage(std::FILE* to) {
+  fmt::print(to, "norma runs GGUF language models.\n\nUsage: norma COMMAND [FLAGS]\n\n");
+  for (const Command& command : commands) fmt::print(to, "  {:<12}{}\n", command.name, command.summary);
+  fmt::print(to, "\n'norma COMMAND --help' lists a command's flags.\n");
+}
+
+void dispatch(std::string_view name, std::span<char* const> arguments) {
+  if (name == "-h" || name == "--help" || name == "help") return print_usage(stdout);
+  if (name == "--version") return fmt::print("norma {}\n", NORMA_VERSION);
+  for (const Command& command : commands) {
+    if (command.name != name) continue;
+    Flags flags(command.name, command.summary, arguments);
+    return command.run(flags);
+  }
+  fail("unknown command '{}'; see 'norma --help'", printable(name));
+}
+
+}  // namespace
+
+int run_command(std::span<char* const> arguments) {
+  if (arguments.empty()) {
+    print_usage(stderr);
+    return 1;
+  }
+  try {
+    dispatch(arguments[0], arguments.subspan(1));
+    write_answer("");
+    return 0;
+  } catch (const HelpShown&) {
+    return 0;
+  } catch (const std::bad_alloc&) {
+    report("norma: out of memory");
+  } catch (const std::exception& error) {
+    report(fmt::format("norma: {}", error.what()));
+  }
+  return 1;
+}
+
+}  // namespace norma::cli

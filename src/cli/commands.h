@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+namespace norma::cli {
+
+class Flags;
+
+// Each command adds its flags, parses them and does its work. Its answer goes to stdout, and all else to
+// stderr.
+void bench_command(Flags& flags);
+void convert_command(Flags& flags);
+void logits_command(Flags& flags);
+void tokenize_command(Flags& flags);
+
+/// Returns the exit status. `arguments` follow the program's name.
+int run_command(std::span<char* const> arguments);
+
+}  // namespace norma::cli

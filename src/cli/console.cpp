@@ -1,0 +1,64 @@
+#include "cli/console.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <optional>
+#include <system_error>
+
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "base/printable.h"
+
+namespace norma::cli {
+namespace {
+
+bool is_watched() { return isatty(STDERR_FILENO) != 0; }
+std::string_view clear_line() { return is_watched() ? "\r\033[K" : ""; }
+
+class ProgressBar {
+ public:
+  void operator()(const Progress& progress) {
+    if (progress.total == 0) return report(printable(progress.task));
+    const auto percent = static_cast<int>(100 * progress.done / progress.total);
+    const int stage = is_watched() ? percent : percent / 10;
+    if (progress.task == task_ && stage == stage_) return;
+    task_ = progress.task;
+    stage_ = stage;
+    fmt::print(stderr, "{}{} [{:<20}] {:3}% of {:.1f} MB{}", clear_line(), printable(task_, 40),
+               std::string(percent / 5, '#'), percent, static_cast<double>(progress.total) / 1e6,
+               is_watched() && percent < 100 ? "" : "\n");
+  }
+
+ private:
+  std::string task_;
+  int stage_ = -1;
+};
+
+}  // namespace
+
+void write_answer(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail("cannot write the answer: {}", std::generic_category().message(errno));
+  }
+}
+
+void report(std::string_view line) { fmt::print(stderr, "{}{}\n", clear_line(), line); }
+
+ProgressCallback progress_bar() { return ProgressBar{}; }
+
+std::string read_input(const std::string& path) {
+  std::optional<Descriptor> file;
+  if (path != "-") file.emplace(path, O_RDONLY);
+  std::string text;
+  char buffer[1 << 16];
+  while (const ssize_t count = read(file ? file->get() : STDIN_FILENO, buffer, sizeof buffer)) {
+    if (count < 0) fail("cannot read '{}': {}", path, std::generic_category().message(errno));
+    text.append(buffer, count);
+  }
+  return text;
+}
+
+}  // namespace norma::cli

@@ -1,0 +1,129 @@
+#include "cli/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <map>
+
+#include "base/printable.h"
+
+namespace norma::cli {
+
+/// CLI11 allows only one letter after one dash, so it knows each flag by its last spelling alone.
+struct Flags::Parser {
+  struct Formatter : CLI::Formatter {
+    std::map<const CLI::Option*, std::string> spellings;
+
+    std::string make_option_name(const CLI::Option* option, bool positional) const override {
+      return spellings.contains(option) ? spellings.at(option)
+                                        : CLI::Formatter::make_option_name(option, positional);
+    }
+  };
+
+  CLI::App app;
+  std::span<char* const> arguments;
+  std::shared_ptr<Formatter> formatter = std::make_shared<Formatter>();
+  std::map<std::string, CLI::Option*, std::less<>> by_spelling;
+  CLI::Option* last = nullptr;
+
+  static std::string last_spelling(std::string_view names) {
+    return std::string(names.substr(names.rfind(',') + 1));
+  }
+
+  CLI::Option* add(std::string_view names, CLI::Option* option) {
+    for (const std::string& name : CLI::detail::split(std::string(names), ',')) by_spelling[name] = option;
+    formatter->spellings[option] = CLI::detail::find_and_replace(std::string(names), ",", ", ");
+    return last = option;
+  }
+
+  std::vector<std::string> respelled() const {
+    std::vector<std::string> words;
+    bool is_value = false;
+    for (const std::string_view word : arguments) {
+      const auto found = is_value || !word.starts_with('-') ? by_spelling.end() : by_spelling.find(word);
+      if (!is_value && found == by_spelling.end() && word.size() > 2 && word[0] == '-' && word[1] != '-') {
+        fail("unknown flag '{}'", printable(word));
+      }
+      is_value = found != by_spelling.end() && found->second->get_expected_min() > 0;
+      words.emplace_back(found == by_spelling.end() ? std::string(word) : found->second->get_name());
+    }
+    return words;
+  }
+};
+
+Flags::Flags(std::string_view command, std::string_view summary, std::span<char* const> arguments)
+    : parser_(std::make_unique<Parser>()) {
+  parser_->arguments = arguments;
+  parser_->formatter->column_width(42);
+  parser_->app.name(fmt::format("norma {}", command))
+      ->description(std::string(summary))
+      ->formatter(parser_->formatter);
+  parser_->app.allow_extras();
+}
+
+Flags::~Flags() = default;
+
+void Flags::option(std::string_view names, std::string_view kind, std::function<void(const std::string&)> use,
+                   std::string_view help) {
+  const auto use_each = [use = std::move(use)](const CLI::results_t& values) {
+    for (const std::string& value : values) use(value);
+    return true;
+  };
+  CLI::Option* option = parser_->app.add_option(Parser::last_spelling(names), use_each, std::string(help));
+  parser_->add(names, option)->type_name(std::string(kind))->take_all();
+}
+
+template <class T>
+void Flags::option(std::string_view names, T& target, std::string_view help) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    const auto read = [&target,
+                       flag = std::string(names.substr(0, names.find(',')))](const std::string& text) {
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), target);
+      if (error != std::errc{} || end != text.data() + text.size()) {
+        fail("{} is '{}', but must be a {}number in range", flag, printable(text),
+             std::is_integral_v<T> ? "whole " : "");
+      }
+    };
+    option(names, "N", read, help);
+    parser_->last->default_str(fmt::format("{}", target));
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    option(names, "TEXT", [&target](const std::string& text) { target = text; }, help);
+    parser_->last->default_str(target);
+  } else {
+    option(names, "TEXT", [&target](const std::string& text) { target.push_back(text); }, help);
+  }
+}
+
+template void Flags::option(std::string_view, std::string&, std::string_view);
+template void Flags::option(std::string_view, std::vector<std::string>&, std::string_view);
+template void Flags::option(std::string_view, int&, std::string_view);
+template void Flags::option(std::string_view, int64_t&, std::string_view);
+template void Flags::option(std::string_view, float&, std::string_view);
+
+void Flags::flag(std::string_view names, bool& target, std::string_view help, bool value) {
+  parser_->add(names,
+               parser_->app.add_flag_callback(
+                   Parser::last_spelling(names), [&target, value] { target = value; }, std::string(help)));
+}
+
+void Flags::heading(std::string_view title) { parser_->app.option_defaults()->group(std::string(title)); }
+void Flags::required() { parser_->last->required(); }
+bool Flags::given(std::string_view name) const {
+  return parser_->by_spelling.at(std::string(name))->count() > 0;
+}
+
+void Flags::parse() {
+  std::vector<std::string> words = parser_->respelled();
+  std::ranges::reverse(words);
+  try {
+    parser_->app.parse(std::move(words));
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", parser_->app.help());
+    throw HelpShown{};
+  }
+  for (const std::string& extra : parser_->app.remaining()) {
+    if (extra != "--")
+      fail("unknown {} '{}'", extra.starts_with('-') ? "flag" : "argument", printable(extra));
+  }
+}
+
+}  // namespace norma::cli

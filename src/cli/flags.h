@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace norma::cli {
+
+/// Thrown once help has been printed.
+struct HelpShown {};
+
+/// One command's flags. `names` are spellings with commas between, the last of which has two dashes. As in
+/// llama.cpp, a word may follow one dash: "-ctk,--cache-type-k". A name with no dash is a positional
+/// argument.
+class Flags {
+ public:
+  Flags(std::string_view command, std::string_view summary, std::span<char* const> arguments);
+  ~Flags();
+
+  /// T is std::string, int, int64_t, float, or a std::vector<std::string> that takes each use of the flag.
+  /// What `target` holds now is shown as the default.
+  template <class T>
+  void option(std::string_view names, T& target, std::string_view help);
+
+  /// Calls `use` with the value of each use of the flag. `kind` stands for the value in the help.
+  void option(std::string_view names, std::string_view kind, std::function<void(const std::string&)> use,
+              std::string_view help);
+
+  template <class T>
+  void choice(std::string_view names, T& target, std::vector<std::pair<std::string, T>> choices,
+              std::string_view help) {
+    std::string kind;
+    for (const auto& [name, value] : choices) kind += (kind.empty() ? "" : "|") + name;
+    const auto choose = [&target, choices, kind,
+                         flag = std::string(names.substr(0, names.find(',')))](const std::string& text) {
+      for (const auto& [name, value] : choices) {
+        if (name == text) return void(target = value);
+      }
+      fail("{} is '{}', but must be one of {}", flag, text, kind);
+    };
+    option(names, kind, choose, help);
+  }
+
+  /// A flag with no value, which sets `target` to `value`.
+  void flag(std::string_view names, bool& target, std::string_view help, bool value = true);
+
+  /// The flags that follow are listed under this heading.
+  void heading(std::string_view title);
+
+  /// Makes the flag that was added last compulsory.
+  void required();
+
+  /// Fills in every target. An unknown flag or a bad value is an Error that names it.
+  void parse();
+
+  /// Whether the flag with this spelling was used.
+  bool given(std::string_view name) const;
+
+ private:
+  struct Parser;
+
+  std::unique_ptr<Parser> parser_;
+};
+
+}  // namespace norma::cli

@@ -1,0 +1,3 @@
+#include "cli/commands.h"
+
+int main(int count, char** words) { return norma::cli::run_command({words + 1, words + count}); }

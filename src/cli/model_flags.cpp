@@ -1,0 +1,55 @@
+#include "cli/model_flags.h"
+
+#include <algorithm>
+
+#include "cli/console.h"
+#include "hub/hub.h"
+
+namespace norma::cli {
+namespace {
+
+std::vector<std::pair<std::string, plan::CacheType>> cache_types() {
+  return {{"f16", plan::CacheType::F16}, {"f32", plan::CacheType::F32}};
+}
+
+}  // namespace
+
+ModelSource::ModelSource(Flags& flags) {
+  flags.option("-m,--model", file_, "A GGUF file, or the first shard of one");
+  flags.option("-hf,-hfr,--hf-repo", repository_, "A model on Hugging Face, as owner/repo[:quant]");
+  flags.option("-hff,--hf-file", repository_file_, "The file to take from that repository");
+  flags.flag("--offline", offline_, "Use only models that are already downloaded");
+}
+
+std::filesystem::path ModelSource::path() const {
+  if (file_.empty() == repository_.empty()) fail("name one model, with -m FILE or -hf OWNER/REPO");
+  if (repository_.empty()) return file_;
+  hub::Settings settings = hub::Settings::from_environment();
+  settings.offline |= offline_;
+  settings.on_progress = progress_bar();
+  return hub::resolve(settings, repository_, repository_file_);
+}
+
+void add_model_options(Flags& flags, engine::ModelOptions& options) {
+  flags.option("-t,--threads", options.threads, "Threads; 0 for one on each core that is allowed");
+  flags.option("-c,--ctx-size", options.context, "The most tokens in a sequence; 0 for the model's own");
+  flags.option("-ub,--ubatch-size", options.batch_size, "The most tokens computed together");
+  flags.choice("-ctk,--cache-type-k", options.key_type, cache_types(), "How keys are cached; f16 by default");
+  flags.choice("-ctv,--cache-type-v", options.value_type, cache_types(),
+               "How values are cached; f16 by default");
+  flags.choice("--backend", options.backend,
+               {{"cpu", engine::BackendKind::Cpu}, {"reference", engine::BackendKind::Reference}},
+               "The reference is slow, and there to check against");
+
+  // llama.cpp's flags for choices that change no result here.
+  const auto accept = [](const std::string&) {};
+  flags.option("-b,--batch-size", "N", accept, "Accepted, with no effect");
+  flags.option("-fa,--flash-attn", "on|off|auto", accept, "Accepted, with no effect");
+}
+
+std::string_view name_of(plan::CacheType type) {
+  static const auto types = cache_types();
+  return std::ranges::find(types, type, [](const auto& entry) { return entry.second; })->first;
+}
+
+}  // namespace norma::cli

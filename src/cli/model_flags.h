@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "cli/flags.h"
+#include "engine/model.h"
+
+namespace norma::cli {
+
+/// The flags that name a model.
+class ModelSource {
+ public:
+  explicit ModelSource(Flags& flags);
+
+  /// Downloads the model if need be.
+  std::filesystem::path path() const;
+  std::shared_ptr<const gguf::File> open() const { return std::make_shared<gguf::File>(path()); }
+
+ private:
+  std::string file_;
+  std::string repository_;
+  std::string repository_file_;
+  bool offline_ = false;
+};
+
+/// The flags that say how a model runs.
+void add_model_options(Flags& flags, engine::ModelOptions& options);
+
+std::string_view name_of(plan::CacheType type);
+
+}  // namespace norma::cli

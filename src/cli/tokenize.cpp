@@ -1,0 +1,35 @@
+#include <fmt/format.h>
+
+#include "base/printable.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/model_flags.h"
+#include "text/tokenizer.h"
+
+namespace norma::cli {
+
+void tokenize_command(Flags& flags) {
+  const ModelSource source(flags);
+  std::string prompt;
+  std::string path = "-";
+  bool from_stdin = false;
+  bool ids_only = false;
+  text::EncodeOptions options;
+  flags.option("-p,--prompt", prompt, "The text");
+  flags.option("-f,--file", path, "A file that holds the text, which is taken byte for byte");
+  flags.flag("--stdin", from_stdin, "Read the text from standard input");
+  flags.flag("--ids", ids_only, "Print only the ids, as a JSON array");
+  flags.flag("--no-bos", options.add_special, "Add no BOS or EOS token", false);
+  flags.flag("--no-parse-special", options.parse_special, "Read the names of control tokens as plain text",
+             false);
+  flags.parse();
+  if (int{flags.given("-p")} + int{flags.given("-f")} + int{from_stdin} != 1)
+    fail("give one text, with -p, -f or --stdin");
+
+  const text::Tokenizer tokenizer(source.open()->metadata());
+  const std::vector<Token> tokens = tokenizer.encode(flags.given("-p") ? prompt : read_input(path), options);
+  if (ids_only) return write_answer(fmt::format("[{}]\n", fmt::join(tokens, ", ")));
+  for (const Token token : tokens) fmt::print("{:6} -> '{}'\n", token, printable(tokenizer.bytes(token)));
+}
+
+}  // namespace norma::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "engine/model.h"
+
+namespace norma::engine {
+
+/// Feeds one sequence to a model, for jobs that have the model to themselves. Sequences of equal `capacity`
+/// have pages of their own.
+class Feed {
+ public:
+  Feed(Model& model, int sequence, int capacity)
+      : model_(model), sequence_(sequence), pages_(plan::pages_for(capacity)) {
+    std::iota(pages_.begin(), pages_.end(), sequence * static_cast<int>(pages_.size()));
+  }
+
+  /// Starts the sequence again.
+  void reset() { position_ = 0; }
+
+  /// The span that appends these tokens, for a batch that the caller runs.
+  plan::Span next(std::span<const Token> tokens, int wanted) {
+    const plan::Span span{sequence_, pages_, position_, tokens, wanted};
+    position_ += static_cast<int>(tokens.size());
+    return span;
+  }
+
+  /// Runs tokens a batch at a time, and gives `use` the logits of the last `wanted` of them as they come.
+  void append(std::span<const Token> tokens, int wanted, auto use) {
+    while (!tokens.empty()) {
+      const int count = std::min(model_.options().batch_size, static_cast<int>(tokens.size()));
+      const int later = static_cast<int>(tokens.size()) - count;
+      const plan::Span span = next(tokens.first(count), std::clamp(wanted - later, 0, count));
+      use(model_.run({&span, 1}));
+      tokens = tokens.subspan(count);
+    }
+  }
+
+ private:
+  Model& model_;
+  int sequence_;
+  std::vector<int> pages_;
+  int position_ = 0;
+};
+
+}  // namespace norma::engine

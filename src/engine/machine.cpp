@@ -1,0 +1,83 @@
+#include "engine/machine.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <limits>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace norma::engine {
+namespace {
+
+using Path = std::filesystem::path;
+
+/// This process's cgroup and those above it, in version 2's tree and in version 1's tree for a controller.
+std::vector<Path> cgroups_of(const Path& root, const std::string& controller) {
+  std::vector<Path> folders;
+  std::ifstream lines(root / "proc/self/cgroup");
+  for (std::string id, controllers, path;
+       std::getline(lines, id, ':') && std::getline(lines, controllers, ':') && std::getline(lines, path);) {
+    if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
+    folders.push_back(root / "sys/fs/cgroup" / controllers);
+    for (const Path& part : Path(path).relative_path()) folders.push_back(folders.back() / part);
+  }
+  return folders;
+}
+
+/// Infinite for a file that is missing, or that says "max" or -1.
+double limit_in(std::istream&& file) {
+  double limit = 0;
+  return file >> limit && limit > 0 ? limit : std::numeric_limits<double>::infinity();
+}
+
+double core_quota(const Path& root) {
+  double cores = std::numeric_limits<double>::infinity();
+  for (const Path& folder : cgroups_of(root, "cpu")) {
+    double quota = 0;
+    double period = 0;
+    if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
+      std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+      std::ifstream(folder / "cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0) cores = std::min(cores, quota / period);
+  }
+  return cores;
+}
+
+}  // namespace
+
+int usable_cores(const Path& root) {
+  std::vector<cpu_set_t> mask(8);
+  const size_t mask_bytes = mask.size() * sizeof(cpu_set_t);
+  sched_getaffinity(0, mask_bytes, mask.data());
+  std::set<std::string> cores;
+  for (size_t cpu = 0; cpu < 8 * mask_bytes; ++cpu) {
+    if (!CPU_ISSET_S(cpu, mask_bytes, mask.data())) continue;
+    std::string siblings = std::to_string(cpu);
+    std::ifstream(root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >>
+        siblings;
+    cores.insert(siblings);
+  }
+  return std::max(1, static_cast<int>(std::min(static_cast<double>(cores.size()), core_quota(root))));
+}
+
+uint64_t usable_memory(const Path& root) {
+  std::ifstream meminfo(root / "proc/meminfo");
+  for (std::string word; meminfo >> word && word != "MemAvailable:";) {
+  }
+  double bytes = 1024 * limit_in(std::move(meminfo));
+  for (const Path& folder : cgroups_of(root, "memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"})
+      bytes = std::min(bytes, limit_in(std::ifstream(folder / name)));
+  }
+  return static_cast<uint64_t>(std::min(bytes, 0x1p62));
+}
+
+}  // namespace norma::engine

@@ -1,0 +1,17 @@
+#pragma once
+
+// What this process may use of the machine.
+
+#include <cstdint>
+#include <filesystem>
+
+namespace norma::engine {
+
+/// The physical cores in the affinity mask, or fewer if a cgroup's quota is lower. /proc and /sys are read
+/// under `root`.
+int usable_cores(const std::filesystem::path& root = "/");
+
+/// Bytes that can be taken without swapping or passing a cgroup's limit.
+uint64_t usable_memory(const std::filesystem::path& root = "/");
+
+}  // namespace norma::engine

@@ -1,0 +1,88 @@
+#include "engine/model.h"
+
+#include <algorithm>
+
+#include "backends/cpu/backend.h"
+#include "backends/reference/backend.h"
+#include "base/error.h"
+#include "engine/machine.h"
+#include "models/architecture.h"
+#include "plan/footprint.h"
+
+namespace norma::engine {
+namespace {
+
+void check_size(int value, int least, int most, std::string_view what) {
+  if (value < least || value > most)
+    fail("the {} is {}, but must be from {} to {}", what, value, least, most);
+}
+
+plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptions& options) {
+  check_size(options.threads, 0, ModelOptions::max_threads, "number of threads");
+  check_size(options.batch_size, 1, ModelOptions::max_batch_size, "batch size");
+  check_size(options.context, 0, ModelOptions::max_context, "context size");
+  check_size(options.sequences, 1, ModelOptions::max_sequences, "number of sequences");
+  check_size(options.pages, 0, ModelOptions::max_context, "number of cache pages");
+  return models::describe(std::move(file), options.context);
+}
+
+}  // namespace
+
+plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory) {
+  plan::BackendOptions fitted{.threads = options.threads > 0 ? options.threads : usable_cores(),
+                              .batch_size = options.batch_size,
+                              .context = plan.context,
+                              .sequences = options.sequences,
+                              .pages = options.pages,
+                              .key_type = options.key_type,
+                              .value_type = options.value_type};
+  const plan::Footprint bytes = plan::footprint(plan, fitted);
+  const uint64_t budget = memory / 10 * 9;
+  fitted.resident_weights = bytes.weights < budget / 10 * 9;
+  if (fitted.pages == 0) {
+    const uint64_t room = fitted.resident_weights ? budget - bytes.weights : budget / 4;
+    const uint64_t least = options.context > 0 ? plan::pages_for(options.context) : 1;
+    const uint64_t enough = uint64_t(plan::pages_for(plan.context)) * options.sequences;
+    fitted.pages = static_cast<int>(std::clamp(room / std::max<uint64_t>(bytes.page, 1), least, enough));
+  }
+  fitted.context =
+      static_cast<int>(std::min<int64_t>(fitted.context, int64_t{fitted.pages} * plan::page_size));
+  return fitted;
+}
+
+Model::Model(std::shared_ptr<const gguf::File> file, const ModelOptions& options)
+    : plan_(checked_plan(std::move(file), options)),
+      options_(fitted_options(plan_, options, usable_memory())),
+      backend_((options.backend == BackendKind::Cpu ? cpu::compile : reference::compile)(plan_, options_)) {}
+
+void Model::check_prompt(std::span<const Token> tokens) const {
+  if (std::ssize(tokens) > options_.context) {
+    fail("the prompt has {} tokens, which exceeds the available context size of {}", tokens.size(),
+         options_.context);
+  }
+  check_tokens(tokens);
+}
+
+void Model::check_tokens(std::span<const Token> tokens) const {
+  for (const Token token : tokens) {
+    if (token < 0 || token >= vocabulary_size())
+      fail("token {} is outside the vocabulary of {}", token, vocabulary_size());
+  }
+}
+
+std::span<const float> Model::run(std::span<const plan::Span> batch) {
+  int tokens = 0;
+  for (const plan::Span& span : batch) {
+    const int count = static_cast<int>(span.tokens.size());
+    check_size(tokens += count, 1, options_.batch_size, "number of tokens in a batch");
+    check_size(span.position, 0, options_.context - count, "position of a span");
+    check_size(span.wanted, 0, count, "number of wanted outputs");
+    check_size(span.sequence, 0, options_.sequences - 1, "sequence");
+    check_size(plan::pages_for(span.position + count), 0, static_cast<int>(span.pages.size()),
+               "number of pages needed");
+    check_tokens(span.tokens);
+  }
+  return backend_->run(batch);
+}
+
+}  // namespace norma::engine

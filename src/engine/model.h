@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "gguf/file.h"
+#include "plan/backend.h"
+#include "plan/plan.h"
+
+namespace norma::engine {
+
+enum class BackendKind { Cpu, Reference };
+
+/// A size of 0 is chosen to suit the model and the machine.
+struct ModelOptions {
+  static constexpr int max_threads = 1024;
+  static constexpr int max_batch_size = 1 << 14;
+  static constexpr int max_context = 1 << 24;
+  static constexpr int max_sequences = 1024;
+
+  BackendKind backend = BackendKind::Cpu;
+  int threads = 0;
+  int batch_size = 512;  // The most tokens in a batch.
+  int context = 0;       // The most positions in a sequence.
+  int sequences = 1;
+  int pages = 0;  // Of the KV cache, for all sequences together.
+  plan::CacheType key_type = plan::CacheType::F16;
+  plan::CacheType value_type = plan::CacheType::F16;
+};
+
+/// Settles every size. By default the context is the model's own, or as much of it as memory holds.
+plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory);
+
+/// A model, ready to turn tokens into logits. One thread at a time may run it.
+class Model {
+ public:
+  Model(std::shared_ptr<const gguf::File> file, const ModelOptions& options);
+
+  const gguf::File& file() const { return *plan_.file; }
+  const plan::Plan& plan() const { return plan_; }
+  const plan::BackendOptions& options() const { return options_; }
+  int vocabulary_size() const { return plan_.vocabulary_size; }
+
+  /// An Error unless a sequence can hold these tokens.
+  void check_prompt(std::span<const Token> tokens) const;
+
+  /// The logits of the wanted tokens, in the batch's order. They are valid until the next call.
+  std::span<const float> run(std::span<const plan::Span> batch);
+
+ private:
+  void check_tokens(std::span<const Token> tokens) const;
+
+  plan::Plan plan_;
+  plan::BackendOptions options_;
+  std::unique_ptr<plan::Backend> backend_;
+};
+
+}  // namespace norma::engine
