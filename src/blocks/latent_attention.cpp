@@ -57,10 +57,8 @@ Value LatentAttention::operator()(Builder layer, Value x, Value q, std::optional
   const Value latent_q = plan::concat({absorbed, slice(q, unrotated, rope.rotated, heads)}, heads);
   const Value cache =
       store_kv(plan::concat({latent, shared_key}), latent, 1).named(layer.full_name("attn_cache"));
-  const Value attended =
-      selection
-          ? attend_to_selected({heads, scale}, latent_q, cache, *selection).named(layer.full_name("attn"))
-          : attend_to_cache(layer, latent_q, cache, {.scale = scale});
+  Value attended = attend_to_cache(layer, latent_q, cache, {.scale = scale});
+  if (selection) attended = narrowed_to(*selection, attended).named(layer.full_name("attn"));
   return attention_output(layer, per_head_linear(layer, "attn_v_b", attended, heads, value_size));
 }
 

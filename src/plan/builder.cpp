@@ -194,4 +194,10 @@ Value apply(Op op, const std::vector<Value>& inputs, int width) {
 
 const Op& op_of(Value value) { return value.draft->plan.nodes[value.id].op; }
 
+Value input_of(Value value, int index) {
+  const auto& nodes = value.draft->plan.nodes;
+  const NodeId input = nodes[value.id].inputs[index];
+  return {value.draft, input, nodes[input].width};
+}
+
 }  // namespace norma::plan

@@ -101,5 +101,6 @@ Value apply(Op op, const std::vector<Value>& inputs, int width);
 
 /// The op that computes a value.
 const Op& op_of(Value value);
+Value input_of(Value value, int index);
 
 }  // namespace norma::plan

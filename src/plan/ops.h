@@ -70,7 +70,8 @@ struct Window {
   int size;
 };
 
-/// The visible keys are those that Attention's third input, a SelectKeys, lists.
+/// The visible keys are those that Attention's third input, a SelectKeys, lists. Such an Attention has one
+/// cached head, and neither cap nor sinks.
 struct Selected {};
 
 using Mask = std::variant<Causal, Window, Selected>;
@@ -114,7 +115,7 @@ struct GatedDelta {
   int value_heads;
   int head_size;
   float epsilon;
-  Floats decay;
+  Floats decay;  // At most 0.
 };
 
 enum class Activation {

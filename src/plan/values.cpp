@@ -1,5 +1,6 @@
 #include "plan/values.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -27,17 +28,6 @@ void expect_positive(float value, std::string_view what) {
 Value pairwise(Op op, Value a, Value b) {
   expect_width(b, a.width);
   return apply(std::move(op), {a, b}, a.width);
-}
-
-Value attention_of(Attention op, const std::vector<Value>& inputs) {
-  const auto stored = std::get<StoreKv>(op_of(inputs[1]));
-  if (op.heads % stored.heads != 0) fail("{} heads cannot share {} KV heads evenly", op.heads, stored.heads);
-  expect_width(inputs[0], int64_t{op.heads} * stored.key_size);
-  expect_positive(op.scale, "attention scale");
-  if (op.score_cap) expect_positive(*op.score_cap, "attention score cap");
-  if (const auto* window = std::get_if<Window>(&op.mask)) expect_positive(window->size, "sliding window");
-  const int width = op.heads * stored.value_size;
-  return apply(std::move(op), inputs, width);
 }
 
 }  // namespace
@@ -85,7 +75,14 @@ Value store_kv(Value keys, Value values, int heads) {
 }
 
 Value attend(Attention op, Value queries, Value cache) {
-  return attention_of(std::move(op), {queries, cache});
+  const auto stored = std::get<StoreKv>(op_of(cache));
+  if (op.heads % stored.heads != 0) fail("{} heads cannot share {} KV heads evenly", op.heads, stored.heads);
+  expect_width(queries, int64_t{op.heads} * stored.key_size);
+  expect_positive(op.scale, "attention scale");
+  if (op.score_cap) expect_positive(*op.score_cap, "attention score cap");
+  if (const auto* window = std::get_if<Window>(&op.mask)) expect_positive(window->size, "sliding window");
+  const int width = op.heads * stored.value_size;
+  return apply(std::move(op), {queries, cache}, width);
 }
 
 Value select_keys(Value queries, Value head_weights, Value key, int count) {
@@ -94,9 +91,10 @@ Value select_keys(Value queries, Value head_weights, Value key, int count) {
   return apply(SelectKeys{}, {queries, head_weights, cache}, count);
 }
 
-Value attend_to_selected(Attention op, Value queries, Value cache, Value selection) {
-  op.mask = Selected{};
-  return attention_of(std::move(op), {queries, cache, selection});
+Value narrowed_to(Value selection, Value attention) {
+  const auto& whole = std::get<Attention>(op_of(attention));
+  return apply(Attention{whole.heads, whole.scale, Selected{}},
+               {input_of(attention, 0), input_of(attention, 1), selection}, attention.width);
 }
 
 Value scale_by_position(ScaleByPosition op, Value x) {
@@ -114,6 +112,7 @@ Value gated_delta(GatedDelta op, Value qkv, Value alpha, Value beta) {
   if (op.value_heads % op.key_heads != 0) {
     fail("{} value heads cannot share {} key heads evenly", op.value_heads, op.key_heads);
   }
+  if (std::ranges::max(op.decay) > 0) fail("the model's delta net has a decay rate above 0");
   expect_width(qkv, (int64_t{2} * op.key_heads + op.value_heads) * op.head_size);
   expect_width(alpha, op.value_heads);
   expect_width(beta, op.value_heads);

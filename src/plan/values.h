@@ -20,7 +20,10 @@ Value attend(Attention op, Value queries, Value cache);
 
 /// Caches `key`, and chooses up to `count` of the sequence's keys.
 Value select_keys(Value queries, Value head_weights, Value key, int count);
-Value attend_to_selected(Attention op, Value queries, Value cache, Value selection);
+
+/// The same attention, seeing only the selected keys.
+Value narrowed_to(Value selection, Value attention);
+
 Value scale_by_position(ScaleByPosition op, Value x);
 
 Value causal_conv(CausalConv op, Value x);

@@ -24,7 +24,7 @@ class AttentionStep final : public Step {
         window_(match(
             op_.mask, [&](plan::Causal) { return work.options.context; },
             [](plan::Window window) { return window.size; },
-            [](plan::Selected) -> int { fail("the CPU back end cannot attend to selected keys"); })),
+            [](plan::Selected) -> int { fail("selected keys have a step of their own"); })),
         max_split_tiles_(work.options.threads == 1 ? 0 : 4 * work.options.threads),
         partial_floats_(whole_lines((shape_.value_size + 2) * sizeof(float)) / sizeof(float)) {
     tiles_.reserve(size_t(shape_.heads) *

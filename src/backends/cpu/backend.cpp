@@ -3,7 +3,9 @@
 #include "backends/cpu/attention_step.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/product_step.h"
+#include "backends/cpu/recurrent_step.h"
 #include "backends/cpu/row_step.h"
+#include "backends/cpu/sparse_step.h"
 #include "base/error.h"
 #include "base/match.h"
 #include "plan/passes.h"
@@ -13,7 +15,13 @@ namespace {
 
 std::unique_ptr<Step> sequence_step(Workspace& work, plan::NodeId id) {
   const plan::Node& node = work.plan.nodes[id];
-  if (std::holds_alternative<plan::Attention>(node.op)) return attention_step(work, id);
+  if (const auto* op = std::get_if<plan::Attention>(&node.op)) {
+    return std::holds_alternative<plan::Selected>(op->mask) ? sparse_attention_step(work, id)
+                                                            : attention_step(work, id);
+  }
+  if (std::holds_alternative<plan::SelectKeys>(node.op)) return selection_step(work, id);
+  if (std::holds_alternative<plan::CausalConv>(node.op)) return convolution_step(work, id);
+  if (std::holds_alternative<plan::GatedDelta>(node.op)) return delta_step(work, id);
   fail("the CPU back end cannot compute '{}'", node.name);
 }
 

@@ -135,6 +135,64 @@ struct AttentionKernels {
   void (*merge)(Partial& into, const Partial& next, int size);
 };
 
+// Sparse attention.
+
+/// One token's queries of a SelectKeys, and the keys of its sequence.
+struct IndexQuery {
+  const float* values;
+  const float* weights;
+  int heads;
+  CacheView keys;
+  const int* pages;
+  size_t page_stride;
+};
+
+/// From a position in one page to a position in another.
+struct SlotCopy {
+  const std::byte* from;
+  int from_slot;
+  std::byte* to;
+  int to_slot;
+};
+
+struct SparseKernels {
+  /// Scores the keys from `first`, which starts a page, to `end`, and may write to the end of that page. A
+  /// score is never NaN. `scratch` has room for the query's values and weights.
+  void (*score)(const IndexQuery& query, int first, int end, float* scores, float* scratch);
+  void (*copy_key)(plan::CacheType type, int size, SlotCopy copy);
+  void (*copy_value)(plan::CacheType type, int size, SlotCopy copy);
+};
+
+// Recurrent layers. A head's state lies in strips of columns, each a row after a row. The last is padded.
+
+constexpr int delta_strip = 32;
+
+/// The same columns of consecutive rows.
+struct Columns {
+  float* data;
+  size_t row_stride;
+};
+
+/// One head of a GatedDelta, over consecutive tokens of a sequence.
+struct DeltaHead {
+  int tokens;
+  int size;
+  float epsilon;
+  float decay;
+  Columns queries;
+  Columns keys;
+  Columns values;
+  Columns alpha;
+  Columns beta;
+  Columns out;
+  float* state;
+};
+
+struct RecurrentKernels {
+  void (*add_product)(const float* a, const float* b, float* sums, int size);
+  void (*delta_rule)(const DeltaHead& head);
+};
+
 struct Kernels {
   const char* name;
   int panel_rows;
@@ -143,6 +201,8 @@ struct Kernels {
   MatMulKernels (*matmul)(gguf::TensorType type);
   void (*finish)(const Epilogue& epilogue);
   AttentionKernels attention;
+  SparseKernels sparse;
+  RecurrentKernels recurrent;
 };
 
 }  // namespace norma::cpu

@@ -11,6 +11,8 @@ void normalize(const plan::NormParts& norm, int size, const float* x, float* out
 MatMulKernels matmul_kernels(gguf::TensorType type);
 void finish(const Epilogue& epilogue);
 AttentionKernels attention_kernels();
+SparseKernels sparse_kernels();
+RecurrentKernels recurrent_kernels();
 
 Kernels kernels();
 

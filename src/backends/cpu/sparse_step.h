@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/thread_pool.h"
+#include "backends/cpu/workspace.h"
+
+namespace norma::cpu {
+
+/// For a SelectKeys.
+std::unique_ptr<Step> selection_step(Workspace& work, plan::NodeId id);
+
+/// For an Attention whose mask is Selected. Its time depends on the keys selected, not on the context.
+std::unique_ptr<Step> sparse_attention_step(Workspace& work, plan::NodeId id);
+
+}  // namespace norma::cpu

@@ -1,0 +1,96 @@
+// The delta net and sparse attention, at sizes that cross every tile, strip, block and page.
+
+#include "cpu/plans.h"
+
+namespace norma::testing {
+namespace {
+
+using SpecialLayers = EachIsa;
+
+constexpr int recurrent_tokens = 150;
+constexpr int sparse_tokens = 400;
+
+plan::NodeId random_rows(PlanMaker& maker, int width, float spread = 1) {
+  return maker.rows(maker.normal(static_cast<size_t>(sparse_tokens) * width, spread), width);
+}
+
+TEST_P(SpecialLayers, ConvolutionMatchesTheReference) {
+  for (const int taps : {2, 4, 9}) {
+    constexpr int width = 1100;
+    PlanMaker maker;
+    maker.add(plan::CausalConv{taps, maker.normal(static_cast<size_t>(taps) * width)},
+              {random_rows(maker, width)}, width);
+    EXPECT_LT(largest_difference(fast(maker.plan(), 40), slow(maker.plan(), 40)), 1e-5);
+    expect_same_bits_however_run(maker.plan(), 40, {1, 2, 7});
+  }
+}
+
+TEST_P(SpecialLayers, DeltaRuleMatchesTheReference) {
+  for (const int size : {3, 32, 75}) {
+    // From a head that never forgets to one that forgets at once.
+    const plan::GatedDelta op{2, 4, size, 1e-6f, {0, -0.02f, -1, -300}};
+    PlanMaker maker;
+    maker.add(op, {random_rows(maker, 8 * size), random_rows(maker, 4, 8), random_rows(maker, 4, 3)},
+              4 * size);
+    EXPECT_LT(largest_difference(fast(maker.plan(), recurrent_tokens), slow(maker.plan(), recurrent_tokens)),
+              1e-5);
+    expect_same_bits_however_run(maker.plan(), recurrent_tokens, {1, 5, 65});
+  }
+}
+
+TEST_P(SpecialLayers, DeltaRuleOfZerosIsZeroWithoutAnEpsilon) {
+  PlanMaker maker;
+  const plan::NodeId gate = random_rows(maker, 1);
+  maker.add(plan::GatedDelta{1, 1, 8, 0, {-1}}, {maker.rows(plan::Floats(48), 24), gate, gate}, 8);
+  EXPECT_EQ(fast(maker.plan(), 2), std::vector<float>(16));
+}
+
+plan::NodeId add_selection(PlanMaker& maker, plan::NodeId queries, plan::NodeId weights, plan::NodeId keys,
+                           int count) {
+  const plan::NodeId cache = maker.add(plan::StoreKv{1, maker.plan().nodes[keys].width, 0}, {keys, keys}, 0);
+  return maker.add(plan::SelectKeys{}, {queries, weights, cache}, count);
+}
+
+TEST_P(SpecialLayers, SelectionMatchesTheReferenceEvenAmongTies) {
+  options.key_type = options.value_type = plan::CacheType::F32;
+  PlanMaker maker;
+  const auto small_integers = [&](int width) {
+    plan::Floats values = maker.normal(static_cast<size_t>(sparse_tokens) * width);
+    for (float& value : values) value = std::round(value);
+    return maker.rows(values, width);
+  };
+  add_selection(maker, small_integers(13 * 5), small_integers(13), small_integers(5), 70);
+  EXPECT_EQ(largest_difference(fast(maker.plan(), sparse_tokens), slow(maker.plan(), sparse_tokens)), 0);
+  expect_same_bits_however_run(maker.plan(), sparse_tokens, {1, 2, 100});
+}
+
+TEST_P(SpecialLayers, SparseAttentionMatchesTheReference) {
+  constexpr int heads = 26;
+  constexpr int key_size = 9;
+  constexpr int value_size = 35;
+  PlanMaker maker;
+  // The indexer's keys differ only in length, so a 16-bit cache rounds them alike and keeps their order.
+  plan::Floats index_keys;
+  for (int token = 0; token < sparse_tokens; ++token) {
+    for (const float direction : {0.3f, -1.0f, 0.2f})
+      index_keys.push_back(direction * (1 + token * 157 % sparse_tokens));
+  }
+  const plan::NodeId selection =
+      add_selection(maker, random_rows(maker, 4 * 3), random_rows(maker, 4), maker.rows(index_keys, 3), 270);
+  const plan::NodeId cache = maker.add(plan::StoreKv{1, key_size, value_size},
+                                       {random_rows(maker, key_size), random_rows(maker, value_size)}, 0);
+  maker.add(plan::Attention{heads, 0.5f, plan::Selected{}},
+            {random_rows(maker, heads * key_size), cache, selection}, heads * value_size);
+
+  const std::vector<float> expected = slow(maker.plan(), sparse_tokens);
+  for (const auto& [type, bound] : {std::pair{plan::CacheType::F32, 1e-5}, {plan::CacheType::F16, 2e-3}}) {
+    options.key_type = options.value_type = type;
+    EXPECT_LT(largest_difference(fast(maker.plan(), sparse_tokens), expected), bound);
+    expect_same_bits_however_run(maker.plan(), sparse_tokens, {1, 101});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, SpecialLayers, ::testing::ValuesIn(kernels_under_test()), isa_name);
+
+}  // namespace
+}  // namespace norma::testing
