@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "engine/generation.h"
+#include "engine/model.h"
+
+namespace norma::engine {
+
+struct EngineOptions {
+  /// Its `sequences` is how many completions run at once.
+  ModelOptions model = {};
+  /// Requests that may wait for a place.
+  int max_waiting = 256;
+  /// Memory for prefixes that no request is using.
+  uint64_t cache_bytes = uint64_t{2} << 30;
+  /// Checks guessed tokens along with each new one. The output is the same either way.
+  bool speculate = true;
+  /// A smaller model with the same vocabulary, to make the guesses.
+  std::shared_ptr<const gguf::File> draft_model = {};
+};
+
+/// A request in progress. Destroying the ticket cancels it.
+class [[nodiscard]] Ticket {
+ public:
+  Ticket() = default;
+  explicit Ticket(std::function<void()> cancel)
+      : guard_(nullptr, [cancel = std::move(cancel)](void*) { cancel(); }) {}
+
+  /// The work stops within one batch. Events may arrive until the last one does.
+  void cancel() { guard_.reset(); }
+
+ private:
+  std::shared_ptr<void> guard_;
+};
+
+/// A request's events, for a thread that waits for them. Destroying the stream cancels the request.
+class Stream {
+ public:
+  /// Empty if no event came in that time.
+  std::optional<Event> next(Seconds patience);
+  /// Not to be called after the last event.
+  Event next();
+
+  void cancel() { ticket_.cancel(); }
+
+ private:
+  friend class Engine;
+  struct Mailbox;
+
+  std::shared_ptr<Mailbox> mailbox_;
+  Ticket ticket_;
+};
+
+/// A model and its scheduler, on a thread of their own. Any thread may use it.
+class Engine {
+ public:
+  Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& options);
+  /// Cancels what is unfinished.
+  ~Engine();
+
+  /// For its file, plan and options.
+  const Model& model() const;
+  /// An Error if the file has no vocabulary.
+  const text::Tokenizer& tokenizer() const;
+
+  /// Throws ContextExceeded, QueueFull, or an Error for anything else that is wrong with the request.
+  /// Otherwise the listener gets exactly one last event.
+  Ticket submit(Request request, Listener listener);
+  Stream stream(Request request);
+
+  Statistics statistics() const;
+
+ private:
+  class Worker;
+
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace norma::engine
