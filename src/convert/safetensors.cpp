@@ -72,7 +72,7 @@ std::set<std::string> safetensors_names(const std::filesystem::path& folder) {
 
 gguf::TensorType SourceTensor::checked_type() const {
   const auto type = gguf::type_named(dtype);
-  if (!type || gguf::info(*type).block_values != 1) {
+  if (!type || gguf::info(*type).block_values != 1 || type == gguf::TensorType::F8_E4M3) {
     fail("its type is {}, but only F32, F16 and BF16 can be converted", printable(dtype));
   }
   if (gguf::tensor_bytes(*type, shape) != data.size()) {

@@ -16,58 +16,65 @@ constexpr std::array<TypeInfo, 44> tensor_types{{
     {"F32", 1, 4},
     {"F16", 1, 2},
     {"Q4_0", 32, 18},
-    {"Q4_1"},
+    {"Q4_1", 32, 20},
     {"Q4_2"},
     {"Q4_3"},
     {"Q5_0", 32, 22},
-    {"Q5_1"},
+    {"Q5_1", 32, 24},
     {"Q8_0", 32, 34},
     {"Q8_1"},
-    {"Q2_K"},
-    {"Q3_K"},
+    {"Q2_K", 256, 84},
+    {"Q3_K", 256, 110},
     {"Q4_K", 256, 144},
     {"Q5_K", 256, 176},
     {"Q6_K", 256, 210},
     {"Q8_K"},
-    {"IQ2_XXS"},
-    {"IQ2_XS"},
-    {"IQ3_XXS"},
-    {"IQ1_S"},
-    {"IQ4_NL"},
-    {"IQ3_S"},
-    {"IQ2_S"},
-    {"IQ4_XS"},
+    {"IQ2_XXS", 256, 66},
+    {"IQ2_XS", 256, 74},
+    {"IQ3_XXS", 256, 98},
+    {"IQ1_S", 256, 50},
+    {"IQ4_NL", 32, 18},
+    {"IQ3_S", 256, 110},
+    {"IQ2_S", 256, 82},
+    {"IQ4_XS", 256, 136},
     {"I8"},
     {"I16"},
     {"I32"},
     {"I64"},
     {"F64"},
-    {"IQ1_M"},
+    {"IQ1_M", 256, 56},
     {"BF16", 1, 2},
     {"Q4_0_4_4"},
     {"Q4_0_4_8"},
     {"Q4_0_8_8"},
-    {"TQ1_0"},
-    {"TQ2_0"},
+    {"TQ1_0", 256, 54},
+    {"TQ2_0", 256, 66},
     {"IQ4_NL_4_4"},
     {"IQ4_NL_4_8"},
     {"IQ4_NL_8_8"},
-    {"MXFP4"},
-    {"NVFP4"},
-    {"Q1_0"},
-    {"Q2_0"},
-    {"F8_E4M3"},
+    {"MXFP4", 32, 17},
+    {"NVFP4", 64, 36},
+    {"Q1_0", 128, 18},
+    {"Q2_0", 64, 18},
+    {"F8_E4M3", 1, 1},
 }};
 
 }  // namespace
 
 const TypeInfo& info(TensorType type) { return tensor_types[static_cast<uint32_t>(type)]; }
 
+std::vector<TensorType> all_types() {
+  std::vector<TensorType> types;
+  for (uint32_t number = 0; number < tensor_types.size(); ++number) {
+    if (tensor_types[number].block_bytes > 0) types.push_back(TensorType{number});
+  }
+  return types;
+}
+
 std::optional<TensorType> type_named(std::string_view name) {
   const auto upper = [](unsigned char c) { return std::toupper(c); };
-  for (uint32_t number = 0; number < tensor_types.size(); ++number) {
-    const TypeInfo& type = tensor_types[number];
-    if (type.block_bytes > 0 && std::ranges::equal(name, type.name, {}, upper)) return TensorType{number};
+  for (const TensorType type : all_types()) {
+    if (std::ranges::equal(name, info(type).name, {}, upper)) return type;
   }
   return std::nullopt;
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <random>
 
 #include "gguf/file.h"
 #include "gguf/writer.h"
@@ -234,7 +235,7 @@ TEST_F(Gguf, RefusesDamagedTensors) {
   EXPECT_THAT(with_second({"b", {-8}}), FailsWith("impossible shape [-8]"));
   EXPECT_THAT(with_second({"b", {large, large}}), FailsWith("impossible shape"));
   EXPECT_THAT(with_second({"b", {8}, 8}), FailsWith("rows of 8 values are not whole Q8_0 blocks"));
-  EXPECT_THAT(with_second({"b", {256}, 16}), FailsWith("unsupported weight type IQ2_XXS"));
+  EXPECT_THAT(with_second({"b", {256}, 15}), FailsWith("unsupported weight type Q8_K"));
   EXPECT_THAT(with_second({"b\n", {8}, 1000}), FailsWith("tensor 'b\\n': unknown weight type 1000"));
 }
 
@@ -246,14 +247,33 @@ TEST_F(Gguf, RefusesAnUnfinishedDownloadButNotAZeroBias) {
   EXPECT_THAT(opening(file.bytes()), FailsWith("zero-filled"));
 }
 
-TEST(Quant, DecodesAsThePythonPackageDoes) {
+TEST(Quant, DecodesEveryTypeAsThePythonPackageOrGgmlDoes) {
   const File samples(kSamples);
-  for (const std::string name : {"F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"}) {
+  for (const TensorType type : all_types()) {
+    const std::string name(info(type).name);
     const Tensor& blocks = *samples.find(name);
-    EXPECT_EQ(info(blocks.type).name, name);
+    EXPECT_EQ(blocks.type, type);
     std::vector<float> values(blocks.elements());
     quant::dequantize(blocks.type, blocks.data.data(), values);
     EXPECT_EQ(values, floats_of(*samples.find(name + ".decoded"))) << name;
+  }
+}
+
+TEST(Quant, DecodesEveryPointOfEveryCodebook) {
+  const File samples(kSamples);
+  for (const TensorType type : all_types()) {
+    std::vector<float> values(size_t{1024} * 256);
+    std::vector<std::byte> blocks(row_bytes(type, std::ssize(values)));
+    std::mt19937 random(1);
+    for (std::byte& byte : blocks) byte = static_cast<std::byte>(random());
+    quant::dequantize(type, blocks.data(), values);
+    uint64_t checksum = 0;
+    for (uint64_t position = 1; const float value : values) {
+      if (std::isfinite(value) && value != 0) checksum += position * std::bit_cast<uint32_t>(value);
+      ++position;
+    }
+    const std::string key = std::string(info(type).name) + ".checksum";
+    EXPECT_EQ(checksum & INT64_MAX, samples.metadata().get<int64_t>(key)) << key;
   }
 }
 

@@ -44,6 +44,8 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
       return quantized<Q5_K>();
     case Type::Q6_K:
       return quantized<Q6_K>();
+    default:
+      __builtin_trap();
   }
   __builtin_unreachable();
 }
