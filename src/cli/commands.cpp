@@ -17,6 +17,9 @@ struct Command {
 };
 
 constexpr Command commands[] = {
+    {"pull", "Download a model from Hugging Face", pull_command},
+    {"list", "List the downloaded models", list_command},
+    {"rm", "Remove a downloaded model", rm_command},
     {"convert", "Turn a Hugging Face checkpoint into a GGUF file", convert_command},
     {"tokenize", "Show the tokens of a text", tokenize_command},
     {"logits", "Write the logits of some tokens to a .npy file", logits_command},

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
-#include <thread>
 
 #include "base/mapped_file.h"
 #include "base/output_file.h"
@@ -61,11 +59,10 @@ std::unique_ptr<Descriptor> Shelf::lock() const {
   const fs::path path = settings_.cache / ".locks" / repository_;
   create_directories(path.parent_path());
   auto file = std::make_unique<Descriptor>(path, O_RDWR | O_CREAT | O_NOFOLLOW);
-  while (::flock(file->get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) file->fail_to("lock");
-    if (settings_.on_progress)
-      settings_.on_progress({"Waiting for another download of " + repository_, 0, 0});
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  if (::flock(file->get(), LOCK_EX | LOCK_NB) == 0) return file;
+  if (settings_.on_progress) settings_.on_progress({"Waiting for another download of " + repository_, 0, 0});
+  while (::flock(file->get(), LOCK_EX) != 0) {
+    if (errno != EINTR) file->fail_to("lock");
   }
   return file;
 }

@@ -159,7 +159,7 @@ bool Remote::has_listed_hash(const std::string& path, const std::filesystem::pat
     const auto bytes = file.bytes().subspan(done, std::min(slice, size - done));
     digest.add(bytes);
     file.release(bytes);
-    if (size > slice) report("Checking " + path, done + bytes.size(), size);
+    report("Checking " + path, done + bytes.size(), size);
   }
   return digest.in_hexadecimal() == listing.hash;
 }
@@ -176,7 +176,8 @@ void Remote::check_status(long status) const {
 }
 
 void Remote::report(const std::string& task, uint64_t done, uint64_t total) const {
-  if (settings_.on_progress) settings_.on_progress({task, done, total});
+  constexpr uint64_t least_reported = 4 << 20;  // A checkpoint has many small files.
+  if (settings_.on_progress && total >= least_reported) settings_.on_progress({task, done, total});
 }
 
 }  // namespace norma::hub
