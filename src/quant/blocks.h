@@ -114,7 +114,8 @@ struct Q6_K {
 };
 
 /// A constant of the format, from ggml (MIT licence).
-constexpr int8_t iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+inline constexpr int8_t iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                          1,    13,   25,  38,  53,  69,  89,  113};
 
 /// value = scale * iq4_levels[code]. Nibbles as in Q4_0.
 struct IQ4_NL {
@@ -136,7 +137,7 @@ struct IQ4_XS {
 };
 
 /// Twice the values of the 4-bit float E2M1.
-constexpr int8_t fp4_levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+inline constexpr int8_t fp4_levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
 /// value = 2^(exponent - 128) * fp4_levels[code]. Nibbles as in Q4_0.
 struct MXFP4 {

@@ -13,16 +13,17 @@ struct Levels {
   int8_t values[16];
 };
 
-constexpr Levels ternary_levels{1, {-1, 0, 1, 2}};
-constexpr Levels q3_levels{1, {-4, -3, -2, -1, 0, 1, 2, 3}};
+inline constexpr Levels ternary_levels{1, {-1, 0, 1, 2}};
+inline constexpr Levels q3_levels{1, {-4, -3, -2, -1, 0, 1, 2, 3}};
 
 /// Bit 2 of a code shifts it down, and is the same in each 8 codes.
-constexpr Levels iq1_levels{0.125F, {-7, 1, 9, 0, -9, -1, 7, 0}};
+inline constexpr Levels iq1_levels{0.125F, {-7, 1, 9, 0, -9, -1, 7, 0}};
 
 // The top bit of these codes is their sign.
-constexpr Levels iq2_levels{0.125F, {8, 25, 43, 0, -8, -25, -43, 0}};
-constexpr Levels iq3_xxs_levels{0.5F, {2, 6, 10, 14, 18, 22, 26, 31, -2, -6, -10, -14, -18, -22, -26, -31}};
-constexpr Levels iq3_s_levels{1, {1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15}};
+inline constexpr Levels iq2_levels{0.125F, {8, 25, 43, 0, -8, -25, -43, 0}};
+inline constexpr Levels iq3_xxs_levels{0.5F,
+                                       {2, 6, 10, 14, 18, 22, 26, 31, -2, -6, -10, -14, -18, -22, -26, -31}};
+inline constexpr Levels iq3_s_levels{1, {1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15}};
 
 /// In group g of 16, value = scale * factors[g] * the code's level.
 struct IndexedBlock {

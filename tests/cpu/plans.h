@@ -34,14 +34,19 @@ class PlanMaker {
     return {type, inputs, static_cast<int>(values.size()) / inputs, 1, bytes.size(), bytes.data()};
   }
 
-  /// Quantized blocks are random bytes, drawn until their largest value is near 1.
+  /// Its largest values are near 1.
   plan::Matrix random_matrix(gguf::TensorType type, int inputs, int outputs, int count = 1) {
-    const gguf::TypeInfo& info = gguf::info(type);
     const size_t stride = gguf::row_bytes(type, inputs) * outputs;
-    if (info.block_values == 1) {
+    if (gguf::info(type).block_values == 1 && type != gguf::TensorType::F8_E4M3) {
       return {type,  inputs, outputs,
               count, stride, matrix_of(normal(size_t(inputs) * outputs * count), inputs, type).data};
     }
+    return {type, inputs, outputs, count, stride, random_blocks(type, stride * count, 0.25f, 4)};
+  }
+
+  /// Random bytes, drawn until each block's largest magnitude is in [low, high).
+  const std::byte* random_blocks(gguf::TensorType type, size_t size, float low, float high) {
+    const gguf::TypeInfo& info = gguf::info(type);
     std::vector<std::vector<std::byte>> blocks;
     plan::Floats values(info.block_values);
     for (std::vector<std::byte> block(info.block_bytes); blocks.size() < 61;) {
@@ -50,12 +55,12 @@ class PlanMaker {
       const auto within = [&](float bound) {
         return std::ranges::all_of(values, [=](float v) { return std::abs(v) < bound; });
       };
-      if (within(4) && !within(0.25f)) blocks.push_back(block);
+      if (within(high) && !within(low)) blocks.push_back(block);
     }
     auto& bytes = storage_.emplace_back();
-    while (bytes.size() < stride * count)
+    while (bytes.size() < size)
       std::ranges::copy(blocks[random_() % blocks.size()], std::back_inserter(bytes));
-    return {type, inputs, outputs, count, stride, bytes.data()};
+    return bytes.data();
   }
 
   plan::NodeId add(plan::Op op, std::vector<plan::NodeId> inputs, int width) {

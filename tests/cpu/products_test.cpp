@@ -3,12 +3,8 @@
 namespace norma::testing {
 namespace {
 
+using gguf::all_types;
 using gguf::TensorType;
-
-std::vector<TensorType> all_types() {
-  using enum TensorType;
-  return {F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K};
-}
 
 /// More than one chunk, and a part of one if the type allows.
 int awkward_width(TensorType type) {
@@ -36,6 +32,51 @@ TEST_P(Products, EqualThoseOfTheDecodedWeights) {
     EXPECT_LT(largest_difference(fast(maker.plan(), 13), slow(maker.plan(), 13)), 0.005)
         << gguf::info(type).name;
   }
+}
+
+TEST_P(Products, KeepEachWeightAtAnyScale) {
+  constexpr int inputs = 256;
+  constexpr int outputs = 8;
+  plan::Floats one_each(size_t{inputs} * inputs);
+  for (int i = 0; i < inputs; ++i) one_each[i * inputs + i] = 127;
+  for (const TensorType type : all_types()) {
+    PlanMaker maker;
+    const size_t bytes = gguf::row_bytes(type, inputs * outputs);
+    const plan::Matrix weight{type, inputs, outputs, 1, bytes, maker.random_blocks(type, bytes, 0, 1e30f)};
+    maker.add(plan::MatMul{weight, 1.0f / 127}, {maker.rows(one_each, inputs)}, outputs);
+    const std::vector<float> found = fast(maker.plan(), inputs);
+    plan::Floats values(found.size());
+    quant::dequantize(type, weight.data, values);
+
+    // A few roundings, of terms no larger than the group's largest value and its min.
+    const int group = std::min(gguf::info(type).block_values, 16);
+    for (int first = 0; first < inputs * outputs; first += group) {
+      float largest = 0;
+      for (int i = first; i < first + group; ++i) largest = std::max(largest, std::abs(values[i]));
+      for (int i = first; i < first + group; ++i) {
+        ASSERT_NEAR(found[i % inputs * outputs + i / inputs], values[i], 1e-6 * largest + 1e-43)
+            << gguf::info(type).name;
+      }
+    }
+  }
+}
+
+TEST_P(Products, KeepTheSpecialValuesOfSmallFloats) {
+  const auto first_times_127 = [&](TensorType type, uint8_t first_byte, uint8_t others) {
+    std::vector<uint8_t> bytes(gguf::row_bytes(type, 64), others);
+    bytes[0] = first_byte;
+    PlanMaker maker;
+    plan::Floats x(64);
+    x[0] = 127;
+    const plan::Matrix weight{type, 64, 1, 1, bytes.size(), reinterpret_cast<const std::byte*>(bytes.data())};
+    maker.add(plan::MatMul{weight}, {maker.rows(x, 64)}, 1);
+    return fast(maker.plan(), 1)[0];
+  };
+  EXPECT_TRUE(std::isnan(first_times_127(TensorType::F8_E4M3, 0xFF, 0)));
+  EXPECT_EQ(first_times_127(TensorType::F8_E4M3, 0xFE, 0), 127 * -448);
+  EXPECT_EQ(first_times_127(TensorType::NVFP4, 0x7F, 0x02), 0);
+  EXPECT_EQ(first_times_127(TensorType::MXFP4, 0, 0x02), 127 * 0x1p-127f);
+  EXPECT_EQ(first_times_127(TensorType::MXFP4, 1, 0x02), 127 * 0x1p-126f);
 }
 
 TEST_P(Products, DoNotOverflowWhenEveryTermIsExtreme) {

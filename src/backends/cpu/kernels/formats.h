@@ -9,19 +9,46 @@
 
 namespace norma::cpu::NORMA_ISA {
 
-/// A block of one group, which starts with its scale.
+/// A block whose only 16-bit field is the scale of all its values.
 template <class B>
 struct OneScale {
   using Block = B;
-  static constexpr size_t halves_at = 0;
+  static constexpr size_t halves_at = offsetof(Block, scale);
   static constexpr int halves = 1;
 
-  static F32 scale(auto block, int) { return block.half(offsetof(Block, scale)); }
-
-  static U32 nibbles(auto block, int quad) {
-    return byte_fields(block.word(offsetof(Block, nibbles), quad % 4), quad / 4 * 4, 4);
-  }
+  static F32 scale(auto block, int = 0) { return block.half(offsetof(Block, scale)); }
 };
+
+/// Codes that lie as in Q4_0, in a block's `nibbles`.
+template <class Block>
+NORMA_INLINE U32 split_nibbles(auto block, size_t slice, int quad) {
+  return byte_fields(block.word(offsetof(Block, nibbles), 4 * slice + quad % 4), quad / 4 * 4, 4);
+}
+
+/// Codes that lie as in Q2_K, in a block's `crumbs`.
+template <class Block>
+NORMA_INLINE U32 crumbs_by_slice(auto block, size_t slice, int quad) {
+  return byte_fields(block.word(offsetof(Block, crumbs), slice / 4 * 8 + quad), slice % 4 * 2, 2);
+}
+
+/// levels[i] + zero, for each byte i.
+template <Coding coding, const int8_t (&levels)[16]>
+NORMA_INLINE U32 codes_of_levels(U32 indices) {
+  struct Table {
+    int8_t codes[16];
+    int reach;
+  };
+  static constexpr Table table = [] {
+    Table made{};
+    for (int i = 0; i < 16; ++i) {
+      made.codes[i] = static_cast<int8_t>(levels[i] + coding.zero);
+      made.reach = max(made.reach, max<int>(levels[i], -levels[i]));
+    }
+    return made;
+  }();
+  static_assert(table.reach <= coding.reach);
+  return look_up(table.codes, indices);
+}
 
 struct Q8_0 : OneScale<quant::Q8_0> {
   static constexpr Coding coding{.reach = Coding::signed_byte};
@@ -32,7 +59,7 @@ struct Q8_0 : OneScale<quant::Q8_0> {
 struct Q4_0 : OneScale<quant::Q4_0> {
   static constexpr Coding coding{.reach = 8, .zero = 8};
 
-  static U32 codes(auto block, int, int quad) { return nibbles(block, quad); }
+  static U32 codes(auto block, int, int quad) { return split_nibbles<Block>(block, 0, quad); }
 };
 
 /// Moves bit 4 q + i to bit 8 i + q, so that one shift finds a quad's bits.
@@ -46,9 +73,11 @@ NORMA_INLINE uint32_t bits_by_quad(uint32_t bits) {
 /// Bit `bit` of each byte, as bit 4.
 NORMA_INLINE U32 fifth_bits(U32 word, int bit) { return byte_fields(word, bit, 1) << 4; }
 
-struct Q5_0 : OneScale<quant::Q5_0> {
+/// What Q5_0 and Q5_1 share.
+template <class Base>
+struct WithFifthBits : Base {
+  using Block = typename Base::Block;
   using FileBlock = Block;
-  static constexpr Coding coding{.reach = 16, .zero = 16};
 
   static Block transcode(Block block) {
     store(block.high, bits_by_quad(load<uint32_t>(block.high)));
@@ -56,18 +85,47 @@ struct Q5_0 : OneScale<quant::Q5_0> {
   }
 
   static U32 codes(auto block, int, int quad) {
-    return nibbles(block, quad) | fifth_bits(block.word(offsetof(Block, high)), quad);
+    return split_nibbles<Block>(block, 0, quad) | fifth_bits(block.word(offsetof(Block, high)), quad);
   }
+};
+
+struct Q5_0 : WithFifthBits<OneScale<quant::Q5_0>> {
+  static constexpr Coding coding{.reach = 16, .zero = 16};
+};
+
+/// What Q4_1 and Q5_1 share. Centring the codes lets a whole group be summed in 16 bits.
+template <class B>
+struct ScaleAndMin : OneScale<B> {
+  static constexpr int halves = 2;
+  static constexpr Coding coding{.reach = 16, .zero = 16, .mins = true};
+
+  static F32 min(auto block, int) {
+    return fma(OneScale<B>::scale(block), splat(coding.zero), block.half(offsetof(B, min)));
+  }
+};
+
+struct Q4_1 : ScaleAndMin<quant::Q4_1> {
+  static U32 codes(auto block, int, int quad) { return split_nibbles<Block>(block, 0, quad); }
+};
+
+struct Q5_1 : WithFifthBits<ScaleAndMin<quant::Q5_1>> {};
+
+struct Q2_K : OneScale<quant::Q2_K> {
+  static constexpr int halves = 2;
+  static constexpr Coding coding{.reach = 3, .group = 16, .nested = true, .mins = true};
+
+  static F32 min_scale(auto block) { return block.half(offsetof(Block, min_scale)); }
+  static U32 factors(auto block, int i) { return byte_fields(block.word(offsetof(Block, groups), i), 0, 4); }
+  static U32 mins(auto block, int i) { return byte_fields(block.word(offsetof(Block, groups), i), 4, 4); }
+  static U32 codes(auto block, size_t slice, int quad) { return crumbs_by_slice<Block>(block, slice, quad); }
 };
 
 /// What Q4_K and Q5_K share.
 template <class B>
-struct SixBitGroups {
+struct SixBitGroups : OneScale<B> {
   using Block = B;
-  static constexpr size_t halves_at = 0;
   static constexpr int halves = 2;
 
-  static F32 scale(auto block) { return block.half(offsetof(Block, scale)); }
   static F32 min_scale(auto block) { return block.half(offsetof(Block, min_scale)); }
   static U32 factors(auto block, int i) { return six_bits(block, 0, i); }
   static U32 mins(auto block, int i) { return six_bits(block, 1, i); }
@@ -97,19 +155,133 @@ struct Q5_K : SixBitGroups<quant::Q5_K> {
   }
 };
 
-struct Q6_K {
-  using Block = quant::Q6_K;
-  static constexpr size_t halves_at = offsetof(Block, scale);
-  static constexpr int halves = 1;
+struct Q6_K : OneScale<quant::Q6_K> {
   static constexpr Coding coding{.reach = 32, .zero = 32, .group = 16, .nested = true};
 
-  static F32 scale(auto block) { return block.half(offsetof(Block, scale)); }
   static U32 factors(auto block, int i) { return block.word(offsetof(Block, groups), i); }
 
   static U32 codes(auto block, size_t slice, int quad) {
     const U32 low = block.word(offsetof(Block, nibbles), slice / 4 * 16 + slice % 2 * 8 + quad);
     const U32 high = block.word(offsetof(Block, high), slice / 4 * 8 + quad);
     return byte_fields(low, slice % 4 / 2 * 4, 4) | byte_fields(high, slice % 4 * 2, 2) << 4;
+  }
+};
+
+struct IQ4_NL : OneScale<quant::IQ4_NL> {
+  static constexpr Coding coding = Q8_0::coding;
+
+  static U32 codes(auto block, int, int quad) {
+    return look_up(quant::iq4_levels, split_nibbles<Block>(block, 0, quad));
+  }
+};
+
+/// A float holds scale * factor exactly, so this needs no nested coding of signed bytes.
+struct IQ4_XS : OneScale<quant::IQ4_XS> {
+  static constexpr int halves = 2;
+  static constexpr Coding coding = Q8_0::coding;
+
+  static F32 scale(auto block, int group) {
+    const U32 low = block.word(offsetof(Block, groups)) >> 4 * group & 15;
+    const U32 high = block.u16(offsetof(Block, groups_high)) << 4 >> 2 * group & 0x30;
+    return OneScale::scale(block) * to_float(as<I32>(low | high) - 32);
+  }
+
+  static U32 codes(auto block, size_t slice, int quad) {
+    return look_up(quant::iq4_levels, split_nibbles<Block>(block, slice, quad));
+  }
+};
+
+/// Q4_0's block, with the upper half of a float as its scale.
+struct MXFP4 : OneScale<quant::Q4_0> {
+  using FileBlock = quant::MXFP4;
+  static constexpr Coding coding = Q5_0::coding;
+
+  static Block transcode(const FileBlock& from) {
+    Block block;
+    store<uint16_t>(&block.scale, from.exponent < 2 ? 0x20 << from.exponent : (from.exponent - 1) << 7);
+    __builtin_memcpy(block.nibbles, from.nibbles, sizeof block.nibbles);
+    return block;
+  }
+
+  static F32 scale(auto block, int) { return as<F32>(block.u16(offsetof(Block, scale)) << 16); }
+  static U32 codes(auto block, int, int quad) {
+    return codes_of_levels<coding, quant::fp4_levels>(split_nibbles<Block>(block, 0, quad));
+  }
+};
+
+struct NVFP4 {
+  using Block = quant::NVFP4;
+  using FileBlock = Block;
+  static constexpr size_t halves_at = 0;
+  static constexpr int halves = 0;
+  static constexpr Coding coding{.reach = 12, .zero = 12, .group = 16};
+
+  static Block transcode(Block block) {
+    for (uint8_t& scale : block.scales) scale = scale == 0x7F ? 0 : scale;
+    return block;
+  }
+
+  /// The second form is that of subnormal scales, and only for them is it the smaller.
+  static F32 scale(auto block, int group) {
+    const F32 normal =
+        as<F32>(((block.word(offsetof(Block, scales)) >> 8 * group & 0x7F) << 20) + (119 << 23));
+    return min(normal, fma(normal, splat(2), splat(-0x1p-7f)));
+  }
+
+  static U32 codes(auto block, size_t slice, int quad) {
+    const U32 word = block.word(offsetof(Block, nibbles), 4 * slice + quad / 4 * 2 + quad % 2);
+    return codes_of_levels<coding, quant::fp4_levels>(byte_fields(word, quad % 4 / 2 * 4, 4));
+  }
+};
+
+struct Q2_0 : OneScale<quant::Q2_0> {
+  using FileBlock = Block;
+  static constexpr Coding coding{.reach = 2, .zero = 1};
+
+  /// Transposes the 4 x 4 codes of each word.
+  static Block transcode(Block block) {
+    for (int at = 0; at < Block::values / 4; at += 4) {
+      auto word = load<uint32_t>(block.crumbs + at);
+      word ^= ((word ^ word >> 6) & 0x00CC00CC) * (1 + (1 << 6));
+      word ^= ((word ^ word >> 12) & 0x0000F0F0) * (1 + (1 << 12));
+      store(block.crumbs + at, word);
+    }
+    return block;
+  }
+
+  static U32 codes(auto block, size_t slice, int quad) {
+    return byte_fields(block.word(offsetof(Block, crumbs), 2 * slice + quad / 4), quad % 4 * 2, 2);
+  }
+};
+
+struct Q1_0 : OneScale<quant::Q1_0> {
+  using FileBlock = Block;
+  static constexpr Coding coding = Q2_0::coding;
+
+  static Block transcode(Block block) {
+    for (int at = 0; at < Block::values / 8; at += 4)
+      store(block.bits + at, bits_by_quad(load<uint32_t>(block.bits + at)));
+    return block;
+  }
+
+  /// 0 or 2.
+  static U32 codes(auto block, size_t slice, int quad) {
+    const U32 word = block.word(offsetof(Block, bits), slice);
+    return (quad == 0 ? word << 1 : word >> (quad - 1)) & 0x02020202;
+  }
+};
+
+/// For FloatProducts.
+struct F8Format {
+  using Bits = uint8_t;
+
+  /// By way of a half of 1/256 the value. Only a NaN's other bits carry into the top bit of the exponent.
+  static F32 widen(const std::byte* from) {
+    using Bytes = int8_t __attribute__((vector_size(lanes)));
+    using Words = int16_t __attribute__((vector_size(2 * lanes)));
+    Words halves = __builtin_convertvector(load<Bytes>(from), Words) * 128 & ~0x4000;
+    halves |= (halves + 128) & 0x4000;
+    return load_halves(&halves) * 256;
   }
 };
 

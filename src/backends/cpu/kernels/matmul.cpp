@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/byte_products.h"
 #include "backends/cpu/kernels/float_products.h"
 #include "backends/cpu/kernels/formats.h"
+#include "backends/cpu/kernels/indexed_formats.h"
 #include "backends/cpu/kernels/strips.h"
 #include "backends/cpu/kernels/table.h"
 #include "backends/cpu/kernels/word_products.h"
@@ -11,14 +12,39 @@ namespace norma::cpu::NORMA_ISA {
 namespace {
 
 template <class Format>
-MatMulKernels quantized() {
+auto products_of() {
   if constexpr (Format::coding.reach != Coding::signed_byte || signed_bytes == SignedBytes::Native) {
-    return kernels_of<ByteProducts<Format>>();
+    return ByteProducts<Format>{};
   } else if constexpr (signed_bytes == SignedBytes::Offset) {
-    return kernels_of<ByteProducts<Unsigned<Format>>>();
+    return ByteProducts<Unsigned<Format>>{};
   } else {
-    return kernels_of<WordProducts<Format>>();
+    return WordProducts<Format>{};
   }
+}
+
+/// For the types that most files use.
+template <class Format>
+MatMulKernels common() {
+  return kernels_of<decltype(products_of<Format>())>();
+}
+
+/// Each count of rows that is multiplied without unpacking first is another loop to compile.
+template <class Products>
+struct FewLoops : Products {
+  static constexpr int direct_rows = 2;
+};
+
+template <class Format>
+MatMulKernels uncommon() {
+  return kernels_of<FewLoops<decltype(products_of<Format>())>>();
+}
+
+/// File types that become the same format differ only in how they are packed.
+template <class Format, class FileBlock>
+MatMulKernels transcoded() {
+  MatMulKernels kernels = uncommon<Format>();
+  kernels.pack = PackedChunk<Transcoded<Format, FileBlock>>::pack;
+  return kernels;
 }
 
 }  // namespace
@@ -32,20 +58,58 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
       return kernels_of<FloatProducts<F16Format>>();
     case Type::BF16:
       return kernels_of<FloatProducts<BF16Format>>();
-    case Type::Q4_0:
-      return quantized<Q4_0>();
-    case Type::Q5_0:
-      return quantized<Q5_0>();
+    case Type::F8_E4M3:
+      return kernels_of<FewLoops<FloatProducts<F8Format>>>();
     case Type::Q8_0:
-      return quantized<Q8_0>();
+      return common<Q8_0>();
+    case Type::Q4_0:
+      return common<Q4_0>();
+    case Type::Q4_1:
+      return uncommon<Q4_1>();
+    case Type::Q5_0:
+      return common<Q5_0>();
+    case Type::Q5_1:
+      return uncommon<Q5_1>();
+    case Type::Q2_K:
+      return uncommon<Q2_K>();
+    case Type::Q3_K:
+      return transcoded<Q3_K, quant::Q3_K>();
     case Type::Q4_K:
-      return quantized<Q4_K>();
+      return common<Q4_K>();
     case Type::Q5_K:
-      return quantized<Q5_K>();
+      return common<Q5_K>();
     case Type::Q6_K:
-      return quantized<Q6_K>();
-    default:
-      __builtin_trap();
+      return common<Q6_K>();
+    case Type::IQ1_S:
+      return transcoded<IQ1, quant::IQ1_S>();
+    case Type::IQ1_M:
+      return transcoded<IQ1, quant::IQ1_M>();
+    case Type::IQ2_XXS:
+      return transcoded<IQ2, quant::IQ2_XXS>();
+    case Type::IQ2_XS:
+      return transcoded<IQ2, quant::IQ2_XS>();
+    case Type::IQ2_S:
+      return transcoded<IQ2, quant::IQ2_S>();
+    case Type::IQ3_XXS:
+      return transcoded<IQ3_XXS, quant::IQ3_XXS>();
+    case Type::IQ3_S:
+      return transcoded<IQ3_S, quant::IQ3_S>();
+    case Type::IQ4_NL:
+      return uncommon<IQ4_NL>();
+    case Type::IQ4_XS:
+      return uncommon<IQ4_XS>();
+    case Type::MXFP4:
+      return uncommon<MXFP4>();
+    case Type::NVFP4:
+      return uncommon<NVFP4>();
+    case Type::Q1_0:
+      return uncommon<Q1_0>();
+    case Type::Q2_0:
+      return uncommon<Q2_0>();
+    case Type::TQ1_0:
+      return transcoded<Ternary, quant::TQ1_0>();
+    case Type::TQ2_0:
+      return uncommon<Ternary>();
   }
   __builtin_unreachable();
 }
