@@ -6,7 +6,11 @@
 namespace norma {
 
 /// IEEE 754 binary16.
+#if defined(__aarch64__)
+using Half = __fp16;  // g++ 12 has no _Float16 there.
+#else
 using Half = _Float16;
+#endif
 
 /// The upper half of a float32.
 struct BFloat16 {

@@ -1,5 +1,9 @@
 #include "backends/cpu/isa.h"
 
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include <cstdlib>
 #include <string>
 
@@ -12,6 +16,7 @@ namespace norma::cpu {
 namespace avx512 { Kernels kernels(); }
 namespace avx_vnni { Kernels kernels(); }
 namespace avx2 { Kernels kernels(); }
+namespace neon { Kernels kernels(); }
 namespace portable { Kernels kernels(); }
 // clang-format on
 
@@ -24,6 +29,8 @@ std::vector<Kernels> usable_kernels() {
     if (__builtin_cpu_supports("avxvnni")) usable.push_back(avx_vnni::kernels());
     usable.push_back(avx2::kernels());
   }
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) usable.push_back(neon::kernels());
 #endif
   usable.push_back(portable::kernels());
   return usable;
