@@ -1,7 +1,21 @@
 #include "cpu/plans.h"
 
+// clang-format off
+namespace norma::cpu::emulated_avx512 { Kernels kernels(); }
+namespace norma::cpu::emulated_avx_vnni { Kernels kernels(); }
+// clang-format on
+
 namespace norma::testing {
 
-std::vector<cpu::Kernels> kernels_under_test() { return cpu::usable_kernels(); }
+std::vector<cpu::Kernels> kernels_under_test() {
+  std::vector<cpu::Kernels> all = cpu::usable_kernels();
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("x86-64-v3")) {
+    all.push_back(cpu::emulated_avx512::kernels());
+    all.push_back(cpu::emulated_avx_vnni::kernels());
+  }
+#endif
+  return all;
+}
 
 }  // namespace norma::testing

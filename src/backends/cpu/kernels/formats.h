@@ -171,7 +171,7 @@ struct IQ4_NL : OneScale<quant::IQ4_NL> {
   static constexpr Coding coding = Q8_0::coding;
 
   static U32 codes(auto block, int, int quad) {
-    return look_up(quant::iq4_levels, split_nibbles<Block>(block, 0, quad));
+    return codes_of_levels<coding, quant::iq4_levels>(split_nibbles<Block>(block, 0, quad));
   }
 };
 
@@ -187,7 +187,7 @@ struct IQ4_XS : OneScale<quant::IQ4_XS> {
   }
 
   static U32 codes(auto block, size_t slice, int quad) {
-    return look_up(quant::iq4_levels, split_nibbles<Block>(block, slice, quad));
+    return codes_of_levels<coding, quant::iq4_levels>(split_nibbles<Block>(block, slice, quad));
   }
 };
 

@@ -1,0 +1,34 @@
+#pragma once
+
+// Included before the kernels, this gives them the AVX-512 and VNNI intrinsics on a processor with only AVX2.
+// An intrinsic that is missing here fails to compile with "target specific option mismatch".
+
+#include <immintrin.h>
+
+namespace emulated {
+
+__m256i dpbusd(__m256i sums, __m256i a, __m256i b);
+__m512i dpbusd(__m512i sums, __m512i a, __m512i b);
+__m256i dpwssd(__m256i sums, __m256i a, __m256i b);
+__m512i dpwssd(__m512i sums, __m512i a, __m512i b);
+__m512 fmadd(__m512 a, __m512 b, __m512 c);
+__m512i shuffle_epi8(__m512i table, __m512i indices);
+__m512i broadcast_i32x4(__mmask16 mask, __m128i a);
+__m512i cvtepu16_epi32(__mmask16 mask, __m256i a);
+__m512i cvtps_epi32(__mmask16 mask, __m512 a);
+__m512 cvtph_ps(__mmask16 mask, __m256i a);
+
+}  // namespace emulated
+
+#undef _mm256_dpbusd_epi32
+#undef _mm256_dpwssd_epi32
+#define _mm256_dpbusd_epi32 emulated::dpbusd
+#define _mm256_dpwssd_epi32 emulated::dpwssd
+#define _mm512_dpbusd_epi32 emulated::dpbusd
+#define _mm512_dpwssd_epi32 emulated::dpwssd
+#define _mm512_fmadd_ps emulated::fmadd
+#define _mm512_shuffle_epi8 emulated::shuffle_epi8
+#define _mm512_maskz_broadcast_i32x4 emulated::broadcast_i32x4
+#define _mm512_maskz_cvtepu16_epi32 emulated::cvtepu16_epi32
+#define _mm512_maskz_cvtps_epi32 emulated::cvtps_epi32
+#define _mm512_maskz_cvtph_ps emulated::cvtph_ps
