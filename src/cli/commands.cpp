@@ -21,6 +21,8 @@ constexpr Command commands[] = {
     {"list", "List the downloaded models", list_command},
     {"rm", "Remove a downloaded model", rm_command},
     {"convert", "Turn a Hugging Face checkpoint into a GGUF file", convert_command},
+    {"inspect", "Show a model's metadata, tensors, memory and layers", inspect_command},
+    {"verify", "Check the fast code against the reference, on your model", verify_command},
     {"tokenize", "Show the tokens of a text", tokenize_command},
     {"logits", "Write the logits of some tokens to a .npy file", logits_command},
     {"bench", "Measure the speed of prefill and decoding", bench_command},

@@ -10,11 +10,13 @@ class Flags;
 // stderr.
 void bench_command(Flags& flags);
 void convert_command(Flags& flags);
+void inspect_command(Flags& flags);
 void list_command(Flags& flags);
 void logits_command(Flags& flags);
 void pull_command(Flags& flags);
 void rm_command(Flags& flags);
 void tokenize_command(Flags& flags);
+void verify_command(Flags& flags);
 
 /// Returns the exit status. `arguments` follow the program's name.
 int run_command(std::span<char* const> arguments);

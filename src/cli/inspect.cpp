@@ -1,0 +1,31 @@
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/model_flags.h"
+#include "engine/summary.h"
+
+namespace norma::cli {
+
+void inspect_command(Flags& flags) {
+  std::string path;
+  bool every_tensor = false;
+  engine::ModelOptions options;
+  flags.option("file", path, "A GGUF file, as for -m");
+  const ModelSource source(flags);
+  flags.flag("--tensors", every_tensor, "List every tensor");
+  add_model_options(flags, options);
+  flags.parse();
+  if (!path.empty() && (flags.given("--model") || flags.given("--hf-repo"))) fail("name only one model");
+
+  const auto file = path.empty() ? source.open() : std::make_shared<const gguf::File>(path);
+  write_answer(engine::summarize_metadata(file->metadata()) + '\n');
+  if (every_tensor) write_answer(engine::list_tensors(*file) + '\n');
+  write_answer(engine::summarize_types(*file));
+
+  // A file that cannot be run is refused only here, once what it holds has been shown.
+  options.backend = engine::BackendKind::Reference;  // It loads no weights.
+  const engine::Model model(file, options);
+  write_answer('\n' + engine::summarize_memory(model.plan(), model.options()));
+  write_answer('\n' + engine::summarize_layers(model.plan()));
+}
+
+}  // namespace norma::cli

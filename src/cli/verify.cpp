@@ -1,0 +1,29 @@
+#include "engine/verify.h"
+
+#include "backends/cpu/isa.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/model_flags.h"
+
+namespace norma::cli {
+
+void verify_command(Flags& flags) {
+  const ModelSource source(flags);
+  engine::ModelOptions options;
+  add_model_options(flags, options);
+  flags.parse();
+
+  std::optional<std::string> culprit;
+  const std::string_view kernels = cpu::default_kernels().name;
+  engine::verify(source.open(), options, [&](const engine::Check& check) {
+    write_answer(fmt::format("{:8}{}\n", check.failure ? "FAILED" : "ok", check.claim));
+    if (!check.failure) return;
+    const auto& [node, position, detail] = *check.failure;
+    write_answer(fmt::format("{:8}'{}' at position {}: {}\n", "", node, position, detail));
+    if (!culprit) culprit = node;
+  });
+  if (culprit) fail("with the {} kernels, the first intermediate that differs is '{}'", kernels, *culprit);
+  write_answer(fmt::format("The {} kernels pass on this model.\n", kernels));
+}
+
+}  // namespace norma::cli

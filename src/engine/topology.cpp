@@ -1,0 +1,221 @@
+#include "engine/topology.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "base/match.h"
+#include "plan/norm_parts.h"
+
+namespace norma::engine {
+namespace {
+
+using namespace plan;
+
+template <class... Ops>
+bool is_one_of(const Node& node) {
+  return (std::holds_alternative<Ops>(node.op) || ...);
+}
+
+/// A node's name taken apart: "blk.3.attn_norm" is site "attn_norm" of layer 3.
+struct Place {
+  std::optional<int> layer;
+  std::string_view site;
+
+  explicit Place(std::string_view name) : site(name) {
+    constexpr std::string_view prefix = "blk.";
+    if (!name.starts_with(prefix)) return;
+    site = {std::from_chars(name.begin() + prefix.size(), name.end(), layer.emplace()).ptr + 1, name.end()};
+  }
+};
+
+std::string norm_in_words(const Normalize& op, int width) {
+  const auto parts = parts_of(op.norm);
+  if (!parts) return "no norm";
+  const auto* parameters = parts->bias != nullptr     ? "with weight and bias"
+                           : parts->weight != nullptr ? "with weight"
+                                                      : "without parameters";
+  const std::string extent = op.size == width
+                                 ? fmt::format("{} values", width)
+                                 : fmt::format("each of {} heads of {}", width / op.size, op.size);
+  return fmt::format("{} {}, epsilon {}, over {}", parts->centred ? "LayerNorm" : "RMSNorm", parameters,
+                     parts->epsilon, extent);
+}
+
+std::string attention_in_words(const Plan& plan, const Node& node, const Attention& op) {
+  const auto& cache = std::get<StoreKv>(plan.input(node, 1).op);
+  const std::string sight = match(
+      op.mask, [](Causal) { return std::string("causal"); },
+      [](Window window) { return fmt::format("window of {}", window.size); },
+      [&](Selected) { return fmt::format("best {} keys", plan.input(node, 2).width); });
+  return fmt::format("{} heads on {} cached, keys of {}, values of {}, {}", op.heads, cache.heads,
+                     cache.key_size, cache.value_size, sight);
+}
+
+/// Empty for the ops that are not listed among a stage's parts.
+std::string part_in_words(const Plan& plan, const Node& node) {
+  return match(
+      node.op, [&](const Normalize& op) { return norm_in_words(op, node.width); },
+      [&](const Attention& op) { return attention_in_words(plan, node, op); },
+      [](const Rope& op) {
+        return fmt::format("RoPE on {} of {} values, pairing {}", 2 * op.rotation.frequencies.size(),
+                           op.head_size, op.layout == Rope::Layout::Adjacent ? "neighbours" : "halves");
+      },
+      [](const GatedDelta& op) {
+        return fmt::format("{} heads on {} key heads, of {}", op.value_heads, op.key_heads, op.head_size);
+      },
+      [&](const Route& op) {
+        return fmt::format("{} of {} experts by {}", op.used, plan.input(node, 0).width,
+                           op.score == Route::Score::Softmax ? "softmax" : "sigmoid");
+      },
+      [](const auto&) { return std::string(); });
+}
+
+/// What is added to the stream, as a formula.
+struct Branch {
+  std::string formula;
+  NodeId source;  // The value of the stream that it starts from, before any norm.
+  bool normed_before = false;
+  bool normed_after = false;
+  bool forked = false;  // Whether it holds both attention and a feed-forward part.
+};
+
+/// The stream is whatever the first embedding reaches through sums, scales and norms alone.
+class Stream {
+ public:
+  explicit Stream(const Plan& plan) : plan_(plan), contains_(plan.nodes.size()) {
+    const auto embedding = std::ranges::find_if(plan.nodes, is_one_of<Embed>) - plan.nodes.begin();
+    for (NodeId id = 0; id <= plan.output(); ++id) {
+      const Node& node = plan.nodes[id];
+      contains_[id] =
+          id == embedding || (is_one_of<Add, Scale, Multiply, Normalize>(node) &&
+                              std::ranges::any_of(node.inputs, [&](NodeId in) { return contains_[in]; }));
+    }
+  }
+
+  /// What this node adds to the stream, if it is such a sum.
+  std::optional<Branch> added_by(NodeId id) const {
+    const Node& node = plan_.nodes[id];
+    if (!contains_[id] || !is_one_of<Add>(node)) return std::nullopt;
+    const bool stream_first = contains_[node.inputs[0]];
+    const NodeId added = node.inputs[stream_first ? 1 : 0];
+    if (contains_[added]) return std::nullopt;
+    return branch_to(added, node.inputs[stream_first ? 0 : 1]);
+  }
+
+ private:
+  Branch branch_to(NodeId id, NodeId stream) const {
+    const Node& node = plan_.nodes[id];
+    if (id == stream || (contains_[id] && !is_one_of<Normalize>(node))) return {"x", id};
+    if (node.inputs.empty()) return {std::string(Place(node.name).site), id};
+
+    if (is_one_of<MatMul, MixExperts>(node)) {
+      NodeId entry = id;
+      while (!contains_[entry] && !plan_.nodes[entry].inputs.empty()) entry = plan_.nodes[entry].inputs[0];
+      Branch branch = branch_to(entry, stream);
+      branch.formula = fmt::format("{}({})", kind_of_block(id), branch.formula);
+      return branch;
+    }
+    Branch branch = branch_to(node.inputs[0], stream);
+    if (is_one_of<Normalize>(node)) {
+      branch.formula = fmt::format("{}({})", Place(node.name).site, branch.formula);
+      (contains_[id] ? branch.normed_before : branch.normed_after) = true;
+    } else if (const auto* scale = std::get_if<Scale>(&node.op)) {
+      const bool is_sum = is_one_of<Add>(plan_.input(node, 0));
+      branch.formula =
+          fmt::format("{:.4g} * {}", scale->factor, is_sum ? '(' + branch.formula + ')' : branch.formula);
+    } else if (is_one_of<Add>(node)) {
+      branch.formula += " + " + branch_to(node.inputs[1], stream).formula;
+      branch.forked = branch.formula.find("attention(") != std::string::npos;
+    }
+    return branch;
+  }
+
+  std::string_view kind_of_block(NodeId last) const {
+    std::string_view kind = "linear";
+    for (std::set<NodeId> pending{last}; !pending.empty();) {
+      const Node& node = plan_.nodes[pending.extract(std::prev(pending.end())).value()];
+      if (is_one_of<Attention>(node)) return "attention";
+      if (is_one_of<GatedDelta>(node)) return "delta_net";
+      if (is_one_of<MixExperts>(node)) return "experts";
+      if (is_one_of<Glu, Activate>(node)) kind = "ffn";
+      std::ranges::copy_if(node.inputs, std::inserter(pending, pending.end()),
+                           [&](NodeId in) { return !contains_[in]; });
+    }
+    return kind;
+  }
+
+  const Plan& plan_;
+  std::vector<bool> contains_;
+};
+
+std::string topology_of(const std::vector<Branch>& branches) {
+  std::vector<std::string_view> words;
+  if (std::ranges::any_of(branches, &Branch::forked) ||
+      std::ranges::adjacent_find(branches, {}, &Branch::source) != branches.end()) {
+    words.emplace_back("parallel");
+  }
+  for (const Branch& branch : branches) {
+    const std::string_view word = branch.normed_before ? (branch.normed_after ? "sandwich" : "pre-norm")
+                                                       : (branch.normed_after ? "post-norm" : "no norm");
+    if (std::ranges::find(words, word) == words.end()) words.push_back(word);
+  }
+  return fmt::format("{}", fmt::join(words, ", "));
+}
+
+Stage stage_between(const Plan& plan, const Stream& stream, NodeId first, NodeId end) {
+  Stage stage;
+  std::vector<Branch> branches;
+  for (NodeId id = first; id < end; ++id) {
+    const Node& node = plan.nodes[id];
+    if (auto words = part_in_words(plan, node); !words.empty()) {
+      stage.parts.emplace_back(Place(node.name).site, std::move(words));
+    }
+    if (auto branch = stream.added_by(id)) {
+      stage.steps.push_back("x += " + branch->formula);
+      branches.push_back(*std::move(branch));
+    }
+  }
+  if (Place(plan.nodes[first].name).layer) stage.topology = topology_of(branches);
+  return stage;
+}
+
+/// Such as "Layers 0-2, 4".
+std::string layers_in_words(const std::set<int>& layers) {
+  std::vector<std::string> runs;
+  for (const int first : layers) {
+    if (layers.contains(first - 1)) continue;
+    int last = first;
+    while (layers.contains(last + 1)) ++last;
+    runs.push_back(last == first ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  }
+  return fmt::format("Layer{} {}", layers.size() == 1 ? "" : "s", fmt::join(runs, ", "));
+}
+
+}  // namespace
+
+std::vector<Stage> stages_of(const Plan& plan) {
+  const Stream stream(plan);
+  std::vector<Stage> stages;
+  std::vector<std::set<int>> layers;  // Of each stage.
+  for (NodeId first = 0, end = 0; first <= plan.output(); first = end) {
+    const std::optional<int> layer = Place(plan.nodes[first].name).layer;
+    while (end <= plan.output() && Place(plan.nodes[end].name).layer == layer) ++end;
+    Stage stage = stage_between(plan, stream, first, end);
+    if (stage.steps.empty() && stage.parts.empty()) continue;
+    if (!layer) stage.name = first == 0 ? "Input" : end > plan.output() ? "Output" : "Between layers";
+
+    const auto index = std::ranges::find(stages, stage) - stages.begin();
+    if (index == std::ssize(stages)) stages.push_back(std::move(stage));
+    layers.resize(stages.size());
+    if (layer) layers[index].insert(*layer);
+  }
+  for (size_t i = 0; i < stages.size(); ++i) {
+    if (!layers[i].empty()) stages[i].name = layers_in_words(layers[i]);
+  }
+  return stages;
+}
+
+}  // namespace norma::engine

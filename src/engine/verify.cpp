@@ -1,0 +1,218 @@
+#include "engine/verify.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "backends/cpu/backend.h"
+#include "backends/reference/backend.h"
+#include "base/error.h"
+#include "engine/tolerance.h"
+#include "plan/passes.h"
+#include "plan/paths.h"
+
+namespace norma::engine {
+namespace {
+
+using plan::Floats;
+using plan::NodeId;
+
+/// All of a token's intermediates take megabytes, so only so many tokens are shown at once.
+constexpr int traced_at_once = 8;
+
+/// The reference does about this many multiplications in ten seconds.
+constexpr double reference_budget = 4e9;
+
+size_t digest(std::span<const float> row) {
+  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
+}
+
+double multiplications(const plan::Node& node) {
+  const double outputs = node.width;
+  if (const auto* product = std::get_if<plan::MatMul>(&node.op)) return outputs * product->weight.inputs;
+  if (const auto* experts = std::get_if<plan::ExpertMatMul>(&node.op))
+    return outputs * experts->weight.inputs;
+  return 0;
+}
+
+/// Node `last`, and all else that the nodes after it read. A cache stands for what was put in it.
+std::vector<NodeId> values_in_flight(const plan::Plan& plan, NodeId last) {
+  std::vector<NodeId> read{last};
+  for (const plan::Node& later : std::span(plan.nodes).subspan(last + 1)) {
+    std::ranges::copy_if(later.inputs, std::back_inserter(read), [&](NodeId id) { return id < last; });
+  }
+  std::vector<NodeId> values;
+  for (const NodeId id : read) {
+    const plan::Node& node = plan.nodes[id];
+    if (node.width > 0) values.push_back(id);
+    if (node.width == 0) values.insert(values.end(), node.inputs.begin(), node.inputs.end());
+  }
+  std::ranges::sort(values);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+  return values;
+}
+
+struct ForwardPath {
+  std::string_view name;
+  Floats (*run)(plan::Backend&, const plan::BackendOptions&, std::span<const Token>);
+};
+
+template <int chunk>
+Floats in_chunks_of(plan::Backend& backend, const plan::BackendOptions& options,
+                    std::span<const Token> tokens) {
+  return in_chunks(backend, options, tokens, chunk);
+}
+
+constexpr std::array forward_paths{ForwardPath{"one prompt", in_chunks_of<verified_positions>},
+                                   ForwardPath{"one token at a time", in_chunks_of<1>},
+                                   ForwardPath{"a batch shared with other sequences", plan::among_others}};
+
+class Verifier {
+ public:
+  Verifier(const plan::Plan& plan, const CompilePlan& compile, const plan::BackendOptions& options)
+      : plan_(plan),
+        compile_(compile),
+        options_(options),
+        tokens_(options.context),
+        tolerances_(plan, options) {
+    std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run is to check the same tokens.
+    for (Token& token : tokens_) token = static_cast<Token>(random() % plan.vocabulary_size);
+
+    double per_token = 1;
+    for (const plan::Node& node : plan.nodes) per_token += multiplications(node);
+    product_stride_ = static_cast<int>(
+        std::min<double>(options.context, 1 + options.context * per_token / reference_budget));
+  }
+
+  /// Comes first, since it records the bits that the paths are held to.
+  Check against_reference() {
+    plan::BackendOptions options = options_;
+    options.batch_size = traced_at_once;
+    std::vector<NodeId> all(plan_.nodes.size());
+    std::iota(all.begin(), all.end(), 0);
+    const auto backend = compile_(exposing(plan_, all), options);
+    const std::vector<int> pages = pages_of(0, options);
+
+    std::optional<Discrepancy> failure;
+    for (int first = 0; first < options.context; first += traced_at_once) {
+      const int count = std::min(traced_at_once, options.context - first);
+      const plan::Span chunk{0, pages, first, std::span(tokens_).subspan(first, count), count};
+      std::span<const float> rows = backend->run({&chunk, 1});
+      for (int i = 0; i < count; ++i) {
+        const std::vector<Floats> values = take_values(rows);
+        check_token({0, pages, first + i, chunk.tokens.subspan(i, 1), 1}, values, failure);
+      }
+    }
+    return {
+        fmt::format("{} intermediates match the reference at {} positions (matrix products at {})",
+                    all.size(), options.context, (options.context + product_stride_ - 1) / product_stride_),
+        failure};
+  }
+
+  Check along(const ForwardPath& path, plan::Backend& backend) const {
+    const auto position = first_other_bits({plan_.output()}, path.run(backend, options_, tokens_));
+    Check check{fmt::format("{} gives the same bits", path.name)};
+    if (position) check.failure = trace_back(path, *position);
+    return check;
+  }
+
+ private:
+  /// Splits the next token's row into its nodes' values, and remembers their bits.
+  std::vector<Floats> take_values(std::span<const float>& rows) {
+    std::vector<Floats> values;
+    std::vector<size_t>& digests = digests_.emplace_back();
+    for (const plan::Node& node : plan_.nodes) {
+      digests.push_back(digest(values.emplace_back(rows.begin(), rows.begin() + node.width)));
+      rows = rows.subspan(node.width);
+    }
+    return values;
+  }
+
+  /// After a failure, only the nodes before the one that failed are still of interest.
+  void check_token(const plan::Span& token, std::span<const Floats> values,
+                   std::optional<Discrepancy>& failure) {
+    const bool with_products = (options_.context - 1 - token.position) % product_stride_ == 0;
+    for (NodeId id = 0; id < first_failed_; ++id) {
+      const plan::Node& node = plan_.nodes[id];
+      const bool finite = std::ranges::all_of(values[id], [](float value) { return std::isfinite(value); });
+      if (finite && !with_products && multiplications(node) > 0) continue;
+      const Floats exact = recompute_(token, id, values);
+      const std::vector<double> allowed = tolerances_.of(id, values, exact);
+      for (int i = 0; i < node.width; ++i) {
+        if (std::isfinite(values[id][i]) && std::abs(double{values[id][i]} - exact[i]) <= allowed[i])
+          continue;
+        first_failed_ = id;
+        failure = {node.name, token.position,
+                   fmt::format("value {} is {}, but the reference has {} and allows {:.2g}", i, values[id][i],
+                               exact[i], allowed[i])};
+        return;
+      }
+    }
+  }
+
+  /// The first position at which these nodes' rows are not the recorded ones.
+  std::optional<int> first_other_bits(const std::vector<NodeId>& nodes, std::span<const float> rows) const {
+    for (int position = 0; position < options_.context; ++position) {
+      for (const NodeId id : nodes) {
+        if (digest(rows.first(plan_.nodes[id].width)) != digests_[position][id]) return position;
+        rows = rows.subspan(plan_.nodes[id].width);
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// Cuts the plan in half again and again. Showing all intermediates at once would undo every fusion.
+  Discrepancy trace_back(const ForwardPath& path, int position) const {
+    NodeId same = -1;
+    NodeId other = plan_.output();
+    while (other - same > 1) {
+      const NodeId middle = std::midpoint(same, other);
+      const std::vector<NodeId> shown = values_in_flight(plan_, middle);
+      const auto backend = compile_(exposing(plan_, shown), options_);
+      const auto differs_at = first_other_bits(shown, path.run(*backend, options_, tokens_));
+      (differs_at ? other : same) = middle;
+      position = differs_at.value_or(position);
+    }
+    return {plan_.nodes[other].name, position,
+            "its bits are not those of the run that the reference checked"};
+  }
+
+  const plan::Plan& plan_;
+  const CompilePlan& compile_;
+  plan::BackendOptions options_;
+  std::vector<Token> tokens_;
+  Tolerances tolerances_;
+  reference::Recompute recompute_ = reference::recompute_nodes(
+      plan_, {.key_type = plan::CacheType::F32, .value_type = plan::CacheType::F32});
+  int product_stride_;  // Matrix products are recomputed for one token in so many.
+  NodeId first_failed_ = plan_.output() + 1;
+  std::vector<std::vector<size_t>> digests_;  // By position and node.
+};
+
+}  // namespace
+
+void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOptions options,
+            const std::function<void(const Check&)>& report) {
+  options.context = std::min(options.context, verified_positions);
+  options.batch_size = verified_positions;
+  options.sequences = 3;
+  options.pages = options.sequences * plan::pages_for(options.context);
+
+  Verifier verifier(plan, compile, options);
+  report(verifier.against_reference());
+  const auto backend = compile(plan, options);
+  for (const ForwardPath& path : forward_paths) report(verifier.along(path, *backend));
+}
+
+void verify(std::shared_ptr<const gguf::File> file, ModelOptions options,
+            const std::function<void(const Check&)>& report) {
+  if (options.backend != BackendKind::Cpu)
+    fail("only the CPU back end can be verified against the reference");
+  options.backend = BackendKind::Reference;  // It settles the plan and the sizes without loading any weights.
+  const Model model(std::move(file), options);
+  verify(model.plan(), cpu::compile, model.options(), report);
+}
+
+}  // namespace norma::engine

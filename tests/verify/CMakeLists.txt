@@ -1,0 +1,1 @@
+norma_test(verify norma_engine norma_models norma_cpu norma_reference)
