@@ -15,6 +15,7 @@ void list_command(Flags& flags);
 void logits_command(Flags& flags);
 void pull_command(Flags& flags);
 void rm_command(Flags& flags);
+void run_model_command(Flags& flags);
 void tokenize_command(Flags& flags);
 void verify_command(Flags& flags);
 

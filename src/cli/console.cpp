@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <optional>
 #include <system_error>
@@ -11,6 +12,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "text/utf8.h"
 
 namespace norma::cli {
 namespace {
@@ -37,6 +39,21 @@ class ProgressBar {
   int stage_ = -1;
 };
 
+std::string as_typed(std::string_view saved, std::string_view source) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (saved.starts_with(byte_order_mark)) saved.remove_prefix(byte_order_mark.size());
+  std::string text;
+  for (size_t i = 0; i < saved.size(); ++i) {
+    if (!saved.substr(i).starts_with("\r\n")) text += saved[i];
+  }
+  return checked_utf8(std::move(text), source);
+}
+
+std::string without_last_breaks(std::string text) {
+  text.erase(text.find_last_not_of('\n') + 1);
+  return text;
+}
+
 }  // namespace
 
 void write_answer(std::string_view text) {
@@ -59,6 +76,48 @@ std::string read_input(const std::string& path) {
     text.append(buffer, count);
   }
   return text;
+}
+
+std::string read_text(const std::string& path) {
+  return as_typed(read_input(path), path == "-" ? "the input" : fmt::format("'{}'", printable(path)));
+}
+
+std::string read_prompt(const std::string& path) { return without_last_breaks(read_text(path)); }
+
+std::optional<std::string> read_line() {
+  std::string line;
+  for (int byte = 0; !line.ends_with('\n') && (byte = std::getchar()) != EOF;)
+    line += static_cast<char>(byte);
+  if (line.empty()) return std::nullopt;
+  return without_last_breaks(as_typed(line, "the input"));
+}
+
+std::string checked_utf8(std::string text, std::string_view source) {
+  const size_t valid = std::min(text::valid_utf8_prefix(text), text.find('\0'));
+  if (valid < text.size()) fail("{} is not UTF-8 text, from byte {}", source, valid);
+  return text;
+}
+
+std::string unescaped(std::string_view text) {
+  constexpr std::string_view letters = "nrt\\'\"";
+  constexpr std::string_view meanings = "\n\r\t\\'\"";
+  std::string plain;
+  while (!text.empty()) {
+    size_t length = 1;
+    auto byte = static_cast<unsigned char>(text[0]);
+    if (byte == '\\' && text.size() > 1 && letters.find(text[1]) != std::string_view::npos) {
+      byte = meanings[letters.find(text[1])];
+      length = 2;
+    } else if (unsigned char code = 0;
+               text.starts_with("\\x") && text.size() >= 4 &&
+               std::from_chars(&text[2], text.data() + 4, code, 16).ptr == text.data() + 4) {
+      byte = code;
+      length = 4;
+    }
+    plain += static_cast<char>(byte);
+    text.remove_prefix(length);
+  }
+  return plain;
 }
 
 }  // namespace norma::cli

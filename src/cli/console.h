@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,5 +19,20 @@ ProgressCallback progress_bar();
 
 /// All of a file or a pipe, or of stdin for "-".
 std::string read_input(const std::string& path);
+
+/// The same for text that a person saved: with no byte-order mark, and with LF for CRLF.
+std::string read_text(const std::string& path);
+
+/// The same without the line breaks at its end.
+std::string read_prompt(const std::string& path);
+
+/// The next line of stdin as such a prompt, or nothing at the end.
+std::optional<std::string> read_line();
+
+/// An Error that names `source` unless the text is UTF-8.
+std::string checked_utf8(std::string text, std::string_view source);
+
+/// Reads llama.cpp's escapes: \n, \r, \t, \xHH, and a backslash before itself or a quote. Others stay.
+std::string unescaped(std::string_view text);
 
 }  // namespace norma::cli

@@ -105,6 +105,11 @@ void Flags::flag(std::string_view names, bool& target, std::string_view help, bo
                    Parser::last_spelling(names), [&target, value] { target = value; }, std::string(help)));
 }
 
+void Flags::ignored(std::string_view names) {
+  parser_->add(
+      names, parser_->app.add_flag_callback(Parser::last_spelling(names), [] {}, "Accepted, with no effect"));
+}
+
 void Flags::heading(std::string_view title) { parser_->app.option_defaults()->group(std::string(title)); }
 void Flags::required() { parser_->last->required(); }
 bool Flags::given(std::string_view name) const {

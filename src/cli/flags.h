@@ -51,6 +51,9 @@ class Flags {
   /// A flag with no value, which sets `target` to `value`.
   void flag(std::string_view names, bool& target, std::string_view help, bool value = true);
 
+  /// A flag of llama.cpp's that has no value, and changes no result here.
+  void ignored(std::string_view names);
+
   /// The flags that follow are listed under this heading.
   void heading(std::string_view title);
 

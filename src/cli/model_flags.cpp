@@ -45,6 +45,10 @@ void add_model_options(Flags& flags, engine::ModelOptions& options) {
   const auto accept = [](const std::string&) {};
   flags.option("-b,--batch-size", "N", accept, "Accepted, with no effect");
   flags.option("-fa,--flash-attn", "on|off|auto", accept, "Accepted, with no effect");
+  flags.option("-tb,--threads-batch", "N", accept, "Accepted, with no effect");
+  flags.option("-ngl,--gpu-layers,--n-gpu-layers", "N", accept, "Accepted, with no effect");
+  flags.ignored("--no-mmap");
+  flags.ignored("--no-warmup");
 }
 
 std::string_view name_of(plan::CacheType type) {

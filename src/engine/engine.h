@@ -14,7 +14,8 @@ struct EngineOptions {
   ModelOptions model = {};
   /// Requests that may wait for a place.
   int max_waiting = 256;
-  /// Memory for prefixes that no request is using.
+  /// Limits on the prefixes that no request is using.
+  int cached_prefixes = 256;
   uint64_t cache_bytes = uint64_t{2} << 30;
   /// Checks guessed tokens along with each new one. The output is the same either way.
   bool speculate = true;

@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
-#include "base/error.h"
 #include "chat/reply.h"
+#include "engine/checks.h"
 #include "grammar/grammar.h"
 #include "text/sampler.h"
 
@@ -115,19 +115,6 @@ inline bool is_last(const Event& event) {
 /// Receives a request's events in order, on the thread that runs the model. It must be quick and not throw.
 using Listener = std::function<void(Event)>;
 
-/// A prompt is longer than the context.
-class ContextExceeded : public Error {
- public:
-  ContextExceeded(size_t prompt_tokens, int context)
-      : Error(fmt::format("the prompt has {} tokens, which exceeds the available context size of {}",
-                          prompt_tokens, context)),
-        prompt_tokens(prompt_tokens),
-        context(context) {}
-
-  size_t prompt_tokens;
-  int context;
-};
-
 /// Too many requests are waiting.
 class QueueFull : public Error {
  public:
@@ -137,7 +124,7 @@ class QueueFull : public Error {
 /// The present load, and totals since the start.
 struct Statistics {
   int running = 0;  ///< Completions that have a place in the batch.
-  int waiting = 0;  ///< Requests that have none.
+  int waiting = 0;  ///< Those that have none.
   int pages = 0;
   int pages_in_use = 0;
   int pages_cached = 0;  ///< Held only for their prefix.

@@ -4,18 +4,13 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/reference/backend.h"
-#include "base/error.h"
+#include "engine/checks.h"
 #include "engine/machine.h"
 #include "models/architecture.h"
 #include "plan/footprint.h"
 
 namespace norma::engine {
 namespace {
-
-void check_size(int value, int least, int most, std::string_view what) {
-  if (value < least || value > most)
-    fail("the {} is {}, but must be from {} to {}", what, value, least, most);
-}
 
 plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptions& options) {
   check_size(options.threads, 0, ModelOptions::max_threads, "number of threads");
@@ -56,18 +51,7 @@ Model::Model(std::shared_ptr<const gguf::File> file, const ModelOptions& options
       backend_((options.backend == BackendKind::Cpu ? cpu::compile : reference::compile)(plan_, options_)) {}
 
 void Model::check_prompt(std::span<const Token> tokens) const {
-  if (std::ssize(tokens) > options_.context) {
-    fail("the prompt has {} tokens, which exceeds the available context size of {}", tokens.size(),
-         options_.context);
-  }
-  check_tokens(tokens);
-}
-
-void Model::check_tokens(std::span<const Token> tokens) const {
-  for (const Token token : tokens) {
-    if (token < 0 || token >= vocabulary_size())
-      fail("token {} is outside the vocabulary of {}", token, vocabulary_size());
-  }
+  engine::check_prompt(tokens, vocabulary_size(), options_.context);
 }
 
 std::span<const float> Model::run(std::span<const plan::Span> batch) {
@@ -80,7 +64,7 @@ std::span<const float> Model::run(std::span<const plan::Span> batch) {
     check_size(span.sequence, 0, options_.sequences - 1, "sequence");
     check_size(plan::pages_for(span.position + count), 0, static_cast<int>(span.pages.size()),
                "number of pages needed");
-    check_tokens(span.tokens);
+    check_tokens(span.tokens, vocabulary_size());
   }
   return backend_->run(batch);
 }

@@ -48,9 +48,10 @@ class Model {
   /// The logits of the wanted tokens, in the batch's order. They are valid until the next call.
   std::span<const float> run(std::span<const plan::Span> batch);
 
- private:
-  void check_tokens(std::span<const Token> tokens) const;
+  /// For a caller that checks its own batches.
+  plan::Backend& backend() { return *backend_; }
 
+ private:
   plan::Plan plan_;
   plan::BackendOptions options_;
   std::unique_ptr<plan::Backend> backend_;

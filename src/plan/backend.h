@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "base/token.h"
 
@@ -33,6 +34,9 @@ struct BackendOptions {
   bool resident_weights = true;  // If not, they are read from the file whenever used, with the same results.
 };
 
+/// The windowed part of a page is that of the caches for which window_of() is not 0.
+enum class PagePart { Whole, Windowed };
+
 /// A plan made ready to run, with the state of its sequences.
 class Backend {
  public:
@@ -41,6 +45,15 @@ class Backend {
   /// Returns the wanted tokens' output rows in the batch's order, valid until the next call.
   /// The caller has checked the batch against the options and the vocabulary.
   virtual std::span<const float> run(std::span<const Span> batch) = 0;
+
+  virtual void copy_page(int from, int to) = 0;
+
+  /// Gives back the memory of entries that will not be read before they are written again.
+  virtual void release_page(int page, PagePart part) = 0;
+
+  /// A sequence's recurrent state, in the back end's own layout. Any sequence can carry on from it.
+  virtual void save_state(int sequence, std::vector<float>& state) const = 0;
+  virtual void restore_state(int sequence, std::span<const float> state) = 0;
 };
 
 }  // namespace norma::plan

@@ -1,5 +1,7 @@
 #include "plan/footprint.h"
 
+#include <algorithm>
+
 namespace norma::plan {
 namespace {
 
@@ -16,15 +18,31 @@ uint64_t cached_bytes(CacheType type, uint64_t size) {
 
 }  // namespace
 
+int window_of(const Plan& plan, NodeId store) {
+  int widest = 0;
+  for (const Node& node : plan.nodes) {
+    if (std::ranges::find(node.inputs, store) == node.inputs.end()) continue;
+    const auto* attention = std::get_if<Attention>(&node.op);
+    const auto* window = attention != nullptr ? std::get_if<Window>(&attention->mask) : nullptr;
+    if (window == nullptr) return 0;
+    widest = std::max(widest, window->size);
+  }
+  return widest;
+}
+
 Footprint footprint(const Plan& plan, const BackendOptions& options) {
   Footprint bytes{};
   for (const gguf::Tensor& tensor : plan.file->tensors()) bytes.weights += tensor.data.size();
-  for (const Node& node : plan.nodes) {
+  for (NodeId id = 0; id <= plan.output(); ++id) {
+    const Node& node = plan.nodes[id];
     bytes.sequence += recurrent_floats(node.op) * sizeof(float);
     if (const auto* store = std::get_if<StoreKv>(&node.op)) {
       const uint64_t head = cached_bytes(options.key_type, store->key_size) +
                             cached_bytes(options.value_type, store->value_size);
       bytes.page += head * store->heads * page_size;
+      const int window = window_of(plan, id);
+      if (window > 0) bytes.windowed += head * store->heads * page_size;
+      bytes.window = std::max(bytes.window, window);
     }
   }
   return bytes;

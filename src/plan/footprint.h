@@ -12,7 +12,12 @@ struct Footprint {
   uint64_t weights;
   uint64_t page;      // Of the KV cache.
   uint64_t sequence;  // Of recurrent state.
+  uint64_t windowed;  // The part of a page that is read only through windows.
+  int window;         // The widest of those, in positions, or 0.
 };
+
+/// The widest window through which a StoreKv is read, or 0 if anything reads all of it.
+int window_of(const Plan& plan, NodeId store);
 
 Footprint footprint(const Plan& plan, const BackendOptions& options);
 

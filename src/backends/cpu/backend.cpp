@@ -63,6 +63,15 @@ class CpuBackend final : public plan::Backend {
     return {output.row(0), output.row(work_.batch.count(plan::Rows::Wanted))};
   }
 
+  void copy_page(int from, int to) override { work_.cache.copy_page(from, to); }
+  void release_page(int page, plan::PagePart part) override { work_.cache.release_page(page, part); }
+  void save_state(int sequence, std::vector<float>& state) const override {
+    work_.states.save(sequence, state);
+  }
+  void restore_state(int sequence, std::span<const float> state) override {
+    work_.states.restore(sequence, state);
+  }
+
  private:
   RowStep& add_row_step(plan::Rows rows) {
     return static_cast<RowStep&>(*steps_.emplace_back(std::make_unique<RowStep>(work_.batch, rows)));

@@ -1,5 +1,9 @@
 #include "backends/cpu/kv_cache.h"
 
+#include <algorithm>
+
+#include "plan/footprint.h"
+
 namespace norma::cpu {
 
 KvCache::KvCache(const plan::Plan& plan, const AttentionKernels& kernels, const plan::BackendOptions& options)
@@ -7,15 +11,31 @@ KvCache::KvCache(const plan::Plan& plan, const AttentionKernels& kernels, const 
       value_type_(options.value_type),
       key_kernels_(kernels.keys(key_type_)),
       value_kernels_(kernels.values(value_type_)) {
-  for (plan::NodeId id = 0; id <= plan.output(); ++id) {
-    const auto* shape = std::get_if<plan::StoreKv>(&plan.nodes[id].op);
-    if (shape == nullptr) continue;
-    const size_t key_bytes = key_kernels_.page_bytes(shape->key_size);
-    const size_t head_bytes = key_bytes + value_kernels_.page_bytes(shape->value_size);
-    parts_[id] = {*shape, page_stride_, key_bytes, head_bytes};
-    page_stride_ += shape->heads * head_bytes;
+  for (const bool windowed : {false, true}) {
+    windowed_offset_ = page_stride_;
+    for (plan::NodeId id = 0; id <= plan.output(); ++id) {
+      const auto* shape = std::get_if<plan::StoreKv>(&plan.nodes[id].op);
+      if (shape != nullptr && (plan::window_of(plan, id) > 0) == windowed) add_part(id, *shape);
+    }
   }
-  memory_ = Memory(page_stride_ * options.pages);
+  memory_ = Memory(page_stride_ * options.pages,
+                   windowed_offset_ < page_stride_ ? Memory::Use::WithHoles : Memory::Use::Dense);
+}
+
+void KvCache::add_part(plan::NodeId store, const plan::StoreKv& shape) {
+  const size_t key_bytes = key_kernels_.page_bytes(shape.key_size);
+  const size_t head_bytes = key_bytes + value_kernels_.page_bytes(shape.value_size);
+  parts_[store] = {shape, page_stride_, key_bytes, head_bytes};
+  page_stride_ += shape.heads * head_bytes;
+}
+
+void KvCache::copy_page(int from, int to) const {
+  std::copy_n(memory_.data() + from * page_stride_, page_stride_, memory_.data() + to * page_stride_);
+}
+
+void KvCache::release_page(int page, plan::PagePart part) const {
+  const size_t kept = part == plan::PagePart::Whole ? 0 : windowed_offset_;
+  memory_.release(page * page_stride_ + kept, page_stride_ - kept);
 }
 
 void KvCache::store(plan::NodeId store, const Row& row, const float* keys, const float* values) const {

@@ -9,12 +9,15 @@
 namespace norma::cpu {
 
 /// The pages of every StoreKv of a plan. Page p of all of them is one stretch of memory, so only the pages in
-/// use are resident.
+/// use are resident. The windowed caches come last in it.
 class KvCache {
  public:
   KvCache(const plan::Plan& plan, const AttentionKernels& kernels, const plan::BackendOptions& options);
 
   void store(plan::NodeId store, const Row& row, const float* keys, const float* values) const;
+
+  void copy_page(int from, int to) const;
+  void release_page(int page, plan::PagePart part) const;
 
   CacheView keys(plan::NodeId store, int head) const;
   CacheView values(plan::NodeId store, int head) const;
@@ -28,6 +31,8 @@ class KvCache {
     size_t head_bytes;
   };
 
+  void add_part(plan::NodeId store, const plan::StoreKv& shape);
+
   std::byte* head_at(const Part& part, int head) const {
     return memory_.data() + part.offset + head * part.head_bytes;
   }
@@ -38,6 +43,7 @@ class KvCache {
   CacheKernels value_kernels_;
   std::map<plan::NodeId, Part> parts_;
   size_t page_stride_ = 0;
+  size_t windowed_offset_ = 0;
   Memory memory_;
 };
 

@@ -8,8 +8,14 @@ namespace norma::cpu {
 /// Zeroed memory, aligned to a page, that takes up none until it is touched. Large blocks get huge pages.
 class Memory {
  public:
+  /// Holes in a huge page do not stay empty.
+  enum class Use { Dense, WithHoles };
+
   Memory() = default;
-  explicit Memory(size_t bytes);
+  explicit Memory(size_t bytes, Use use = Use::Dense);
+
+  /// Gives a range back to the system, which leaves its contents unspecified.
+  void release(size_t offset, size_t bytes) const;
 
   std::byte* data() const { return data_; }
   float* floats() const { return reinterpret_cast<float*>(data_); }

@@ -6,11 +6,11 @@ namespace {
 /// A task is one part of the state of one span's sequence.
 class RecurrentStep : public Step {
  public:
-  RecurrentStep(const Workspace& work, int parts, size_t part_floats)
+  RecurrentStep(Workspace& work, int parts, size_t part_floats)
       : batch_(work.batch),
         parts_(parts),
         part_floats_(part_floats),
-        states_(part_floats * parts * work.options.sequences * sizeof(float)) {
+        states_(work.states.add(part_floats * parts, work.options.sequences)) {
     first_rows_.reserve(work.options.sequences);
   }
 
@@ -26,8 +26,7 @@ class RecurrentStep : public Step {
     for (int task = first_task; task < end_task; ++task) {
       const Row& first = *first_rows_[task / parts_];
       const int part = task % parts_;
-      float* state =
-          states_.floats() + (static_cast<size_t>(first.span->sequence) * parts_ + part) * part_floats_;
+      float* state = states_ + (static_cast<size_t>(first.span->sequence) * parts_ + part) * part_floats_;
       if (first.position == 0) std::fill_n(state, part_floats_, 0);
       advance(part, state, first.among_all, static_cast<int>(first.span->tokens.size()));
     }
@@ -39,14 +38,14 @@ class RecurrentStep : public Step {
   const Batch& batch_;
   int parts_;
   size_t part_floats_;
-  Memory states_;
+  float* states_;
   std::vector<const Row*> first_rows_;
 };
 
 /// A part is a band of columns. Its state is the band's last rows, oldest first.
 class ConvolutionStep final : public RecurrentStep {
  public:
-  ConvolutionStep(const Workspace& work, const plan::Node& node, const plan::CausalConv& op, Place out)
+  ConvolutionStep(Workspace& work, const plan::Node& node, const plan::CausalConv& op, Place out)
       : RecurrentStep(work, (node.width + band - 1) / band, (op.taps - 1) * size_t{band}),
         kernels_(work.kernels),
         op_(op),
@@ -86,7 +85,7 @@ class ConvolutionStep final : public RecurrentStep {
 /// A part is a value head.
 class DeltaStep final : public RecurrentStep {
  public:
-  DeltaStep(const Workspace& work, const plan::Node& node, const plan::GatedDelta& op, Place out)
+  DeltaStep(Workspace& work, const plan::Node& node, const plan::GatedDelta& op, Place out)
       : RecurrentStep(work, op.value_heads, op.head_size * round_up(op.head_size, delta_strip)),
         kernels_(work.kernels),
         op_(op),

@@ -7,6 +7,7 @@
 #include "backends/cpu/kv_cache.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/places.h"
+#include "backends/cpu/recurrent_states.h"
 #include "backends/cpu/rotations.h"
 #include "backends/cpu/weights.h"
 
@@ -45,6 +46,7 @@ struct Workspace {
   Batch batch;
   Rotations rotations;
   Scratch scratch;
+  RecurrentStates states = {};
 };
 
 }  // namespace norma::cpu

@@ -10,6 +10,7 @@
 #include "backends/reference/recurrent.h"
 #include "base/half.h"
 #include "base/match.h"
+#include "plan/footprint.h"
 #include "plan/routing.h"
 #include "quant/dequantize.h"
 
@@ -319,6 +320,36 @@ class ReferenceBackend final : public Backend {
       }
     }
     return outputs_;
+  }
+
+  void copy_page(int from, int to) override {
+    release_page(to, PagePart::Whole);
+    for (const auto& [key, entry] : state_.cache) {
+      const auto [store, place] = key;
+      if (place / page_size == from) state_.cache[{store, to * page_size + place % page_size}] = entry;
+    }
+  }
+
+  void release_page(int page, PagePart part) override {
+    std::erase_if(state_.cache, [&](const auto& item) {
+      const auto [store, place] = item.first;
+      return place / page_size == page && (part == PagePart::Whole || window_of(plan_, store) > 0);
+    });
+  }
+
+  void save_state(int sequence, Floats& state) const override {
+    state.clear();
+    for (const auto& [key, floats] : state_.recurrent) {
+      if (key.second == sequence) state.insert(state.end(), floats.begin(), floats.end());
+    }
+  }
+
+  void restore_state(int sequence, std::span<const float> state) override {
+    for (NodeId id = 0; id <= plan_.output(); ++id) {
+      const std::span<const float> part = state.first(recurrent_floats(plan_.nodes[id].op));
+      state_.recurrent[{id, sequence}].assign(part.begin(), part.end());
+      state = state.subspan(part.size());
+    }
   }
 
  private:

@@ -1,0 +1,34 @@
+#include "cli/chat_flags.h"
+
+#include "base/printable.h"
+#include "cli/console.h"
+
+namespace norma::cli {
+
+ChatFlags::ChatFlags(Flags& flags) {
+  flags.heading("Chat");
+  flags.option("--chat-template", template_source, "Jinja, or 'chatml', in place of the model's template");
+  const auto read_template = [this](const std::string& path) {
+    template_source = read_text(path);
+    if (template_source.empty()) fail("'{}' is empty", printable(path));
+  };
+  flags.option("--chat-template-file", "FILE", read_template, "The same, from a file");
+  flags.option("--chat-template-kwargs", template_arguments, "A JSON object of variables for the template");
+  flags.choice("-rea,--reasoning", thinking, {{"on", true}, {"off", false}, {"auto", std::nullopt}},
+               "Whether the model reasons first; by default the template decides");
+  flags.choice("--reasoning-format", separates_reasoning,
+               {{"auto", true}, {"deepseek", true}, {"none", false}},
+               "'none' leaves the reasoning in the answer");
+  flags.option("--reasoning-budget", budget, "The most tokens of reasoning; -1 for no limit");
+  flags.ignored("--jinja");
+}
+
+chat::Request ChatFlags::request() const {
+  return {.messages = {}, .thinking = thinking, .template_arguments = template_arguments};
+}
+
+std::optional<int> ChatFlags::reasoning_budget() const {
+  return budget == -1 ? std::nullopt : std::optional(budget);
+}
+
+}  // namespace norma::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "chat/chat_template.h"
+#include "cli/flags.h"
+
+namespace norma::cli {
+
+/// The flags that say how conversations become prompts.
+struct ChatFlags {
+  explicit ChatFlags(Flags& flags);
+
+  /// A request with these settings and no messages.
+  chat::Request request() const;
+  std::optional<int> reasoning_budget() const;
+
+  std::string template_source;  ///< Empty for the model's own.
+  std::string template_arguments;
+  std::optional<bool> thinking;
+  int budget = -1;
+  bool separates_reasoning = true;
+};
+
+}  // namespace norma::cli

@@ -1,0 +1,127 @@
+#include "cli/reply_printer.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "base/match.h"
+#include "cli/console.h"
+
+namespace norma::cli {
+namespace {
+
+std::atomic<bool> interrupted = false;
+
+void handle_interrupts(void (*handler)(int)) {
+  struct sigaction action = {};  // Without SA_RESTART, so that the line editor stops reading.
+  action.sa_handler = handler;
+  sigaction(SIGINT, &action, nullptr);
+}
+
+/// A model does not get to send commands to a terminal.
+std::string harmless_on(int descriptor, std::string_view text) {
+  if (isatty(descriptor) == 0) return std::string(text);
+  std::string shown;
+  for (const char32_t code : text::characters_of(text)) {
+    const bool is_control = code < 0x20 || (code >= 0x7F && code < 0xA0);
+    if (!is_control || code == '\n' || code == '\t') text::append_utf8(shown, code);
+  }
+  return shown;
+}
+
+std::string speed_of(const engine::Done& done) {
+  std::string line =
+      fmt::format("prompt: {} tokens ({} cached), {:.1f} a second | reply: {} tokens", done.prompt_tokens,
+                  done.cached_tokens, (done.prompt_tokens - done.cached_tokens) / done.prompt_time.count(),
+                  done.generated_tokens);
+  // The first token comes with the prompt.
+  if (done.generated_tokens > 1)
+    line += fmt::format(", {:.1f} a second", (done.generated_tokens - 1) / done.generation_time.count());
+  if (done.drafted_tokens > 0)
+    line += fmt::format(" | drafts: {} of {} accepted", done.accepted_tokens, done.drafted_tokens);
+  return line;
+}
+
+class ReplyPrinter {
+ public:
+  explicit ReplyPrinter(bool separates_reasoning) : separates_reasoning_(separates_reasoning) {}
+
+  const chat::Message& message() const { return message_; }
+
+  void print(const engine::Event& event) {
+    if (engine::is_last(event)) end_lines();
+    match(
+        event, [](const engine::Started&) {}, [this](const engine::Generated& next) { add(next); },
+        [this](const engine::Finished& last) {
+          add(last);
+          is_cut_short_ = last.reason == engine::FinishReason::ContextFull;
+        },
+        [this](const engine::Done& done) {
+          if (is_cut_short_) report("norma: the reply was cut short, as the context is full");
+          report(speed_of(done));
+        },
+        [](const engine::Failed& failure) { fail("{}", failure.message); },
+        [](const engine::Cancelled&) { report("(stopped)"); });
+  }
+
+ private:
+  void add(const auto& event) {
+    if (!separates_reasoning_) answer(event.text);
+    for (const auto& [kind, text, call] : event.deltas) {
+      const bool is_reasoning = kind == chat::Delta::Kind::reasoning;
+      (is_reasoning ? message_.reasoning : message_.content) += text;
+      if (separates_reasoning_) is_reasoning ? reason(text) : answer(text);
+    }
+  }
+
+  void reason(std::string_view text) {
+    const std::string shown = harmless_on(STDERR_FILENO, text);
+    fmt::print(stderr, "{}", isatty(STDERR_FILENO) != 0 ? fmt::format("\033[2m{}\033[0m", shown) : shown);
+    is_reasoning_ = true;
+  }
+
+  void end_reasoning() {
+    if (std::exchange(is_reasoning_, false)) fmt::print(stderr, "\n\n");
+  }
+
+  void answer(std::string_view text) {
+    if (text.empty()) return;
+    end_reasoning();
+    write_answer(harmless_on(STDOUT_FILENO, text));
+    is_line_open_ = !text.ends_with('\n');
+  }
+
+  void end_lines() {
+    end_reasoning();
+    if (is_line_open_) write_answer("\n");
+  }
+
+  bool separates_reasoning_;
+  chat::Message message_{"assistant", ""};
+  bool is_reasoning_ = false;
+  bool is_line_open_ = true;
+  bool is_cut_short_ = false;
+};
+
+}  // namespace
+
+InterruptCatcher::InterruptCatcher() {
+  handle_interrupts([](int) { interrupted = true; });
+}
+
+InterruptCatcher::~InterruptCatcher() { handle_interrupts(SIG_DFL); }
+
+chat::Message print_reply(engine::Stream stream, bool separates_reasoning) {
+  interrupted = false;
+  ReplyPrinter printer(separates_reasoning);
+  while (true) {
+    if (interrupted) stream.cancel();
+    const std::optional<engine::Event> event = stream.next(std::chrono::milliseconds(50));
+    if (!event) continue;
+    printer.print(*event);
+    if (engine::is_last(*event)) return printer.message();
+  }
+}
+
+}  // namespace norma::cli

@@ -1,0 +1,222 @@
+#include <unistd.h>
+
+#include "cli/chat_flags.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/engine_flags.h"
+#include "cli/line_editor.h"
+#include "cli/reply_printer.h"
+#include "cli/sampling_flags.h"
+
+namespace norma::cli {
+namespace {
+
+/// Enough for the end of the last prompt and of its reply, which are all that a next turn can use.
+constexpr int prefixes_of_a_conversation = 3;
+
+class PromptFlags {
+ public:
+  explicit PromptFlags(Flags& flags) : flags_(flags) {
+    flags.heading("Prompt");
+    flags.option("-p,--prompt", prompt_, "The text to answer or continue");
+    flags.option("-f,--file", prompt_file_, "The same, from a file");
+    flags.option("-sys,--system-prompt", system_, "The instructions that start a conversation");
+    flags.option("-sysf,--system-prompt-file", system_file_, "The same, from a file");
+    flags.option("-n,--predict,--n-predict", max_tokens_, "The most tokens in a reply; -1 for no limit");
+    flags.option("-r,--reverse-prompt", stops_, "Stop before this text");
+    flags.flag("-cnv,--conversation", converses, "Go on after the first reply. Each piped line is a turn");
+    flags.flag("-no-cnv,--no-conversation", is_raw, "Continue the text as it is, with no chat template");
+    flags.flag("-st,--single-turn", is_single_turn, "Stop after one reply");
+    flags.flag("--no-display-prompt", displays_prompt, "Do not print a text before continuing it", false);
+    flags.flag("-e,--escape", escapes_, R"(Read \n, \t and \\ in -p, -sys and -r (the default))");
+    flags.flag("--no-escape", escapes_, "Take them as they are", false);
+  }
+
+  std::optional<std::string> prompt() const { return text_from("-p", prompt_, "-f", prompt_file_); }
+  std::optional<std::string> system() const { return text_from("-sys", system_, "-sysf", system_file_); }
+
+  /// With the limits, and no prompt.
+  engine::Request request() const {
+    if (max_tokens_ < -2) fail("-n is {}, but must be -1 or more", max_tokens_);
+    engine::Request request;
+    if (max_tokens_ >= 0) request.max_tokens = max_tokens_;
+    for (const std::string& stop : stops_) request.stops.push_back(as_meant(stop));
+    return request;
+  }
+
+  bool converses = false;
+  bool is_raw = false;
+  bool is_single_turn = false;
+  bool displays_prompt = true;
+
+ private:
+  std::string as_meant(const std::string& text) const { return escapes_ ? unescaped(text) : text; }
+
+  std::optional<std::string> text_from(std::string_view text_flag, const std::string& text,
+                                       std::string_view file_flag, const std::string& path) const {
+    if (flags_.given(text_flag) && flags_.given(file_flag))
+      fail("give {} or {}, not both", text_flag, file_flag);
+    if (flags_.given(file_flag)) return read_prompt(path);
+    if (!flags_.given(text_flag)) return std::nullopt;
+    return checked_utf8(as_meant(text), text_flag);
+  }
+
+  const Flags& flags_;
+  std::string prompt_;
+  std::string prompt_file_;
+  std::string system_;
+  std::string system_file_;
+  int max_tokens_ = -1;  // llama.cpp's -2, "until the context is full", means the same here.
+  std::vector<std::string> stops_;
+  bool escapes_ = true;
+};
+
+/// All of the command's flags.
+struct RunFlags {
+  explicit RunFlags(Flags& flags) : source(flags), engine(flags), text(flags), chat(flags), sampling(flags) {}
+
+  ModelSource source;
+  EngineFlags engine;
+  PromptFlags text;
+  ChatFlags chat;
+  SamplingFlags sampling;
+};
+
+/// Says what was chosen once the first request has been accepted, so that a refusal is the only line.
+class Runner {
+ public:
+  Runner(std::shared_ptr<const gguf::File> file, const RunFlags& flags)
+      : flags_(flags), engine_(std::move(file), options_from(flags)) {}
+
+  const text::Tokenizer& tokenizer() const { return engine_.tokenizer(); }
+
+  void introduce() {
+    if (!std::exchange(is_introduced_, true)) report(describe(engine_));
+  }
+
+  engine::Stream start(engine::Request request) {
+    request.sampling = flags_.sampling.options();
+    engine::Stream stream = engine_.stream(std::move(request));
+    introduce();
+    return stream;
+  }
+
+ private:
+  static engine::EngineOptions options_from(const RunFlags& flags) {
+    engine::EngineOptions options = flags.engine.options();
+    options.cached_prefixes = prefixes_of_a_conversation;
+    options.cache_bytes = UINT64_MAX;
+    return options;
+  }
+
+  const RunFlags& flags_;
+  engine::Engine engine_;
+  bool is_introduced_ = false;
+};
+
+class Conversation {
+ public:
+  Conversation(Runner& runner, const RunFlags& flags, const gguf::Metadata& metadata)
+      : runner_(runner),
+        flags_(flags),
+        template_(metadata, runner.tokenizer(), flags.chat.template_source),
+        history_(flags.chat.request()),
+        settings_(flags.text.request()) {
+    settings_.reasoning_budget = flags.chat.reasoning_budget();
+    // A schema binds the answer alone, and leaves reasoning free.
+    history_.content_schema = flags.sampling.schema();
+    if (history_.content_schema.empty()) settings_.grammar = flags.sampling.grammar(runner.tokenizer());
+    if (const auto system = flags.text.system()) history_.messages.push_back({"system", *system});
+    opening_ = history_.messages.size();
+  }
+
+  /// After an Error, the history is as it was.
+  void answer(const std::string& message) {
+    chat::Request next = history_;
+    next.messages.push_back({"user", message});
+    engine::Request request = settings_;
+    request.prompt = request.chat.emplace(template_.prompt(next)).tokens;
+    next.messages.push_back(print_reply(runner_.start(std::move(request)), flags_.chat.separates_reasoning));
+    history_ = std::move(next);
+  }
+
+  void clear() { history_.messages.resize(opening_); }
+
+ private:
+  Runner& runner_;
+  const RunFlags& flags_;
+  chat::ChatTemplate template_;
+  chat::Request history_;
+  engine::Request settings_;
+  size_t opening_;
+};
+
+void continue_text(Runner& runner, const RunFlags& flags, const std::string& prompt) {
+  engine::Request request = flags.text.request();
+  request.prompt = runner.tokenizer().encode(prompt);
+  request.grammar = flags.sampling.grammar(runner.tokenizer());
+  engine::Stream stream = runner.start(std::move(request));
+  if (flags.text.displays_prompt) write_answer(prompt);
+  print_reply(std::move(stream), false);
+}
+
+void converse_on_terminal(Conversation& conversation, bool is_single_turn) {
+  report("Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves.\n");
+  LineEditor editor;
+  for (auto message = editor.read(); message && message != "/exit"; message = editor.read()) {
+    if (message == "/clear") conversation.clear();
+    if (message == "/clear" || message->empty()) continue;
+    if (is_single_turn) return conversation.answer(*message);
+    try {
+      conversation.answer(*message);
+    } catch (const engine::ContextExceeded& error) {
+      report(fmt::format("norma: {}; /clear starts again", error.what()));
+    }
+    report("");
+  }
+}
+
+void converse_with_pipe(Conversation& conversation) {
+  while (const std::optional<std::string> line = read_line()) {
+    if (!line->empty()) conversation.answer(*line);
+  }
+}
+
+}  // namespace
+
+void run_model_command(Flags& command_flags) {
+  RunFlags flags(command_flags);
+  command_flags.parse();
+  const PromptFlags& text = flags.text;
+  if (text.converses && text.is_raw) fail("give -cnv or -no-cnv, not both");
+
+  const bool has_terminal = isatty(STDIN_FILENO) != 0;
+  const bool goes_on = text.converses && !text.is_single_turn;
+  std::optional<std::string> prompt = text.prompt();
+  const std::shared_ptr<const gguf::File> file = flags.source.open();
+  if (!prompt && !has_terminal && !goes_on) {
+    prompt = read_prompt("-");
+    if (prompt->empty()) fail("there is no prompt: give one with -p or -f, or on standard input");
+  }
+
+  const bool asks_for_chat = text.converses || !flags.chat.template_source.empty() ||
+                             command_flags.given("-sys") || command_flags.given("-sysf");
+  if (text.is_raw || (!asks_for_chat && !chat::ChatTemplate::present_in(file->metadata()))) {
+    if (text.system()) fail("a system prompt needs a chat template, which -no-cnv turns off");
+    if (!prompt) fail("with no chat template there must be a text to continue: give one with -p or -f");
+    Runner runner(file, flags);
+    return continue_text(runner, flags, *prompt);
+  }
+
+  Runner runner(file, flags);
+  Conversation conversation(runner, flags, file->metadata());
+  if (prompt && !goes_on) return conversation.answer(*prompt);
+  std::optional<InterruptCatcher> catcher;
+  if (has_terminal) catcher.emplace();
+  if (prompt) conversation.answer(*prompt);
+  if (!has_terminal) return converse_with_pipe(conversation);
+  runner.introduce();
+  converse_on_terminal(conversation, text.is_single_turn);
+}
+
+}  // namespace norma::cli

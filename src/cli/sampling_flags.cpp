@@ -1,0 +1,95 @@
+#include "cli/sampling_flags.h"
+
+#include <charconv>
+#include <random>
+
+#include "base/printable.h"
+#include "cli/console.h"
+#include "grammar/gbnf.h"
+#include "grammar/json_schema.h"
+
+namespace norma::cli {
+namespace {
+
+text::LogitBias logit_bias_from(const std::string& text) {
+  text::LogitBias entry{};
+  const char* end = text.data() + text.size();
+  const auto [sign, token_error] = std::from_chars(text.data(), end, entry.token);
+  if (token_error == std::errc{} && (*sign == '+' || *sign == '-')) {
+    const auto [rest, error] = std::from_chars(*sign == '+' ? sign + 1 : sign, end, entry.bias);
+    if (error == std::errc{} && rest == end) return entry;
+  }
+  fail("-l is '{}', but must be a token id and a signed number, such as 15043+1 or 2-inf", printable(text));
+}
+
+}  // namespace
+
+SamplingFlags::SamplingFlags(Flags& flags) {
+  flags.heading("Sampling");
+  flags.option("-s,--seed", seed_, "-1 for a random one");
+  flags.option("--temp,--temperature", options_.temperature, "0 takes the likeliest token");
+  flags.option("--top-k", options_.top_k, "0 for no limit");
+  flags.option("--top-p", options_.top_p, "1 for no limit");
+  flags.option("--min-p", options_.min_p, "0 for no limit");
+  flags.option("--typical,--typical-p", options_.typical_p, "1 for no limit");
+  flags.option("--xtc-probability", options_.xtc_probability, "The chance of dropping the top choices");
+  flags.option("--xtc-threshold", options_.xtc_threshold, "The probability that makes a top choice");
+  flags.option(
+      "--samplers", "NAMES",
+      [this](const std::string& names) { options_.order = text::parse_sampling_order(names); },
+      "The steps in order, with ';' between");
+  flags.option(
+      "-l,--logit-bias", "ID+N",
+      [this](const std::string& entry) { options_.logit_bias.push_back(logit_bias_from(entry)); },
+      "Adds to a token's logit, or subtracts with ID-N");
+  flags.flag("--ignore-eos", options_.ignore_eos, "Never choose a token that ends the text");
+  add_penalties(flags);
+  add_constraints(flags);
+}
+
+void SamplingFlags::add_penalties(Flags& flags) {
+  flags.option("--repeat-penalty", options_.penalties.repeat, "1 for none");
+  flags.option("--presence-penalty", options_.penalties.presence, "0 for none");
+  flags.option("--frequency-penalty", options_.penalties.frequency, "0 for none");
+  flags.option("--repeat-last-n", options_.penalties.last_n, "The tokens that those three see; -1 for all");
+  flags.option("--dry-multiplier", options_.dry.multiplier, "The penalty on a repeated run; 0 for none");
+  flags.option("--dry-base", options_.dry.base, "Its growth with each token");
+  flags.option("--dry-allowed-length", options_.dry.allowed_length, "The longest run that is free");
+  flags.option("--dry-penalty-last-n", options_.dry.last_n, "The tokens that it sees; -1 for all");
+  const auto add_breaker = [this](const std::string& breaker) {
+    if (!std::exchange(has_own_breakers_, true) || breaker == "none") options_.dry.breakers.clear();
+    if (breaker != "none") options_.dry.breakers.push_back(unescaped(breaker));
+  };
+  flags.option("--dry-sequence-breaker", "TEXT", add_breaker, "Text that ends a run, or 'none'");
+}
+
+void SamplingFlags::add_constraints(Flags& flags) {
+  const auto add = [&](std::string_view names, std::string_view kind, std::string& target,
+                       std::string_view help) {
+    const auto set = [this, &target, is_file = kind == "FILE"](const std::string& value) {
+      if (!gbnf_.empty() || !schema_.empty()) fail("give only one grammar or JSON Schema");
+      target = is_file ? read_text(value) : value;
+      if (is_file && target.empty()) fail("'{}' is empty", printable(value));
+    };
+    flags.option(names, kind, set, help);
+  };
+  add("--grammar", "TEXT", gbnf_, "A GBNF grammar that the output must follow");
+  add("--grammar-file", "FILE", gbnf_, "The same, from a file");
+  add("-j,--json-schema", "JSON", schema_, "A JSON Schema that the output must follow");
+  add("-jf,--json-schema-file", "FILE", schema_, "The same, from a file");
+}
+
+text::SamplingOptions SamplingFlags::options() const {
+  text::SamplingOptions options = options_;
+  options.seed = seed_ == -1 ? std::random_device()() : seed_;
+  return options;
+}
+
+std::optional<grammar::Grammar> SamplingFlags::grammar(const text::Tokenizer& tokenizer) const {
+  if (gbnf_.empty() && schema_.empty()) return std::nullopt;
+  grammar::Builder builder(tokenizer);
+  return builder.build(gbnf_.empty() ? grammar::json_value_from_text(builder, schema_)
+                                     : grammar::gbnf(builder, gbnf_));
+}
+
+}  // namespace norma::cli

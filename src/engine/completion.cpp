@@ -1,0 +1,107 @@
+#include "engine/completion.h"
+
+#include <algorithm>
+
+namespace norma::engine {
+namespace {
+
+text::SamplingOptions seeded_for(int completion, text::SamplingOptions options) {
+  options.seed += completion;
+  return options;
+}
+
+}  // namespace
+
+Completion::Completion(const Request& request, int index, int context,
+                       const std::optional<text::Tokenizer>& tokenizer,
+                       std::optional<grammar::Matcher> matcher)
+    : request_(request),
+      index_(index),
+      tokenizer_(tokenizer),
+      tokens_(request.prompt),
+      end_(size() + std::min(request.max_tokens.value_or(context), context - size())),
+      sampler_(seeded_for(index, request.sampling), tokenizer),
+      matcher_(std::move(matcher)),
+      stops_(request.stops) {
+  if (request.chat) parser_.emplace(*request.chat);
+  watch_reasoning();
+}
+
+void Completion::parse(auto& event, bool is_end) {
+  if (!parser_) {
+    content_ += event.text;
+    if (!event.text.empty()) event.deltas.push_back({chat::Delta::Kind::content, event.text});
+    return;
+  }
+  event.deltas = parser_->push(event.text);
+  if (is_end) std::ranges::move(parser_->finish(), std::back_inserter(event.deltas));
+  for (const chat::Delta& delta : event.deltas) {
+    if (delta.kind == chat::Delta::Kind::call)
+      event.call_ids.push_back(parser_->message().calls[delta.call_index].id);
+  }
+}
+
+Generated Completion::advance(std::span<const float> logits) {
+  const Token token = choose(logits);
+  tokens_.push_back(token);
+  met_end_token_ = tokenizer_ && tokenizer_->ends_generation(token);
+  if (matcher_ && !met_end_token_) matcher_->accept(token);
+
+  Generated event{
+      .completion = index_, .token = token, .text = stops_.push(characters_.push(bytes_of(token)))};
+  if (request_.logprobs) event.logprobs = text::logprobs(logits, token, *request_.logprobs);
+  parse(event, false);
+  watch_reasoning();
+  return event;
+}
+
+Token Completion::choose(std::span<const float> logits) {
+  if (!closing_.empty() && (!matcher_ || matcher_->allows(closing_.front()))) {
+    text::check_finite(logits);
+    const Token token = closing_.front();
+    closing_.pop_front();
+    return token;
+  }
+  closing_.clear();
+  return sampler_.sample(logits, tokens_, matcher_ ? &matcher_->allowed() : nullptr);
+}
+
+std::string_view Completion::bytes_of(Token token) const {
+  if (!tokenizer_ || met_end_token_) return {};
+  return request_.chat ? chat::reply_bytes(*request_.chat, token)
+                       : tokenizer_->bytes(token, request_.control_tokens);
+}
+
+void Completion::watch_reasoning() {
+  if (!parser_ || !tokenizer_ || !request_.reasoning_budget) return;
+  const std::string_view markup = parser_->reasoning_end();
+  if (markup.empty()) {
+    reasoned_ = 0;
+  } else if (reasoned_++ == *request_.reasoning_budget) {
+    const std::vector<Token> tokens = tokenizer_->encode(markup, {.add_special = false, .add_space = false});
+    closing_.assign(tokens.begin(), tokens.end());
+  }
+}
+
+Finished Completion::finish() {
+  Finished event{.completion = index_,
+                 .text = stops_.push(characters_.finish()),
+                 .tokens = size() - static_cast<int>(request_.prompt.size())};
+  event.text += stops_.finish();
+  if (const std::optional<std::string>& stop = stops_.stopped_by()) {
+    event.reason = FinishReason::StopString;
+    event.stop_string = *stop;
+  } else if (!met_end_token_) {
+    event.reason = event.tokens == request_.max_tokens ? FinishReason::MaxTokens : FinishReason::ContextFull;
+  }
+  parse(event, true);
+  event.message = parser_ ? parser_->message() : chat::Message{"assistant", content_};
+  return event;
+}
+
+std::vector<Token> Completion::forced(int most) {
+  if (!closing_.empty()) return {closing_.begin(), closing_.begin() + std::min<int>(most, closing_.size())};
+  return matcher_ ? matcher_->forced(most) : std::vector<Token>{};
+}
+
+}  // namespace norma::engine

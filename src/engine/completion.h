@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+
+#include "engine/generation.h"
+#include "grammar/matcher.h"
+#include "text/stop_filter.h"
+
+namespace norma::engine {
+
+/// One output of a request: turns logits into tokens and text, and decides when it is over. What it writes
+/// depends on nothing but the request and the logits.
+class Completion {
+ public:
+  /// The request outlives it. `matcher` is at the start of the request's grammar.
+  Completion(const Request& request, int index, int context, const std::optional<text::Tokenizer>& tokenizer,
+             std::optional<grammar::Matcher> matcher);
+
+  /// The prompt, and what has been generated.
+  std::span<const Token> tokens() const { return tokens_; }
+  int size() const { return static_cast<int>(tokens_.size()); }
+
+  /// How many more tokens the limits allow.
+  int room() const { return end_ - size(); }
+  bool is_over() const { return room() <= 0 || met_end_token_ || stops_.stopped_by(); }
+
+  /// Chooses the next token, from the logits of the last.
+  Generated advance(std::span<const float> logits);
+
+  Finished finish();
+
+  /// Up to `most` tokens that spell the only text that can come next.
+  std::vector<Token> forced(int most);
+
+ private:
+  Token choose(std::span<const float> logits);
+  std::string_view bytes_of(Token token) const;
+  void watch_reasoning();
+  void parse(auto& event, bool is_end);
+
+  const Request& request_;
+  int index_;
+  std::optional<text::Tokenizer> tokenizer_;
+  std::vector<Token> tokens_;
+  int end_;
+  bool met_end_token_ = false;
+
+  text::Sampler sampler_;
+  std::optional<grammar::Matcher> matcher_;
+  int reasoned_ = 0;           // Tokens in the present block of reasoning.
+  std::deque<Token> closing_;  // What is left of the markup that cuts it short.
+
+  text::Utf8Stream characters_;
+  text::StopFilter stops_;
+  std::optional<chat::ReplyParser> parser_;
+  std::string content_;  // If there is no parser.
+};
+
+}  // namespace norma::engine

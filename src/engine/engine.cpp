@@ -1,0 +1,169 @@
+#include "engine/engine.h"
+
+#include <climits>
+#include <condition_variable>
+#include <thread>
+
+#include "engine/scheduler.h"
+
+namespace norma::engine {
+namespace {
+
+std::optional<text::Tokenizer> tokenizer_of(const gguf::File& file) {
+  if (!text::Tokenizer::present_in(file.metadata())) return std::nullopt;
+  return text::Tokenizer(file.metadata());
+}
+
+SchedulerOptions scheduler_options(const Model& model, const EngineOptions& options) {
+  check_size(options.max_waiting, 0, INT_MAX, "number of requests that may wait");
+  return {.sizes = model.options(),
+          .footprint = plan::footprint(model.plan(), model.options()),
+          .vocabulary_size = model.vocabulary_size(),
+          .cached_prefixes = options.cached_prefixes,
+          .cache_bytes = options.cache_bytes};
+}
+
+}  // namespace
+
+class Engine::Worker {
+ public:
+  Worker(std::shared_ptr<const gguf::File> file, const EngineOptions& options)
+      : model_(std::move(file), options.model),
+        reception_(model_.vocabulary_size(), model_.options().context, tokenizer_of(model_.file())),
+        options_(scheduler_options(model_, options)),
+        scheduler_(std::make_unique<Scheduler>(model_.backend(), options_)),
+        capacity_(size_t{0} + options.max_waiting + model_.options().sequences),
+        statistics_(scheduler_->statistics()),
+        thread_([this](const std::stop_token& stop) { work(stop); }) {}
+
+  const Model& model() const { return model_; }
+  const Reception& reception() const { return reception_; }
+
+  void submit(const std::shared_ptr<Job>& job) {
+    const std::scoped_lock lock(mutex_);
+    if (unfinished_.size() >= capacity_) throw QueueFull("too many requests are waiting");
+    unfinished_.insert(job);
+    inbox_.push_back(job);
+    arrival_.notify_one();
+  }
+
+  Statistics statistics() const {
+    const std::scoped_lock lock(mutex_);
+    Statistics now = statistics_;
+    now.waiting += static_cast<int>(inbox_.size());
+    return now;
+  }
+
+ private:
+  void work(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (arrival_.wait(lock, stop, [this] { return !unfinished_.empty(); })) {
+      if (stop.stop_requested()) {
+        for (const std::shared_ptr<Job>& job : unfinished_) job->cancelled = true;
+      }
+      lock.unlock();
+      deliver(step());
+      lock.lock();
+    }
+  }
+
+  /// If the scheduler itself runs out of memory, every request fails, and a new one takes its place.
+  std::vector<Notice> step() {
+    try {
+      take_arrivals();
+      return scheduler_->step();
+    } catch (const std::exception& error) {
+      scheduler_.reset();
+      scheduler_ = std::make_unique<Scheduler>(model_.backend(), options_);
+      const std::scoped_lock lock(mutex_);
+      inbox_.clear();
+      std::vector<Notice> notices;
+      for (const std::shared_ptr<Job>& job : unfinished_) notices.push_back({job, Failed{error.what()}});
+      return notices;
+    }
+  }
+
+  void take_arrivals() {
+    const std::scoped_lock lock(mutex_);
+    if (inbox_.empty()) return;
+    for (std::shared_ptr<Job>& job : std::exchange(inbox_, {})) scheduler_->submit(std::move(job));
+    statistics_ = scheduler_->statistics();
+  }
+
+  /// The counts come first, so that a listener sees its own request in them.
+  void deliver(std::vector<Notice> notices) {
+    {
+      const std::scoped_lock lock(mutex_);
+      statistics_ = scheduler_->statistics();
+      for (const Notice& notice : notices) {
+        if (is_last(notice.event)) unfinished_.erase(notice.job);
+      }
+    }
+    for (Notice& notice : notices) notice.job->listener(std::move(notice.event));
+  }
+
+  Model model_;
+  Reception reception_;
+  SchedulerOptions options_;
+  std::unique_ptr<Scheduler> scheduler_;
+  size_t capacity_;
+
+  mutable std::mutex mutex_;  // For the next four.
+  std::condition_variable_any arrival_;
+  std::vector<std::shared_ptr<Job>> inbox_;
+  std::set<std::shared_ptr<Job>> unfinished_;
+  Statistics statistics_;
+
+  std::jthread thread_;
+};
+
+struct Stream::Mailbox {
+  std::mutex mutex;
+  std::condition_variable arrival;
+  std::deque<Event> events;
+};
+
+std::optional<Event> Stream::next(Seconds patience) {
+  std::unique_lock lock(mailbox_->mutex);
+  if (!mailbox_->arrival.wait_for(lock, patience, [this] { return !mailbox_->events.empty(); })) return {};
+  std::optional<Event> event = std::move(mailbox_->events.front());
+  mailbox_->events.pop_front();
+  return event;
+}
+
+Event Stream::next() {
+  while (true) {
+    if (std::optional<Event> event = next(std::chrono::hours(1))) return std::move(*event);
+  }
+}
+
+Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& options)
+    : worker_(std::make_unique<Worker>(std::move(file), options)) {}
+
+Engine::~Engine() = default;
+
+const Model& Engine::model() const { return worker_->model(); }
+const text::Tokenizer& Engine::tokenizer() const { return worker_->reception().tokenizer(); }
+Statistics Engine::statistics() const { return worker_->statistics(); }
+
+Ticket Engine::submit(Request request, Listener listener) {
+  const std::shared_ptr<Job> job = worker_->reception().accept(std::move(request));
+  job->listener = std::move(listener);
+  worker_->submit(job);
+  return Ticket([weak = std::weak_ptr(job)] {
+    if (const std::shared_ptr<Job> alive = weak.lock()) alive->cancelled = true;
+  });
+}
+
+Stream Engine::stream(Request request) {
+  Stream stream;
+  stream.mailbox_ = std::make_shared<Stream::Mailbox>();
+  stream.ticket_ = submit(std::move(request), [mailbox = stream.mailbox_](Event event) {
+    const std::scoped_lock lock(mailbox->mutex);
+    mailbox->events.push_back(std::move(event));
+    mailbox->arrival.notify_one();
+  });
+  return stream;
+}
+
+}  // namespace norma::engine

@@ -1,0 +1,293 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace norma::engine {
+namespace {
+
+using Stage = Job::Stage;
+
+/// The next turn's template may spell the end of this prompt otherwise, and a repeat needs its last logits.
+constexpr int checkpoint_margin = 8;
+
+/// The first position whose logits the job still needs.
+int first_wanted(const Job& job, const Completion& completion) {
+  const bool echoes = job.request.prompt_logprobs && job.stage != Stage::Generating;
+  return echoes ? static_cast<int>(job.prompt_logprobs.size()) : completion.size() - 1;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(plan::Backend& backend, const SchedulerOptions& options)
+    : options_(options), pool_(backend, options.footprint, options.sizes.pages) {
+  for (int slot = std::min(options.sizes.sequences, options.sizes.batch_size); slot > 0;)
+    free_slots_.push_back(--slot);
+}
+
+void Scheduler::submit(std::shared_ptr<Job> job) {
+  waiting_.push_back({job, std::move(job->unstarted.front()), Prefix(pool_)});
+  job->unstarted.pop_front();
+}
+
+std::vector<Notice> Scheduler::step() {
+  for (const Sequences* sequences : {&running_, &waiting_}) {
+    for (const Sequence& sequence : *sequences) {
+      if (sequence.job->cancelled) end(sequence.job, Cancelled{});
+    }
+  }
+  retire();
+  plan_batch();
+  if (!batch_.empty()) run_batch();
+  retire();
+  return std::exchange(notices_, {});
+}
+
+Statistics Scheduler::statistics() const {
+  Statistics now = totals_;
+  now.running = static_cast<int>(running_.size());
+  now.waiting = static_cast<int>(waiting_.size());
+  now.pages = pool_.size();
+  now.pages_in_use = in_use().pages();
+  now.pages_cached = pool_.size() - pool_.free() - now.pages_in_use;
+  return now;
+}
+
+Holdings Scheduler::in_use() const {
+  Holdings holdings(pool_);
+  for (const Sequence& sequence : running_) holdings.add(sequence.prefix);
+  return holdings;
+}
+
+/// Takes pages from the cache, and then from those that wait, the last in line first.
+bool Scheduler::reserve(Sequence& sequence, int end) {
+  auto last = waiting_.rbegin();
+  while (sequence.prefix.pages_missing(end) > pool_.free()) {
+    if (cache_.shed()) continue;
+    while (last != waiting_.rend() && last->prefix.pages().empty()) ++last;
+    if (last == waiting_.rend()) return false;
+    last->prefix.shed();
+  }
+  sequence.prefix.reserve(end);
+  return true;
+}
+
+void Scheduler::reserve_or_pause() {
+  for (auto next = running_.begin(); next != running_.end();) {
+    if (reserve(*next, next->completion.size())) {
+      ++next;
+      continue;
+    }
+    const auto youngest = std::prev(running_.end());
+    if (youngest == next) next = running_.end();
+    youngest->prefix.save_state(youngest->slot);
+    free_slots_.push_back(youngest->slot);
+    waiting_.splice(waiting_.begin(), running_, youngest);
+    ++totals_.pauses;
+  }
+}
+
+void Scheduler::find_prefix(Sequence& sequence) {
+  const Job& job = *sequence.job;
+  PrefixSearch search{.tokens = sequence.completion.tokens().first(first_wanted(job, sequence.completion)),
+                      .length = sequence.prefix.size()};
+  if (job.request.reuse_prefix) {
+    for (const Sequence& other : running_) search.consider(other.prefix);
+    cache_.search(search);
+    if (search.best != nullptr) sequence.prefix = search.best->share(search.length);
+  }
+
+  // Windows and recurrent state cannot be wound back, so they are kept where later prompts may part from
+  // this.
+  sequence.checkpoints.clear();
+  if (options_.footprint.window == 0 && options_.footprint.sequence == 0) return;
+  const int near_end = job.totals.prompt_tokens - checkpoint_margin;
+  if (search.common >= search.length + plan::page_size / 2 && search.common < near_end)
+    sequence.checkpoints.push_back(search.common);
+  if (near_end > search.length) sequence.checkpoints.push_back(near_end);
+}
+
+bool Scheduler::is_computed_by_another(const Sequence& sequence) const {
+  const auto tokens = sequence.completion.tokens().first(first_wanted(*sequence.job, sequence.completion));
+  return sequence.job->request.reuse_prefix && std::ranges::any_of(running_, [&](const Sequence& other) {
+           if (other.job->stage != Stage::Prompt) return false;
+           const auto alike = std::ranges::mismatch(tokens, other.completion.tokens()).in1 - tokens.begin();
+           return alike > std::max(sequence.prefix.size(), other.prefix.size());
+         });
+}
+
+/// Starts the first in line, if it fits.
+bool Scheduler::admit() {
+  if (waiting_.empty() || free_slots_.empty()) return false;
+  Sequence& sequence = waiting_.front();
+  find_prefix(sequence);
+  if (!running_.empty()) {
+    Holdings holdings = in_use();
+    holdings.add(sequence.prefix);
+    // With a page to spare for each of the others, it is not paused again at once.
+    const int needed = holdings.pages() + sequence.prefix.pages_missing(sequence.completion.size()) +
+                       static_cast<int>(running_.size());
+    if (needed > pool_.size() || is_computed_by_another(sequence)) return false;
+  }
+  running_.splice(running_.end(), waiting_, waiting_.begin());
+  reserve(sequence, sequence.completion.size());
+  sequence.slot = free_slots_.back();
+  free_slots_.pop_back();
+  sequence.prefix.restore_state(sequence.slot);
+
+  if (Job& job = *sequence.job; job.stage == Stage::Queued) {
+    job.totals.queued = job.enter(Stage::Prompt);
+    job.totals.cached_tokens = sequence.prefix.size();
+  }
+  return true;
+}
+
+void Scheduler::remember(const Sequence& sequence, int length) {
+  Prefix prefix = sequence.prefix.share(length);
+  prefix.save_state(sequence.slot);
+  cache_.insert(std::move(prefix));
+}
+
+void Scheduler::retire() {
+  const auto is_over = [](const Sequence& sequence) {
+    return sequence.job->stage == Stage::Over ||
+           (sequence.job->stage == Stage::Generating && sequence.completion.is_over());
+  };
+  bool any = waiting_.remove_if(is_over) > 0;
+  for (const Sequence& sequence : running_ | std::views::filter(is_over)) {
+    remember(sequence, sequence.prefix.size());
+    free_slots_.push_back(sequence.slot);
+    any = true;
+  }
+  running_.remove_if(is_over);
+  if (any) cache_.trim(in_use(), options_.cached_prefixes, options_.cache_bytes);
+}
+
+void Scheduler::plan_batch() {
+  reserve_or_pause();
+  batch_.clear();
+  int room = options_.sizes.batch_size;
+  for (Sequence& sequence : running_) {
+    if (sequence.is_streaming()) room -= add_to_batch(sequence, 1);
+  }
+  if (!batch_.empty()) room = std::min(room, chunk_beside_streams);
+  for (Sequence& sequence : running_) {
+    if (!sequence.is_streaming() && room > 0) room -= add_to_batch(sequence, room);
+  }
+  while (room > 0 && admit()) room -= add_to_batch(running_.back(), room);
+}
+
+int Scheduler::add_to_batch(Sequence& sequence, int room) {
+  const int first = sequence.prefix.size();
+  int end = std::min(sequence.completion.size(), first + room);
+  if (options_.footprint.sequence > 0 && !sequence.checkpoints.empty())
+    end = std::min(end, sequence.checkpoints.front());
+  const auto tokens = sequence.completion.tokens().subspan(first, end - first);
+  sequence.input.assign(tokens.begin(), tokens.end());
+  sequence.wanted = std::max(0, end - std::max(first, first_wanted(*sequence.job, sequence.completion)));
+  batch_.push_back(&sequence);
+  return end - first;
+}
+
+void Scheduler::run_batch() {
+  std::vector<plan::Span> spans;
+  spans.reserve(batch_.size());
+  for (const Sequence* sequence : batch_) {
+    spans.push_back({sequence->slot, sequence->prefix.pages(), sequence->prefix.size(), sequence->input,
+                     sequence->wanted});
+  }
+  const auto give_up = [this](Sequence& sequence, const std::exception& error) {
+    sequence.prefix = Prefix(pool_);
+    end(sequence.job, Failed{error.what()});
+  };
+
+  std::span<const float> logits;
+  try {
+    logits = pool_.backend().run(spans);
+  } catch (const std::exception& error) {
+    for (Sequence* sequence : batch_) give_up(*sequence, error);
+    return;
+  }
+  ++totals_.batches;
+  for (Sequence* sequence : batch_) {
+    const size_t size = static_cast<size_t>(sequence->wanted) * options_.vocabulary_size;
+    try {
+      absorb(*sequence, logits.first(size));
+    } catch (const std::exception& error) {
+      give_up(*sequence, error);
+    }
+    logits = logits.subspan(size);
+  }
+}
+
+void Scheduler::absorb(Sequence& sequence, std::span<const float> logits) {
+  Job& job = *sequence.job;
+  sequence.prefix.append(sequence.input);
+  while (!sequence.checkpoints.empty() && sequence.checkpoints.front() <= sequence.prefix.size()) {
+    remember(sequence, sequence.checkpoints.front());
+    sequence.checkpoints.erase(sequence.checkpoints.begin());
+    cache_.trim(in_use(), options_.cached_prefixes, options_.cache_bytes);
+  }
+  sequence.prefix.slide_window();
+
+  const size_t row_size = options_.vocabulary_size;
+  for (; !logits.empty() && job.stage != Stage::Over; logits = logits.subspan(row_size)) {
+    const std::span<const float> row = logits.first(row_size);
+    const int next = first_wanted(job, sequence.completion) + 1;
+    if (job.stage == Stage::Generating) {
+      advance(sequence, row);
+    } else if (job.request.prompt_logprobs && next < job.totals.prompt_tokens) {
+      job.prompt_logprobs.push_back(
+          text::logprobs(row, job.request.prompt[next], *job.request.prompt_logprobs));
+    } else {
+      start_completions(sequence, row);
+    }
+  }
+}
+
+/// Each takes its first token from the prompt's last logits. The others then wait for a place, on its pages.
+void Scheduler::start_completions(Sequence& first, std::span<const float> logits) {
+  Job& job = *first.job;
+  job.totals.prompt_time = job.enter(Stage::Generating);
+  notices_.push_back({first.job, Started{job.totals.prompt_tokens, job.totals.cached_tokens,
+                                         std::move(job.prompt_logprobs)}});
+  advance(first, logits);
+  if (job.unstarted.empty()) return;
+
+  Prefix prompt = first.prefix.share(first.prefix.size());
+  prompt.save_state(first.slot);
+  const auto place = waiting_.begin();
+  for (Completion& completion : std::exchange(job.unstarted, {}))
+    advance(*waiting_.insert(place, {first.job, std::move(completion), prompt.share(prompt.size())}), logits);
+}
+
+void Scheduler::advance(Sequence& sequence, std::span<const float> logits) {
+  Job& job = *sequence.job;
+  if (!sequence.completion.is_over()) {
+    notices_.push_back({sequence.job, sequence.completion.advance(logits)});
+    ++job.totals.generated_tokens;
+  }
+  if (!sequence.completion.is_over()) return;
+  notices_.push_back({sequence.job, sequence.completion.finish()});
+  if (--job.unfinished > 0) return;
+  job.totals.generation_time = Job::Clock::now() - job.stage_began;
+  end(sequence.job, job.totals);
+}
+
+void Scheduler::end(const std::shared_ptr<Job>& job, Event last) {
+  if (job->stage == Stage::Over) return;
+  const bool has_generated = job->stage == Stage::Generating;
+  const Seconds time = job->enter(Stage::Over);
+  notices_.push_back({job, std::move(last)});
+  if (!has_generated) return;
+  const Done& done = job->totals;
+  totals_.prompt_tokens += done.prompt_tokens;
+  totals_.cached_tokens += done.cached_tokens;
+  totals_.generated_tokens += done.generated_tokens;
+  totals_.drafted_tokens += done.drafted_tokens;
+  totals_.accepted_tokens += done.accepted_tokens;
+  totals_.prompt_time += done.prompt_time;
+  totals_.generation_time += time;
+}
+
+}  // namespace norma::engine

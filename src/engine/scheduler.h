@@ -1,0 +1,84 @@
+#pragma once
+
+#include <list>
+
+#include "engine/job.h"
+#include "engine/prefix_cache.h"
+
+namespace norma::engine {
+
+struct SchedulerOptions {
+  plan::BackendOptions sizes;
+  plan::Footprint footprint;
+  int vocabulary_size;
+  int cached_prefixes;
+  uint64_t cache_bytes;
+};
+
+struct Notice {
+  std::shared_ptr<Job> job;
+  Event event;
+};
+
+/// Decides what each batch holds. The oldest sequence always runs, so every job finishes.
+class Scheduler {
+ public:
+  /// The most tokens of prompts in a batch for which a reader is waiting.
+  static constexpr int chunk_beside_streams = 128;
+
+  Scheduler(plan::Backend& backend, const SchedulerOptions& options);
+
+  void submit(std::shared_ptr<Job> job);
+  bool is_idle() const { return running_.empty() && waiting_.empty(); }
+
+  /// Ends the jobs that were cancelled, and runs one batch.
+  std::vector<Notice> step();
+
+  Statistics statistics() const;
+
+ private:
+  struct Sequence {
+    std::shared_ptr<Job> job;
+    Completion completion;
+    Prefix prefix;                      // The part of its tokens that has been computed.
+    int slot = 0;                       // The back end's sequence, while it runs.
+    std::vector<int> checkpoints = {};  // Lengths at which to leave a prefix in the cache.
+    std::vector<Token> input = {};      // Its tokens in this batch.
+    int wanted = 0;
+
+    int pending() const { return completion.size() - prefix.size(); }
+    bool is_streaming() const { return job->stage == Job::Stage::Generating && pending() == 1; }
+  };
+  using Sequences = std::list<Sequence>;
+
+  // Places and pages.
+  Holdings in_use() const;
+  bool reserve(Sequence& sequence, int end);
+  void reserve_or_pause();
+  bool admit();
+  void find_prefix(Sequence& sequence);
+  bool is_computed_by_another(const Sequence& sequence) const;
+  void remember(const Sequence& sequence, int length);
+  void retire();
+
+  // One batch.
+  void plan_batch();
+  int add_to_batch(Sequence& sequence, int room);
+  void run_batch();
+  void absorb(Sequence& sequence, std::span<const float> logits);
+  void start_completions(Sequence& first, std::span<const float> logits);
+  void advance(Sequence& sequence, std::span<const float> logits);
+  void end(const std::shared_ptr<Job>& job, Event last);
+
+  SchedulerOptions options_;
+  PagePool pool_;
+  PrefixCache cache_;
+  Sequences running_;  // The oldest first.
+  Sequences waiting_;  // Those that have already run come first.
+  std::vector<int> free_slots_;
+  std::vector<Sequence*> batch_;
+  std::vector<Notice> notices_;
+  Statistics totals_;
+};
+
+}  // namespace norma::engine
