@@ -15,6 +15,20 @@ NORMA_INLINE float* token_at(Columns columns, size_t token) {
   return columns.data + token * columns.row_stride;
 }
 
+/// Calls `body(v, at)` for each vector of a strip. Lanes past `width` read as 0 and are not written.
+NORMA_INLINE void across_strip(int width, auto body) {
+  if (width == delta_strip) {
+    NORMA_UNROLL for (int v = 0; v < strip_vectors; ++v) body(v, Whole{v * lanes});
+  } else {
+    NORMA_UNROLL for (int v = 0; v < strip_vectors; ++v)
+        body(v, Tail{v * lanes, min(lanes, width - v * lanes)});
+  }
+}
+
+NORMA_INLINE void prefetch_strip(const float* row) {
+  prefetch(reinterpret_cast<const std::byte*>(row), delta_strip * sizeof(float));
+}
+
 /// What brings a vector to unit length.
 NORMA_INLINE float inverse_length(const float* x, int size, float epsilon) {
   F32 squares{};
@@ -55,18 +69,21 @@ class DeltaBlock {
     }
 
     for (int t = 0; t < count_; ++t) {
+      const int next = first_ + min(t + 1, count_ - 1);
       const float* query = token_at(head_.queries, first_ + t);
-      const float* next_key = token_at(head_.keys, first_ + min(t + 1, count_ - 1));
+      const float* next_key = token_at(head_.keys, next);
       const float* value = token_at(head_.values, first_ + t) + column;
-      const F32 kept = splat(kept_[t]);
+      float* out = token_at(head_.out, first_ + t) + column;
+      prefetch_strip(token_at(head_.values, next) + column);
+      prefetch_strip(out);
 
-      F32 change[strip_vectors] = {};
-      F32 result[strip_vectors] = {};
-      for_each_vector(width, [&](auto at) { change[at.at / lanes] = at(value); });
-      NORMA_UNROLL for (int v = 0; v < strip_vectors; ++v) {
-        change[v] = (change[v] - recalled[v] * (kept_[t] * key_gain_[t])) * (rate_[t] * key_gain_[t]);
-        recalled[v] = F32{};
-      }
+      const F32 kept = splat(kept_[t]);
+      F32 change[strip_vectors];
+      F32 result[strip_vectors];
+      across_strip(width, [&](int v, auto at) {
+        change[v] = (at(value) - recalled[v] * (kept_[t] * key_gain_[t])) * (rate_[t] * key_gain_[t]);
+        recalled[v] = result[v] = F32{};
+      });
       for (ptrdiff_t row = 0; row < size; ++row) {
         const F32 k = splat(key[row]);
         const F32 q = splat(query[row]);
@@ -77,9 +94,7 @@ class DeltaBlock {
           recalled[v] = fma(cell, next_k, recalled[v]);
         }
       }
-      NORMA_UNROLL for (int v = 0; v < strip_vectors; ++v) change[v] = result[v] * query_gain_[t];
-      float* out = token_at(head_.out, first_ + t) + column;
-      for_each_vector(width, [&](auto at) { at.put(out, change[at.at / lanes]); });
+      across_strip(width, [&](int v, auto at) { at.put(out, result[v] * query_gain_[t]); });
       key = next_key;
     }
   }
