@@ -34,8 +34,9 @@ using NormKernel = void (*)(const plan::NormParts& norm, int size, const float* 
 
 constexpr int chunk_size = 256;
 
-/// The most outputs in one product, and the distance between rows of its sums.
-constexpr int strip_size = 64;
+/// A product covers at most a strip of panels. Each lies in a bank of its own, where the next strip's follows
+/// it: a core reads four streams from memory about a third faster than one.
+constexpr int strip_panels = 4;
 
 struct Encoding {
   size_t record_bytes;
@@ -44,13 +45,14 @@ struct Encoding {
 
 struct Product {
   const std::byte* panels;
+  size_t bank_stride;
   int panel_count;
   int inputs;
   const std::byte* records;
   size_t chunk_stride;
   const int* rows;  // Which records of each chunk.
   int row_count;
-  float* sums;
+  float* sums;  // A whole strip for each row.
 };
 
 struct MatMulKernels {

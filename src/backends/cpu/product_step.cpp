@@ -7,7 +7,6 @@ namespace {
 
 /// The most rows that are multiplied together. Their sums stay in the second-level cache.
 constexpr int max_group_rows = 256;
-constexpr size_t sums_floats = size_t{max_group_rows} * strip_size;
 
 /// Sorts a batch's slots by the matrix that each is multiplied by. A slot is one expert of one token.
 class SlotGroups {
@@ -61,6 +60,9 @@ struct Output {
   std::optional<Factor> gate;
   plan::Activation function;
   float* rows;
+
+  /// With padding to whole strips.
+  int panels() const { return main.weights->strips() * strip_panels; }
 };
 
 /// A task is one panel of one output, for one group of slots.
@@ -81,7 +83,7 @@ class ProductStep final : public Step {
         output.gate = factor(work, *gate);
         output.function = std::get<plan::Glu>(work.plan.nodes[result].op).function;
       }
-      panels_ += output.main.weights->panels;
+      panels_ += output.panels();
     }
     before.add([this, x = work.places[stage.inputs[0]]](const RowCursor& at) { encode(at(x), at.index); });
   }
@@ -97,19 +99,23 @@ class ProductStep final : public Step {
     for (int task = first_task; task < end_task;) {
       const Output* output = outputs_.data();
       int panel = task % panels_;
-      while (panel >= output->main.weights->panels) panel -= output++->main.weights->panels;
-      const int count = std::min(
-          {end_task - task, output->main.weights->panels - panel, strip_size / work_.kernels.panel_rows});
-      run_strip(*output, groups_.groups()[task / panels_], panel, count, thread);
-      task += count;
+      while (panel >= output->panels()) panel -= output++->panels();
+      const int tasks = std::min(end_task - task, strip_panels - panel % strip_panels);
+      const int count = std::min(tasks, output->main.weights->panels - panel);
+      if (count > 0) run_strip(*output, groups_.groups()[task / panels_], panel, count, thread);
+      task += tasks;
     }
   }
+
+  int grain() const override { return strip_panels; }
 
  private:
   struct Encoded {
     Encoding encoding;
     size_t records_at;
   };
+
+  size_t sums_floats() const { return size_t{max_group_rows} * strip_panels * work_.kernels.panel_rows; }
 
   /// Weights of different types share activations if they want the same encoding.
   Factor factor(Workspace& work, plan::NodeId id) {
@@ -125,7 +131,7 @@ class ProductStep final : public Step {
           whole_lines(chunks * encoding.record_bytes * vectors_per_row_ * work.options.batch_size);
     }
     work.scratch.reserve_shared(records_bytes_);
-    work.scratch.reserve_per_thread(2 * sums_floats * sizeof(float) + weights.scratch_bytes());
+    work.scratch.reserve_per_thread(2 * sums_floats() * sizeof(float) + weights.scratch_bytes());
 
     if (const auto* plain = std::get_if<plan::MatMul>(&op))
       return {&weights, {&plain->scale, 1}, plain->bias, found->records_at};
@@ -158,12 +164,13 @@ class ProductStep final : public Step {
       std::ranges::transform(slots, tokens, [this](int slot) { return slot / slots_per_row_; });
 
     auto* sums = reinterpret_cast<float*>(work_.scratch.of_thread(thread));
-    auto* unpacked = reinterpret_cast<std::byte*>(sums + 2 * sums_floats);
+    auto* unpacked = reinterpret_cast<std::byte*>(sums + 2 * sums_floats());
     const int first_output = panel * work_.kernels.panel_rows;
     const int outputs = output.main.weights->source.outputs;
     const auto multiply = [&](const Factor& factor, float* into) {
       const MatMulKernels& kernels = factor.weights->kernels;
-      kernels.multiply({factor.weights->strip(group.matrix, panel, panels, unpacked), panels, shape_.inputs,
+      const auto [first_panel, bank_stride] = factor.weights->strip(group.matrix, panel, panels, unpacked);
+      kernels.multiply({first_panel, bank_stride, panels, shape_.inputs,
                         work_.scratch.shared() + factor.records_at, chunk_stride(kernels.encoding),
                         shares_vector ? tokens : slots.data(), group.count, into});
       return ScaledSums{
@@ -171,7 +178,7 @@ class ProductStep final : public Step {
           factor.bias.empty() ? nullptr : &factor.bias[size_t(group.matrix) * outputs + first_output]};
     };
 
-    const ScaledSums gate = output.gate ? multiply(*output.gate, sums + sums_floats) : ScaledSums{};
+    const ScaledSums gate = output.gate ? multiply(*output.gate, sums + sums_floats()) : ScaledSums{};
     work_.kernels.finish({multiply(output.main, sums), output.gate ? &gate : nullptr, output.function,
                           std::min(panels * work_.kernels.panel_rows, outputs - first_output), slots.data(),
                           group.count, output.rows + first_output, static_cast<size_t>(outputs)});

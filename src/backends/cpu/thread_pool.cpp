@@ -1,5 +1,7 @@
 #include "backends/cpu/thread_pool.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 #include <system_error>
@@ -17,27 +19,13 @@ void relax() {
 #endif
 }
 
-/// Whether `is_ready` came true within about the time that sampling a token takes.
-bool spin_until(auto is_ready) {
-  constexpr int spins_between_yields = 256;
-  constexpr std::chrono::milliseconds patience(2);
-  const auto start = std::chrono::steady_clock::now();
-  while (std::chrono::steady_clock::now() - start < patience) {
-    for (int spin = 0; spin < spins_between_yields; ++spin) {
-      if (is_ready()) return true;
-      relax();
-    }
-    std::this_thread::yield();  // The thread that we wait for may need this core.
-  }
-  return false;
-}
-
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : threads_(threads) {
+ThreadPool::ThreadPool(int threads) : shares_(threads) {
   try {
-    for (int thread = 1; thread < threads; ++thread)
+    for (int thread = 1; thread < threads; ++thread) {
       workers_.emplace_back([this, thread] { work_until(thread, stopping_); });
+    }
   } catch (const std::system_error& error) {
     stop();
     fail("cannot start {} threads: {}", threads, error.what());
@@ -48,39 +36,55 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
   stopping_ = true;
-  wake_sleepers();
+  announce();
   for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::run(std::span<const std::unique_ptr<Step>> steps) {
   waiting_ = steps;
   finished_ = false;
+  keep_apart(0);
   open_next_step(0);
   work_until(0, finished_);
 }
 
 void ThreadPool::work_until(int thread, const std::atomic<bool>& is_over) {
-  const auto has_news = [&] { return claimed_ < opened_ || is_over; };
-  while (!is_over) {
-    if (run_some_tasks(thread) || spin_until(has_news)) continue;
-    ++sleepers_;
-    const int alarms = alarms_;
-    if (!has_news()) alarms_.wait(alarms);
-    --sleepers_;
+  for (int news = news_; !is_over; news = news_) {
+    run_tasks(thread);
+    wait_for_news(thread, news);
   }
 }
 
-bool ThreadPool::run_some_tasks(int thread) {
-  uint64_t first = claimed_;
-  const uint64_t end = opened_;
-  if (first >= end) return false;
-  const uint64_t count = threads_ == 1 ? end - first : std::max<uint64_t>(1, (end - first) / (2 * threads_));
-  if (claimed_.compare_exchange_weak(first, first + count)) {
-    const auto task = static_cast<int>(first - first_ticket_);
-    current_->run(task, task + static_cast<int>(count), thread);
-    if ((done_ += count) == end) open_next_step(thread);
+void ThreadPool::run_tasks(int thread) {
+  int done = 0;
+  for (size_t i = 0; i < shares_.size(); ++i) {
+    Share& share = shares_[(thread + i) % shares_.size()];
+    for (Range tasks; (tasks = i == 0 ? take_first(share) : take_last(share)).size() > 0;
+         done += tasks.size()) {
+      current_->run(tasks.first, tasks.end, thread);
+    }
   }
-  return true;
+  if (done > 0 && (unfinished_ -= done) == 0) open_next_step(thread);
+}
+
+ThreadPool::Range ThreadPool::take_first(Share& share) {
+  for (Range left = share.tasks; left.size() > 0;) {
+    const int grain = grain_;
+    const int cut = std::min(left.end, (left.first / grain + 1) * grain);
+    if (share.tasks.compare_exchange_weak(left, {cut, left.end})) return {left.first, cut};
+  }
+  return {};
+}
+
+ThreadPool::Range ThreadPool::take_last(Share& share) {
+  for (Range left = share.tasks; left.size() > 0;) {
+    const int grain = grain_;
+    const int wanted = std::max(1, left.size() / (1 + static_cast<int>(shares_.size())));
+    const int cut =
+        wanted < grain ? left.end - std::max(1, left.size() / 2) : (left.end - wanted) / grain * grain;
+    if (share.tasks.compare_exchange_weak(left, {left.first, cut})) return {cut, left.end};
+  }
+  return {};
 }
 
 void ThreadPool::open_next_step(int thread) {
@@ -90,18 +94,63 @@ void ThreadPool::open_next_step(int thread) {
     const int tasks = current_->prepare();
     if (tasks == 1) current_->run(0, 1, thread);
     if (tasks <= 1) continue;
-    first_ticket_ = opened_;
-    opened_ += tasks;
-    return wake_sleepers();
+
+    grain_ = current_->grain();
+    unfinished_ = tasks;
+    const auto threads = std::ssize(shares_);
+    const int unit = tasks >= 8 * threads * grain_ ? grain_.load() : 1;
+    const auto boundary = [=](int64_t i) {
+      return i == threads ? tasks : static_cast<int>(tasks * i / threads) / unit * unit;
+    };
+    for (int i = 0; i < threads; ++i) {
+      if (boundary(i) < boundary(i + 1)) shares_[i].tasks = Range{boundary(i), boundary(i + 1)};
+    }
+    return announce();
   }
   finished_ = true;
-  wake_sleepers();
+  announce();
 }
 
-void ThreadPool::wake_sleepers() {
-  if (sleepers_ == 0) return;
-  ++alarms_;
-  alarms_.notify_all();
+void ThreadPool::announce() {
+  ++news_;
+  if (sleepers_ > 0) news_.notify_all();
+}
+
+void ThreadPool::wait_for_news(int thread, int last_news) {
+  constexpr int spins_between_yields = 256;
+  constexpr std::chrono::milliseconds patience(2);  // Longer than it takes to sample a token.
+  const auto start = std::chrono::steady_clock::now();
+  while (std::chrono::steady_clock::now() - start < patience) {
+    for (int spin = 0; spin < spins_between_yields; ++spin) {
+      if (news_ != last_news) return;
+      relax();
+    }
+    keep_apart(thread);
+    std::this_thread::yield();  // The thread that we wait for may need this core.
+  }
+  ++sleepers_;
+  news_.wait(last_news);
+  --sleepers_;
+  keep_apart(thread);
+}
+
+/// Linux may wake a thread on its waker's processor, and leave both there for seconds while others idle. A
+/// worker that finds itself so moves once, and is then free again.
+void ThreadPool::keep_apart(int thread) {
+  const int here = sched_getcpu();
+  if (shares_[thread].processor != here) shares_[thread].processor = here;
+  if (thread == 0 ||
+      std::ranges::count(shares_, here, [](const Share& share) { return share.processor.load(); }) < 2)
+    return;
+
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < std::ssize(shares_))
+    return;
+  cpu_set_t vacant = allowed;
+  for (const Share& share : shares_) CPU_CLR(share.processor, &vacant);
+  sched_setaffinity(0, sizeof vacant, &vacant);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+  shares_[thread].processor = sched_getcpu();
 }
 
 }  // namespace norma::cpu

@@ -27,8 +27,8 @@ class PackStep final : public Step {
     for (const auto [packed, matrix, first, count] :
          std::span(pieces_).subspan(first_task, end_task - first_task)) {
       const plan::Matrix& source = packed->source;
-      packed->pack(matrix, first, count,
-                   packed->resident + (size_t(matrix) * packed->panels + first) * packed->panel_bytes);
+      for (int panel = first; panel < first + count; ++panel)
+        packed->pack(matrix, panel, packed->resident_panel(matrix, panel));
       const int end_row = std::min(source.outputs, (first + count) * packed->panel_rows);
       file_.release({source.row(first * packed->panel_rows, matrix), source.row(end_row, matrix)});
     }
@@ -46,23 +46,22 @@ class PackStep final : public Step {
   std::vector<Piece> pieces_;
 };
 
-size_t resident_bytes(const PackedMatrix& packed) {
-  return whole_lines(packed.panel_bytes * packed.panels * packed.source.count);
-}
-
 }  // namespace
 
-void PackedMatrix::pack(int matrix, int first, int count, std::byte* to) const {
-  for (int row = first * panel_rows; row < (first + count) * panel_rows;
-       row += panel_rows, to += panel_bytes) {
-    kernels.pack(source.row(row, matrix), std::min(panel_rows, source.outputs - row), source.inputs, to);
-  }
+std::byte* PackedMatrix::resident_panel(size_t matrix, int panel) const {
+  return resident + panel % strip_panels * bank_bytes() +
+         (matrix * strips() + panel / strip_panels) * panel_bytes;
 }
 
-const std::byte* PackedMatrix::strip(int matrix, int first, int count, std::byte* scratch) const {
-  if (resident != nullptr) return resident + (size_t(matrix) * panels + first) * panel_bytes;
-  pack(matrix, first, count, scratch);
-  return scratch;
+void PackedMatrix::pack(int matrix, int panel, std::byte* to) const {
+  const int row = panel * panel_rows;
+  kernels.pack(source.row(row, matrix), std::min(panel_rows, source.outputs - row), source.inputs, to);
+}
+
+PackedMatrix::Strip PackedMatrix::strip(int matrix, int first, int count, std::byte* scratch) const {
+  if (resident != nullptr) return {resident_panel(matrix, first), bank_bytes()};
+  for (int i = 0; i < count; ++i) pack(matrix, first + i, scratch + i * panel_bytes);
+  return {scratch, panel_bytes};
 }
 
 Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool, bool resident) {
@@ -76,7 +75,7 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
     PackedMatrix& packed = matrices_[*source] = {*source, matmul, kernels.panel_rows, panels,
                                                  matmul.panel_bytes(source->inputs)};
     in_order_of_use.push_back(&packed);
-    bytes += resident_bytes(packed);
+    bytes += strip_panels * packed.bank_bytes();
   }
   if (!resident) return;
 
@@ -85,7 +84,7 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
   std::byte* next = memory_.data();
   for (PackedMatrix* packed : in_order_of_use) {
     packed->resident = next;
-    next += resident_bytes(*packed);
+    next += strip_panels * packed->bank_bytes();
     packing->add(*packed);
   }
   const std::unique_ptr<Step> steps[] = {std::move(packing)};

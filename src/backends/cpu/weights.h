@@ -11,20 +11,26 @@ namespace norma::cpu {
 
 /// A Matrix as panels.
 struct PackedMatrix {
+  struct Strip {
+    const std::byte* panels;
+    size_t bank_stride;
+  };
+
   plan::Matrix source;
   MatMulKernels kernels;
   int panel_rows;
   int panels;  // In each of the source's matrices.
   size_t panel_bytes;
-  std::byte* resident = nullptr;  // All the panels, or null if they are packed whenever they are used.
+  std::byte* resident = nullptr;  // Null if panels are packed whenever they are used.
 
-  void pack(int matrix, int first, int count, std::byte* to) const;
+  int strips() const { return (panels + strip_panels - 1) / strip_panels; }
+  size_t bank_bytes() const { return whole_lines(panel_bytes * strips() * source.count); }
+  std::byte* resident_panel(size_t matrix, int panel) const;
+  void pack(int matrix, int panel, std::byte* to) const;
 
-  /// Consecutive panels, at most a strip of them. They are in `scratch` unless they are resident.
-  const std::byte* strip(int matrix, int first, int count, std::byte* scratch) const;
-  size_t scratch_bytes() const {
-    return resident != nullptr ? 0 : whole_lines(strip_size / panel_rows * panel_bytes);
-  }
+  /// Consecutive panels of one strip. They are in `scratch` unless they are resident.
+  Strip strip(int matrix, int first, int count, std::byte* scratch) const;
+  size_t scratch_bytes() const { return resident != nullptr ? 0 : whole_lines(strip_panels * panel_bytes); }
 };
 
 /// The matrices that a plan multiplies. The file's pages are released as they are packed, so that only one

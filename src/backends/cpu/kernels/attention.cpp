@@ -37,8 +37,8 @@ void merge_partial(Partial& into, const Partial& next, int size) {
 
 /// Multiplies a panel by some rows, and asks for the panel that will be needed next.
 template <int rows, class Vector>
-NORMA_INLINE void add_panel(Vector (&sums)[rows][panel_vectors], const std::byte* panel,
-                            const std::byte* next, int first, int end, auto x) {
+void add_panel(Vector (&sums)[rows][panel_vectors], const std::byte* panel, const std::byte* next, int first,
+               int end, auto x) {
   const auto read = [=](ptrdiff_t i, int v) {
     if (v == 0) prefetch(next + i * word_row_bytes, word_row_bytes);
     return load<Vector>(panel + i * word_row_bytes + v * vector_bytes);

@@ -10,7 +10,9 @@
 //   scale(block, group)          and, with mins, min(block, group), unless nested;
 //   scale(block), factors(block, i), and with mins min_scale(block), mins(block, i), if nested. Word i holds
 //                                the signed factors, or unsigned mins, of groups 4 i to 4 i + 3;
-//   FileBlock, transcode(from)   only if Block is not the file's own. It must keep every value exactly.
+//   period                       optionally, how many slices to unroll so that the shifts in codes() are
+//   constant; FileBlock, transcode(from)   only if Block is not the file's own. It must keep every value
+//   exactly.
 
 #include <type_traits>
 
@@ -21,6 +23,13 @@ namespace norma::cpu::NORMA_ISA {
 constexpr int slice_size = 32;
 constexpr int slice_quads = slice_size / 4;
 constexpr int chunk_slices = chunk_size / slice_size;
+
+template <int period>
+void for_each_slice(size_t slices, auto body) {
+  _Pragma("GCC unroll 1") for (size_t i = 0; i < slices / period; ++i) {
+    NORMA_UNROLL for (int j = 0; j < period; ++j) body(i * period + j);
+  }
+}
 
 /// In each group, value = scale * (code - zero) + min. If nested, a block is a whole chunk, and
 /// value = scale * factor * (code - zero) - min_scale * min, with small integers for factor and min.
@@ -45,9 +54,9 @@ class BlockView {
   BlockView(const std::byte* block, int v) : block_(block), v_(v) {}
 
   /// Word `index` of the array at `offset`.
-  U32 word(size_t offset, ptrdiff_t index = 0) const {
+  U32 word(size_t offset, size_t index = 0) const {
     const size_t first = offset < Format::halves_at ? offset : offset - half_bytes;
-    return load<U32>(block_ + (first + 4 * index) * panel_rows + v_ * vector_bytes);
+    return load<U32>(block_ + index * 4 * panel_rows + (first * panel_rows + v_ * vector_bytes));
   }
 
   F32 half(size_t offset) const { return load_halves(half_at(offset)); }
@@ -83,6 +92,11 @@ class PackedChunk {
   static constexpr int block_groups = Block::values / Format::coding.group;
   static constexpr size_t block_bytes = sizeof(Block) * panel_rows;
 
+  static constexpr int period = [] {
+    if constexpr (requires { Format::period; }) return Format::period;
+    return 1;
+  }();
+
   static constexpr size_t bytes(int values) { return values / Block::values * block_bytes; }
 
   static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
@@ -117,9 +131,8 @@ class PackedChunk {
   }
 
   /// Called for each slice, it keeps memory streaming.
-  void read_ahead(size_t slice) const {
-    constexpr size_t slice_bytes = block_bytes / block_slices;
-    prefetch(data_ + stream_distance + slice * slice_bytes, slice_bytes);
+  NORMA_INLINE static void read_ahead(ReadAhead ahead, size_t slice) {
+    ahead.fetch<block_bytes / block_slices>(slice);
   }
 
  private:
@@ -129,6 +142,11 @@ class PackedChunk {
 /// `bits` bits of each byte, starting at bit `first`.
 NORMA_INLINE U32 byte_fields(U32 word, int first, int bits) {
   return word >> first & ((1U << bits) - 1) * 0x01010101;
+}
+
+/// The same, moved to bit `to`.
+NORMA_INLINE U32 byte_fields(U32 word, int first, int bits, int to) {
+  return (first > to ? word >> (first - to) : word << (to - first)) & (((1U << bits) - 1) << to) * 0x01010101;
 }
 
 }  // namespace norma::cpu::NORMA_ISA

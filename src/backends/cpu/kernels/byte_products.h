@@ -10,7 +10,7 @@ namespace norma::cpu::NORMA_ISA {
 
 /// Adds neighbouring entries until each holds the sum of `count` of them.
 template <int count, class T, int size, int width>
-NORMA_INLINE void sum_neighbours(const T (&parts)[size][width], T (&sums)[size / count][width]) {
+void sum_neighbours(const T (&parts)[size][width], T (&sums)[size / count][width]) {
   T halved[size / 2][width];
   for (int i = 0; i < size / 2; ++i) {
     for (int j = 0; j < width; ++j) halved[i][j] = parts[2 * i][j] + parts[2 * i + 1][j];
@@ -80,12 +80,12 @@ struct NestedScales {
   static constexpr int groups = chunk_size / coding.group;
 
   F32 scale;
-  F32 negated_min_scale;
+  F32 negated_min_scale{};
   I32 factors[groups];
   I32 min_pairs[groups / 2];
 
   template <class Format>
-  NORMA_INLINE void unpack(BlockView<Format> block) {
+  void unpack(BlockView<Format> block) {
     scale = Format::scale(block);
     NORMA_UNROLL for (int g = 0; g < groups; ++g) {
       factors[g] = as_factors(as<I32>(Format::factors(block, g / 4) << (24 - g % 4 * 8)) >> 24);
@@ -107,67 +107,74 @@ class ByteTile {
   using Sums = I32[rows][panel_vectors];
   static constexpr int slice_runs = slice_quads / Record::run_quads;
 
-  NORMA_INLINE ByteTile(const Weights& weights, const Tile& tile) : weights_(weights), tile_(tile) {
+  ByteTile(const Weights& weights, const Tile& tile) : weights_(weights), tile_(tile) {
     NORMA_UNROLL for (int row = 0; row < rows; ++row) x_[row] = tile.record<Record>(row);
   }
 
-  NORMA_INLINE void add_flat() const {
+  void add_flat() const {
+    F32 totals[rows][panel_vectors];
+    for_each_sum<rows>([&](int row, int v) { totals[row][v] = tile_.sum(row, v); });
     for_each_run(tile_.size / slice_size, [&](size_t slice, size_t group, const Sums& sums) {
       const F32 scales[] = {weights_.scale(0, group), weights_.scale(1, group)};
       for_each_sum<rows>([&](int row, int v) {
-        F32 sum = fma(to_float(widen(sums[row][v])), scales[v] * x_[row]->scales[slice], tile_.sum(row, v));
-        if constexpr (coding.mins) sum = fma(weights_.min(v, group), splat(x_[row]->sums[group]), sum);
-        tile_.sum(row, v) = sum;
+        F32& total = totals[row][v];
+        total = fma(to_float(widen(sums[row][v])), scales[v] * x_[row]->scales[slice], total);
+        if constexpr (coding.mins) total = fma(weights_.min(v, group), splat(x_[row]->sums[group]), total);
       });
     });
+    for_each_sum<rows>([&](int row, int v) { tile_.sum(row, v) = totals[row][v]; });
   }
 
-  NORMA_INLINE void add_nested(const NestedScales<coding> (&scales)[panel_vectors]) const {
+  void add_nested(const NestedScales<coding> (&scales)[panel_vectors]) const {
     Sums totals;
     for_each_sum<rows>([&](int row, int v) { totals[row][v] = I32{}; });
     for_each_run(chunk_slices, [&](size_t, size_t run, const Sums& sums) {
       const size_t group = run / (coding.group / 4 / Record::run_quads);
       for_each_sum<rows>([&](int row, int v) {
-        totals[row][v] = add_scaled(totals[row][v], sums[row][v], scales[v].factors[group]);
+        totals[row][v] = pinned(add_scaled(totals[row][v], sums[row][v], scales[v].factors[group]));
       });
     });
-    for_each_sum<rows>([&](int row, int v) {
-      F32 sum = to_float(totals[row][v]) * scales[v].scale;
-      if constexpr (coding.mins) {
-        I32 mins{};
-        NORMA_UNROLL for (int i = 0; i < Record::groups / 2; ++i) {
-          mins = dot_pairs(mins, scales[v].min_pairs[i], broadcast(x_[row]->sums + 2 * i));
-        }
-        sum = fma(to_float(mins), scales[v].negated_min_scale, sum);
+    Sums mins;
+    NORMA_UNROLL for (int i = 0; i < (coding.mins ? Record::groups / 2 : 0); ++i) {
+      const I32 pairs[] = {scales[0].min_pairs[i], scales[1].min_pairs[i]};
+      NORMA_UNROLL for (int row = 0; row < rows; ++row)
+          add_pairs(mins[row], pairs, broadcast(x_[row]->sums + 2 * i), i == 0);
+    }
+    const F32 scale[] = {scales[0].scale, scales[1].scale};
+    const F32 min_scale[] = {scales[0].negated_min_scale, scales[1].negated_min_scale};
+    NORMA_UNROLL for (int row = 0; row < rows; ++row) {
+      const F32 x_scale = splat(x_[row]->scales[0]);
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) {
+        F32 sum = to_float(totals[row][v]) * scale[v];
+        if constexpr (coding.mins) sum = fma(to_float(mins[row][v]), min_scale[v], sum);
+        tile_.sum(row, v) = fma(sum, x_scale, tile_.sum(row, v));
       }
-      tile_.sum(row, v) = fma(sum, splat(x_[row]->scales[0]), tile_.sum(row, v));
-    });
+    }
   }
 
  private:
-  NORMA_INLINE void for_each_run(size_t slices, auto use_sums) const {
-    _Pragma("GCC unroll 1") for (size_t slice = 0; slice < slices; ++slice) {
-      weights_.read_ahead(slice);
+  void for_each_run(size_t slices, auto use_sums) const {
+    for_each_slice<Weights::period>(slices, [&](size_t slice) {
+      Weights::read_ahead(tile_.ahead, slice);
       NORMA_UNROLL for (int part = 0; part < slice_runs; ++part) {
         const size_t run = slice * slice_runs + part;
         Sums sums;
-        for_each_sum<rows>([&](int row, int v) {
-          sums[row][v] = coding.zero != 0 ? broadcast(x_[row]->starts[run]) : I32{};
-        });
-        NORMA_UNROLL for (int i = 0; i < Record::run_quads; ++i)
-            add_quad(sums, slice, part * Record::run_quads + i);
+        NORMA_UNROLL for (int i = 0; i < Record::run_quads; ++i) {
+          const int quad = part * Record::run_quads + i;
+          const U32 codes[] = {weights_.codes(0, slice, quad), weights_.codes(1, slice, quad)};
+          NORMA_UNROLL for (int row = 0; row < rows; ++row) {
+            const I32 x = broadcast(x_[row]->codes + slice * slice_size + 4 * quad);
+            if (i > 0) {
+              dot_quads_twice(sums[row], codes, x);
+              continue;
+            }
+            const I32 start = coding.zero != 0 ? broadcast(x_[row]->starts[run]) : I32{};
+            NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[row][v] = dot_quads(start, codes[v], x);
+          }
+        }
         use_sums(slice, run, sums);
       }
-    }
-  }
-
-  NORMA_INLINE void add_quad(Sums& sums, size_t slice, int quad) const {
-    const U32 codes[] = {weights_.codes(0, slice, quad), weights_.codes(1, slice, quad)};
-    NORMA_UNROLL for (int row = 0; row < rows; ++row) {
-      const I32 x = broadcast(x_[row]->codes + slice * slice_size + 4 * quad);
-      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[row][v] =
-          pinned(dot_quads(sums[row][v], codes[v], x));
-    }
+    });
   }
 
   const Weights& weights_;
@@ -180,13 +187,14 @@ template <Coding coding>
 class UnpackedBytes {
  public:
   static constexpr int tile_rows = byte_tile_rows;
+  static constexpr int period = 1;
 
   template <class Format>
-  void unpack(PackedChunk<Format> packed, int size) {
-    for (int slice = 0; slice < size / slice_size; ++slice) {
+  [[gnu::flatten]] void unpack(PackedChunk<Format> packed, int size) {
+    for_each_slice<PackedChunk<Format>::period>(size / slice_size, [&](size_t slice) {
       for_each_sum<slice_quads>(
           [&](int quad, int v) { codes_[slice][quad][v] = packed.codes(v, slice, quad); });
-    }
+    });
     for (int v = 0; v < panel_vectors; ++v) {
       if constexpr (coding.nested) {
         scales_[v].unpack(packed.block(v));
@@ -200,7 +208,7 @@ class UnpackedBytes {
   }
 
   template <int rows>
-  [[gnu::flatten, gnu::noinline]] void add_to(const Tile& tile) const {
+  void add_to(const Tile& tile) const {
     const ByteTile<coding, rows, UnpackedBytes> products(*this, tile);
     if constexpr (coding.nested) {
       products.add_nested(scales_);
@@ -212,7 +220,7 @@ class UnpackedBytes {
   U32 codes(int v, size_t slice, int quad) const { return codes_[slice][quad][v]; }
   F32 scale(int v, size_t group) const { return scales_[v].scales[group]; }
   F32 min(int v, size_t group) const { return scales_[v].mins[group]; }
-  void read_ahead(size_t) const {}
+  static void read_ahead(ReadAhead, size_t) {}
 
  private:
   struct FlatScales {
@@ -233,7 +241,7 @@ struct ByteProducts {
   static constexpr int direct_rows = 4;
 
   template <int rows>
-  NORMA_INLINE static void add_directly(Packed packed, const Tile& tile) {
+  static void add_directly(Packed packed, const Tile& tile) {
     const ByteTile<coding, rows, Packed> products(packed, tile);
     if constexpr (coding.nested) {
       NestedScales<coding> scales[panel_vectors];

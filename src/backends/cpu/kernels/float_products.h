@@ -29,7 +29,7 @@ struct FloatRecord {
 };
 
 template <int rows>
-NORMA_INLINE void add_float_products(const Tile tile, auto panel) {
+void add_float_products(const Tile tile, auto panel) {
   const float* x[rows];
   NORMA_UNROLL for (int row = 0; row < rows; ++row) x[row] = tile.record<FloatRecord>(row)->values;
   F32 sums[rows][panel_vectors];
@@ -49,7 +49,7 @@ class UnpackedFloats {
   }
 
   template <int rows>
-  [[gnu::flatten, gnu::noinline]] void add_to(const Tile& tile) const {
+  void add_to(const Tile& tile) const {
     add_float_products<rows>(tile, [this](ptrdiff_t i, int v) { return weights_[i][v]; });
   }
 
@@ -87,9 +87,10 @@ struct FloatProducts {
   };
 
   template <int rows>
-  NORMA_INLINE static void add_directly(Packed packed, const Tile& tile) {
-    add_float_products<rows>(tile, [=](ptrdiff_t i, int v) {
-      if (v == 0) prefetch(packed.data + Packed::bytes(i) + stream_distance, Packed::bytes(1));
+  static void add_directly(Packed packed, const Tile& tile) {
+    add_float_products<rows>(tile, [&](size_t i, int v) {
+      if (v == 0)
+        prefetch(tile.ahead.first + i % strip_panels * tile.ahead.stride + Packed::bytes(i) / strip_panels);
       return packed(i, v);
     });
   }

@@ -125,6 +125,7 @@ template <class B>
 struct SixBitGroups : OneScale<B> {
   using Block = B;
   static constexpr int halves = 2;
+  static constexpr int period = 2;
 
   static F32 min_scale(auto block) { return block.half(offsetof(Block, min_scale)); }
   static U32 factors(auto block, int i) { return six_bits(block, 0, i); }
@@ -157,13 +158,14 @@ struct Q5_K : SixBitGroups<quant::Q5_K> {
 
 struct Q6_K : OneScale<quant::Q6_K> {
   static constexpr Coding coding{.reach = 32, .zero = 32, .group = 16, .nested = true};
+  static constexpr int period = 4;
 
   static U32 factors(auto block, int i) { return block.word(offsetof(Block, groups), i); }
 
   static U32 codes(auto block, size_t slice, int quad) {
     const U32 low = block.word(offsetof(Block, nibbles), slice / 4 * 16 + slice % 2 * 8 + quad);
     const U32 high = block.word(offsetof(Block, high), slice / 4 * 8 + quad);
-    return byte_fields(low, slice % 4 / 2 * 4, 4) | byte_fields(high, slice % 4 * 2, 2) << 4;
+    return byte_fields(low, slice % 4 / 2 * 4, 4) | byte_fields(high, slice % 4 * 2, 2, 4);
   }
 };
 

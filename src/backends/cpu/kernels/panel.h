@@ -11,29 +11,54 @@ namespace norma::cpu::NORMA_ISA {
 constexpr int panel_vectors = 2;
 constexpr int panel_rows = panel_vectors * lanes;
 
-/// How far ahead of its reads a loop that streams from memory asks for them.
-constexpr size_t stream_distance = 2048;
+constexpr int strip_size = strip_panels * panel_rows;
+
+/// Weights that will soon be needed, in four streams.
+struct ReadAhead {
+  const std::byte* first;
+  size_t stride;
+
+  /// Asks for the `index`th `bytes` of them.
+  template <size_t bytes>
+  void fetch(size_t index) const {
+    constexpr size_t each = bytes / strip_panels;
+    constexpr size_t lines = max<size_t>(1, (each + cache_line / 2) / cache_line);
+    NORMA_UNROLL for (size_t i = 0; i < lines * strip_panels; ++i) {
+      prefetch(first + i % strip_panels * stride + index * each + i / strip_panels * (each / lines));
+    }
+  }
+};
 
 /// Calls `body(row, vector)` for each register of a tile's sums.
 template <int rows>
-NORMA_INLINE void for_each_sum(auto body) {
+void for_each_sum(auto body) {
   NORMA_UNROLL for (int row = 0; row < rows; ++row) {
     NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) body(row, v);
   }
 }
 
-NORMA_INLINE F32 multiply_add(F32 sums, F32 a, I32 word) { return fma(a, as<F32>(word), sums); }
-NORMA_INLINE I32 multiply_add(I32 sums, I32 a, I32 word) { return pinned(dot_pairs(sums, a, word)); }
+inline void multiply_add(F32 (&sums)[panel_vectors], const F32 (&weights)[panel_vectors], I32 word) {
+  NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[v] = fma(weights[v], as<F32>(word), sums[v]);
+}
+
+inline void multiply_add(I32 (&sums)[panel_vectors], const I32 (&weights)[panel_vectors], I32 word) {
+  dot_pairs_twice(sums, weights, {word, word});
+}
+
+/// The first term sets the sums, which saves adding it to zero.
+inline void add_pairs(I32 (&sums)[panel_vectors], const I32 (&weights)[panel_vectors], I32 word,
+                      bool is_first) {
+  if (!is_first) return multiply_add(sums, weights, word);
+  NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[v] = dot_pairs(I32{}, weights[v], word);
+}
 
 /// sums[row][v] += panel(i, v) * word i of x(row), for each i in order. Words are floats or pairs of int16.
 template <int rows, class Vector>
-NORMA_INLINE void add_products(Vector (&sums)[rows][panel_vectors], int first, int end, auto panel, auto x) {
+void add_products(Vector (&sums)[rows][panel_vectors], int first, int end, auto panel, auto x) {
   _Pragma("GCC unroll 2") for (ptrdiff_t i = first; i < end; ++i) {
     const Vector weights[] = {panel(i, 0), panel(i, 1)};
     NORMA_UNROLL for (int row = 0; row < rows; ++row) {
-      const I32 word = broadcast(x(row) + i);
-      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[row][v] =
-          multiply_add(sums[row][v], weights[v], word);
+      multiply_add(sums[row], weights, broadcast(x(row) + i));
     }
   }
 }
@@ -44,6 +69,7 @@ struct Tile {
   const int* rows;
   int size;  // Of the chunk.
   float* sums;
+  ReadAhead ahead;
 
   template <class Record>
   const Record* record(int row) const {

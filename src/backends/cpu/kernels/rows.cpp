@@ -1,4 +1,5 @@
 #include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/kernels/panel.h"
 #include "backends/cpu/kernels/table.h"
 
 namespace norma::cpu::NORMA_ISA {

@@ -91,7 +91,7 @@ NORMA_INLINE void for_each_vector(int size, auto body) {
 
 /// Calls `body.template operator()<count>()` for a count from 1 to `most`.
 template <int most>
-NORMA_INLINE void with_constant(int count, auto body) {
+void with_constant(int count, auto body) {
   if constexpr (most > 1) {
     if (count < most) return with_constant<most - 1>(count, body);
   }
@@ -100,7 +100,7 @@ NORMA_INLINE void with_constant(int count, auto body) {
 
 /// Covers `count` rows with tiles of nearly equal height, calling `body.template operator()<height>(first)`.
 template <int most>
-NORMA_INLINE void for_each_tile(int count, auto body) {
+void for_each_tile(int count, auto body) {
   for (int first = 0; first < count;) {
     const int left = count - first;
     const int height = left > most && left < 2 * most ? (left + 1) / 2 : min(left, most);
@@ -111,8 +111,23 @@ NORMA_INLINE void for_each_tile(int count, auto body) {
 
 constexpr int cache_line = 64;
 
-NORMA_INLINE void prefetch(const std::byte* from, size_t bytes) {
-  for (size_t at = 0; at < bytes; at += cache_line) __builtin_prefetch(from + at);
+NORMA_INLINE void prefetch(const std::byte* line) {
+  __builtin_prefetch(line);
+  asm volatile("");  // g++ drops a loop or a function that does nothing but prefetch.
 }
+
+NORMA_INLINE void prefetch(const std::byte* from, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += cache_line) prefetch(from + at);
+}
+
+#ifndef NORMA_HAS_PAIRED_DOTS
+NORMA_INLINE void dot_pairs_twice(I32 (&sums)[2], const I32 (&a)[2], const I32 (&b)[2]) {
+  NORMA_UNROLL for (int v = 0; v < 2; ++v) sums[v] = pinned(dot_pairs(sums[v], a[v], b[v]));
+}
+
+NORMA_INLINE void dot_quads_twice(I32 (&sums)[2], const U32 (&codes)[2], I32 x) {
+  NORMA_UNROLL for (int v = 0; v < 2; ++v) sums[v] = pinned(dot_quads(sums[v], codes[v], x));
+}
+#endif
 
 }  // namespace norma::cpu::NORMA_ISA

@@ -14,45 +14,59 @@ template <class Record>
   }
 }
 
-inline Tile tile_at(const Product& product, int panel, int input) {
-  return {product.records + input / chunk_size * product.chunk_stride, product.rows,
-          min(chunk_size, product.inputs - input), product.sums + panel * panel_rows};
-}
+/// One chunk of each of a product's panels.
+template <class Packed>
+struct StripChunk {
+  static constexpr size_t quarter = Packed::bytes(chunk_size) / strip_panels;
+
+  const Product& product;
+  int input;
+
+  const std::byte* weights(int panel) const {
+    return product.panels + panel * product.bank_stride + Packed::bytes(input);
+  }
+
+  /// Each panel of a whole strip reads ahead in a quarter of every bank's next chunk. Others read in their
+  /// own.
+  Tile tile(int panel) const {
+    const int size = min(chunk_size, product.inputs - input);
+    const ReadAhead ahead =
+        product.panel_count == strip_panels
+            ? ReadAhead{weights(0) + 4 * quarter + panel * Packed::bytes(size) / strip_panels,
+                        product.bank_stride}
+            : ReadAhead{weights(panel) + 4 * quarter, Packed::bytes(size) / strip_panels};
+    return {product.records + input / chunk_size * product.chunk_stride, product.rows, size,
+            product.sums + panel * panel_rows, ahead};
+  }
+};
 
 /// Few rows: memory is the limit, so weights go from it straight to the multipliers.
 template <class Products, int rows>
-[[gnu::flatten]] void stream_panels(const Product product) {
-  const std::byte* weights = product.panels;
-  for (int panel = 0; panel < product.panel_count; ++panel) {
-    for (int input = 0; input < product.inputs; input += chunk_size) {
-      const Tile tile = tile_at(product, panel, input);
-      Products::template add_directly<rows>(typename Products::Packed(weights), tile);
-      weights += Products::Packed::bytes(tile.size);
+[[gnu::flatten]] void stream_panels(const Product& product) {
+  using Packed = typename Products::Packed;
+  for (StripChunk<Packed> chunk{product, 0}; chunk.input < product.inputs; chunk.input += chunk_size) {
+    for (int panel = 0; panel < product.panel_count; ++panel) {
+      Products::template add_directly<rows>(Packed(chunk.weights(panel)), chunk.tile(panel));
     }
   }
 }
 
-/// The packed weights that come next, which are fetched a little at a time while others are multiplied.
-struct Upcoming {
-  const std::byte* weights;
-  size_t panel_stride;
-  size_t bytes;  // Of each panel.
-};
-
+/// Between tiles it reads `bytes` ahead in each stream, a little at a time.
 template <class Unpacked>
-void sweep_rows(const Unpacked* panels, int count, Tile first_tile, int row_count, Upcoming next) {
-  const size_t share =
-      parts_needed(next.bytes / cache_line + 1, parts_needed(row_count, Unpacked::tile_rows)) * cache_line;
+[[gnu::flatten, gnu::noinline]] void sweep_rows(const Unpacked* panels, int count, const Tile first_tile,
+                                                int row_count, size_t bytes) {
+  const int calls = count * parts_needed(row_count, Unpacked::tile_rows);
+  const int lines = parts_needed(parts_needed(bytes, cache_line), calls);
   size_t fetched = 0;
   for_each_tile<Unpacked::tile_rows>(row_count, [&]<int rows>(int first) {
-    Tile tile = first_tile;
-    tile.rows += first;
-    tile.sums += first * strip_size;
+    Tile tile{first_tile.records, first_tile.rows + first, first_tile.size,
+              first_tile.sums + first * strip_size};
     for (int panel = 0; panel < count; ++panel, tile.sums += panel_rows) {
-      if (fetched < next.bytes) prefetch(next.weights + panel * next.panel_stride + fetched, share);
+      for (int line = 0; line < lines && fetched < bytes; ++line, fetched += cache_line) {
+        first_tile.ahead.fetch<strip_panels * cache_line>(fetched / cache_line);
+      }
       panels[panel].template add_to<rows>(tile);
     }
-    fetched += share;
   });
 }
 
@@ -62,23 +76,18 @@ void sweep_panels(const Product& product) {
   using Packed = typename Products::Packed;
   using Unpacked = typename Products::Unpacked;
   constexpr size_t cache_budget = 22 << 10;
-  constexpr int most = max<int>(1, min<int>(strip_size / panel_rows, cache_budget / sizeof(Unpacked)));
+  constexpr int most = max<int>(1, min<int>(strip_panels, cache_budget / sizeof(Unpacked)));
   constexpr int rows_worth_sharing = 32;
-  const int together = product.row_count < rows_worth_sharing ? 1 : most;
-  const size_t panel_bytes = Packed::bytes(product.inputs);
+  const int together =
+      product.row_count < rows_worth_sharing || product.panel_count < strip_panels ? 1 : most;
 
   Unpacked unpacked[most];
-  for (int first = 0; first < product.panel_count; first += together) {
-    const int count = min(together, product.panel_count - first);
-    const std::byte* panels = product.panels + first * panel_bytes;
-    for (int input = 0; input < product.inputs; input += chunk_size) {
-      const Tile tile = tile_at(product, first, input);
-      for (int i = 0; i < count; ++i)
-        unpacked[i].unpack(Packed(panels + i * panel_bytes + Packed::bytes(input)), tile.size);
-      const size_t next =
-          input + chunk_size < product.inputs ? Packed::bytes(input + chunk_size) : count * panel_bytes;
-      sweep_rows(unpacked, count, tile, product.row_count,
-                 {panels + next, panel_bytes, Packed::bytes(chunk_size)});
+  for (StripChunk<Packed> chunk{product, 0}; chunk.input < product.inputs; chunk.input += chunk_size) {
+    for (int first = 0; first < product.panel_count; first += together) {
+      const int count = min(together, product.panel_count - first);
+      const Tile tile = chunk.tile(first);
+      for (int i = 0; i < count; ++i) unpacked[i].unpack(Packed(chunk.weights(first + i)), tile.size);
+      sweep_rows(unpacked, count, tile, product.row_count, count * Packed::bytes(tile.size) / strip_panels);
     }
   }
 }

@@ -20,6 +20,24 @@ NORMA_INLINE I32 dot_quads(I32 sums, U32 codes, I32 x) {
   return as<I32>(_mm256_add_epi16(raw(sums), _mm256_maddubs_epi16(raw(codes), raw(x))));
 }
 
+// Zen 3 runs multiply, multiply, add, add a tenth faster than the compiler's order.
+#define NORMA_HAS_PAIRED_DOTS
+
+NORMA_INLINE void dot_pairs_twice(I32 (&sums)[2], const I32 (&a)[2], const I32 (&b)[2]) {
+  I32 first;
+  I32 second;
+  asm("vpmaddwd %5, %4, %2; vpmaddwd %7, %6, %3; vpaddd %2, %0, %0; vpaddd %3, %1, %1"
+      : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "=x"(second)
+      : "x"(a[0]), "x"(b[0]), "x"(a[1]), "x"(b[1]));
+}
+
+NORMA_INLINE void dot_quads_twice(I32 (&sums)[2], const U32 (&codes)[2], I32 x) {
+  I32 first;
+  asm("vpmaddubsw %3, %4, %2; vpmaddubsw %3, %5, %3; vpaddw %2, %0, %0; vpaddw %3, %1, %1"
+      : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "+x"(x)
+      : "x"(codes[0]), "x"(codes[1]));
+}
+
 NORMA_INLINE I32 as_factors(I32 values) {
   constexpr U32 low_half_twice = U32{0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101 + 0x01000100;
   return as<I32>(_mm256_shuffle_epi8(raw(values), raw(low_half_twice)));

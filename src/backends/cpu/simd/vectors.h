@@ -7,6 +7,9 @@
 #include <cstdint>
 
 #define NORMA_UNROLL _Pragma("GCC unroll 16")
+
+// g++ does not flatten through a function marked so, and may leave its lambdas as calls. The loops around
+// tiles are therefore plain functions, called from one that is marked [[gnu::flatten]].
 #define NORMA_INLINE [[gnu::always_inline]] inline
 
 namespace norma::cpu::NORMA_ISA {
