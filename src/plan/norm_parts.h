@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "base/match.h"
@@ -12,28 +14,35 @@ struct NormParts {
   bool centred;
   float epsilon;
   const float* weight = nullptr;
-  const float* bias = nullptr;  // Only ever beside a weight.
-  int parameters = 0;           // The length of each.
+  const float* bias = nullptr;   // Only ever beside a weight.
+  int parameters = 0;            // The length of each.
+  float largest_bias = 0;        // In magnitude.
+  bool one_plus_weight = false;  // Only the public functions set it: a file's weights have the 1 folded in.
 };
 
 /// Nothing for the identity. The parts point into `norm`.
 inline std::optional<NormParts> parts_of(const Norm& norm) {
   using Parts = std::optional<NormParts>;
   const auto length = [](const std::vector<float>& weight) { return static_cast<int>(weight.size()); };
+  const auto largest = [](const std::vector<float>& bias) {
+    float most = 0;
+    for (const float value : bias) most = std::max(most, std::abs(value));
+    return most;
+  };
   return match(
       norm, [](const NoNorm&) { return Parts{}; }, [](const RmsNorm& n) { return Parts{{false, n.epsilon}}; },
       [&](const WeightedRmsNorm& n) {
         return Parts{{false, n.epsilon, n.weight.data(), nullptr, length(n.weight)}};
       },
       [&](const BiasedRmsNorm& n) {
-        return Parts{{false, n.epsilon, n.weight.data(), n.bias.data(), length(n.weight)}};
+        return Parts{{false, n.epsilon, n.weight.data(), n.bias.data(), length(n.weight), largest(n.bias)}};
       },
       [](const LayerNorm& n) { return Parts{{true, n.epsilon}}; },
       [&](const WeightedLayerNorm& n) {
         return Parts{{true, n.epsilon, n.weight.data(), nullptr, length(n.weight)}};
       },
       [&](const BiasedLayerNorm& n) {
-        return Parts{{true, n.epsilon, n.weight.data(), n.bias.data(), length(n.weight)}};
+        return Parts{{true, n.epsilon, n.weight.data(), n.bias.data(), length(n.weight), largest(n.bias)}};
       });
 }
 

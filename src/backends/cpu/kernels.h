@@ -4,6 +4,7 @@
 // template that they instantiated could reach the linker with instructions that other processors lack.
 
 #include <cstddef>
+#include <cstdint>
 
 #include "plan/backend.h"
 #include "plan/norm_parts.h"
@@ -24,6 +25,9 @@ struct RowKernels {
 
   /// Turns the first 2 * `pairs` values. `turns` holds a cosine for each of them, then a signed sine.
   void (*rope)(plan::Rope::Layout layout, const float* x, const float* turns, int pairs, float* out);
+
+  /// Rounds each 32 values to 8 bits and a scale, as matrix products do.
+  void (*quantize)(const float* x, int size, int8_t* codes, float* scales);
 };
 
 /// Normalises each run of `size` values of a row of `width`.

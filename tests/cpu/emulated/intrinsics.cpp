@@ -29,6 +29,7 @@ __m512i dpbusd(__m512i sums, __m512i a, __m512i b) { return simde_mm512_dpbusd_e
 __m256i dpwssd(__m256i sums, __m256i a, __m256i b) { return simde_mm256_dpwssd_epi32(sums, a, b); }
 __m512i dpwssd(__m512i sums, __m512i a, __m512i b) { return simde_mm512_dpwssd_epi32(sums, a, b); }
 __m512 fmadd(__m512 a, __m512 b, __m512 c) { return simde_mm512_fmadd_ps(a, b, c); }
+__m512d fmadd(__m512d a, __m512d b, __m512d c) { return simde_mm512_fmadd_pd(a, b, c); }
 __m512i shuffle_epi8(__m512i table, __m512i indices) { return simde_mm512_shuffle_epi8(table, indices); }
 __m512i broadcast_i32x4(__mmask16 mask, __m128i a) { return simde_mm512_maskz_broadcast_i32x4(mask, a); }
 

@@ -12,6 +12,7 @@ __m512i dpbusd(__m512i sums, __m512i a, __m512i b);
 __m256i dpwssd(__m256i sums, __m256i a, __m256i b);
 __m512i dpwssd(__m512i sums, __m512i a, __m512i b);
 __m512 fmadd(__m512 a, __m512 b, __m512 c);
+__m512d fmadd(__m512d a, __m512d b, __m512d c);
 __m512i shuffle_epi8(__m512i table, __m512i indices);
 __m512i broadcast_i32x4(__mmask16 mask, __m128i a);
 __m512i cvtepu16_epi32(__mmask16 mask, __m256i a);
@@ -26,6 +27,7 @@ __m512 cvtph_ps(__mmask16 mask, __m256i a);
 #define _mm256_dpwssd_epi32 emulated::dpwssd
 #define _mm512_dpbusd_epi32 emulated::dpbusd
 #define _mm512_dpwssd_epi32 emulated::dpwssd
+#define _mm512_fmadd_pd emulated::fmadd
 #define _mm512_fmadd_ps emulated::fmadd
 #define _mm512_shuffle_epi8 emulated::shuffle_epi8
 #define _mm512_maskz_broadcast_i32x4 emulated::broadcast_i32x4

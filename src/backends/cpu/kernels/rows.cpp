@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/functions.h"
 #include "backends/cpu/kernels/panel.h"
+#include "backends/cpu/kernels/rounding.h"
 #include "backends/cpu/kernels/table.h"
 
 namespace norma::cpu::NORMA_ISA {
@@ -52,6 +53,17 @@ void turn_pairs(plan::Rope::Layout layout, const float* x, const float* turns, i
   }
 }
 
+void quantize_row(const float* x, int size, int8_t* codes, float* scales) {
+  constexpr int block = 32;
+  int32_t rounded[chunk_size];
+  for (int first = 0; first < size; first += chunk_size) {
+    const int count = min(chunk_size, size - first);
+    for (int at = 0; at < count; at += block)
+      *scales++ = round_to_range(x + first + at, block, INT8_MAX, rounded + at);
+    for (int i = 0; i < count; ++i) codes[first + i] = static_cast<int8_t>(rounded[i]);
+  }
+}
+
 void apply_scale_and_bias(const ScaledSums& part, int rows, int outputs) {
   if (part.scale == 1 && part.bias == nullptr) return;
   for (float* sums = part.sums; sums < part.sums + rows * strip_size; sums += strip_size) {
@@ -64,7 +76,7 @@ void apply_scale_and_bias(const ScaledSums& part, int rows, int outputs) {
 
 RowKernels row_kernels() {
   return {add_rows,     multiply_rows, scale_row, add_scaled_row, clamp_row,
-          soft_cap_row, activate_row,  glu_rows,  turn_pairs};
+          soft_cap_row, activate_row,  glu_rows,  turn_pairs,     quantize_row};
 }
 
 void finish(const Epilogue& epilogue) {

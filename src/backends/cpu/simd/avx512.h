@@ -18,6 +18,9 @@ constexpr __mmask16 all_lanes = 0xFFFF;
 NORMA_INLINE __m512i raw(auto vector) { return as<__m512i>(vector); }
 
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
+NORMA_INLINE F64 fma(F64 a, F64 b, F64 c) { return _mm512_fmadd_pd(a, b, c); }
+NORMA_INLINE void stream(float* to, const float* from) { _mm_stream_ps(to, load<__m128>(from)); }
+NORMA_INLINE void end_streaming() { _mm_sfence(); }
 NORMA_INLINE I32 broadcast(const void* word) { return I32{} + load<int32_t>(word); }
 NORMA_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm512_maskz_cvtps_epi32(all_lanes, x)); }
 NORMA_INLINE F32 load_halves(const void* from) {

@@ -13,6 +13,9 @@ constexpr int word_tile_rows = 8;
 constexpr SignedBytes signed_bytes = SignedBytes::Native;
 
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
+NORMA_INLINE F64 fma(F64 a, F64 b, F64 c) { return vfmaq_f64(c, a, b); }
+NORMA_INLINE void stream(float* to, const float* from) { store(to, load<F32>(from)); }
+NORMA_INLINE void end_streaming() {}
 NORMA_INLINE I32 broadcast(const void* word) { return vdupq_n_s32(load<int32_t>(word)); }
 NORMA_INLINE I32 round_to_int(F32 x) { return vcvtnq_s32_f32(x); }
 NORMA_INLINE U32 load_u16(const void* from) { return vmovl_u16(load<uint16x4_t>(from)); }

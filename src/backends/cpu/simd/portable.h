@@ -17,6 +17,12 @@ using QuadSum = int16_t;
 
 /// a * b + c, rounded once where the processor can.
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
+NORMA_INLINE F64 fma(F64 a, F64 b, F64 c) { return a * b + c; }
+
+/// Stores 16 aligned bytes without bringing them into the cache. end_streaming() orders them before later
+/// stores.
+NORMA_INLINE void stream(float* to, const float* from) { store(to, load<F32>(from)); }
+NORMA_INLINE void end_streaming() {}
 
 /// Four bytes in every lane.
 NORMA_INLINE I32 broadcast(const void* word) { return I32{} + load<int32_t>(word); }

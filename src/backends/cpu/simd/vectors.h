@@ -18,6 +18,7 @@ constexpr int vector_bytes = NORMA_VECTOR_BYTES;
 constexpr int lanes = vector_bytes / 4;
 
 using F32 = float __attribute__((vector_size(vector_bytes)));
+using F64 = double __attribute__((vector_size(vector_bytes)));
 using I32 = int32_t __attribute__((vector_size(vector_bytes)));
 using U32 = uint32_t __attribute__((vector_size(vector_bytes)));
 using I16 = int16_t __attribute__((vector_size(vector_bytes)));

@@ -11,6 +11,9 @@ namespace norma::cpu::NORMA_ISA {
 NORMA_INLINE __m256i raw(auto vector) { return as<__m256i>(vector); }
 
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
+NORMA_INLINE F64 fma(F64 a, F64 b, F64 c) { return _mm256_fmadd_pd(a, b, c); }
+NORMA_INLINE void stream(float* to, const float* from) { _mm_stream_ps(to, load<__m128>(from)); }
+NORMA_INLINE void end_streaming() { _mm_sfence(); }
 
 /// The float form is a plain load; on Zen, the integer form also takes an arithmetic unit.
 NORMA_INLINE I32 broadcast(const void* word) {
