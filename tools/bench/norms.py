@@ -127,10 +127,12 @@ def compare_in_cache(program: Path, ggml: Ggml) -> None:
 def compare_out_of_cache(program: Path) -> None:
     print_heading("Width", "One `memcpy`", "`memcpy` by row", "RMSNorm", "Share", "LayerNorm", "Share")
     for width in [128, 1024, 4096, 8192]:
-        whole, by_row, *norms = (
-            norma_speed(program, kind, width, OUT_OF_CACHE, 0.3) for kind in ["copy", "copy-rows", "rms", "layer"]
+        kinds = ["copy", "copy-rows", "rms", "layer"]
+        rounds = [[norma_speed(program, kind, width, OUT_OF_CACHE, 0.1) for kind in kinds] for _ in range(2)]
+        whole, by_row, *norms = map(max, zip(*rounds, strict=True))
+        print_row(
+            width, whole, by_row, *(cell for ours in norms for cell in (ours, f"{ours / max(whole, by_row):.0%}"))
         )
-        print_row(width, whole, by_row, *(cell for ours in norms for cell in (ours, f"{ours / max(whole, by_row):.0%}")))
 
 
 def main() -> None:
