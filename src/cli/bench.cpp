@@ -6,6 +6,7 @@
 #include <random>
 
 #include "backends/cpu/isa.h"
+#include "backends/cpu/profile.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_flags.h"
@@ -84,6 +85,7 @@ struct Summary {
 nlohmann::ordered_json measure(engine::Model& model, const std::string& path, const Test& test, int runs) {
   Stopwatch stopwatch(model, test);
   stopwatch.nanoseconds(std::min(test.steps, 1));
+  if (model.options().profile != nullptr) model.options().profile->clear();
   std::vector<double> times;
   std::vector<double> speeds;
   for (int run = 0; run < runs; ++run) {
@@ -118,6 +120,26 @@ nlohmann::ordered_json measure(engine::Model& model, const std::string& path, co
           {"samples_ts", speeds}};
 }
 
+std::string profile_table(std::string_view test, const plan::Profile& profile, cpu::Limits limits) {
+  plan::Profile::Entry all{"all"};
+  std::vector<plan::Profile::Entry> entries = profile.entries();
+  for (const auto& entry : entries) all.add(entry.seconds, entry.work);
+  std::ranges::sort(entries, std::greater{}, &plan::Profile::Entry::seconds);
+  entries.push_back(all);
+
+  std::string table = fmt::format("\n{}, against {:.0f} GMAC/s of bytes and {:.1f} GB/s from memory:\n\n",
+                                  test, limits.products / 1e9, limits.bytes / 1e9);
+  table += fmt::format("| {:<32} |   time | GMAC/s | of limit |   GB/s | of limit |\n", "op");
+  table += fmt::format("|{:-<34}|-------:|-------:|---------:|-------:|---------:|\n", "");
+  for (const auto& [name, seconds, work] : entries) {
+    table += fmt::format("| {:<32} | {:5.1f}% | {:6.1f} | {:7.0f}% | {:6.1f} | {:7.0f}% |\n", name,
+                         100 * seconds / all.seconds, work.products / seconds / 1e9,
+                         100 * work.products / seconds / limits.products, work.bytes / seconds / 1e9,
+                         100 * work.bytes / seconds / limits.bytes);
+  }
+  return table;
+}
+
 }  // namespace
 
 void bench_command(Flags& flags) {
@@ -125,6 +147,8 @@ void bench_command(Flags& flags) {
   Test sizes{.prompt = 512, .steps = 128, .depth = 0, .streams = 1};
   int runs = 5;
   bool as_json = false;
+  bool profiling = false;
+  plan::Profile profile;
   engine::ModelOptions options;
   flags.option("-p,--n-prompt", sizes.prompt, "Tokens to prefill; 0 leaves that test out");
   flags.option("-n,--n-gen", sizes.steps, "Steps to decode; 0 leaves that test out");
@@ -132,6 +156,7 @@ void bench_command(Flags& flags) {
   flags.option("-npl,--streams", sizes.streams, "Sequences at once; their tokens count together");
   flags.option("-r,--repetitions", runs, "Timed runs of each test");
   flags.choice("-o,--output", as_json, {{"md", false}, {"json", true}}, "The format; md by default");
+  flags.flag("--profile", profiling, "Show where the time goes, against this machine's limits");
   add_model_options(flags, options);
   flags.parse();
   if (std::min({sizes.prompt, sizes.steps, sizes.depth, runs - 1}) < 0)
@@ -143,6 +168,7 @@ void bench_command(Flags& flags) {
 
   options.context = static_cast<int>(needed);
   options.sequences = sizes.streams;
+  options.profile = profiling ? &profile : nullptr;
   options.batch_size = std::max(options.batch_size, sizes.streams);
   const std::string path = source.path();
   engine::Model model(std::make_shared<gguf::File>(path), options);
@@ -150,6 +176,7 @@ void bench_command(Flags& flags) {
     fail("the streams' caches do not fit in memory");
 
   auto results = nlohmann::ordered_json::array();
+  std::string profiles;
   if (!as_json)
     write_answer(fmt::format("| {:<20} | threads | {:>20} |\n|{:-<22}|{:-<8}:|{:-<21}:|\n", "test", "t/s", "",
                              "", ""));
@@ -157,12 +184,15 @@ void bench_command(Flags& flags) {
                            Test{0, sizes.steps, sizes.depth, sizes.streams}}) {
     if (test.tokens() == 0) continue;
     const auto& result = results.emplace_back(measure(model, path, test, runs));
+    if (profiling)
+      profiles += profile_table(test.name(), profile, cpu::measure_limits(model.options().threads));
     if (as_json) continue;
     write_answer(fmt::format("| {:<20} | {:>7} | {:>10.2f} ± {:>7.2f} |\n", test.name(),
                              model.options().threads, result["avg_ts"].get<double>(),
                              result["stddev_ts"].get<double>()));
   }
   if (as_json) write_answer(results.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  if (profiling) (as_json ? report : write_answer)(profiles);
 }
 
 }  // namespace norma::cli

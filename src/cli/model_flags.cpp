@@ -9,7 +9,7 @@ namespace norma::cli {
 namespace {
 
 std::vector<std::pair<std::string, plan::CacheType>> cache_types() {
-  return {{"f16", plan::CacheType::F16}, {"f32", plan::CacheType::F32}};
+  return {{"f16", plan::CacheType::F16}, {"f32", plan::CacheType::F32}, {"q8_0", plan::CacheType::Q8_0}};
 }
 
 }  // namespace

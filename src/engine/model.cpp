@@ -30,7 +30,8 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
                               .sequences = options.sequences,
                               .pages = options.pages,
                               .key_type = options.key_type,
-                              .value_type = options.value_type};
+                              .value_type = options.value_type,
+                              .profile = options.profile};
   const plan::Footprint bytes = plan::footprint(plan, fitted);
   const uint64_t budget = memory / 10 * 9;
   fitted.resident_weights = bytes.weights < budget / 10 * 9;

@@ -27,6 +27,7 @@ struct ModelOptions {
   int pages = 0;  // Of the KV cache, for all sequences together.
   plan::CacheType key_type = plan::CacheType::F16;
   plan::CacheType value_type = plan::CacheType::F16;
+  plan::Profile* profile = nullptr;
 };
 
 /// Settles every size. By default the context is the model's own, or as much of it as memory holds.

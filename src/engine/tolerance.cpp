@@ -69,13 +69,23 @@ void allow_for_rounding(const plan::ExpertMatMul& op, std::span<const float> x, 
   }
 }
 
+double precision_of(plan::CacheType type) {
+  switch (type) {
+    case plan::CacheType::F32:
+      return 0x1p-22;
+    case plan::CacheType::F16:
+      return 0x1p-14;
+    case plan::CacheType::Q8_0:
+      return 0x1p-8;
+  }
+  __builtin_unreachable();
+}
+
 }  // namespace
 
 Tolerances::Tolerances(const plan::Plan& plan, const plan::BackendOptions& options)
     : plan_(plan),
-      cache_precision_(options.key_type == plan::CacheType::F32 && options.value_type == plan::CacheType::F32
-                           ? 0x1p-22
-                           : 0x1p-14) {}
+      cache_precision_(std::max(precision_of(options.key_type), precision_of(options.value_type))) {}
 
 std::vector<double> Tolerances::of(plan::NodeId id, std::span<const Floats> values, const Floats& exact) {
   const plan::Node& node = plan_.nodes[id];

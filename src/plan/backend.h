@@ -21,7 +21,10 @@ struct Span {
   int wanted;  // How many of the last tokens need their outputs.
 };
 
-enum class CacheType { F16, F32 };
+/// Named as in llama.cpp, for 16, 32 and about 8 bits a value. The encoding is each back end's own.
+enum class CacheType { F16, F32, Q8_0 };
+
+struct Profile;
 
 struct BackendOptions {
   int threads = 1;
@@ -32,6 +35,7 @@ struct BackendOptions {
   CacheType key_type = CacheType::F16;
   CacheType value_type = CacheType::F16;
   bool resident_weights = true;  // If not, they are read from the file whenever used, with the same results.
+  Profile* profile = nullptr;    // If given, a back end that can adds up its time there.
 };
 
 /// The windowed part of a page is that of the caches for which window_of() is not 0.

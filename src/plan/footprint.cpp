@@ -3,20 +3,18 @@
 #include <algorithm>
 
 namespace norma::plan {
-namespace {
 
-/// A head's key or value is stored with a scale.
 uint64_t cached_bytes(CacheType type, uint64_t size) {
   switch (type) {
     case CacheType::F16:
       return 2 * size + sizeof(float);
+    case CacheType::Q8_0:
+      return size + size / 8 + sizeof(float);
     case CacheType::F32:
       return 4 * size + sizeof(float);
   }
   __builtin_unreachable();
 }
-
-}  // namespace
 
 int window_of(const Plan& plan, NodeId store) {
   int widest = 0;

@@ -44,6 +44,14 @@ TEST_P(Attention, MatchesTheReferenceAcrossPagesAndSegments) {
     // Halves are off by up to 2^-11 of a value, and the largest values here are about 4.
     options.key_type = options.value_type = plan::CacheType::F16;
     EXPECT_LT(largest_difference(fast(maker.plan(), long_sequence), expected), 1e-3 * example.value_spread);
+    // Bytes are off by up to 1/254 of the largest value near them. An error in a key moves a result about as
+    // much.
+    for (const auto keys : {plan::CacheType::F32, plan::CacheType::Q8_0}) {
+      options.key_type = keys;
+      options.value_type = plan::CacheType::Q8_0;
+      EXPECT_LT(largest_difference(fast(maker.plan(), long_sequence), expected),
+                (keys == plan::CacheType::F32 ? 4.0 : 8.0) / 254 * example.value_spread);
+    }
   }
 }
 
@@ -51,7 +59,7 @@ TEST_P(Attention, HasTheSameBitsInAnyBatch) {
   for (const AttentionCase& example : attention_cases()) {
     PlanMaker maker;
     example.add_to(maker);
-    for (const auto type : {plan::CacheType::F16, plan::CacheType::F32}) {
+    for (const auto type : {plan::CacheType::F16, plan::CacheType::F32, plan::CacheType::Q8_0}) {
       options.key_type = options.value_type = type;
       expect_same_bits_however_run(maker.plan(), long_sequence, {1, 3, 17, 101});
     }
@@ -64,7 +72,7 @@ TEST_P(Attention, IgnoresWhatAnEarlierSequenceLeftInItsPages) {
   table.back() = std::nanf("");
   const auto x = maker.rows(table, 8);
   maker.add(plan::Attention{1, 1}, {x, maker.add(plan::StoreKv{1, 8, 8}, {x, x}, 0)}, 8);
-  for (const auto type : {plan::CacheType::F16, plan::CacheType::F32}) {
+  for (const auto type : {plan::CacheType::F16, plan::CacheType::F32, plan::CacheType::Q8_0}) {
     options.key_type = options.value_type = type;
     const auto backend = cpu::compile_with(GetParam(), maker.plan(), options);
     EXPECT_TRUE(std::isnan(in_chunks(*backend, options, std::vector<Token>(64, 5), 64).back()));

@@ -11,6 +11,7 @@ from tools.bench.engines import Engine, Flags, Norma, Work
 from tools.files import replacing
 
 TRIAL_STEPS = 16
+TRIAL_PROMPT = 256
 
 
 @dataclass
@@ -46,7 +47,7 @@ def search_flags(engine: Engine, work: Work) -> Flags:
 
 def best_flags(engine: Engine, work: Work, cache: Path) -> Flags:
     """The result of a short search, remembered in `cache` until the engine is rebuilt."""
-    trial = replace(work, steps=min(work.steps, TRIAL_STEPS))
+    trial = replace(work, prompt=min(work.prompt, TRIAL_PROMPT), steps=min(work.steps, TRIAL_STEPS))
     key = f"{engine.program.resolve()} {engine.program.stat().st_mtime_ns} {work.model.name} -t {work.threads} {trial}"
     known: dict[str, Flags] = json.loads(cache.read_text()) if cache.exists() else {}
     if key not in known and engine.choices(trial):

@@ -1,6 +1,7 @@
 """How each engine is asked for one measurement, and which of its settings are worth trying."""
 
 import json
+import os
 import shlex
 import subprocess
 from abc import ABC, abstractmethod
@@ -40,8 +41,11 @@ class Work:
 
 def run(*command: object) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in command]
+    environment = {"OMP_PROC_BIND": "true", **os.environ}  # Unbound, a peer's threads may share one core.
     with TemporaryDirectory() as folder:  # ik_llama.cpp leaves a log file where it runs.
-        process = subprocess.run(words, cwd=folder, input="", capture_output=True, text=True, errors="replace")
+        process = subprocess.run(
+            words, cwd=folder, env=environment, input="", capture_output=True, text=True, errors="replace"
+        )
     if process.returncode != 0:
         last_line = process.stderr.strip().rpartition("\n")[2]
         raise EngineError(f"{shlex.join(words)} ended with status {process.returncode}: {last_line}")
@@ -97,8 +101,7 @@ class Peer(Engine):
         return float(table[2][table[0].index("S_TG t/s")])
 
     def batch_sizes(self, work: Work) -> list[Choice]:
-        sizes = {min(size, work.prompt): None for size in (512, 128, 256, 2048)}
-        return [choice("-ub", *sizes)] if len(sizes) > 1 else []
+        return [[[], ["-ub", "128"]]] if work.prompt > 128 else []
 
 
 class LlamaCpp(Peer):

@@ -3,6 +3,7 @@
 #include "backends/cpu/attention_step.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/product_step.h"
+#include "backends/cpu/profile.h"
 #include "backends/cpu/recurrent_step.h"
 #include "backends/cpu/row_step.h"
 #include "backends/cpu/sparse_step.h"
@@ -52,12 +53,14 @@ class CpuBackend final : public plan::Backend {
             steps_.push_back(product_step(work_, work, stage.rows, *rows));
           },
           [&](const plan::SequenceStage& work) { steps_.push_back(sequence_step(work_, work.node)); });
+      if (options.profile != nullptr) steps_.push_back(checkpoint_step(work_, stage));
     }
     work_.scratch.allocate(options.threads);
   }
 
   std::span<const float> run(std::span<const plan::Span> batch) override {
     work_.batch.assign(batch);
+    if (work_.options.profile != nullptr) work_.options.profile->start();
     pool_.run(steps_);
     const Place& output = work_.places[plan_.output()];
     return {output.row(0), output.row(work_.batch.count(plan::Rows::Wanted))};

@@ -199,6 +199,13 @@ struct RecurrentKernels {
   void (*delta_rule)(const DeltaHead& head);
 };
 
+/// Loops that do nothing useful, as fast as the processor can.
+struct LimitKernels {
+  /// Returns how many products of bytes it summed.
+  double (*multiply)(int rounds);
+  void (*read)(const std::byte* memory, size_t bytes);
+};
+
 struct Kernels {
   const char* name;
   int panel_rows;
@@ -209,6 +216,7 @@ struct Kernels {
   AttentionKernels attention;
   SparseKernels sparse;
   RecurrentKernels recurrent;
+  LimitKernels limits;
 };
 
 }  // namespace norma::cpu

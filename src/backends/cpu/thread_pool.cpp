@@ -70,7 +70,7 @@ void ThreadPool::run_tasks(int thread) {
 ThreadPool::Range ThreadPool::take_first(Share& share) {
   for (Range left = share.tasks; left.size() > 0;) {
     const int grain = grain_;
-    const int cut = std::min(left.end, (left.first / grain + 1) * grain);
+    const int cut = std::min(left.end, ((left.first + left.size() / 4) / grain + 1) * grain);
     if (share.tasks.compare_exchange_weak(left, {cut, left.end})) return {left.first, cut};
   }
   return {};

@@ -37,6 +37,10 @@ __m512i cvtepu16_epi32(__mmask16 mask, __m256i a) {
   return by_halves<__v2di>(mask, a, [](__m128i half) { return _mm256_cvtepu16_epi32(half); });
 }
 
+__m512i cvtepi8_epi16(__m256i a) {
+  return by_halves<__v2di>(0xFFFF, a, [](__m128i half) { return _mm256_cvtepi8_epi16(half); });
+}
+
 __m512i cvtps_epi32(__mmask16 mask, __m512 a) {
   return by_halves<__v8sf>(mask, a, [](__m256 half) { return _mm256_cvtps_epi32(half); });
 }

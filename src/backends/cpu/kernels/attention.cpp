@@ -36,12 +36,12 @@ void merge_partial(Partial& into, const Partial& next, int size) {
 }
 
 /// Multiplies a panel by some rows, and asks for the panel that will be needed next.
-template <int rows, class Vector>
-void add_panel(Vector (&sums)[rows][panel_vectors], const std::byte* panel, const std::byte* next, int first,
-               int end, auto x) {
+template <int rows, class Vector, class Layout>
+void add_panel(Vector (&sums)[rows][panel_vectors], Layout layout, const std::byte* panel,
+               const std::byte* next, int first, int end, auto x) {
   const auto read = [=](ptrdiff_t i, int v) {
-    if (v == 0) prefetch(next + i * word_row_bytes, word_row_bytes);
-    return load<Vector>(panel + i * word_row_bytes + v * vector_bytes);
+    if (v == 0) prefetch(next + i * Layout::row_bytes, Layout::row_bytes);
+    return layout(panel, i, v);
   };
   add_products(sums, first, end, read, x);
 }
@@ -87,16 +87,14 @@ class TileAttention {
   template <class Cache>
   void encode_queries() {
     for (int row = 0; row < tile_.count; ++row) {
-      auto* elements = reinterpret_cast<typename Cache::Element*>(query(row));
-      const auto put = [=](int i, auto element) { elements[i] = element; };
       desk_.query_scales[row] =
-          tile_.scale * encode_for_scores<Cache>(tile_.queries[row].values, tile_.keys.size, put);
+          tile_.scale * encode_query<Cache>(tile_.queries[row].values, tile_.keys.size, query(row));
     }
   }
 
   template <class Cache>
   [[gnu::flatten, gnu::noinline]] void score() {
-    const auto layout = key_layout<Cache>(tile_.keys.size);
+    const KeyLayout<Cache> layout(tile_.keys.size);
     const auto panel_at = [&](int position) {
       return page_of(tile_.keys, position) + layout.offset(position % page_size, 0);
     };
@@ -107,7 +105,7 @@ class TileAttention {
       const F32 key_scales[] = {scales_at(tile_.keys, layout, at), scales_at(tile_.keys, layout, at + lanes)};
       for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
         typename Cache::Vector sums[rows][panel_vectors] = {};
-        add_panel(sums, panel, next, 0, layout.words, [&](int row) { return query(first + row); });
+        add_panel(sums, layout, panel, next, 0, layout.words, [&](int row) { return query(first + row); });
         for_each_sum<rows>([&](int row, int v) {
           store(&desk_.scores[first + row][at - start_ + v * lanes],
                 __builtin_convertvector(sums[row][v], F32) * key_scales[v] * desk_.query_scales[first + row]);
@@ -146,7 +144,7 @@ class TileAttention {
     F32 total{};
     F32 weights_sum{};
     F32 heaviest{};
-    const auto layout = value_layout<Cache>(tile_.values.size);
+    const ValueLayout<Cache> layout(tile_.values.size);
     for (int at = from; at < to; at += lanes) {
       F32 weights = exp_nonpositive(load<F32>(scores + at) - top);
       total += weights;
@@ -174,14 +172,15 @@ class TileAttention {
 
   template <class Cache>
   [[gnu::flatten, gnu::noinline]] void mix() {
-    const auto layout = value_layout<Cache>(tile_.values.size);
+    const ValueLayout<Cache> layout(tile_.values.size);
     for (int panel = 0; panel < layout.panels; ++panel) {
       for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
         typename Cache::Vector sums[rows][panel_vectors] = {};
         for (int at = first_ / page_size * page_size; at < end_; at += page_size) {
           const std::byte* values = page_of(tile_.values, at) + panel * layout.panel_bytes();
           const float* weights = desk_.scores[first] + (at - start_) / per_word<Cache>;
-          add_panel(sums, values, values + layout.panel_bytes(), max(first_ - at, 0) / per_word<Cache>,
+          add_panel(sums, layout, values, values + layout.panel_bytes(),
+                    max(first_ - at, 0) / per_word<Cache>,
                     parts_needed(min(end_ - at, page_size), per_word<Cache>),
                     [=](int row) { return weights + row * Desk::row_size; });
         }
@@ -211,13 +210,15 @@ void attend_to_segments(const QueryTile& tile, int first, int end, Partial* part
 
 CacheKernels key_kernels(plan::CacheType type) {
   return with_cache(type, []<class Cache>(Cache) {
-    return CacheKernels{[](int size) { return key_layout<Cache>(size).bytes(); }, store_key<Cache>};
+    return CacheKernels{[](int size) { return KeyLayout<Cache>(size).bytes(); },
+                        store_slot<KeyLayout<Cache>>};
   });
 }
 
 CacheKernels value_kernels(plan::CacheType type) {
   return with_cache(type, []<class Cache>(Cache) {
-    return CacheKernels{[](int size) { return value_layout<Cache>(size).bytes(); }, store_value<Cache>};
+    return CacheKernels{[](int size) { return ValueLayout<Cache>(size).bytes(); },
+                        store_slot<ValueLayout<Cache>>};
   });
 }
 

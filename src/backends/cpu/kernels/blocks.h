@@ -27,7 +27,10 @@ constexpr int chunk_slices = chunk_size / slice_size;
 template <int period>
 void for_each_slice(size_t slices, auto body) {
   _Pragma("GCC unroll 1") for (size_t i = 0; i < slices / period; ++i) {
-    NORMA_UNROLL for (int j = 0; j < period; ++j) body(i * period + j);
+    NORMA_UNROLL for (int j = 0; j < period; ++j) {
+      if (period > 2) asm volatile("" ::: "memory");  // Loading a word again is cheaper than spilling it.
+      body(i * period + j);
+    }
   }
 }
 

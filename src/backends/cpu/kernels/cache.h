@@ -11,31 +11,42 @@ namespace norma::cpu::NORMA_ISA {
 using plan::page_size;
 
 struct FloatCache {
-  using Element = float;
+  using Element = float;  // As multiplied.
+  using Stored = float;
   using Vector = F32;
   static constexpr bool scaled = false;
 };
 
-/// 16-bit integers with a scale for each vector. They multiply twice as fast as floats, are finer than
-/// halves, and have the range of their scale.
+/// 16-bit integers with a scale for each vector. They multiply faster than floats, are finer than halves, and
+/// have the range of their scale.
 struct IntegerCache {
   using Element = int16_t;
+  using Stored = int16_t;
   using Vector = I32;
   static constexpr bool scaled = true;
 
-  /// A query's or key's length. Its square fits in 31 bits, so by Cauchy's inequality a score does.
+  /// A query's or key's largest element, and its length. By Cauchy's inequality a score then fits in 31 bits.
+  static constexpr float element_limit = INT16_MAX;
   static constexpr float length_limit = 46000;
 
   /// A value's magnitude, and the sum of a segment's weights. Their product fits in 31 bits.
-  static constexpr int value_limit = 16383;
+  static constexpr int value_limit = 127 * 129;
   static constexpr float weights_limit = 130000;
 };
+
+/// The same integers, each rounded to a byte times a factor that at most 32 of them share.
+struct ByteCache : IntegerCache {
+  using Stored = int8_t;
+  static constexpr float element_limit = 127 * 258;
+  static constexpr float length_limit = 44000;  // The second rounding can add 3%.
+};
+
+template <class Cache>
+constexpr bool has_factors = sizeof(typename Cache::Stored) == 1;
 
 /// The elements that share a lane.
 template <class Cache>
 constexpr int per_word = 4 / sizeof(typename Cache::Element);
-
-constexpr size_t word_row_bytes = 4 * panel_rows;
 
 /// Calls `put(i, element)` for each element of `x` in units of `step`.
 NORMA_INLINE void for_each_rounded(const float* x, int size, float step, auto put) {
@@ -47,73 +58,138 @@ NORMA_INLINE void for_each_rounded(const float* x, int size, float step, auto pu
   }
 }
 
-/// Calls `put(i, element)` for each element of a query or key, up to a whole word. Returns their scale.
+/// The unit of a query's or key's integers.
 template <class Cache>
-NORMA_INLINE float encode_for_scores(const float* x, int size, auto put) {
+NORMA_INLINE float step_for_scores(const float* x, int size) {
   if constexpr (Cache::scaled) {
     const float largest = largest_magnitude(x, size);
     const float inverse = largest > 0x1p-126f ? 1 / largest : 0;
     F32 squares{};
     for_each_vector(size, [&](auto at) { squares = fma(at(x) * inverse, at(x) * inverse, squares); });
-    const float step =
-        largest * max(__builtin_sqrtf(sum_of_lanes(squares)) / Cache::length_limit, 1.0f / INT16_MAX);
-    for_each_rounded(x, size, step, put);
-    if (size % 2 != 0) put(size, int16_t{0});
-    return step;
-  } else {
-    for (int i = 0; i < size; ++i) put(i, x[i]);
-    return 1;
+    return largest *
+           max(__builtin_sqrtf(sum_of_lanes(squares)) / Cache::length_limit, 1 / Cache::element_limit);
   }
+  return 1;
 }
 
-/// A page is `panels` panels of `words` words each, then a scale for each position.
+/// Writes a query as whole words, and returns its scale.
 template <class Cache>
+NORMA_INLINE float encode_query(const float* x, int size, float* words) {
+  const float step = step_for_scores<Cache>(x, size);
+  if constexpr (Cache::scaled) {
+    words[(size - 1) / 2] = 0;
+    for_each_rounded(x, size, step,
+                     [=](int i, int16_t element) { reinterpret_cast<int16_t*>(words)[i] = element; });
+  } else {
+    __builtin_memcpy(words, x, size * sizeof(float));
+  }
+  return step;
+}
+
+/// A page is `panels` panels, then a scale for each position. A panel is `words` rows, then any factors.
+template <class C>
 struct PageLayout {
-  using Element = typename Cache::Element;
+  using Cache = C;
+  using Stored = typename Cache::Stored;
+  static constexpr size_t lane_bytes = per_word<Cache> * sizeof(Stored);
+  static constexpr size_t row_bytes = lane_bytes * panel_rows;
 
   int panels;
   int words;
+  size_t factor_bytes;
 
-  size_t panel_bytes() const { return words * word_row_bytes; }
+  size_t factors_at() const { return words * row_bytes; }
+  size_t panel_bytes() const { return factors_at() + (has_factors<Cache> ? factor_bytes : 0); }
   size_t scales_at() const { return panels * panel_bytes(); }
   size_t bytes() const { return scales_at() + page_size * sizeof(float); }
 
   /// Where element `index` of the dimension that is summed over lies, for an output.
   size_t offset(size_t output, size_t index) const {
-    return output / panel_rows * panel_bytes() + index / per_word<Cache> * word_row_bytes +
-           output % panel_rows * 4 + index % per_word<Cache> * sizeof(Element);
+    return output / panel_rows * panel_bytes() + index / per_word<Cache> * row_bytes +
+           output % panel_rows * lane_bytes + index % per_word<Cache> * sizeof(Stored);
+  }
+
+  typename Cache::Vector read(const std::byte* panel, size_t word, int v, auto factors) const {
+    const std::byte* from = panel + word * row_bytes + v * lanes * lane_bytes;
+    if constexpr (has_factors<Cache>) {
+      return as<I32>(load_i8(from) * as<I16>(factors(panel + factors_at())));
+    } else {
+      return load<typename Cache::Vector>(from);
+    }
   }
 };
 
+/// Each run of `group` elements of a key has a factor, which is stored twice to fill the key's lane.
 template <class Cache>
-PageLayout<Cache> key_layout(int size) {
-  return {page_size / panel_rows, parts_needed(size, per_word<Cache>)};
-}
+struct KeyLayout : PageLayout<Cache> {
+  using Factor = uint32_t;
+  static constexpr int group = 32;
+  static constexpr size_t factor_row_bytes = sizeof(Factor) * panel_rows;
 
-template <class Cache>
-PageLayout<Cache> value_layout(int size) {
-  return {parts_needed(size, panel_rows), page_size / per_word<Cache>};
-}
+  explicit KeyLayout(int size)
+      : PageLayout<Cache>{page_size / panel_rows, parts_needed(size, per_word<Cache>),
+                          parts_needed(size, group) * factor_row_bytes} {}
 
+  static float step(const float* x, int size) { return step_for_scores<Cache>(x, size); }
+  size_t element_at(int slot, int i) const { return this->offset(slot, i); }
+
+  size_t factor_at(size_t slot, size_t i) const {
+    return slot / panel_rows * this->panel_bytes() + this->factors_at() + i / group * factor_row_bytes +
+           slot % panel_rows * sizeof(Factor);
+  }
+
+  auto operator()(const std::byte* panel, size_t word, int v) const {
+    return this->read(panel, word, v, [=](const std::byte* factors) {
+      return load<I32>(factors + word / (group / 2) * factor_row_bytes + v * vector_bytes);
+    });
+  }
+};
+
+/// A value has a factor in each panel.
 template <class Cache>
-void store_key(const float* x, int size, std::byte* page, int slot) {
-  const auto layout = key_layout<Cache>(size);
-  const auto put = [=](int i, typename Cache::Element element) {
-    store(page + layout.offset(slot, i), element);
+struct ValueLayout : PageLayout<Cache> {
+  using Factor = uint16_t;
+  static constexpr int group = panel_rows;
+
+  explicit ValueLayout(int size)
+      : PageLayout<Cache>{parts_needed(size, panel_rows), page_size / per_word<Cache>,
+                          page_size * sizeof(Factor)} {}
+
+  static float step(const float* x, int size) {
+    return Cache::scaled ? largest_magnitude(x, size) / IntegerCache::value_limit : 1;
+  }
+  size_t element_at(int slot, int i) const { return this->offset(i, slot); }
+  size_t factor_at(size_t slot, size_t i) const {
+    return i / group * this->panel_bytes() + this->factors_at() + slot * sizeof(Factor);
+  }
+
+  auto operator()(const std::byte* panel, size_t word, int v) const {
+    return this->read(panel, word, v,
+                      [=](const std::byte* factors) { return broadcast(factors + 4 * word); });
+  }
+};
+
+/// `Layout` is a KeyLayout or a ValueLayout.
+template <class Layout>
+[[gnu::flatten]] void store_slot(const float* x, int size, std::byte* page, int slot) {
+  using Cache = typename Layout::Cache;
+  const Layout layout(size);
+  const auto put = [=](int i, auto element) {
+    store(page + layout.element_at(slot, i), static_cast<typename Cache::Stored>(element));
   };
-  store(page + layout.scales_at() + slot * sizeof(float), encode_for_scores<Cache>(x, size, put));
-}
-
-template <class Cache>
-void store_value(const float* x, int size, std::byte* page, int slot) {
-  const auto layout = value_layout<Cache>(size);
-  const auto put = [=](int i, typename Cache::Element element) {
-    store(page + layout.offset(i, slot), element);
-  };
-  if constexpr (Cache::scaled) {
-    const float step = largest_magnitude(x, size) / Cache::value_limit;
+  const float step = Layout::step(x, size);
+  store(page + layout.scales_at() + slot * sizeof(float), step);
+  if constexpr (has_factors<Cache>) {
+    for (int first = 0; first < size; first += Layout::group) {
+      const int count = min(Layout::group, size - first);
+      const float steps = step > 0x1p-126f ? largest_magnitude(x + first, count) / step : 0;
+      const uint32_t factor = steps > 1 ? static_cast<uint32_t>((steps - 0.25f) / 127) + 1 : 1;
+      store(page + layout.factor_at(slot, first), static_cast<typename Layout::Factor>(factor * 0x00010001));
+      for_each_rounded(x + first, count, step * static_cast<float>(factor),
+                       [=](int i, int16_t element) { put(first + i, element); });
+    }
+  } else if constexpr (Cache::scaled) {
     for_each_rounded(x, size, step, put);
-    store(page + layout.scales_at() + slot * sizeof(float), step);
   } else {
     for (int i = 0; i < size; ++i) put(i, x[i]);
   }
@@ -125,6 +201,8 @@ NORMA_INLINE decltype(auto) with_cache(plan::CacheType type, auto body) {
       return body(IntegerCache{});
     case plan::CacheType::F32:
       return body(FloatCache{});
+    case plan::CacheType::Q8_0:
+      return body(ByteCache{});
   }
   __builtin_unreachable();
 }

@@ -5,8 +5,8 @@
 namespace norma::cpu::NORMA_ISA {
 
 Kernels kernels() {
-  return {NORMA_ISA_NAME, panel_rows,          row_kernels(),    normalize,          matmul_kernels,
-          finish,         attention_kernels(), sparse_kernels(), recurrent_kernels()};
+  return {NORMA_ISA_NAME, panel_rows,          row_kernels(),    normalize,           matmul_kernels,
+          finish,         attention_kernels(), sparse_kernels(), recurrent_kernels(), limit_kernels()};
 }
 
 }  // namespace norma::cpu::NORMA_ISA

@@ -13,6 +13,7 @@ void finish(const Epilogue& epilogue);
 AttentionKernels attention_kernels();
 SparseKernels sparse_kernels();
 RecurrentKernels recurrent_kernels();
+LimitKernels limit_kernels();
 
 Kernels kernels();
 

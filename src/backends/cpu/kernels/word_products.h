@@ -12,12 +12,14 @@ namespace norma::cpu::NORMA_ISA {
 constexpr int slice_pairs = slice_size / 2;
 
 struct alignas(32) WordRecord {
+  static constexpr int limit = 127 * 258;  // Whatever 8 bits hold exactly, this does too.
+
   int16_t codes[chunk_size];
   float scale;
 
   void encode(const float* x, int size) {
     int32_t rounded[chunk_size];
-    scale = round_to_range(x, size, INT16_MAX, rounded);
+    scale = round_to_range(x, size, limit, rounded);
     for (int at = 0; at < size; at += 4) {
       for (int i = 0; i < 4; ++i) codes[at + i] = static_cast<int16_t>(rounded[at + (i & 1) * 2 + i / 2]);
     }

@@ -27,6 +27,8 @@ NORMA_INLINE F32 load_halves(const void* from) {
   return _mm512_maskz_cvtph_ps(all_lanes, load<__m256i>(from));
 }
 
+NORMA_INLINE I16 load_i8(const void* from) { return as<I16>(_mm512_cvtepi8_epi16(load<__m256i>(from))); }
+
 NORMA_INLINE U32 load_u16(const void* from) {
   return as<U32>(_mm512_maskz_cvtepu16_epi32(all_lanes, load<__m256i>(from)));
 }

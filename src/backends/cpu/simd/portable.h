@@ -36,6 +36,12 @@ NORMA_INLINE U32 load_u16(const void* from) {
   return __builtin_convertvector(load<Narrow>(from), U32);
 }
 
+/// A signed byte in each 16 bits.
+NORMA_INLINE I16 load_i8(const void* from) {
+  using Narrow = int8_t __attribute__((vector_size(vector_bytes / 2)));
+  return __builtin_convertvector(load<Narrow>(from), I16);
+}
+
 NORMA_INLINE F32 load_halves(const void* from) {
   const U32 half = load_u16(from);
   const U32 magnitude = (half & 0x7FFF) << 13;

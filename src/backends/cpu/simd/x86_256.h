@@ -22,6 +22,7 @@ NORMA_INLINE I32 broadcast(const void* word) {
 
 NORMA_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm256_cvtps_epi32(x)); }
 NORMA_INLINE U32 load_u16(const void* from) { return as<U32>(_mm256_cvtepu16_epi32(load<__m128i>(from))); }
+NORMA_INLINE I16 load_i8(const void* from) { return as<I16>(_mm256_cvtepi8_epi16(load<__m128i>(from))); }
 NORMA_INLINE F32 load_halves(const void* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
 
 NORMA_INLINE U32 look_up(const int8_t (&table)[16], U32 indices) {
