@@ -35,16 +35,24 @@ void merge_partial(Partial& into, const Partial& next, int size) {
   into = {high.top, low.total * shrink[0] + high.total, mixed};
 }
 
-/// Multiplies a panel by some rows, and asks for the panel that will be needed next.
-template <int rows, class Vector, class Layout>
-void add_panel(Vector (&sums)[rows][panel_vectors], Layout layout, const std::byte* panel,
-               const std::byte* next, int first, int end, auto x) {
-  const auto read = [=](ptrdiff_t i, int v) {
-    if (v == 0) prefetch(next + i * Layout::row_bytes, Layout::row_bytes);
-    return layout(panel, i, v);
-  };
-  add_products(sums, first, end, read, x);
-}
+constexpr int segment_pages = segment_size / page_size;
+
+/// The pages that the next product will read. They are fetched side by side, at the pace of this one.
+struct PagesAhead {
+  const std::byte* pages[segment_pages];
+  size_t step;  // For each word multiplied.
+
+  template <int rows, class Vector>
+  void add_panel(Vector (&sums)[rows][panel_vectors], auto layout, const std::byte* panel, int first, int end,
+                 auto x) {
+    constexpr int lines = parts_needed(decltype(layout)::row_bytes, cache_line);
+    const auto read = [this, layout, panel, each = step / lines](size_t i, int v) {
+      if (v < lines) prefetch_far(pages[i % segment_pages] += each);
+      return layout(panel, i, v);
+    };
+    add_products(sums, first, end, read, x);
+  }
+};
 
 class TileAttention {
  public:
@@ -52,7 +60,9 @@ class TileAttention {
       : tile_(tile),
         desk_(*reinterpret_cast<Desk*>(scratch)),
         queries_(reinterpret_cast<float*>(scratch + sizeof(Desk))),
-        mixed_(queries_ + max_queries * padded(tile.keys.size)) {
+        query_stride_(padded(tile.keys.size)),
+        mixed_(queries_ + max_queries * query_stride_),
+        mixed_stride_(padded(tile.values.size)) {
     with_cache(tile.keys.type, [this]<class Cache>(Cache) { encode_queries<Cache>(); });
   }
 
@@ -72,8 +82,8 @@ class TileAttention {
   }
 
  private:
-  float* query(int row) const { return queries_ + row * padded(tile_.keys.size); }
-  float* mixed(int row) const { return mixed_ + row * padded(tile_.values.size); }
+  float* query(int row) const { return queries_ + row * query_stride_; }
+  float* mixed(int row) const { return mixed_ + row * mixed_stride_; }
 
   const std::byte* page_of(const CacheView& view, int position) const {
     return view.first_page + tile_.pages[position / page_size] * tile_.page_stride;
@@ -82,6 +92,13 @@ class TileAttention {
   template <class Cache>
   F32 scales_at(const CacheView& view, PageLayout<Cache> layout, int position) const {
     return load<F32>(page_of(view, position) + layout.scales_at() + position % page_size * sizeof(float));
+  }
+
+  PagesAhead pages_ahead(const CacheView& view, int start, size_t row_bytes) const {
+    PagesAhead ahead{.step = row_bytes / parts_needed(tile_.count, word_tile_rows)};
+    const int last = tile_.queries[tile_.count - 1].end - 1;
+    for (int i = 0; i < segment_pages; ++i) ahead.pages[i] = page_of(view, min(start + i * page_size, last));
+    return ahead;
   }
 
   template <class Cache>
@@ -95,20 +112,18 @@ class TileAttention {
   template <class Cache>
   [[gnu::flatten, gnu::noinline]] void score() {
     const KeyLayout<Cache> layout(tile_.keys.size);
-    const auto panel_at = [&](int position) {
-      return page_of(tile_.keys, position) + layout.offset(position % page_size, 0);
-    };
+    PagesAhead ahead = pages_ahead(tile_.values, start_, layout.row_bytes);
     for (int at = first_ / panel_rows * panel_rows; at < end_; at += panel_rows) {
-      const std::byte* panel = panel_at(at);
-      const std::byte* next =
-          at + panel_rows < end_ ? panel_at(at + panel_rows) : page_of(tile_.values, first_);
+      const std::byte* panel = page_of(tile_.keys, at) + layout.offset(at % page_size, 0);
       const F32 key_scales[] = {scales_at(tile_.keys, layout, at), scales_at(tile_.keys, layout, at + lanes)};
       for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
         typename Cache::Vector sums[rows][panel_vectors] = {};
-        add_panel(sums, layout, panel, next, 0, layout.words, [&](int row) { return query(first + row); });
+        ahead.add_panel(sums, layout, panel, 0, layout.words, [&](int row) { return query(first + row); });
+        float* scores = &desk_.scores[first][at - start_];
+        const float* scales = desk_.query_scales + first;
         for_each_sum<rows>([&](int row, int v) {
-          store(&desk_.scores[first + row][at - start_ + v * lanes],
-                __builtin_convertvector(sums[row][v], F32) * key_scales[v] * desk_.query_scales[first + row]);
+          store(scores + row * Desk::row_size + v * lanes,
+                __builtin_convertvector(sums[row][v], F32) * key_scales[v] * scales[row]);
         });
       });
     }
@@ -145,16 +160,25 @@ class TileAttention {
     F32 weights_sum{};
     F32 heaviest{};
     const ValueLayout<Cache> layout(tile_.values.size);
-    for (int at = from; at < to; at += lanes) {
-      F32 weights = exp_nonpositive(load<F32>(scores + at) - top);
-      total += weights;
-      if constexpr (Cache::scaled) {
-        // A slot that the sequence has not written may hold anything.
-        weights = weights == 0 ? F32{} : weights * scales_at(tile_.values, layout, start + at);
-        weights_sum += weights;
-        heaviest = max(heaviest, weights);
+    float value_scales[segment_size];
+    for (int at = from / page_size * page_size; Cache::scaled && at < to; at += page_size) {
+      __builtin_memcpy(value_scales + at, page_of(tile_.values, start + at) + layout.scales_at(),
+                       page_size * sizeof(float));
+    }
+    for (int at = from; at < to; at += panel_rows) {
+      F32 shares[] = {load<F32>(scores + at) - top, load<F32>(scores + at + lanes) - top};
+      exp_nonpositive(shares);
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) {
+        F32 weights = shares[v];
+        total += weights;
+        if constexpr (Cache::scaled) {
+          // A slot that the sequence has not written may hold anything.
+          weights = weights == 0 ? F32{} : weights * load<F32>(value_scales + at + v * lanes);
+          weights_sum += weights;
+          heaviest = max(heaviest, weights);
+        }
+        store(scores + at + v * lanes, weights);
       }
-      store(scores + at, weights);
     }
 
     desk_.weight_scales[row] = 1;
@@ -173,20 +197,22 @@ class TileAttention {
   template <class Cache>
   [[gnu::flatten, gnu::noinline]] void mix() {
     const ValueLayout<Cache> layout(tile_.values.size);
+    PagesAhead ahead = pages_ahead(tile_.keys, start_ + segment_size, layout.row_bytes);
     for (int panel = 0; panel < layout.panels; ++panel) {
       for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
         typename Cache::Vector sums[rows][panel_vectors] = {};
         for (int at = first_ / page_size * page_size; at < end_; at += page_size) {
           const std::byte* values = page_of(tile_.values, at) + panel * layout.panel_bytes();
           const float* weights = desk_.scores[first] + (at - start_) / per_word<Cache>;
-          add_panel(sums, layout, values, values + layout.panel_bytes(),
-                    max(first_ - at, 0) / per_word<Cache>,
-                    parts_needed(min(end_ - at, page_size), per_word<Cache>),
-                    [=](int row) { return weights + row * Desk::row_size; });
+          ahead.add_panel(sums, layout, values, max(first_ - at, 0) / per_word<Cache>,
+                          parts_needed(min(end_ - at, page_size), per_word<Cache>),
+                          [=](int row) { return weights + row * Desk::row_size; });
         }
+        float* out = mixed(first) + panel * panel_rows;
+        const float* scales = desk_.weight_scales + first;
+        const ptrdiff_t stride = mixed_stride_;
         for_each_sum<rows>([&](int row, int v) {
-          store(mixed(first + row) + panel * panel_rows + v * lanes,
-                __builtin_convertvector(sums[row][v], F32) * desk_.weight_scales[first + row]);
+          store(out + row * stride + v * lanes, __builtin_convertvector(sums[row][v], F32) * scales[row]);
         });
       });
     }
@@ -195,7 +221,9 @@ class TileAttention {
   const QueryTile& tile_;
   Desk& desk_;
   float* queries_;
+  ptrdiff_t query_stride_;
   float* mixed_;
+  ptrdiff_t mixed_stride_;
 
   // Where the current segment starts, and the part of it that any query sees.
   int start_ = 0;

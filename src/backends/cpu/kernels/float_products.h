@@ -30,11 +30,9 @@ struct FloatRecord {
 
 template <int rows>
 void add_float_products(const Tile tile, auto panel) {
-  const float* x[rows];
-  NORMA_UNROLL for (int row = 0; row < rows; ++row) x[row] = tile.record<FloatRecord>(row)->values;
   F32 sums[rows][panel_vectors];
   for_each_sum<rows>([&](int row, int v) { sums[row][v] = tile.sum(row, v); });
-  add_products(sums, 0, tile.size, panel, [&](int row) { return x[row]; });
+  add_products(sums, 0, tile.size, panel, [&](int row) { return tile.record<FloatRecord>(row)->values; });
   for_each_sum<rows>([&](int row, int v) { tile.sum(row, v) = sums[row][v]; });
 }
 

@@ -7,17 +7,33 @@
 
 namespace norma::cpu::NORMA_ISA {
 
-/// For x of at most 0. It is exactly 1 at 0, and 0 below -86.
-NORMA_INLINE F32 exp_nonpositive(F32 x) {
-  constexpr float integers = 0x1.8p23f;  // Adding it rounds to an integer, which the low bits then hold.
-  const F32 shifted = fma(x, splat(1.44269504f), splat(integers));
-  const F32 twos = shifted - integers;
-  const F32 r = fma(twos, splat(2.12194440e-4f), fma(twos, splat(-0.693359375f), x));  // x - twos * ln 2
-  F32 series = splat(8.29031505e-3f);
-  for (const float term : {4.18979302e-2f, 1.66676365e-1f, 4.99991506e-1f, 9.99999702e-1f, 1.0f}) {
-    series = fma(series, r, splat(term));
+/// For x of at most 0. It is exactly 1 at 0, and 0 below -86. Each step waits for the one before, so several
+/// vectors side by side take little longer than one.
+template <int count>
+NORMA_INLINE void exp_nonpositive(F32 (&x)[count]) {
+  constexpr float integers =
+      0x1.8p23f + 127;  // Adding it rounds, and leaves a float's exponent in the low bits.
+  F32 shifted[count];
+  F32 r[count];  // x - ln 2 * its nearest multiple.
+  F32 series[count];
+  NORMA_UNROLL for (int i = 0; i < count; ++i) {
+    shifted[i] = fma(x[i], splat(1.44269504f), splat(integers));
+    const F32 twos = shifted[i] - integers;
+    r[i] = fma(twos, splat(2.12194440e-4f), fma(twos, splat(-0.693359375f), x[i]));
+    series[i] = splat(8.29031505e-3f);
   }
-  return x < -86 ? F32{} : series * as<F32>((as<U32>(shifted) + 127) << 23);
+  NORMA_UNROLL for (const float term :
+                    {4.18979302e-2f, 1.66676365e-1f, 4.99991506e-1f, 9.99999702e-1f, 1.0f}) {
+    NORMA_UNROLL for (int i = 0; i < count; ++i) series[i] = fma(series[i], r[i], splat(term));
+  }
+  NORMA_UNROLL for (int i = 0; i < count; ++i) x[i] =
+      x[i] < -86 ? F32{} : series[i] * as<F32>(as<U32>(shifted[i]) << 23);
+}
+
+NORMA_INLINE F32 exp_nonpositive(F32 x) {
+  F32 one[] = {x};
+  exp_nonpositive(one);
+  return one[0];
 }
 
 NORMA_INLINE F32 negative_magnitude(F32 x) { return as<F32>(as<U32>(x) | 0x80000000); }
@@ -32,8 +48,8 @@ NORMA_INLINE F32 tanh(F32 x) {
   const F32 far = (1 - small) / (1 + small);
   const F32 square = x * x;
   F32 series = splat(62.0f / 2835);
-  for (const float term : {-17.0f / 315, 2.0f / 15, -1.0f / 3, 1.0f})
-    series = fma(series, square, splat(term));
+  NORMA_UNROLL for (const float term : {-17.0f / 315, 2.0f / 15, -1.0f / 3, 1.0f}) series =
+      fma(series, square, splat(term));
   return square < 0.0625f ? x * series : x < 0 ? -far : far;
 }
 

@@ -55,10 +55,12 @@ inline void add_pairs(I32 (&sums)[panel_vectors], const I32 (&weights)[panel_vec
 /// sums[row][v] += panel(i, v) * word i of x(row), for each i in order. Words are floats or pairs of int16.
 template <int rows, class Vector>
 void add_products(Vector (&sums)[rows][panel_vectors], int first, int end, auto panel, auto x) {
+  const float* words[rows];
+  NORMA_UNROLL for (int row = 0; row < rows; ++row) words[row] = x(row);
   _Pragma("GCC unroll 2") for (ptrdiff_t i = first; i < end; ++i) {
     const Vector weights[] = {panel(i, 0), panel(i, 1)};
     NORMA_UNROLL for (int row = 0; row < rows; ++row) {
-      multiply_add(sums[row], weights, broadcast(x(row) + i));
+      multiply_add(sums[row], weights, broadcast(words[row] + i));
     }
   }
 }

@@ -116,6 +116,9 @@ NORMA_INLINE void prefetch(const std::byte* line) {
   asm volatile("");  // g++ drops a loop or a function that does nothing but prefetch.
 }
 
+/// Into the second-level cache.
+NORMA_INLINE void prefetch_far(const std::byte* line) { __builtin_prefetch(line, 0, 2); }
+
 NORMA_INLINE void prefetch(const std::byte* from, size_t bytes) {
   for (size_t at = 0; at < bytes; at += cache_line) prefetch(from + at);
 }
