@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cstring>
 
 #include "base/printable.h"
 
@@ -91,19 +92,40 @@ void check_extents(const std::vector<Extent>& extents, size_t data_size) {
   }
 }
 
-/// Some downloaders give a file its full size first, so an unfinished one ends in zeros. So may a sound
-/// model, but not in very many, nor in a whole norm or embedding.
+/// Stops counting at `most`.
+size_t trailing_zeros(std::span<const std::byte> data, size_t most) {
+  static constexpr std::byte page[4096] = {};
+  data = data.last(std::min(data.size(), most));
+  size_t end = data.size();
+  while (end >= sizeof page && std::memcmp(&data[end - sizeof page], page, sizeof page) == 0)
+    end -= sizeof page;
+  while (end > 0 && data[end - 1] == std::byte{0}) --end;
+  return data.size() - end;
+}
+
+/// Some downloaders give a file its full size first, so an unfinished one ends in zeros. So may a sound file:
+/// a bias, a layer that adds nothing, unused rows of the head, an untrained adapter. But its zeros are whole
+/// rows, and spare what every prediction depends on.
 void check_ending(std::span<const std::byte> data, const std::vector<Tensor>& tensors) {
-  constexpr size_t most_zeros = 16 << 20;
-  const auto tail = data.last(std::min(data.size(), most_zeros));
-  const auto zeros = static_cast<size_t>(
-      std::find_if(tail.rbegin(), tail.rend(), [](std::byte byte) { return byte != std::byte{0}; }) -
-      tail.rbegin());
-  const auto is_vital_and_zero = [&](const Tensor& tensor) {
-    return tensor.data.data() >= data.last(zeros).data() &&
-           (tensor.name.ends_with("norm.weight") || tensor.name == "token_embd.weight");
-  };
-  if (zeros == most_zeros || std::ranges::any_of(tensors, is_vital_and_zero)) {
+  constexpr size_t most_zeros = 1 << 29;
+  constexpr size_t many_zeros = 1 << 20;
+  constexpr size_t zeros_by_chance = 64;  // At the end of a row.
+  const auto zeros = data.last(trailing_zeros(data, most_zeros));
+
+  bool starts_within_row = false;
+  bool has_norm = false;
+  bool has_vital = false;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.data.data() >= zeros.data()) {
+      has_norm |= tensor.name.ends_with("norm.weight");
+      has_vital |= tensor.name == "output_norm.weight" || tensor.name == "output.weight" ||
+                   tensor.name == "token_embd.weight";
+    } else if (const auto covered = std::to_address(tensor.data.end()) - zeros.data(); covered > 0) {
+      starts_within_row = covered % row_bytes(tensor.type, tensor.shape[0]) > zeros_by_chance;
+    }
+  }
+  if (zeros.size() == most_zeros || has_vital ||
+      (starts_within_row && (has_norm || zeros.size() >= many_zeros))) {
     fail("the end of the file is zero-filled: an unfinished download?");
   }
 }
@@ -175,6 +197,20 @@ std::optional<ShardName> ShardName::parse(std::string_view name) {
 
 std::string ShardName::sibling(int sibling_number) const {
   return fmt::format("{}-{:05}-of-{:05}.gguf", stem, sibling_number, count);
+}
+
+void check_is_no_input(const std::filesystem::path& output,
+                       const std::vector<std::filesystem::path>& inputs) {
+  const auto check = [&](const std::filesystem::path& input) {
+    if (std::error_code unreachable; equivalent(output, input, unreachable)) {
+      fail("cannot write '{}': it is also an input", output.string());
+    }
+  };
+  for (const std::filesystem::path& input : inputs) {
+    check(input);
+    const auto name = ShardName::parse(input.string());
+    for (int number = 1; name && number <= name->count; ++number) check(name->sibling(number));
+  }
 }
 
 }  // namespace norma::gguf

@@ -43,4 +43,7 @@ struct ShardName {
   std::string sibling(int sibling_number) const;
 };
 
+/// An Error if `output` is one of these files, or another shard of one.
+void check_is_no_input(const std::filesystem::path& output, const std::vector<std::filesystem::path>& inputs);
+
 }  // namespace norma::gguf
