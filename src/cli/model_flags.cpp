@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/console.h"
+#include "cli/lora_flags.h"
 #include "hub/hub.h"
 
 namespace norma::cli {
@@ -40,6 +41,7 @@ void add_model_options(Flags& flags, engine::ModelOptions& options) {
   flags.choice("--backend", options.backend,
                {{"cpu", engine::BackendKind::Cpu}, {"reference", engine::BackendKind::Reference}},
                "The reference is slow, and there to check against");
+  add_lora_flags(flags, options.adapters);
 
   // llama.cpp's flags for choices that change no result here.
   const auto accept = [](const std::string&) {};

@@ -10,7 +10,6 @@
 #include "plan/footprint.h"
 
 namespace norma::engine {
-namespace {
 
 plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptions& options) {
   check_size(options.threads, 0, ModelOptions::max_threads, "number of threads");
@@ -18,10 +17,10 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptio
   check_size(options.context, 0, ModelOptions::max_context, "context size");
   check_size(options.sequences, 1, ModelOptions::max_sequences, "number of sequences");
   check_size(options.pages, 0, ModelOptions::max_context, "number of cache pages");
-  return models::describe(std::move(file), options.context);
+  plan::Plan plan = models::describe(std::move(file), options.context);
+  for (const plan::Adapter& adapter : options.adapters) plan = plan::adapted(std::move(plan), adapter);
+  return plan;
 }
-
-}  // namespace
 
 plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory) {
   plan::BackendOptions fitted{.threads = options.threads > 0 ? options.threads : usable_cores(),
@@ -46,8 +45,8 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
   return fitted;
 }
 
-Model::Model(std::shared_ptr<const gguf::File> file, const ModelOptions& options)
-    : plan_(checked_plan(std::move(file), options)),
+Model::Model(plan::Plan plan, const ModelOptions& options)
+    : plan_(std::move(plan)),
       options_(fitted_options(plan_, options, usable_memory())),
       backend_((options.backend == BackendKind::Cpu ? cpu::compile : reference::compile)(plan_, options_)) {}
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "gguf/file.h"
+#include "plan/adapter.h"
 #include "plan/backend.h"
 #include "plan/plan.h"
 
@@ -28,7 +29,11 @@ struct ModelOptions {
   plan::CacheType key_type = plan::CacheType::F16;
   plan::CacheType value_type = plan::CacheType::F16;
   plan::Profile* profile = nullptr;
+  std::vector<plan::Adapter> adapters = {};
 };
+
+/// Checks the options, and describes the model with its adapters.
+plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptions& options);
 
 /// Settles every size. By default the context is the model's own, or as much of it as memory holds.
 plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory);
@@ -36,7 +41,11 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
 /// A model, ready to turn tokens into logits. One thread at a time may run it.
 class Model {
  public:
-  Model(std::shared_ptr<const gguf::File> file, const ModelOptions& options);
+  Model(std::shared_ptr<const gguf::File> file, const ModelOptions& options)
+      : Model(checked_plan(std::move(file), options), options) {}
+
+  /// Runs a rewrite of the checked_plan() for the same options.
+  Model(plan::Plan plan, const ModelOptions& options);
 
   const gguf::File& file() const { return *plan_.file; }
   const plan::Plan& plan() const { return plan_; }
