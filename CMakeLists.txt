@@ -38,6 +38,7 @@ add_subdirectory(src/backends/cpu)
 add_subdirectory(src/engine)
 add_subdirectory(src/api)
 add_subdirectory(src/convert)
+add_subdirectory(src/measure)
 add_subdirectory(src/hub)
 add_subdirectory(src/cli)
 

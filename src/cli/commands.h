@@ -10,12 +10,17 @@ class Flags;
 // stderr.
 void bench_command(Flags& flags);
 void convert_command(Flags& flags);
+void imatrix_command(Flags& flags);
 void inspect_command(Flags& flags);
 void list_command(Flags& flags);
 void logits_command(Flags& flags);
+void merge_command(Flags& flags);
+void perplexity_command(Flags& flags);
 void pull_command(Flags& flags);
+void quantize_command(Flags& flags);
 void rm_command(Flags& flags);
 void run_model_command(Flags& flags);
+void split_command(Flags& flags);
 void tokenize_command(Flags& flags);
 void verify_command(Flags& flags);
 

@@ -14,11 +14,12 @@ void convert_command(Flags& flags) {
   flags.required();
   flags.option("-o,--outfile", output, "The GGUF file to write");
   flags.required();
-  flags.option("--outtype", type, "The matrices' type: f32, f16, bf16 or q8_0");
+  flags.option("--outtype", type, "f32, f16, bf16, q8_0, or any mix of 'norma quantize'");
+  convert::Effort effort{.on_progress = progress_bar()};
+  flags.option("-t,--threads", effort.threads, "Threads; 0 for one on each processor");
   flags.parse();
 
-  convert::convert_checkpoint(folder, output,
-                              {.type = convert::output_type_named(type), .on_progress = progress_bar()});
+  convert::convert_checkpoint(folder, output, {.mix = convert::mix_named(type), .effort = effort});
 }
 
 }  // namespace norma::cli

@@ -1,7 +1,6 @@
 #include "convert/convert.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/printable.h"
 #include "convert/safetensors.h"
@@ -16,21 +15,6 @@ namespace norma::convert {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct OutputType {
-  gguf::TensorType type;
-  uint32_t file_type;  // As in "general.file_type".
-};
-
-const OutputType& find_output_type(std::string_view name) {
-  using enum gguf::TensorType;
-  static constexpr std::array<OutputType, 4> types{{{F32, 0}, {F16, 1}, {BF16, 32}, {Q8_0, 7}}};
-  const auto found = std::ranges::find(types, gguf::type_named(name), &OutputType::type);
-  if (found == types.end()) {
-    fail("cannot convert to '{}': the choices are f32, f16, bf16 and q8_0", printable(name));
-  }
-  return *found;
-}
 
 const models::Architecture& architecture_of(const JsonNode& config) {
   const std::vector<JsonNode> classes = config["architectures"].elements();
@@ -48,8 +32,9 @@ models::Mapping map_configuration(const fs::path& folder) {
   }
   const JsonNode config = JsonNode::read(folder / "config.json");
   const models::Architecture& architecture = architecture_of(config);
-  if (const JsonNode quantization = config["quantization_config"]) {
-    quantization.refuse("only checkpoints in F32, F16 or BF16 can be converted");
+  if (const JsonNode quantization = config["quantization_config"];
+      quantization && quantization["quant_method"].get<std::string_view>("") != "mxfp4") {
+    quantization.refuse("only checkpoints in F32, F16, BF16 or MXFP4 can be converted");
   }
   models::Mapping mapping(architecture.name, config);
   architecture.checkpoint.map(mapping);
@@ -97,8 +82,7 @@ gguf::Metadata describe_checkpoint(const fs::path& folder, const models::Mapping
   metadata.set("general.architecture", mapping.architecture());
   metadata.set("general.type", "model");
   metadata.set("general.name", options.name.empty() ? folder_name : options.name);
-  metadata.set("general.file_type", find_output_type(gguf::info(options.type).name).file_type);
-  metadata.set("general.quantization_version", uint32_t{2});
+  label_with(metadata, options.mix);
   add_sampling_defaults(metadata, generation);
   for (const auto& [key, value] : mapping.metadata().entries()) metadata.set(key, value);
   metadata.set(fmt::format("{}.vocab_size", mapping.architecture()), static_cast<uint32_t>(vocabulary_size));
@@ -121,31 +105,26 @@ void convert_checkpoint(const fs::path& folder, const fs::path& output, const Op
   const models::Mapping mapping = map_configuration(folder);
   check_output_is_no_input(folder, output);
   const std::vector<SourceTensor> sources = read_safetensors(folder);
-  const std::vector<Target> targets = plan_targets(sources, mapping, options.type);
+  std::vector<Target> targets = plan_targets(sources, mapping);
   const gguf::Metadata metadata = describe_checkpoint(folder, mapping, vocabulary_size_of(targets), options);
 
   std::vector<gguf::Tensor> tensors;
-  Progress progress{"Converting", 0, 0};
-  for (const Target& target : targets) {
-    tensors.push_back(target.tensor);
-    progress.total += gguf::tensor_bytes(target.tensor.type, target.tensor.shape);
+  for (const Target& target : targets) tensors.push_back(target.tensor);
+  choose_types(tensors, metadata, {options.mix});
+  std::vector<Job> jobs;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i].tensor.type == gguf::TensorType::MXFP4) tensors[i].type = gguf::TensorType::MXFP4;
+    targets[i].tensor.type = tensors[i].type;
+    jobs.push_back(job_for(targets[i]));
   }
 
   gguf::Writer writer(output, metadata, tensors);
-  for (const Target& target : targets) {
-    stream_tensor(target, [&](std::span<const std::byte> bytes) {
-      writer.write(bytes);
-      progress.done += bytes.size();
-      if (options.on_progress) options.on_progress(progress);
-    });
-  }
+  write_tensors(writer, jobs, "Converting", options.effort);
   check_model_loads(writer.temporary_path());
   writer.commit();
 }
 
 void check_configuration(const fs::path& folder) { map_configuration(folder); }
-
-gguf::TensorType output_type_named(std::string_view name) { return find_output_type(name).type; }
 
 bool is_checkpoint_file(std::string_view path) {
   static constexpr std::string_view names[] = {"config.json",

@@ -1,5 +1,6 @@
 #include "convert/safetensors.h"
 
+#include <map>
 #include <set>
 
 #include "base/error.h"
@@ -68,9 +69,40 @@ std::set<std::string> safetensors_names(const std::filesystem::path& folder) {
   fail("'{}' has neither model.safetensors nor model.safetensors.index.json", folder.string());
 }
 
+SourceTensor joined_mxfp4(SourceTensor blocks, const SourceTensor& scales) {
+  std::vector<int64_t> expected = scales.shape;
+  expected.push_back(16);
+  if (blocks.dtype != "U8" || scales.dtype != "U8" || scales.shape.size() != 3 || blocks.shape != expected ||
+      gguf::tensor_bytes(gguf::TensorType::F8_E4M3, scales.shape) != scales.data.size() ||
+      blocks.data.size() != scales.data.size() * 16) {
+    fail("tensors '{}' and '{}' are not a stack of matrices in MXFP4", printable(blocks.name),
+         printable(scales.name));
+  }
+  blocks.shape = {scales.shape[0], scales.shape[1], scales.shape[2] * 32};
+  blocks.exponents = std::make_shared<SourceTensor>(scales);
+  return blocks;
+}
+
+/// Only gpt-oss has such pairs, and only for its experts.
+void join_mxfp4_pairs(std::vector<SourceTensor>& tensors) {
+  const auto stem = [](const SourceTensor& tensor) { return tensor.name.substr(0, tensor.name.rfind('_')); };
+  std::map<std::string, SourceTensor> scales;
+  std::erase_if(tensors, [&](const SourceTensor& tensor) {
+    return tensor.name.ends_with("_proj_scales") && scales.emplace(stem(tensor), tensor).second;
+  });
+  for (SourceTensor& tensor : tensors) {
+    if (!tensor.name.ends_with("_proj_blocks")) continue;
+    const auto pair = scales.extract(stem(tensor));
+    if (!pair) fail("the checkpoint has no '{}_scales'", printable(stem(tensor)));
+    tensor = joined_mxfp4(tensor, pair.mapped());
+  }
+  if (!scales.empty()) fail("the checkpoint has no '{}_blocks'", printable(scales.begin()->first));
+}
+
 }  // namespace
 
 gguf::TensorType SourceTensor::checked_type() const {
+  if (exponents) return gguf::TensorType::MXFP4;
   const auto type = gguf::type_named(dtype);
   if (!type || gguf::info(*type).block_values != 1 || type == gguf::TensorType::F8_E4M3) {
     fail("its type is {}, but only F32, F16 and BF16 can be converted", printable(dtype));
@@ -83,11 +115,13 @@ gguf::TensorType SourceTensor::checked_type() const {
 
 void SourceTensor::release() const {
   if (file) file->release(data);
+  if (exponents) exponents->release();
 }
 
 std::vector<SourceTensor> read_safetensors(const std::filesystem::path& folder) {
   std::vector<SourceTensor> tensors;
   for (const std::string& name : safetensors_names(folder)) append_safetensors(tensors, folder / name);
+  join_mxfp4_pairs(tensors);
   return tensors;
 }
 

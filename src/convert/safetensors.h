@@ -20,7 +20,11 @@ struct SourceTensor {
   std::span<const std::byte> data;
   std::shared_ptr<const MappedFile> file;  // Null for data in memory.
 
-  /// An Error unless the data is a whole tensor of F32, F16 or BF16.
+  /// For MXFP4, which is stored as "<x>_blocks" and "<x>_scales", the second of those. `shape` then counts
+  /// values.
+  std::shared_ptr<const SourceTensor> exponents = {};
+
+  /// An Error unless the data is a whole tensor of F32, F16, BF16 or MXFP4.
   gguf::TensorType checked_type() const;
 
   /// Drops the data from resident memory. It can still be read.

@@ -1,35 +1,14 @@
 #include "convert/stream.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
-#include <limits>
 #include <vector>
 
+#include "quant/blocks.h"
 #include "quant/dequantize.h"
-#include "quant/quantize.h"
 
 namespace norma::convert {
 namespace {
-
-constexpr int64_t kPieceValues = 1 << 16;     // A piece stays in the processor's cache.
-constexpr int64_t kResidentValues = 1 << 23;  // How much is read between releases of a source's pages.
-
-/// The least magnitude that a type would store as infinity.
-float overflow_of(gguf::TensorType type) {
-  constexpr float half_overflow = 65520;
-  if (type == gguf::TensorType::F16) return half_overflow;
-  if (type == gguf::TensorType::Q8_0) return 127 * half_overflow;
-  if (type == gguf::TensorType::BF16) return 0x1.FFp127F;
-  return std::numeric_limits<float>::infinity();
-}
-
-float largest_magnitude(std::span<const float> values) {
-  int32_t largest = 0;  // The bits of magnitudes order as they do, with NaN last.
-  for (const float value : values) largest = std::max(largest, std::bit_cast<int32_t>(value) & 0x7FFFFFFF);
-  return std::bit_cast<float>(largest);
-}
 
 /// The same values in the same order, with axes joined wherever one continues another.
 models::View with_longest_runs(const models::View& view) {
@@ -51,81 +30,86 @@ void gather_strided(const std::byte* from, int64_t stride, int64_t count, std::b
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * Bytes, from + i * stride * Bytes, Bytes);
 }
 
-/// Decodes the values of a part, in order.
-class PartReader {
- public:
-  explicit PartReader(const Target::Part& part)
-      : source_(part.source), type_(source_.checked_type()), view_(with_longest_runs(part.view)) {}
-
-  int64_t remaining() const { return view_.elements() - done_; }
-
-  /// Fills `out`, which is no longer than what remains.
-  void read(std::span<float> out) {
-    const size_t value_bytes = gguf::info(type_).block_bytes;
-    const int64_t stride = view_.strides.back();
-    while (!out.empty()) {
-      const int64_t count =
-          std::min<int64_t>(std::ssize(out), view_.shape.back() - done_ % view_.shape.back());
-      const std::byte* run = source_.data.data() + next_offset() * value_bytes;
-      if (stride != 1) {
-        gathered_.resize(count * value_bytes);
-        (value_bytes == 2 ? gather_strided<2> : gather_strided<4>)(run, stride, count, gathered_.data());
-        run = gathered_.data();
-      }
-      quant::dequantize(type_, run, out.first(count));
-      out = out.subspan(count);
-      done_ += count;
-      if (done_ % kResidentValues < count || remaining() == 0) source_.release();
-    }
-  }
-
- private:
-  int64_t next_offset() const {
-    int64_t offset = view_.offset;
-    int64_t rest = done_;
-    for (size_t axis = view_.shape.size(); axis-- > 0; rest /= view_.shape[axis]) {
-      offset += rest % view_.shape[axis] * view_.strides[axis];
-    }
-    return offset;
-  }
-
-  const SourceTensor& source_;
-  gguf::TensorType type_;
-  models::View view_;
-  int64_t done_ = 0;
-  std::vector<std::byte> gathered_;
+/// Values of a source that are evenly spaced.
+struct Run {
+  const SourceTensor& source;
+  gguf::TensorType type;
+  int64_t offset;
+  int64_t stride;
+  int64_t count;
 };
+
+int64_t offset_in(const models::View& view, int64_t index) {
+  int64_t offset = view.offset;
+  for (size_t axis = view.shape.size(); axis-- > 0; index /= view.shape[axis]) {
+    offset += index % view.shape[axis] * view.strides[axis];
+  }
+  return offset;
+}
+
+/// Gives `use` the runs that make up `count` of a target's values, in order.
+void for_each_run(const Target& target, int64_t first, int64_t count, auto use) {
+  for (auto part = target.parts.begin(); count > 0; ++part) {
+    const int64_t size = part->view.elements();
+    if (first < size) {
+      const models::View view = with_longest_runs(part->view);
+      const gguf::TensorType type = part->source.checked_type();
+      while (count > 0 && first < size) {
+        const int64_t length = std::min(count, view.shape.back() - first % view.shape.back());
+        use(Run{part->source, type, offset_in(view, first), view.strides.back(), length});
+        first += length;
+        count -= length;
+      }
+    }
+    first -= size;
+  }
+}
+
+void read_values(const Target& target, int64_t first, std::span<float> values) {
+  std::vector<std::byte> gathered;
+  float* out = values.data();
+  for_each_run(target, first, std::ssize(values), [&](const Run& run) {
+    const size_t value_bytes = gguf::info(run.type).block_bytes;
+    const std::byte* stored = run.source.data.data() + run.offset * value_bytes;
+    if (run.stride != 1) {
+      gathered.resize(run.count * value_bytes);
+      (value_bytes == 2 ? gather_strided<2> : gather_strided<4>)(stored, run.stride, run.count,
+                                                                 gathered.data());
+      stored = gathered.data();
+    }
+    quant::dequantize(run.type, stored, std::span(out, run.count));
+    out += run.count;
+  });
+  if (target.adjustment) std::ranges::transform(values, values.begin(), target.adjustment);
+}
+
+/// A checkpoint keeps the exponents apart, and has neighbouring codes in one byte.
+void read_mxfp4(const Target& target, int64_t first, std::span<std::byte> blocks) {
+  using quant::MXFP4;
+  std::byte* out = blocks.data();
+  for_each_run(target, first, int64_t(blocks.size() / sizeof(MXFP4)) * MXFP4::values, [&](const Run& run) {
+    for (int64_t at = run.offset; at < run.offset + run.count; at += MXFP4::values, out += sizeof(MXFP4)) {
+      MXFP4 block{std::to_integer<uint8_t>(run.source.exponents->data[at / MXFP4::values])};
+      if (block.exponent == 0xFF) fail("the weights of '{}' include nan", target.tensor.name);
+      const auto* pairs = reinterpret_cast<const uint8_t*>(&run.source.data[at / 2]);
+      for (size_t i = 0; i < 8; ++i) {
+        block.nibbles[2 * i] = (pairs[i] & 0x0F) | pairs[i + 8] << 4;
+        block.nibbles[2 * i + 1] = pairs[i] >> 4 | (pairs[i + 8] & 0xF0);
+      }
+      std::memcpy(out, &block, sizeof block);
+    }
+  });
+}
 
 }  // namespace
 
-void stream_tensor(const Target& target, const ByteSink& sink) {
-  const gguf::TensorType type = target.tensor.type;
-  std::vector<float> values(std::min(kPieceValues, target.tensor.elements()));
-  std::vector<std::byte> encoded(gguf::row_bytes(type, std::ssize(values)));
-  int64_t filled = 0;
-
-  const auto flush = [&] {
-    const std::span piece(values.data(), std::exchange(filled, 0));
-    if (target.adjustment) std::ranges::transform(piece, piece.begin(), target.adjustment);
-    const float largest = largest_magnitude(piece);
-    if (!std::isfinite(largest)) fail("the weights of '{}' include {}", target.tensor.name, largest);
-    if (largest >= overflow_of(type)) {
-      fail("the weights of '{}' reach {}, which is too large for {}: convert to a wider type",
-           target.tensor.name, largest, gguf::info(type).name);
-    }
-    quant::quantize(type, piece, encoded.data());
-    sink(std::span(encoded).first(gguf::row_bytes(type, std::ssize(piece))));
-  };
-
-  for (const Target::Part& part : target.parts) {
-    for (PartReader reader(part); reader.remaining() > 0;) {
-      const int64_t count = std::min(reader.remaining(), std::ssize(values) - filled);
-      reader.read(std::span(values).subspan(filled, count));
-      filled += count;
-      if (filled == std::ssize(values)) flush();
-    }
-  }
-  if (filled > 0) flush();
+Job job_for(const Target& target) {
+  Job job{target.tensor, Job::ReadValues(std::bind_front(read_values, std::cref(target))), [&target] {
+            for (const Target::Part& part : target.parts) part.source.release();
+          }};
+  if (target.tensor.type == gguf::TensorType::MXFP4)
+    job.read = Job::ReadBlocks(std::bind_front(read_mxfp4, std::cref(target)));
+  return job;
 }
 
 }  // namespace norma::convert

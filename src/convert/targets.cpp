@@ -68,23 +68,14 @@ void add_to_groups(Groups& groups, const SourceTensor& source, const models::Map
   }
 }
 
-/// Vectors, norms, routers and the like are small and sensitive, so they stay in F32, as llama.cpp expects.
-gguf::TensorType stored_type(std::string_view name, const gguf::Shape& shape, gguf::TensorType matrix_type) {
-  static constexpr std::string_view exact[] = {"norm.weight", "ffn_gate_inp.weight", "position_embd.weight",
-                                               "ssm_conv1d.weight", "indexer.proj.weight"};
-  const bool is_matrix = shape.size() > 1 && name.ends_with(".weight") &&
-                         std::ranges::none_of(exact, [&](auto ending) { return name.ends_with(ending); });
-  if (!is_matrix) return gguf::TensorType::F32;
-  return shape[0] % gguf::info(matrix_type).block_values == 0 ? matrix_type : gguf::TensorType::F16;
-}
-
-Target stack_members(const std::string& name, const Members& members, gguf::TensorType matrix_type) {
+Target stack_members(const std::string& name, const Members& members) {
   const auto& [first_place, first] = *members.begin();
   Target target;
   for (int expected = 0; const auto& [place, member] : members) {
     if (place && *place != expected)
       fail("the checkpoint has no tensor {} for the stack '{}'", expected, name);
-    if (place.has_value() != first_place.has_value() || member.arrangement.shape != first.arrangement.shape) {
+    if (place.has_value() != first_place.has_value() || member.arrangement.shape != first.arrangement.shape ||
+        !member.source->exponents != !first.source->exponents) {
       fail("tensors '{}' and '{}' cannot be stacked", first.source->name, member.source->name);
     }
     for (const models::View& view : member.arrangement.parts) target.parts.push_back({*member.source, view});
@@ -92,7 +83,8 @@ Target stack_members(const std::string& name, const Members& members, gguf::Tens
   }
   gguf::Shape shape(first.arrangement.shape.rbegin(), first.arrangement.shape.rend());
   if (first_place) shape.push_back(std::ssize(members));
-  target.tensor = {name, stored_type(name, shape, matrix_type), shape};
+  const bool is_mxfp4 = first.source->checked_type() == gguf::TensorType::MXFP4;
+  target.tensor = {name, is_mxfp4 ? gguf::TensorType::MXFP4 : gguf::TensorType::F32, shape};
   return target;
 }
 
@@ -125,8 +117,7 @@ void settle_head(Groups& groups, const models::Mapping& mapping) {
 
 }  // namespace
 
-std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const models::Mapping& mapping,
-                                 gguf::TensorType matrix_type) {
+std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const models::Mapping& mapping) {
   Groups groups;
   for (const SourceTensor& source : sources) {
     try {
@@ -144,7 +135,7 @@ std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const
         {{name, gguf::TensorType::F32, source.shape}, {{source, models::View::of(source.shape)}}});
   }
   for (const auto& [key, members] : groups) {
-    targets.push_back(stack_members(key.second, members, matrix_type));
+    targets.push_back(stack_members(key.second, members));
     targets.back().adjustment = mapping.adjustment_for(key.second);
   }
   return targets;

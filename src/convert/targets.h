@@ -15,14 +15,13 @@ struct Target {
     models::View view;
   };
 
-  gguf::Tensor tensor;  // Without data.
+  gguf::Tensor tensor;  // Without data. At first its type is F32, or MXFP4 if its source is.
   std::vector<Part> parts;
   models::Mapping::Adjustment adjustment = nullptr;
 };
 
 /// Applies the mapping's rules to a checkpoint's tensors, and orders the results by layer. A tensor that has
 /// no rule is an Error. The targets may refer to the mapping's tables.
-std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const models::Mapping& mapping,
-                                 gguf::TensorType matrix_type);
+std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const models::Mapping& mapping);
 
 }  // namespace norma::convert

@@ -58,9 +58,10 @@ void download_gguf(const Remote& remote, const Shelf& shelf, const std::string& 
 
 std::string convert_remote(const Settings& settings, const Remote& remote, const Shelf& shelf,
                            const ModelName& name) {
-  const convert::Options options{convert::output_type_named(name.tag.empty() ? "q8_0" : name.tag),
-                                 shelf.folder().filename(), settings.on_progress};
-  std::string file = fmt::format("{}-{}.gguf", options.name, gguf::info(options.type).name);
+  const convert::Options options{name.tag.empty() ? convert::Mix::Q8_0 : convert::mix_named(name.tag),
+                                 shelf.folder().filename(),
+                                 {.on_progress = settings.on_progress}};
+  std::string file = fmt::format("{}-{}.gguf", options.name, name_of(options.mix));
   if (exists(shelf.folder() / file)) return file;
 
   remote.download("config.json", shelf.checkpoint());

@@ -61,6 +61,9 @@ Value describe_gpt_oss(Builder b) {
 void map_gpt_oss(Mapping& m) {
   m.map_sizes();
   m.map_rms_epsilon();
+  // The published models do not round the ends of YaRN's ramp. llama.cpp records that, but its graph rounds
+  // them.
+  if (!m.rope_setting("truncate").get(true)) m.set("rope.scaling.yarn_truncate", false);
   m.map_rope();
   m.map_windows(2);
   m.map_experts();
@@ -84,6 +87,14 @@ void map_gpt_oss(Mapping& m) {
   m.tensor("mlp.experts.gate_up_proj", "ffn_up_exps.weight", every_other(1));
   m.tensor("mlp.experts.gate_up_proj_bias", "ffn_gate_exps.bias", every_other(0));
   m.tensor("mlp.experts.gate_up_proj_bias", "ffn_up_exps.bias", every_other(1));
+
+  // In MXFP4, as published, the outputs are already the rows.
+  const auto every_other_row = [](int first) {
+    return [=](const View& tensor) { return tensor.unfold(1, {-1, 2}).pick(2, first); };
+  };
+  m.tensor("mlp.experts.down_proj_blocks", "ffn_down_exps.weight");
+  m.tensor("mlp.experts.gate_up_proj_blocks", "ffn_gate_exps.weight", every_other_row(0));
+  m.tensor("mlp.experts.gate_up_proj_blocks", "ffn_up_exps.weight", every_other_row(1));
 }
 
 }  // namespace

@@ -230,7 +230,7 @@ def checkpoint(hub, tmp_path):
     return folder
 
 
-@pytest.mark.parametrize(("tag", "kind"), [("", "q8_0"), (":F16", "f16")])
+@pytest.mark.parametrize(("tag", "kind"), [("", "q8_0"), (":F16", "f16"), (":Q4_K_M", "q4_k_m")])
 def test_a_checkpoint_is_converted_once(hub, checkpoint, norma, pull, tmp_path, tag, kind):
     path = pull("acme/tiny" + tag)
     assert pull("acme/tiny" + tag) == path
@@ -241,7 +241,7 @@ def test_a_checkpoint_is_converted_once(hub, checkpoint, norma, pull, tmp_path, 
 
 
 def test_weights_that_cannot_be_converted_are_not_downloaded(hub, checkpoint, refusal, listed):
-    assert "cannot convert to 'Q3_K_S'" in refusal("pull", "acme/tiny:Q3_K_S")
+    assert "cannot convert to 'IQ2_XS'" in refusal("pull", "acme/tiny:IQ2_XS")
     hub.files["config.json"] = b'{"architectures": ["T5Model"]}'
     assert "T5Model" in refusal()
     assert hub.downloads() == [("config.json", 0)]

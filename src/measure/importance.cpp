@@ -1,0 +1,120 @@
+// The plan is rewritten so that its output is the inputs of its matrix products. No back end needs a hook.
+
+#include "measure/importance.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "engine/feed.h"
+#include "plan/fusion.h"
+#include "plan/origins.h"
+#include "plan/passes.h"
+
+namespace norma::measure {
+namespace {
+
+using Entry = convert::ImportanceMatrix::Entry;
+
+/// Where in a row of the rewritten plan's output one product's inputs are.
+struct Tap {
+  Entry* entry;
+  size_t inputs;
+  size_t first;
+  size_t vectors = 1;                  // How many the product multiplies for each token,
+  size_t stride = 0;                   // and how far apart they are.
+  std::optional<size_t> experts = {};  // The column of the first chosen expert's number.
+
+  void add(const float* row) const {
+    for (size_t i = 0; i < vectors; ++i) {
+      const size_t matrix = experts ? static_cast<size_t>(row[*experts + i]) : 0;
+      const float* values = row + first + i * stride;
+      entry->counts.at(matrix) += 1;
+      double* squares = &entry->squares[matrix * inputs];
+      for (size_t j = 0; j < inputs; ++j) squares[j] += values[j] * values[j];
+    }
+  }
+};
+
+class Tapping {
+ public:
+  Tapping(const plan::Plan& plan, bool includes_output, convert::ImportanceMatrix& matrix) : plan_(plan) {
+    const plan::Origins origins(*plan.file);
+    std::set<std::pair<const gguf::Tensor*, plan::NodeId>> seen;  // The parts of a fused tensor count once.
+    for (const plan::Node& node : plan.nodes) {
+      const plan::Matrix* weight = plan::weights_of(node.op);
+      const gguf::Tensor* tensor = weight ? origins.find(*weight) : nullptr;
+      if (!tensor || weight->inputs != tensor->shape[0]) continue;
+      const bool is_wanted =
+          tensor->name.starts_with("blk.") || (includes_output && tensor->name == "output.weight");
+      if (is_wanted && seen.emplace(tensor, node.inputs[0]).second)
+        tap(node, *tensor, matrix.entries[tensor->name]);
+    }
+  }
+
+  const std::vector<plan::NodeId>& exposed() const { return exposed_; }
+  size_t width() const { return width_; }
+
+  void add(std::span<const float> rows) const {
+    for (const Tap& tap : taps_) {
+      for (size_t at = 0; at < rows.size(); at += width_) tap.add(&rows[at]);
+    }
+  }
+
+ private:
+  size_t column_of(plan::NodeId id) {
+    const auto [place, is_new] = columns_.emplace(id, width_);
+    if (is_new) {
+      exposed_.push_back(id);
+      width_ += plan_.nodes[id].width;
+    }
+    return place->second;
+  }
+
+  void tap(const plan::Node& product, const gguf::Tensor& tensor, Entry& entry) {
+    const int matrices = plan::matrices_in(tensor);
+    Tap tap{&entry, static_cast<size_t>(tensor.shape[0]), column_of(product.inputs[0])};
+    if (std::holds_alternative<plan::ExpertMatMul>(product.op)) {
+      tap.vectors = plan_.input(product, 1).width / 2;
+      tap.stride = plan_.input(product, 0).width > tensor.shape[0] ? tap.inputs : 0;
+      if (matrices > 1) tap.experts = column_of(product.inputs[1]);
+    }
+    entry.squares.resize(tap.inputs * matrices);
+    entry.counts.resize(matrices);
+    taps_.push_back(tap);
+  }
+
+  const plan::Plan& plan_;
+  std::vector<Tap> taps_;
+  std::vector<plan::NodeId> exposed_;
+  std::map<plan::NodeId, size_t> columns_;
+  size_t width_ = 0;
+};
+
+}  // namespace
+
+convert::ImportanceMatrix measure_importance(std::shared_ptr<const gguf::File> file,
+                                             engine::ModelOptions model_options, const Chunks& chunks,
+                                             const ImportanceOptions& options) {
+  const std::optional<Token> bos = leading_token(file->metadata());
+  model_options.context = chunks.size;
+  const plan::Plan plan = engine::checked_plan(std::move(file), model_options);
+  convert::ImportanceMatrix matrix{.chunk_count = chunks.count(), .chunk_size = chunks.size};
+  const Tapping tapping(plan, options.includes_output, matrix);
+
+  constexpr size_t most_floats = 64 << 20;  // In the rows of a batch.
+  model_options.batch_size =
+      std::min(model_options.batch_size, std::max(int(most_floats / tapping.width()), 16));
+  engine::Model model(plan::exposing(plan, tapping.exposed()), model_options);
+  for (int chunk = 0; chunk < chunks.count(); ++chunk) {
+    const std::vector<Token> tokens = chunks.input(chunk, bos);
+    model.check_prompt(tokens);
+    engine::Feed(model, 0, chunks.size).append(tokens, chunks.size, [&](std::span<const float> rows) {
+      tapping.add(rows);
+    });
+    if (options.on_chunk) options.on_chunk(chunk + 1);
+  }
+  return matrix;
+}
+
+}  // namespace norma::measure
