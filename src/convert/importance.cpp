@@ -113,7 +113,7 @@ std::vector<float> ImportanceMatrix::factors_for(const gguf::Tensor& tensor) con
     const std::span sums(row, tensor.shape[0]);
     const double mean = std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(sums.size());
     for (const double sum : sums)
-      factors.push_back(static_cast<float>(mean > 0 ? sum / mean + least_share : 1));
+      factors.push_back(static_cast<float>(mean > 0 ? std::max(sum / mean, least_share) : 1));
   }
   return factors;
 }

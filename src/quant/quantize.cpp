@@ -53,7 +53,7 @@ void search_blocks(std::span<const float> values, std::byte* out, std::span<cons
     for (size_t at = 0; at < count && !importance.empty(); at += Block::values) {
       std::copy_n(&importance[(first + at) % importance.size()], Block::values, factors + at);
     }
-    const Fit fit = fit_run(format, run, factors);
+    const Fit fit = fit_run(format, run, importance.empty() ? nullptr : factors);
     for (int group = 0; group < static_cast<int>(count / Block::values); ++group, out += sizeof(Block)) {
       Block block{};
       pack(fit, group, block);

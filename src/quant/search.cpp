@@ -76,15 +76,9 @@ struct Groups {
   Lanes lowest;
   Lanes highest;
 
-  /// Large values weigh more: plain least squares would clip them and shrink the whole group.
   void load(int group_values, const float* first_value, const float* importance) {
     size = group_values;
-    for (int lane = 0; lane < lane_count; ++lane) {
-      for (int i = 0; i < size; ++i) {
-        values[i][lane] = first_value[lane * size + i];
-        weights[i][lane] = importance[lane * size + i];
-      }
-    }
+    transpose(first_value, values);
     lowest = highest = values[0];
     Lanes sum{};
     for (int i = 0; i < size; ++i) {
@@ -92,11 +86,19 @@ struct Groups {
       highest = greater(highest, values[i]);
       sum += magnitude(values[i]);
     }
-    const Lanes per_mean = quotient(in_all_lanes(size), sum);
+    if (importance) {
+      transpose(importance, weights);
+    } else {  // Large values weigh more, since plain least squares would clip them.
+      const Lanes per_mean = quotient(in_all_lanes(size), sum);
+      for (int i = 0; i < size; ++i) weights[i] = 1 + magnitude(values[i]) * per_mean;
+    }
     total_weight = Lanes{};
-    for (int i = 0; i < size; ++i) {
-      weights[i] *= 1 + magnitude(values[i]) * per_mean;
-      total_weight += weights[i];
+    for (int i = 0; i < size; ++i) total_weight += weights[i];
+  }
+
+  void transpose(const float* from, Lanes* to) const {
+    for (int lane = 0; lane < lane_count; ++lane) {
+      for (int i = 0; i < size; ++i) to[i][lane] = from[lane * size + i];
     }
   }
 };
@@ -130,7 +132,8 @@ class RunSearch {
     Groups groups[2];
     Candidate best[2];
     for (int part = 0; part < parts; ++part) {
-      groups[part].load(format_.group_values, values + part * part_values, importance + part * part_values);
+      groups[part].load(format_.group_values, values + part * part_values,
+                        importance ? importance + part * part_values : nullptr);
       best[part] = has_offset ? search_ends(groups[part]) : search_peak(groups[part]);
     }
 

@@ -40,7 +40,7 @@ struct Fit {
   float offset_unit;  // At most 0.
 };
 
-/// Minimises a weighted squared error. `importance` is positive, and has a factor for each value. The
+/// Minimises a weighted squared error. `importance` is null, or a positive weight for each value. The
 /// result has the same bits on any processor.
 Fit fit_run(const Format& format, const float* values, const float* importance);
 
