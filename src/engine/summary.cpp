@@ -107,6 +107,7 @@ std::string summarize_layers(const plan::Plan& plan) {
                         stage.topology.empty() ? "" : ": ", stage.topology);
     for (const std::string& step : stage.steps) text += fmt::format("  {}\n", step);
     std::vector<TableRow> rows;
+    rows.reserve(stage.parts.size());
     for (const auto& [site, words] : stage.parts) rows.push_back({"  " + site, words});
     text += aligned(rows);
   }
