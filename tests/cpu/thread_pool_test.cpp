@@ -1,0 +1,67 @@
+#include "backends/cpu/thread_pool.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <chrono>
+
+namespace norma::testing {
+namespace {
+
+/// Counts how often each task runs, and notes whether the step before had finished when this one opened.
+class CountingStep final : public cpu::Step {
+ public:
+  CountingStep(int tasks, int grain, const CountingStep* before)
+      : runs_(tasks), grain_(grain), before_(before) {}
+
+  int prepare() override {
+    ++openings_;
+    opened_early_ |= before_ != nullptr && !before_->ran_each_task(openings_);
+    return static_cast<int>(runs_.size());
+  }
+
+  void run(int first_task, int end_task, int) override {
+    for (int task = first_task; task < end_task; ++task) ++runs_.at(task);
+  }
+
+  int grain() const override { return grain_; }
+  bool opened_early() const { return opened_early_; }
+
+  bool ran_each_task(int times) const {
+    return std::ranges::all_of(runs_, [=](const std::atomic<int>& runs) { return runs == times; });
+  }
+
+ private:
+  std::vector<std::atomic<int>> runs_;
+  int grain_;
+  const CountingStep* before_;
+  int openings_ = 0;
+  bool opened_early_ = false;
+};
+
+TEST(ThreadPool, RunsEachTaskOnceAndStepsInOrder) {
+  constexpr int rounds = 60;
+  for (const int threads : {1, 2, 3, 17}) {
+    std::vector<std::unique_ptr<cpu::Step>> steps;
+    std::vector<const CountingStep*> counted;
+    for (const int grain : {1, 4}) {
+      for (const int tasks : {5, 0, 1, 2, 1000, 3, 67, 1}) {
+        auto step = std::make_unique<CountingStep>(tasks, grain, counted.empty() ? nullptr : counted.back());
+        counted.push_back(step.get());
+        steps.push_back(std::move(step));
+      }
+    }
+    cpu::ThreadPool pool(threads);
+    for (int round = 0; round < rounds; ++round) {
+      if (round % 20 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));  // Workers fall asleep.
+      pool.run(steps);
+    }
+    for (const CountingStep* step : counted) {
+      EXPECT_TRUE(step->ran_each_task(rounds)) << threads << " threads";
+      EXPECT_FALSE(step->opened_early()) << threads << " threads";
+    }
+  }
+}
+
+}  // namespace
+}  // namespace norma::testing
