@@ -20,11 +20,16 @@ ChatFlags::ChatFlags(Flags& flags) {
                {{"auto", true}, {"deepseek", true}, {"none", false}},
                "'none' leaves the reasoning in the answer");
   flags.option("--reasoning-budget", budget, "The most tokens of reasoning; -1 for no limit");
+  flags.flag("--parse-special", parses_special,
+             "Read the names of control tokens in messages as those tokens, as Hugging Face does");
   flags.ignored("--jinja");
 }
 
 chat::Request ChatFlags::request() const {
-  return {.messages = {}, .thinking = thinking, .template_arguments = template_arguments};
+  return {.messages = {},
+          .thinking = thinking,
+          .template_arguments = template_arguments,
+          .control_tokens_in_messages = parses_special};
 }
 
 std::optional<int> ChatFlags::reasoning_budget() const {

@@ -21,6 +21,7 @@ struct ChatFlags {
   std::optional<bool> thinking;
   int budget = -1;
   bool separates_reasoning = true;
+  bool parses_special = false;
 };
 
 }  // namespace norma::cli

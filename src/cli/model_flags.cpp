@@ -32,7 +32,7 @@ std::filesystem::path ModelSource::path() const {
 }
 
 void add_model_options(Flags& flags, engine::ModelOptions& options) {
-  flags.option("-t,--threads", options.threads, "Threads; 0 for one on each core that is allowed");
+  flags.option("-t,--threads", options.threads, "Threads; 0 or -1 for one on each core that is allowed");
   flags.option("-c,--ctx-size", options.context, "The most tokens in a sequence; 0 for the model's own");
   flags.option("-ub,--ubatch-size", options.batch_size, "The most tokens computed together");
   flags.choice("-ctk,--cache-type-k", options.key_type, cache_types(), "How keys are cached; f16 by default");
@@ -50,6 +50,7 @@ void add_model_options(Flags& flags, engine::ModelOptions& options) {
   flags.option("-tb,--threads-batch", "N", accept, "Accepted, with no effect");
   flags.option("-ngl,--gpu-layers,--n-gpu-layers", "N", accept, "Accepted, with no effect");
   flags.ignored("--no-mmap");
+  flags.ignored("--mlock");
   flags.ignored("--no-warmup");
 }
 

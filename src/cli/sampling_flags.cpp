@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "grammar/gbnf.h"
 #include "grammar/json_schema.h"
+#include "grammar/regex.h"
 
 namespace norma::cli {
 namespace {
@@ -67,7 +68,8 @@ void SamplingFlags::add_constraints(Flags& flags) {
   const auto add = [&](std::string_view names, std::string_view kind, std::string& target,
                        std::string_view help) {
     const auto set = [this, &target, is_file = kind == "FILE"](const std::string& value) {
-      if (!gbnf_.empty() || !schema_.empty()) fail("give only one grammar or JSON Schema");
+      if (!gbnf_.empty() || !schema_.empty() || !regex_.empty())
+        fail("give only one grammar, JSON Schema or regular expression");
       target = is_file ? read_text(value) : value;
       if (is_file && target.empty()) fail("'{}' is empty", printable(value));
     };
@@ -75,6 +77,7 @@ void SamplingFlags::add_constraints(Flags& flags) {
   };
   add("--grammar", "TEXT", gbnf_, "A GBNF grammar that the output must follow");
   add("--grammar-file", "FILE", gbnf_, "The same, from a file");
+  add("--regex", "TEXT", regex_, "A regular expression that the whole output must match");
   add("-j,--json-schema", "JSON", schema_, "A JSON Schema that the output must follow");
   add("-jf,--json-schema-file", "FILE", schema_, "The same, from a file");
 }
@@ -86,8 +89,9 @@ text::SamplingOptions SamplingFlags::options() const {
 }
 
 std::optional<grammar::Grammar> SamplingFlags::grammar(const text::Tokenizer& tokenizer) const {
-  if (gbnf_.empty() && schema_.empty()) return std::nullopt;
+  if (gbnf_.empty() && schema_.empty() && regex_.empty()) return std::nullopt;
   grammar::Builder builder(tokenizer);
+  if (!regex_.empty()) return builder.build(grammar::regex(builder, regex_));
   return builder.build(gbnf_.empty() ? grammar::json_value_from_text(builder, schema_)
                                      : grammar::gbnf(builder, gbnf_));
 }

@@ -20,7 +20,7 @@ class SamplingFlags {
   /// The JSON Schema that was given, or nothing.
   const std::string& schema() const { return schema_; }
 
-  /// From the grammar or the schema, whichever was given.
+  /// From the grammar, the schema or the regular expression, whichever was given.
   std::optional<grammar::Grammar> grammar(const text::Tokenizer& tokenizer) const;
 
  private:
@@ -32,6 +32,7 @@ class SamplingFlags {
   bool has_own_breakers_ = false;
   std::string gbnf_;
   std::string schema_;
+  std::string regex_;
 };
 
 }  // namespace norma::cli

@@ -22,6 +22,7 @@ void tokenize_command(Flags& flags) {
   flags.flag("--no-bos", options.add_special, "Add no BOS or EOS token", false);
   flags.flag("--no-parse-special", options.parse_special, "Read the names of control tokens as plain text",
              false);
+  flags.ignored("--log-disable");
   flags.parse();
   if (int{flags.given("-p")} + int{flags.given("-f")} + int{from_stdin} != 1)
     fail("give one text, with -p, -f or --stdin");

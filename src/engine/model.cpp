@@ -12,7 +12,7 @@
 namespace norma::engine {
 
 plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptions& options) {
-  check_size(options.threads, 0, ModelOptions::max_threads, "number of threads");
+  check_size(options.threads, -1, ModelOptions::max_threads, "number of threads");
   check_size(options.batch_size, 1, ModelOptions::max_batch_size, "batch size");
   check_size(options.context, 0, ModelOptions::max_context, "context size");
   check_size(options.sequences, 1, ModelOptions::max_sequences, "number of sequences");
@@ -31,7 +31,7 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
                               .key_type = options.key_type,
                               .value_type = options.value_type,
                               .profile = options.profile};
-  const plan::Footprint bytes = plan::footprint(plan, fitted);
+  const plan::Footprint bytes = cpu::footprint(plan, fitted);
   const uint64_t budget = memory / 10 * 9;
   fitted.resident_weights = bytes.weights < budget / 10 * 9;
   if (fitted.pages == 0) {

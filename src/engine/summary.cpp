@@ -4,10 +4,10 @@
 #include <array>
 #include <map>
 
+#include "backends/cpu/backend.h"
 #include "base/error.h"
 #include "base/printable.h"
 #include "engine/topology.h"
-#include "plan/footprint.h"
 
 namespace norma::engine {
 namespace {
@@ -85,7 +85,7 @@ std::string list_tensors(const gguf::File& file) {
 }
 
 std::string summarize_memory(const plan::Plan& plan, const plan::BackendOptions& options) {
-  const plan::Footprint bytes = plan::footprint(plan, options);
+  const plan::Footprint bytes = cpu::footprint(plan, options);
   const auto weights = static_cast<double>(bytes.weights);
   const auto page = static_cast<double>(bytes.page);
   const auto state = static_cast<double>(bytes.sequence);

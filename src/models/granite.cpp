@@ -83,6 +83,24 @@ void map_granite(Mapping& m) {
   m.pair_adjacent();
 }
 
+/// Granite 4's class also covers plain decoders, whose FFN it calls the shared one.
+void map_dense_granite(Mapping& m) {
+  if (m["model_type"].get<std::string_view>("") == "granitemoehybrid") {
+    if (m["num_local_experts"].get<int>() != 0) m["num_local_experts"].refuse();
+    if (m["position_embedding_type"].get<std::string_view>("") != "rope")
+      m["position_embedding_type"].refuse();
+    for (const JsonNode& type : m["layer_types"].elements()) {
+      if (const auto name = type.get<std::string_view>(); name != "attention" && name != "full_attention")
+        type.refuse();
+    }
+    m.alias("intermediate_size", "shared_intermediate_size");
+    m.tensor("shared_mlp.input_linear", "ffn_gate", share_of_rows(0, 2));
+    m.tensor("shared_mlp.input_linear", "ffn_up", share_of_rows(1, 2));
+    m.tensor("shared_mlp.output_linear", "ffn_down");
+  }
+  map_granite(m);
+}
+
 void map_granitemoe(Mapping& m) {
   map_granite(m);
   m.map_experts();
@@ -98,7 +116,8 @@ void map_granitemoe(Mapping& m) {
 
 }  // namespace
 
-extern const Architecture granite{"granite", describe_granite, {map_granite, {"GraniteForCausalLM"}}};
+extern const Architecture granite{
+    "granite", describe_granite, {map_dense_granite, {"GraniteForCausalLM", "GraniteMoeHybridForCausalLM"}}};
 extern const Architecture granitemoe{
     "granitemoe",
     describe_granitemoe,

@@ -22,10 +22,15 @@ std::string_view pretokenizer_name(const gguf::Metadata& metadata) {
 
 enum class Algorithm { byte_level, sentencepiece, listed_sentencepiece, wordpiece };
 
+bool is_gemma4(const gguf::Metadata& metadata) {
+  return tokenizer_model(metadata) == "gemma4" || pretokenizer_name(metadata) == "gemma4";
+}
+
 Algorithm algorithm_of(const gguf::Metadata& metadata) {
   if (!Tokenizer::present_in(metadata)) fail("the model has no vocabulary");
   const std::string_view model = tokenizer_model(metadata);
-  if (model == "gemma4" || (model == "gpt2" && pretokenizer_name(metadata) == "gemma4")) {
+  const std::string_view pre = model == "gpt2" ? pretokenizer_name(metadata) : "";
+  if (model == "gemma4" || pre == "gemma4" || pre == "domyn-small" || pre == "sarvam-moe") {
     return Algorithm::listed_sentencepiece;
   }
   if (model == "gpt2") return Algorithm::byte_level;
@@ -98,8 +103,9 @@ Tokenizer::Parts::Parts(const gguf::Metadata& metadata, Algorithm algorithm)
       adds_bos = stated_adds_bos.value_or(true);
       break;
     case Algorithm::listed_sentencepiece:
-      // Gemma 4 needs its BOS, though early files say otherwise.
       encoder = make_listed_sentencepiece_encoder(metadata, vocabulary);
+      // Gemma 4 needs its BOS, though early files say otherwise.
+      adds_bos = is_gemma4(metadata) || stated_adds_bos.value_or(false);
       break;
     case Algorithm::wordpiece:
       encoder = make_wordpiece_encoder(metadata, vocabulary);

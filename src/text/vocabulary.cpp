@@ -78,8 +78,10 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) {
     fail("the vocabulary has {} tokens but {} token types", names.size(), types->size());
   }
 
-  // In Gemma 4, which this name marks, "</s>" is the HTML tag.
-  const bool s_is_html = std::ranges::find(names, std::string_view("<|tool_response>")) != names.end();
+  // "</s>" is the HTML tag in Gemma 4, which this name marks, and where byte-level merges made it, as in
+  // Qwen.
+  const int eos = metadata.get("tokenizer.ggml.eos_token_id", -1);
+  const bool is_gemma4 = std::ranges::find(names, std::string_view("<|tool_response>")) != names.end();
   kinds_.reserve(names.size());
   offsets_.reserve(names.size() + 1);
   offsets_.push_back(0);
@@ -88,7 +90,9 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) {
     const int type = types ? (*types)[token] : static_cast<int>(TokenKind::normal);
     const bool is_known = type >= 0 && type <= static_cast<int>(TokenKind::byte);
     TokenKind token_kind = is_known ? static_cast<TokenKind>(type) : TokenKind::undefined;
-    if (s_is_html && name == "</s>") {
+    const bool is_merged =
+        spelling == Spelling::byte_level && token_kind == TokenKind::normal && token != eos;
+    if (name == "</s>" && (is_gemma4 || is_merged)) {
       token_kind = TokenKind::normal;
     } else if (is_end_token_name(name)) {
       token_kind = TokenKind::control;

@@ -80,6 +80,18 @@ TEST_P(Attention, IgnoresWhatAnEarlierSequenceLeftInItsPages) {
   }
 }
 
+TEST_P(Attention, PassesOnANaNFromTheIndexer) {
+  PlanMaker maker;
+  const auto x = maker.rows(maker.normal(size_t{6} * 8), 8);
+  const auto weight = maker.add(plan::Constant{{std::nanf("")}}, {}, 1);
+  const auto selection =
+      maker.add(plan::SelectKeys{}, {x, weight, maker.add(plan::StoreKv{1, 8, 0}, {x, x}, 0)}, 2);
+  maker.add(plan::Attention{1, 1, plan::Selected{}},
+            {x, maker.add(plan::StoreKv{1, 8, 8}, {x, x}, 0), selection}, 8);
+  EXPECT_TRUE(std::isnan(fast(maker.plan(), 6).back()));
+  EXPECT_TRUE(std::isnan(slow(maker.plan(), 6).back()));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Attention, ::testing::ValuesIn(kernels_under_test()), isa_name);
 
 }  // namespace

@@ -29,7 +29,10 @@ class EachFixture : public ::testing::TestWithParam<std::string> {
     const std::vector<float> logits = in_chunks(*backend, options, fixture_.tokens, 512);
     EXPECT_LT(largest_difference(logits, fixture_.logits), tolerance);
     EXPECT_EQ(largest_difference(logits, in_chunks(*backend, options, fixture_.tokens, 1)), 0);
-    EXPECT_EQ(largest_difference(logits, among_others(*backend, options, fixture_.tokens)), 0);
+    plan::BackendOptions threaded = options;
+    threaded.threads = 5;
+    EXPECT_EQ(largest_difference(logits, among_others(*compile(plan, threaded), threaded, fixture_.tokens)),
+              0);
     if (!has_gelu(plan)) return;
 
     EXPECT_LT(largest_difference(logits, recorded("gelu-table")), gelu_table_tolerance);

@@ -61,6 +61,25 @@ TEST(PublishedVocabularies, GiveTheExpectedIdsAndTheTextBack) {
   EXPECT_GT(checked, 0);
 }
 
+TEST(Vocabulary, TakesAMergedStrikethroughTagAsText) {
+  gguf::Metadata metadata;
+  metadata.set("tokenizer.ggml.tokens", std::vector<std::string>{"a", "</s>"});
+  metadata.set("tokenizer.ggml.token_type", std::vector<int32_t>{1, 1});
+  EXPECT_FALSE(Vocabulary(metadata, Spelling::byte_level).ends_generation(1));
+  EXPECT_TRUE(Vocabulary(metadata, Spelling::metaspace).ends_generation(1));
+}
+
+TEST(Tokenizer, ReadsRawMergesUnderTheirPretokenizersNames) {
+  gguf::Metadata metadata = vocabulary_with({"▁", "a", "▁a"});
+  metadata.set("tokenizer.ggml.model", "gpt2");
+  metadata.set("tokenizer.ggml.merges", std::vector<std::string>{"▁ a"});
+  metadata.set("tokenizer.ggml.bos_token_id", uint32_t{kBos});
+  metadata.set("tokenizer.ggml.pre", "domyn-small");
+  EXPECT_THAT(Tokenizer(metadata).encode("a a"), ElementsAre(kFirstPiece + 1, kFirstPiece + 2));
+  metadata.set("tokenizer.ggml.pre", "gemma4");
+  EXPECT_THAT(Tokenizer(metadata).encode("a"), ElementsAre(kBos, kFirstPiece + 1));
+}
+
 TEST(Tokenizer, WritesExactlyOneBos) {
   const Tokenizer tokenizer(vocabulary_with({}));
   EXPECT_THAT(tokenizer.encode("a"), ElementsAre(kBos, token_of_byte('a')));

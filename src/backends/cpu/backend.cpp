@@ -89,6 +89,12 @@ class CpuBackend final : public plan::Backend {
 
 }  // namespace
 
+plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options) {
+  plan::Footprint bytes = plan::footprint(plan, options);
+  bytes.weights = resident_weight_bytes(plan, default_kernels());
+  return bytes;
+}
+
 std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) {
   return compile_with(default_kernels(), std::move(plan), options);
 }

@@ -1,6 +1,7 @@
 #include "backends/cpu/sparse_step.h"
 
 #include <atomic>
+#include <cmath>
 #include <numeric>
 
 namespace norma::cpu {
@@ -10,6 +11,10 @@ using plan::page_size;
 
 /// Writes the positions of the best scores in ascending order. `spare` has room for the scores.
 void choose_best(std::span<const float> scores, std::span<float> chosen, float* spare) {
+  if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) {
+    std::ranges::fill(chosen, std::nanf(""));  // No order exists, and attention passes that on.
+    return;
+  }
   float* cut = spare + chosen.size() - 1;
   std::nth_element(spare, cut, std::copy(scores.begin(), scores.end(), spare), std::greater{});
   auto ties_left = std::count(spare, cut + 1, *cut);
@@ -127,6 +132,10 @@ class SparseAttentionStep final : public Step {
     if (row.position < most_keys_) return tile;
 
     const float* selected = work_.places[node_.inputs[2]].row(index);
+    if (std::isnan(selected[0])) {
+      tile.scale = selected[0];
+      return tile;
+    }
     for (int i = 0; i < most_keys_; ++i) {
       const int position = static_cast<int>(selected[i]);
       const size_t from = tile.pages[position / page_size] * tile.page_stride;

@@ -1,7 +1,9 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
+#include <set>
 
+#include "plan/footprint.h"
 #include "plan/fusion.h"
 
 namespace norma::cpu {
@@ -62,6 +64,18 @@ PackedMatrix::Strip PackedMatrix::strip(int matrix, int first, int count, std::b
   if (resident != nullptr) return {resident_panel(matrix, first), bank_bytes()};
   for (int i = 0; i < count; ++i) pack(matrix, first + i, scratch + i * panel_bytes);
   return {scratch, panel_bytes};
+}
+
+uint64_t resident_weight_bytes(const plan::Plan& plan, const Kernels& kernels) {
+  uint64_t bytes = plan::footprint(plan, {}).weights;
+  std::set<plan::Matrix> counted;
+  for (const plan::Node& node : plan.nodes) {
+    const plan::Matrix* source = plan::weights_of(node.op);
+    if (source == nullptr || !counted.insert(*source).second) continue;
+    const uint64_t packed_row = kernels.matmul(source->type).panel_bytes(source->inputs) / kernels.panel_rows;
+    bytes += (packed_row - source->row_bytes()) * source->outputs * source->count;
+  }
+  return bytes;
 }
 
 Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool, bool resident) {

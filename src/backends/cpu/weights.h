@@ -33,6 +33,9 @@ struct PackedMatrix {
   size_t scratch_bytes() const { return resident != nullptr ? 0 : whole_lines(strip_panels * panel_bytes); }
 };
 
+/// About how much memory a plan's weights take once packed. A few types are larger than in the file.
+uint64_t resident_weight_bytes(const plan::Plan& plan, const Kernels& kernels);
+
 /// The matrices that a plan multiplies. The file's pages are released as they are packed, so that only one
 /// copy is in memory.
 class Weights {

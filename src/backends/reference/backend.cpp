@@ -171,6 +171,8 @@ class TokenPass {
   Floats compute(const Attention& op) const {
     const NodeId store = node().inputs[1];
     const auto& shape = std::get<StoreKv>(plan_.nodes[store].op);
+    if (std::holds_alternative<Selected>(op.mask) && std::isnan(input(2)[0]))
+      return row([&](int) { return input(2)[0]; });
     const std::vector<int> visible = visible_positions(op.mask);
 
     Floats out;
@@ -207,7 +209,7 @@ class TokenPass {
         const double product = dot(&input(0)[head * key.size()], key.data(), static_cast<int>(key.size()));
         scores[at] += input(1)[head] * std::max(product, 0.0);
       }
-      if (std::isnan(scores[at])) scores[at] = 0;  // Sorting needs an order.
+      if (std::isnan(scores[at])) return row([&](int) { return scores[at]; });  // No order exists.
     }
     std::ranges::stable_sort(best, std::greater{}, [&](int at) { return scores[at]; });
     best.resize(std::min(position_ + 1, node().width));

@@ -26,14 +26,14 @@ template <class Cache>
       typename Cache::Vector sums[rows][panel_vectors] = {};
       add_products(sums, 0, layout.words, keys, [&](int row) { return encoded(head + row); });
       for_each_sum<rows>([&](int row, int v) {
-        totals[v] = fma(max(__builtin_convertvector(sums[row][v], F32), F32{}), splat(weights[head + row]),
+        totals[v] = fma(max(F32{}, __builtin_convertvector(sums[row][v], F32)), splat(weights[head + row]),
                         totals[v]);
       });
     });
     for (int v = 0; v < panel_vectors; ++v) {
       const F32 score =
           totals[v] * load<F32>(page + layout.scales_at() + (at % page_size + v * lanes) * sizeof(float));
-      store(scores + at + v * lanes, score >= -infinity ? score : F32{});
+      store(scores + at + v * lanes, score);
     }
   }
 }
