@@ -220,6 +220,7 @@ CASES = {
     "granite-hybrid-class": case(
         "GraniteMoeHybrid",
         **GRANITE,
+        mamba_n_heads=4,
         num_local_experts=0,
         num_experts_per_tok=0,
         shared_intermediate_size=24,
