@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(norma VERSION 0.1.0 LANGUAGES CXX)
 
 option(NORMA_TESTS "Build the tests and micro-benchmarks" OFF)
+option(NORMA_LINT "Configure for clang-tidy, not for building" OFF)
 option(NORMA_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -8,13 +8,20 @@ norma_layer(backends/cpu SOURCES ${sources} USES norma_plan Threads::Threads)
 # Makes norma_kernels_<namespace> by compiling kernels/ for one instruction set.
 function(norma_kernels isa header vector_bytes)
   file(GLOB kernel_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels/*.cpp")
+  if(NORMA_LINT AND NOT isa STREQUAL avx2) # The others differ only in their header, which this file includes.
+    list(FILTER kernel_sources INCLUDE REGEX "/table.cpp$")
+  endif()
   add_library(norma_kernels_${isa} STATIC ${kernel_sources})
+  set_target_properties(norma_kernels_${isa} PROPERTIES UNITY_BUILD ${NORMA_LINT})
   target_include_directories(norma_kernels_${isa} PRIVATE "${PROJECT_BINARY_DIR}/layers/cpu")
   target_link_libraries(norma_kernels_${isa} PRIVATE norma_plan)
   target_compile_definitions(norma_kernels_${isa} PRIVATE NORMA_ISA=${isa} NORMA_ISA_NAME="${isa}"
     NORMA_SIMD_HEADER="backends/cpu/simd/${header}" NORMA_VECTOR_BYTES=${vector_bytes})
   # In every kind of build: kernels count on inlining, and view the same memory as several types.
-  target_compile_options(norma_kernels_${isa} PRIVATE -O2 -fvect-cost-model=dynamic -fno-strict-aliasing ${ARGN})
+  target_compile_options(norma_kernels_${isa} PRIVATE -O2 -fno-strict-aliasing ${ARGN})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT NORMA_LINT)
+    target_compile_options(norma_kernels_${isa} PRIVATE -fvect-cost-model=dynamic)
+  endif()
 endfunction()
 
 norma_kernels(portable portable.h 16)
