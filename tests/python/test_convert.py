@@ -66,9 +66,10 @@ def test_a_converted_model_gives_the_logits_of_transformers(norma, path, tmp_pat
     model, logits = tmp_path / "model.gguf", tmp_path / "logits.npy"
     norma("convert", golden.write_checkpoint(tmp_path), "--outfile", model, "--outtype", "f32")
     tokens = ",".join(map(str, TOKENS))
-    exact = ["--backend", "reference", "-ctk", "f32", "-ctv", "f32"]
-    norma("logits", "-m", model, "--tokens", tokens, "-c", len(TOKENS), *exact, "-o", logits)
-    np.testing.assert_allclose(np.load(logits), golden.logits, rtol=0, atol=1e-4)
+    exact = ["-c", len(TOKENS), "-ctk", "f32", "-ctv", "f32"]
+    for backend in ["reference", "cpu"]:
+        norma("logits", "-m", model, "--tokens", tokens, "--backend", backend, *exact, "-o", logits)
+        np.testing.assert_allclose(np.load(logits), golden.logits, rtol=0, atol=1e-4, err_msg=backend)
 
 
 @pytest.mark.parametrize("kind", ["f16", "bf16", "q8_0"])
@@ -113,6 +114,42 @@ def test_memory_does_not_grow_with_the_weights(build_dir, folder, weights, tmp_p
     peak = subprocess.run(["/usr/bin/time", "-f%M", *command], capture_output=True, check=True).stderr.split()[-1]
     assert int(peak) * 1024 < (folder / "model.safetensors").stat().st_size / 2
     assert tensors_of(gguf.GGUFReader(tmp_path / "out.gguf"))["blk.1.ffn_down.weight"].data.tobytes() == large.tobytes()
+
+
+def test_converting_to_a_mix_is_converting_and_then_quantizing(norma, convert, tmp_path):
+    one_pass = convert("q4_k_m").data.tobytes()
+    convert("f32")
+    norma("quantize", tmp_path / "out.gguf", tmp_path / "second.gguf", "Q4_K_M")
+    assert (tmp_path / "second.gguf").read_bytes() == one_pass
+
+
+def test_experts_in_mxfp4_are_stored_exactly(convert, refusal, folder):
+    """Two codes share a byte, the first in its low bits. A scale is a power of two, biased by 127."""
+    golden = Golden.load(GOLDENS / "gpt-oss.npz")
+    golden.write_checkpoint(folder)
+    yarn = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 64, "truncate": False}
+    configure(folder, intermediate_size=64, quantization_config={"quant_method": "mxfp4"}, rope_scaling=yarn)
+    levels = np.float32([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
+    random = np.random.default_rng(0)
+    weights, decoded = golden.weights(), {}
+    for name in [name for name in weights if name.endswith("_proj")]:
+        experts, rows, blocks = len(weights.pop(name)), *((32, 2) if "down" in name else (128, 1))
+        codes = random.integers(16, size=(experts, rows, blocks, 32), dtype=np.uint8)
+        scales = random.integers(120, 130, size=(experts, rows, blocks), dtype=np.uint8)
+        weights |= {f"{name}_blocks": codes[..., ::2] | codes[..., 1::2] << 4, f"{name}_scales": scales}
+        weights[f"{name}_bias"] = np.ones((experts, rows), np.float32)
+        decoded[name] = (levels[codes] * 2.0 ** (scales[..., None] - 127.0)).reshape(experts, rows, -1)
+    write_safetensors(folder / "model.safetensors", weights)
+
+    tensors = tensors_of(convert("q4_k_m"))
+    gate_up, down = (decoded[f"model.layers.1.mlp.experts.{part}_proj"] for part in ["gate_up", "down"])
+    for part, expected in {"gate": gate_up[:, ::2], "up": gate_up[:, 1::2], "down": down}.items():
+        stored = tensors[f"blk.1.ffn_{part}_exps.weight"].data
+        np.testing.assert_array_equal(gguf.quants.dequantize(stored, gguf.GGMLQuantizationType.MXFP4), expected)
+
+    scales = "model.layers.1.mlp.experts.down_proj_scales"
+    write_safetensors(folder / "model.safetensors", weights | {scales: weights[scales][:, 1:]})
+    assert "not a stack of matrices in MXFP4" in refusal()
 
 
 def test_a_tied_head_is_stored_once(convert, folder, weights):
@@ -175,9 +212,9 @@ def test_a_setting_that_cannot_be_followed_is_named(refusal, folder, settings, m
         ("gemma3", "attn_logit_softcapping", 50),
         ("gemma3", "layer_types", ["full_attention"]),
         ("glm-dsa", "rope_scaling", {"type": "linear", "factor": 4}),
-        ("gpt-oss", "rope_scaling", {"type": "yarn", "factor": 4, "truncate": False}),
         ("gpt2", "activation_function", "gelu"),
         ("gpt2", "scale_attn_by_inverse_layer_idx", True),
+        ("llama", "rope_scaling", {"type": "yarn", "factor": 4, "truncate": False}),
         ("olmoe", "clip_qkv", 8),
         ("qwen35", "rms_norm_eps", 1e-5),
         ("qwen3moe", "norm_topk_prob", False),
