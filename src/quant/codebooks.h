@@ -1,7 +1,7 @@
 #pragma once
 
-// The codebooks of the IQ types. They are constants of the format, which Iwan Kawrakow designed for ggml, and
-// their values are those of ggml-common.h in llama.cpp (MIT licence, copyright the ggml authors).
+// The codebooks of the IQ types. They are constants of the format, with the values of ggml-common.h in
+// llama.cpp (MIT licence, copyright the ggml authors).
 
 #include <array>
 #include <cstddef>

@@ -146,8 +146,10 @@ void decode_indexed(const Levels& levels, const std::byte* bytes, std::span<floa
   for (size_t b = 0; b < out.size() / Block::values; ++b) {
     const IndexedBlock block = indexed(blocks[b]);
     const float scale = to_float(block.scale) * levels.unit;
-    for (int i = 0; i < Block::values; ++i)
-      out[b * Block::values + i] = scale * block.factors[i / 16] * levels.values[block.codes[i]];
+    for (int i = 0; i < Block::values; ++i) {
+      const int8_t factor = block.factors[i / 16];
+      out[b * Block::values + i] = scale * factor * levels.values[block.codes[i]];
+    }
   }
 }
 
