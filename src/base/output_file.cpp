@@ -19,7 +19,7 @@ std::filesystem::path temporary_name_for(const std::filesystem::path& path) {
   return folder_of(path) / fmt::format("norma-{:08x}.tmp", std::random_device{}());
 }
 
-const std::filesystem::path& replaceable(const std::filesystem::path& path) {
+std::filesystem::path replaceable(const std::filesystem::path& path) {
   std::error_code error;
   const auto status = std::filesystem::status(path, error);
   if (!status_known(status)) fail("cannot write '{}': {}", path.string(), error.message());

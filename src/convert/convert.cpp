@@ -109,6 +109,7 @@ void convert_checkpoint(const fs::path& folder, const fs::path& output, const Op
   const gguf::Metadata metadata = describe_checkpoint(folder, mapping, vocabulary_size_of(targets), options);
 
   std::vector<gguf::Tensor> tensors;
+  tensors.reserve(targets.size());
   for (const Target& target : targets) tensors.push_back(target.tensor);
   choose_types(tensors, metadata, {options.mix});
   std::vector<Job> jobs;

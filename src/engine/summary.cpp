@@ -102,13 +102,13 @@ std::string summarize_memory(const plan::Plan& plan, const plan::BackendOptions&
 
 std::string summarize_layers(const plan::Plan& plan) {
   std::string text;
-  for (const Stage& stage : stages_of(plan)) {
-    text += fmt::format("{}{}{}{}\n", text.empty() ? "" : "\n", stage.name,
-                        stage.topology.empty() ? "" : ": ", stage.topology);
-    for (const std::string& step : stage.steps) text += fmt::format("  {}\n", step);
+  for (const Stretch& stretch : stretches_of(plan)) {
+    text += fmt::format("{}{}{}{}\n", text.empty() ? "" : "\n", stretch.name,
+                        stretch.topology.empty() ? "" : ": ", stretch.topology);
+    for (const std::string& step : stretch.steps) text += fmt::format("  {}\n", step);
     std::vector<TableRow> rows;
-    rows.reserve(stage.parts.size());
-    for (const auto& [site, words] : stage.parts) rows.push_back({"  " + site, words});
+    rows.reserve(stretch.parts.size());
+    for (const auto& [site, words] : stretch.parts) rows.push_back({"  " + site, words});
     text += aligned(rows);
   }
   return text;

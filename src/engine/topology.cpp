@@ -54,7 +54,7 @@ std::string attention_in_words(const Plan& plan, const Node& node, const Attenti
                      cache.key_size, cache.value_size, sight);
 }
 
-/// Empty for the ops that are not listed among a stage's parts.
+/// Empty for the ops that are not listed among a stretch's parts.
 std::string part_in_words(const Plan& plan, const Node& node) {
   return match(
       node.op, [&](const Normalize& op) { return norm_in_words(op, node.width); },
@@ -83,9 +83,9 @@ struct Branch {
 };
 
 /// The stream is whatever the first embedding reaches through sums, scales and norms alone.
-class Stream {
+class ResidualStream {
  public:
-  explicit Stream(const Plan& plan) : plan_(plan), contains_(plan.nodes.size()) {
+  explicit ResidualStream(const Plan& plan) : plan_(plan), contains_(plan.nodes.size()) {
     const auto embedding = std::ranges::find_if(plan.nodes, is_one_of<Embed>) - plan.nodes.begin();
     for (NodeId id = 0; id <= plan.output(); ++id) {
       const Node& node = plan.nodes[id];
@@ -165,21 +165,21 @@ std::string topology_of(const std::vector<Branch>& branches) {
   return fmt::format("{}", fmt::join(words, ", "));
 }
 
-Stage stage_between(const Plan& plan, const Stream& stream, NodeId first, NodeId end) {
-  Stage stage;
+Stretch stage_between(const Plan& plan, const ResidualStream& stream, NodeId first, NodeId end) {
+  Stretch stretch;
   std::vector<Branch> branches;
   for (NodeId id = first; id < end; ++id) {
     const Node& node = plan.nodes[id];
     if (auto words = part_in_words(plan, node); !words.empty()) {
-      stage.parts.emplace_back(Place(node.name).site, std::move(words));
+      stretch.parts.emplace_back(Place(node.name).site, std::move(words));
     }
     if (auto branch = stream.added_by(id)) {
-      stage.steps.push_back("x += " + branch->formula);
+      stretch.steps.push_back("x += " + branch->formula);
       branches.push_back(*std::move(branch));
     }
   }
-  if (Place(plan.nodes[first].name).layer) stage.topology = topology_of(branches);
-  return stage;
+  if (Place(plan.nodes[first].name).layer) stretch.topology = topology_of(branches);
+  return stretch;
 }
 
 /// Such as "Layers 0-2, 4".
@@ -196,26 +196,26 @@ std::string layers_in_words(const std::set<int>& layers) {
 
 }  // namespace
 
-std::vector<Stage> stages_of(const Plan& plan) {
-  const Stream stream(plan);
-  std::vector<Stage> stages;
-  std::vector<std::set<int>> layers;  // Of each stage.
+std::vector<Stretch> stretches_of(const Plan& plan) {
+  const ResidualStream stream(plan);
+  std::vector<Stretch> stretches;
+  std::vector<std::set<int>> layers;  // Of each stretch.
   for (NodeId first = 0, end = 0; first <= plan.output(); first = end) {
     const std::optional<int> layer = Place(plan.nodes[first].name).layer;
     while (end <= plan.output() && Place(plan.nodes[end].name).layer == layer) ++end;
-    Stage stage = stage_between(plan, stream, first, end);
-    if (stage.steps.empty() && stage.parts.empty()) continue;
-    if (!layer) stage.name = first == 0 ? "Input" : end > plan.output() ? "Output" : "Between layers";
+    Stretch stretch = stage_between(plan, stream, first, end);
+    if (stretch.steps.empty() && stretch.parts.empty()) continue;
+    if (!layer) stretch.name = first == 0 ? "Input" : end > plan.output() ? "Output" : "Between layers";
 
-    const auto index = std::ranges::find(stages, stage) - stages.begin();
-    if (index == std::ssize(stages)) stages.push_back(std::move(stage));
-    layers.resize(stages.size());
+    const auto index = std::ranges::find(stretches, stretch) - stretches.begin();
+    if (index == std::ssize(stretches)) stretches.push_back(std::move(stretch));
+    layers.resize(stretches.size());
     if (layer) layers[index].insert(*layer);
   }
-  for (size_t i = 0; i < stages.size(); ++i) {
-    if (!layers[i].empty()) stages[i].name = layers_in_words(layers[i]);
+  for (size_t i = 0; i < stretches.size(); ++i) {
+    if (!layers[i].empty()) stretches[i].name = layers_in_words(layers[i]);
   }
-  return stages;
+  return stretches;
 }
 
 }  // namespace norma::engine

@@ -7,8 +7,8 @@
 
 namespace norma::engine {
 
-/// What a stretch of a plan does to the residual stream x, in words. It is read from the plan's wiring alone.
-struct Stage {
+/// What part of a plan does to the residual stream x, in words. It is read from the plan's wiring alone.
+struct Stretch {
   std::string name;                // Such as "Input", "Layers 0-2, 4" or "Output".
   std::string topology;            // Such as "pre-norm" or "parallel, pre-norm". Empty if it adds no branch.
   std::vector<std::string> steps;  // Such as "x += attention(attn_norm(x))".
@@ -16,10 +16,10 @@ struct Stage {
   /// Each norm's site and kind, and the shape of each attention or choice of experts.
   std::vector<std::pair<std::string, std::string>> parts;
 
-  bool operator==(const Stage&) const = default;
+  bool operator==(const Stretch&) const = default;
 };
 
 /// In order, with layers that are alike given once.
-std::vector<Stage> stages_of(const plan::Plan& plan);
+std::vector<Stretch> stretches_of(const plan::Plan& plan);
 
 }  // namespace norma::engine

@@ -64,7 +64,7 @@ void ThreadPool::run_tasks(int thread) {
       current_->run(tasks.first, tasks.end, thread);
     }
   }
-  if (done > 0 && (unfinished_ -= done) == 0) open_next_step(thread);
+  if (done > 0 && unfinished_.fetch_sub(done) == done) open_next_step(thread);
 }
 
 ThreadPool::Range ThreadPool::take_first(Share& share) {
