@@ -41,6 +41,7 @@ add_subdirectory(src/api)
 add_subdirectory(src/convert)
 add_subdirectory(src/measure)
 add_subdirectory(src/hub)
+add_subdirectory(src/server)
 add_subdirectory(src/cli)
 
 if(NORMA_TESTS)

@@ -18,6 +18,7 @@ struct Command {
 
 constexpr Command commands[] = {
     {"run", "Answer a prompt, or hold a conversation", run_model_command},
+    {"serve", "Serve a model over HTTP, with a chat page", serve_command},
     {"pull", "Download a model from Hugging Face", pull_command},
     {"list", "List the downloaded models", list_command},
     {"rm", "Remove a downloaded model", rm_command},

@@ -20,6 +20,7 @@ void pull_command(Flags& flags);
 void quantize_command(Flags& flags);
 void rm_command(Flags& flags);
 void run_model_command(Flags& flags);
+void serve_command(Flags& flags);
 void split_command(Flags& flags);
 void tokenize_command(Flags& flags);
 void verify_command(Flags& flags);

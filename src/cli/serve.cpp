@@ -1,0 +1,182 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+#include <set>
+
+#include "cli/chat_flags.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/engine_flags.h"
+#include "cli/sampling_flags.h"
+#include "server/server.h"
+
+namespace norma::cli {
+namespace {
+
+/// The parts of `text` between commas or line breaks, without spaces around them.
+std::vector<std::string> list_items(std::string_view text) {
+  std::vector<std::string> items;
+  while (text.find_first_not_of(", \t\r\n") != text.npos) {
+    text.remove_prefix(text.find_first_not_of(", \t\r\n"));
+    const std::string_view item = text.substr(0, text.find_first_of(",\n"));
+    items.emplace_back(item.substr(0, item.find_last_not_of(" \t\r") + 1));
+    text.remove_prefix(item.size());
+  }
+  return items;
+}
+
+template <class T>
+T within(T value, T least, T most, std::string_view flag) {
+  if (!(value >= least && value <= most))
+    fail("{} is {}, but must be from {} to {}", flag, value, least, most);
+  return value;
+}
+
+struct ServeFlags {
+  explicit ServeFlags(Flags& flags) : source(flags), engine(flags), sampling(flags), chat(flags) {
+    flags.heading("Serving");
+    flags.option("--host", settings.host, "The address to listen on");
+    flags.option("--port", settings.port, "0 for any that is free");
+    flags.option("-a,--alias", alias, "The model's name for clients; by default its file's");
+    flags.option("-n,--n-predict,--predict", max_tokens,
+                 "The limit on tokens if a request has none; -1 for none");
+    flags.option("-np,--parallel", sequences, "Completions that run at once");
+    flags.option("--queue", max_waiting, "Requests that may wait; any more get 429");
+    flags.option("--kv-size", kv_tokens, "Tokens of KV cache for all requests; 0 to fit the machine");
+    flags.option("-cram,--cache-ram", cache_mebibytes, "MiB for prefixes not in use; -1 for no limit");
+    flags.option("-to,--timeout", timeout, "Seconds that a client may stall or stay idle");
+    flags.option("--sse-ping-interval", ping_interval,
+                 "Seconds of silence before a stream gets a keep-alive");
+    flags.option("--cache-reuse", "N", [](const std::string&) {}, "Accepted, with no effect");
+    for (const char* name :
+         {"--metrics", "--slots", "-cb,--cont-batching", "-kvu,--kv-unified", "--no-context-shift"}) {
+      flags.ignored(name);
+    }
+
+    flags.heading("Access");
+    const auto set_keys = [this](const std::string& keys) {
+      const std::vector<std::string> items = list_items(keys);
+      if (items.empty()) fail("the API key is empty");
+      settings.guard.api_keys.insert(settings.guard.api_keys.end(), items.begin(), items.end());
+    };
+    flags.option("--api-key", "KEY", set_keys,
+                 "A key that clients must give, or several with commas between");
+    flags.option(
+        "--api-key-file", "FILE", [set_keys](const std::string& path) { set_keys(read_text(path)); },
+        "The same, one a line");
+    flags.flag("--no-api-key", settings.is_open_to_all, "Listen beyond this machine with no key");
+    flags.option("--allow-host", settings.guard.hosts, "A name by which clients reach the server, or *");
+    flags.option("--allow-origin", settings.guard.origins, "A site whose pages may use the server, or *");
+  }
+
+  server::ModelSettings model_settings(const Flags& flags) const {
+    server::ModelSettings model{
+        .alias = alias, .chat_template = chat.template_source, .engine = engine.options()};
+    model.engine.model.sequences = within(sequences, 1, engine::ModelOptions::max_sequences, "-np");
+    model.engine.model.pages = plan::pages_for(within(kv_tokens, 0, 1 << 30, "--kv-size"));
+    model.engine.max_waiting = within(max_waiting, 0, 1 << 20, "--queue");
+    const uint64_t mebibytes = within(cache_mebibytes, -1, 1 << 30, "--cache-ram");
+    model.engine.cache_bytes = cache_mebibytes == -1 ? UINT64_MAX : mebibytes << 20;
+
+    server::Job& defaults = model.defaults;
+    defaults.chat = chat.request();
+    defaults.inlines_reasoning = !chat.separates_reasoning;
+    defaults.generation.reasoning_budget = chat.reasoning_budget();
+    defaults.generation.sampling = sampling.options();
+    if (within(max_tokens, -1, 1 << 30, "-n") >= 0) defaults.generation.max_tokens = max_tokens;
+    // A seed that is random differs each time that it is asked for.
+    if (sampling.options().seed == sampling.options().seed) model.seed = sampling.options().seed;
+    for (const char* flag :
+         {"--grammar", "--grammar-file", "--json-schema", "--json-schema-file", "--regex"}) {
+      if (flags.given(flag)) fail("{} is not for a server; put it in the requests", flag);
+    }
+    return model;
+  }
+
+  ModelSource source;
+  EngineFlags engine;
+  SamplingFlags sampling;
+  ChatFlags chat;
+  server::ServerSettings settings;
+  std::string alias;
+  int max_tokens = -1;
+  int sequences = 16;
+  int max_waiting = engine::EngineOptions().max_waiting;
+  int kv_tokens = 0;
+  int cache_mebibytes = static_cast<int>(engine::EngineOptions().cache_bytes >> 20);
+  int timeout = static_cast<int>(settings.timeout.count());
+  float ping_interval = static_cast<float>(settings.ping_interval.count());
+};
+
+/// The flags that llama.cpp's variables stand for. LLAMA_ARG_CTX_SIZE=8 is --ctx-size=8.
+std::vector<std::string> flags_in_environment() {
+  static const std::map<std::string, std::string> kOtherNames = {{"n-parallel", "parallel"},
+                                                                 {"ubatch", "ubatch-size"},
+                                                                 {"batch", "batch-size"},
+                                                                 {"think", "reasoning-format"},
+                                                                 {"think-budget", "reasoning-budget"},
+                                                                 {"endpoint-metrics", "metrics"},
+                                                                 {"endpoint-slots", "slots"}};
+  static const std::set<std::string> kSwitches = {"metrics", "slots",      "jinja",         "offline",
+                                                  "no-mmap", "no-api-key", "cont-batching", "kv-unified"};
+  std::vector<std::string> words;
+  for (char** entry = environ; *entry; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (text.starts_with("LLAMA_API_KEY="))
+      words.insert(words.end(), {"--api-key", std::string(text.substr(equals + 1))});
+    if (!text.starts_with("LLAMA_ARG_")) continue;
+    std::string name(text.substr(0, equals).substr(std::size("LLAMA_ARG_") - 1));
+    for (char& c : name) c = c == '_' ? '-' : static_cast<char>(std::tolower(c));
+    if (kOtherNames.contains(name)) name = kOtherNames.at(name);
+    const std::string value(text.substr(equals + 1));
+    if (!kSwitches.contains(name)) {
+      words.insert(words.end(), {"--" + name, value});
+    } else if (value == "1" || value == "true" || value == "on") {
+      words.push_back("--" + name);
+    }
+  }
+  return words;
+}
+
+ServeFlags settings_from_environment() {
+  std::vector<std::string> words = flags_in_environment();
+  std::vector<char*> arguments(words.size());
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  Flags flags("serve", "", arguments);
+  ServeFlags settings(flags);
+  try {
+    flags.parse();
+  } catch (const Error& error) {
+    fail("in the LLAMA_* variables: {}", error.what());
+  }
+  return settings;
+}
+
+}  // namespace
+
+void serve_command(Flags& flags) {
+  ServeFlags given(flags);
+  given = settings_from_environment();
+  std::vector<std::string> inherited_keys = std::exchange(given.settings.guard.api_keys, {});
+  flags.parse();
+
+  server::ServerSettings settings = given.settings;
+  if (settings.guard.api_keys.empty()) settings.guard.api_keys = std::move(inherited_keys);
+  within(settings.port, 0, 65535, "--port");
+  settings.timeout = std::chrono::seconds(within(given.timeout, 1, 86400, "--timeout"));
+  settings.ping_interval =
+      engine::Seconds(within(given.ping_interval, 0.001f, 86400.f, "--sse-ping-interval"));
+  // A log that cannot be written is no reason to stop.
+  std::signal(SIGPIPE, SIG_IGN);
+  settings.log = [](std::string_view line) { std::fputs(fmt::format("{}\n", line).c_str(), stderr); };
+  server::ModelSettings model = given.model_settings(flags);
+  server::serve(std::move(settings), [&] {
+    model.path = given.source.path();
+    return model;
+  });
+}
+
+}  // namespace norma::cli

@@ -1,0 +1,69 @@
+#pragma once
+
+// The parts of requests and answers that several dialects share.
+
+#include "server/exchange.h"
+
+namespace norma::server {
+
+/// The server's defaults, changed by what `options` has of sampling, stops and limits. Every dialect takes
+/// all of llama.cpp's names for these, and the other dialects' too.
+Job read_job(const ServedModel& model, const Field& options);
+
+/// `chat_template_kwargs` and the other switches of a chat. Call it once the messages have been read.
+void read_chat_options(const Field& body, Job& job);
+
+/// A level of reasoning such as "low", or "none".
+void read_effort(const Field& effort, Job& job);
+
+/// `type` says "text", "json_object" or "json_schema".
+void read_output_format(const Field& format, Job& job);
+
+void constrain(Job& job, Constraint::Kind kind, const Field& field, std::string source);
+
+/// An OpenAI message's content: a string, or parts of which all are text.
+std::string read_text(const Field& content);
+
+/// Messages as OpenAI and Ollama have them.
+void read_messages(const Field& messages, Job& job);
+
+/// An object with a name, a description, and a schema under `schema_key`.
+chat::Function read_function(const Field& function, std::string_view schema_key = "parameters");
+
+/// Tools as OpenAI's chat and Ollama have them.
+void read_tools(const Field& tools, Job& job);
+
+/// "auto", "none", "required", or an object that names a function.
+void read_tool_choice(const Field& choice, Job& job);
+
+/// An object, or a string that holds one.
+std::string read_arguments(const Field& arguments);
+
+Token read_token(const ServedModel& model, const Field& id);
+
+/// A text, or an array of ids that may have texts among them.
+std::vector<Token> read_tokens(const ServedModel& model, const Field& input, text::EncodeOptions options = {});
+
+/// An array is one prompt if it has an id in it, and otherwise a list of prompts.
+std::vector<Field> each_prompt(const Field& prompt);
+
+/// The object that a call's arguments make, unless the call was cut off.
+std::optional<Json> parsed_arguments(const Block& call);
+
+/// `{id, token, logprob, bytes, top_logprobs}` for each token that has logprobs, but for one that ends
+/// generation.
+Array logprob_entries(const ServedModel& model, std::span<const OutputToken> tokens);
+
+/// As llama.cpp gives them.
+Object timings_of(const Outcome& outcome);
+
+/// `timings`, and `truncated` if the prompt was.
+Object timing_members(const Outcome& outcome);
+
+/// `truncated`, if the prompt was.
+Object truncation_members(const Outcome& outcome);
+
+/// As in RFC 3339.
+std::string timestamp(std::time_t time);
+
+}  // namespace norma::server

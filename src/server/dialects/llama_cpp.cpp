@@ -1,0 +1,213 @@
+// The routes of llama.cpp's server, and the one that lm-eval adds to them.
+
+#include "server/dialects/common.h"
+#include "server/dialects/routes.h"
+
+namespace norma::server::llama_cpp {
+namespace {
+
+Object settings_of(const Job& job) {
+  const text::SamplingOptions& sampling = job.generation.sampling;
+  // The shortest decimal that is this float, so that 0.8 does not show as 0.800000011920929.
+  const auto plain = [](float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); };
+  return {{"n_predict", job.generation.max_tokens.value_or(-1)},
+          {"temperature", plain(sampling.temperature)},
+          {"top_k", sampling.top_k},
+          {"top_p", plain(sampling.top_p)},
+          {"min_p", plain(sampling.min_p)},
+          {"typical_p", plain(sampling.typical_p)},
+          {"repeat_last_n", sampling.penalties.last_n},
+          {"repeat_penalty", plain(sampling.penalties.repeat)},
+          {"presence_penalty", plain(sampling.penalties.presence)},
+          {"frequency_penalty", plain(sampling.penalties.frequency)},
+          {"ignore_eos", sampling.ignore_eos},
+          {"stop", Array(job.generation.stops.begin(), job.generation.stops.end())}};
+}
+
+class ContentWriter final : public Writer {
+ public:
+  ContentWriter(const ServedModel& model, const Job& job) : model_(model), job_(job) {}
+
+  Json whole(const Outcome& outcome) override {
+    Array results;
+    for (const Choice& choice : outcome.choices) {
+      results.emplace_back(piece(choice, choice.text(Block::Kind::content), choice.tokens) + ending(outcome, choice));
+    }
+    return results.size() == 1 ? results[0] : Json(results);
+  }
+
+  std::string step(const Choice& choice, const Step& step) override {
+    const std::string content = step.text(choice, Block::Kind::content);
+    if (content.empty() && step.tokens.empty()) return "";
+    return data_event(piece(choice, content, step.tokens) + Object{{"stop", false}});
+  }
+
+  std::string end(const Outcome& outcome) override {
+    std::string events;
+    for (const Choice& choice : outcome.choices) events += data_event(piece(choice, "", {}) + ending(outcome, choice));
+    return events;
+  }
+
+ private:
+  Object piece(const Choice& choice, const std::string& content, std::span<const OutputToken> tokens) const {
+    Array ids;
+    for (const OutputToken& each : tokens) ids.emplace_back(each.token);
+    Object members = {{"index", choice.index}, {"content", content}, {"tokens", std::move(ids)}};
+    if (job_.generation.logprobs) members.emplace_back("completion_probabilities", logprob_entries(model_, tokens));
+    return members;
+  }
+
+  Object ending(const Outcome& outcome, const Choice& choice) const {
+    return {{"stop", true},
+                  {"stop_type", choice.was_cut_short() ? "limit" : choice.stop_string.empty() ? "eos" : "word"},
+                  {"stopping_word", choice.stop_string},
+                  {"truncated", outcome.truncated},
+{"timings", timings_of(outcome)},
+                  {"model", model_.name()},
+                  {"tokens_evaluated", outcome.totals.prompt_tokens},
+                  {"tokens_cached", outcome.totals.cached_tokens},
+                  {"tokens_predicted", outcome.totals.generated_tokens},
+                  {"generation_settings", settings_of(job_) + Object{{"seed", job_.generation.sampling.seed}}}};
+  }
+
+  const ServedModel& model_;
+  const Job& job_;
+};
+
+void complete(Exchange& exchange, std::vector<std::vector<Token>> prompts, std::string input_field) {
+  const Field& body = exchange.body;
+  Job job = read_job(exchange.model, body);
+  job.prompts = std::move(prompts);
+  job.input_field = std::move(input_field);
+  body["n_cmpl"].otherwise(body["n"]).read(job.generation.completions, 1, engine::Request::max_completions);
+  int top = 0;
+  body["n_probs"].read(top, 0, engine::Request::max_top_logprobs);
+  if (top > 0) job.generation.logprobs = top;
+  body["post_sampling_probs"].unsupported(false);
+  if (const Field limit = body["t_max_predict_ms"]; limit && limit.number(-1, 1e12) > 0) {
+    if (job.generation.completions > 1) limit.refuse("it cannot be used with several completions");
+    job.time_limit = engine::Seconds(limit.number(0, 1e12) / 1000);
+  }
+  ContentWriter writer(exchange.model, job);
+  exchange.run(job, writer);
+}
+
+Json name_of_token(const ServedModel& model, std::optional<Token> token) {
+  return token ? Json(model.token_bytes(token)) : Json();
+}
+
+}  // namespace
+
+void completion(Exchange& exchange) {
+  std::vector<std::vector<Token>> prompts;
+  for (const Field& prompt : each_prompt(exchange.body["prompt"])) prompts.push_back(read_tokens(exchange.model, prompt));
+  complete(exchange, std::move(prompts), "prompt");
+}
+
+void infill(Exchange& exchange) {
+  const Field& body = exchange.body;
+  Infill gap{body["input_prefix"].string() + body["prompt"].string(""), body["input_suffix"].string()};
+  for (const Field& file : body["input_extra"].elements()) {
+    gap.other_files.push_back({file["filename"].string("tmp"), file["text"].string()});
+  }
+  complete(exchange, {exchange.model.infill_prompt(gap)}, "input_prefix");
+}
+
+void tokenize(Exchange& exchange) {
+  const Field& body = exchange.body;
+  const std::vector<Token> tokens =
+      read_tokens(exchange.model, body["content"].otherwise(body["prompt"]),
+                  {.add_special = body["add_special"].otherwise(body["add_special_tokens"]).boolean(false),
+                   .parse_special = body["parse_special"].boolean(true)});
+  const bool with_pieces = body["with_pieces"].boolean(false);
+  // Written a token at a time, as there may be tens of millions.
+  std::string list;
+  for (const Token token : tokens) {
+    if (!list.empty()) list += ',';
+    const std::string_view bytes = exchange.model.token_bytes(token);
+    const auto piece = [&] {
+      const bool is_text = text::valid_utf8_prefix(bytes) == bytes.size();
+      return is_text ? Json(bytes) : Json(std::vector<uint8_t>(bytes.begin(), bytes.end()));
+    };
+    list += with_pieces ? Json(Object{{"id", token}, {"piece", piece()}}).text() : std::to_string(token);
+  }
+  exchange.responder.respond({.body = fmt::format(R"({{"tokens":[{}]}})", list)});
+}
+
+void detokenize(Exchange& exchange) {
+  const Field ids = exchange.body["tokens"];
+  if (!ids.is_array()) ids.refuse("it should be an array of token ids");
+  std::vector<Token> tokens;
+  for (const Field& id : ids.elements()) tokens.push_back(read_token(exchange.model, id));
+  const Json content = exchange.model.tokenizer().decode(tokens, text::ControlTokens::show);
+  exchange.reply(Object{{"content", content}, {"prompt", content}});
+}
+
+void tokenizer_info(Exchange& exchange) {
+  const ServedModel& model = exchange.model;
+  exchange.reply(Object{{"bos_token", name_of_token(model, model.tokenizer().bos())},
+                        {"eos_token", name_of_token(model, model.tokenizer().eos())},
+                        {"pad_token", name_of_token(model, model.token_in_role("padding"))},
+                        {"chat_template", model.chat_template().source()}});
+}
+
+void apply_template(Exchange& exchange) {
+  const chat::Prompt prompt = chat_prompt(openai::chat_job(exchange), exchange.model);
+  exchange.reply(Object{{"prompt", prompt.text}, {"tokens", prompt.tokens}});
+}
+
+void props(Exchange& exchange) {
+  const ServedModel& model = exchange.model;
+  Object members = {
+      {"default_generation_settings", Object{{"n_ctx", model.context()}, {"params", settings_of(model.new_job())}}},
+      {"total_slots", model.sequences()},
+      {"model_alias", model.name()},
+      {"model_path", model.path().string()},
+      {"modalities", Object{{"vision", false}, {"audio", false}}},
+      {"build_info", "norma " NORMA_VERSION}};
+  if (model.has_vocabulary()) {
+    members = members + Object{{"chat_template", model.chat_template().source()},
+                               {"bos_token", model.token_bytes(model.tokenizer().bos())},
+                               {"eos_token", model.token_bytes(model.tokenizer().eos())}};
+  }
+  exchange.reply(members);
+}
+
+/// Requests are not tied to slots, so this only shows how many are busy.
+void slots(Exchange& exchange) {
+  const int busy = exchange.model.engine().statistics().running;
+  Array list;
+  for (int id = 0; id < exchange.model.sequences(); ++id) {
+    list.emplace_back(Object{{"id", id}, {"n_ctx", exchange.model.context()}, {"is_processing", id < busy}});
+  }
+  exchange.reply(list);
+}
+
+void health(Exchange& exchange) { exchange.reply(Object{{"status", "ok"}}); }
+
+/// A measure that llama.cpp has keeps its name, so that dashboards carry over.
+void metrics(Exchange& exchange) {
+  const engine::Statistics now = exchange.model.engine().statistics();
+  std::string page;
+  const auto add = [&](std::string_view name, double value, std::string_view help) {
+    page += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help,
+                        name.ends_with("_total") ? "counter" : "gauge", value);
+  };
+  add("llamacpp:prompt_tokens_total", now.prompt_tokens - now.cached_tokens, "Prompt tokens computed.");
+  add("llamacpp:prompt_seconds_total", now.prompt_time.count(), "Time spent on prompts.");
+  add("llamacpp:tokens_predicted_total", now.generated_tokens, "Tokens generated.");
+  add("llamacpp:tokens_predicted_seconds_total", now.generation_time.count(), "Time spent generating.");
+  add("llamacpp:n_decode_total", now.batches, "Batches run.");
+  add("llamacpp:requests_processing", now.running, "Completions that have a place in the batch.");
+  add("llamacpp:requests_deferred", now.waiting, "Requests that wait for a place.");
+  add("llamacpp:kv_cache_usage_ratio", double(now.pages_in_use) / std::max(now.pages, 1), "Share of the KV cache in use.");
+  add("norma:cached_tokens_total", now.cached_tokens, "Prompt tokens taken from the prefix cache.");
+  add("norma:drafted_tokens_total", now.drafted_tokens, "Tokens guessed by speculation.");
+  add("norma:accepted_tokens_total", now.accepted_tokens, "Guessed tokens that were right.");
+  add("norma:pauses_total", now.pauses, "Times that a completion gave up its place for lack of KV cache.");
+  add("norma:kv_pages", now.pages, "Pages in the KV cache.");
+  add("norma:kv_pages_cached", now.pages_cached, "Pages held only for their prefix.");
+  exchange.responder.respond({.content_type = "text/plain; version=0.0.4", .body = std::move(page)});
+}
+
+}  // namespace norma::server::llama_cpp

@@ -1,0 +1,251 @@
+// Ollama's API.
+
+#include <algorithm>
+#include <map>
+
+#include "base/printable.h"
+#include "server/dialects/common.h"
+#include "server/dialects/routes.h"
+
+namespace norma::server::ollama {
+namespace {
+
+/// Clients turn features on by comparing this with the versions of Ollama that brought them.
+constexpr std::string_view kApiVersion = "0.12.11";
+
+Job ollama_job(const Exchange& exchange) {
+  const Field& body = exchange.body;
+  Job job = read_job(exchange.model, body["options"]);
+  job.streams = body["stream"].boolean(true);
+  job.may_truncate = body["truncate"].boolean(false);
+  if (const Field context = body["options"]["num_ctx"]; context && context.integer(-1, INT64_MAX) > 0) {
+    job.context = static_cast<int>(std::min<int64_t>(job.context, context.integer(2, INT64_MAX)));
+  }
+  if (const Field format = body["format"]; format.json().object()) {
+    constrain(job, Constraint::Kind::json_schema, format, format.object_text());
+  } else if (format && format.one_of({"", "json"}) == 1) {
+    constrain(job, Constraint::Kind::json_schema, format, R"({"type":"object"})");
+  }
+  if (const Field think = body["think"]; think.is_string()) {
+    read_effort(think, job);
+  } else if (think) {
+    job.chat.thinking = think.boolean(true);
+  }
+  if (body["logprobs"].boolean(false)) {
+    body["top_logprobs"].read(job.generation.logprobs.emplace(0), 0, engine::Request::max_top_logprobs);
+  }
+  return job;
+}
+
+/// Writes one JSON object a line.
+class LineWriter final : public Writer {
+ public:
+  enum class Route { chat, generate, raw };
+
+  LineWriter(const ServedModel& model, Route route) : model_(model), route_(route) {}
+
+  /// The answer to a request with no prompt, which asks only that the model be loaded.
+  Json loaded() const { return line("", "", {}, {}) + Object{{"done", true}, {"done_reason", "load"}}; }
+
+  Json whole(const Outcome& outcome) override {
+    const Choice& choice = outcome.choices[0];
+    return line(choice.text(Block::Kind::content), choice.text(Block::Kind::reasoning), calls_of(choice),
+                choice.tokens) +
+           ending(outcome);
+  }
+
+  std::string_view stream_type() const override { return "application/x-ndjson"; }
+
+  /// The format has no comments, so this is a piece with no text.
+  std::string keep_alive() override { return partial(line("", "", {}, {})); }
+
+  std::string step(const Choice& choice, const Step& step) override {
+    const std::string content = step.text(choice, Block::Kind::content);
+    const std::string thinking = step.text(choice, Block::Kind::reasoning);
+    const bool has_logprobs = !step.tokens.empty() && step.tokens[0].logprobs;
+    if (content.empty() && thinking.empty() && !has_logprobs) return "";
+    return partial(line(content, thinking, {}, step.tokens));
+  }
+
+  std::string end(const Outcome& outcome) override {
+    const Array calls = calls_of(outcome.choices[0]);
+    return (calls.empty() ? "" : partial(line("", "", calls, {}))) +
+           Json(line("", "", {}, {}) + ending(outcome)).text() + "\n";
+  }
+
+  std::string failure(const Refusal& refusal) override {
+    return error_body(Dialect::ollama, refusal).text() + "\n";
+  }
+
+ private:
+  static std::string partial(const Object& members) { return Json(members + Object{{"done", false}}).text() + "\n"; }
+
+  /// A call that was cut off has no form here.
+  static Array calls_of(const Choice& choice) {
+    Array calls;
+    for (const Block& block : choice.blocks) {
+      const auto arguments = block.kind == Block::Kind::call ? parsed_arguments(block) : std::nullopt;
+      if (!arguments) continue;
+      const Object function = {{"index", block.call_index}, {"name", block.name}, {"arguments", *arguments}};
+      calls.emplace_back(Object{{"id", block.call_id}, {"function", function}});
+    }
+    return calls;
+  }
+
+  Object line(const std::string& content, const std::string& thinking, const Array& calls,
+              std::span<const OutputToken> tokens) const {
+    Object said = {{route_ == Route::chat ? "content" : "response", content}};
+    if (!thinking.empty()) said.emplace_back("thinking", thinking);
+    if (!calls.empty()) said.emplace_back("tool_calls", calls);
+    if (route_ == Route::chat) said = {{"message", Object{{"role", "assistant"}} + said}};
+    if (Array entries = logprob_entries(model_, tokens); !entries.empty()) {
+      said.emplace_back("logprobs", std::move(entries));
+    }
+    return Object{{"model", model_.name()}, {"created_at", timestamp(std::time(nullptr))}} + said;
+  }
+
+  Object ending(const Outcome& outcome) const {
+    const auto nanoseconds = [](engine::Seconds time) { return std::max<int64_t>(int64_t(time.count() * 1e9), 1); };
+    const engine::Done& totals = outcome.totals;
+    Object members = {{"done", true},
+                      {"done_reason", outcome.choices[0].was_cut_short() ? "length" : "stop"},
+                      {"total_duration", nanoseconds(std::chrono::steady_clock::now() - start_)},
+                      {"load_duration", 0},
+                      {"prompt_eval_count", totals.prompt_tokens},
+                      {"prompt_eval_duration", nanoseconds(totals.prompt_time)},
+                      {"eval_count", totals.generated_tokens},
+                      {"eval_duration", nanoseconds(totals.generation_time)}};
+    if (route_ == Route::generate) {
+      std::vector<Token> context = outcome.prompts[0].tokens;
+      for (const OutputToken& each : outcome.choices[0].tokens) context.push_back(each.token);
+      members.emplace_back("context", context);
+    }
+    return members + truncation_members(outcome);
+  }
+
+  const ServedModel& model_;
+  Route route_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// The type that holds the most weights.
+std::string_view main_weight_type(const gguf::File& file) {
+  std::map<std::string_view, int64_t> counts;
+  for (const gguf::Tensor& tensor : file.tensors()) counts[gguf::info(tensor.type).name] += tensor.elements();
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+Object details_of(const ServedModel& model) {
+  const std::string_view family = model.file().metadata().get<std::string_view>("general.architecture");
+  const double millions = static_cast<double>(model.parameter_count()) / 1e6;
+  return {{"parent_model", ""},
+          {"format", "gguf"},
+          {"family", family},
+          {"families", Array{family}},
+          {"parameter_size", millions < 1000 ? fmt::format("{:.2f}M", millions) : fmt::format("{:.1f}B", millions / 1000)},
+          {"quantization_level", main_weight_type(model.file())}};
+}
+
+/// The digest only tells files apart, from the start of each tensor. Hashing all of one would take minutes.
+Object listing_of(const ServedModel& model) {
+  std::string sample;
+  for (const gguf::Tensor& tensor : model.file().tensors()) {
+    sample.append(reinterpret_cast<const char*>(tensor.data.data()), std::min<size_t>(tensor.data.size(), 64));
+  }
+  std::string digest;
+  while (digest.size() < 64) digest += fmt::format("{:016x}", std::hash<std::string>()(digest + sample));
+  return {{"name", model.name()},         {"model", model.name()}, {"modified_at", timestamp(model.loaded_at())},
+          {"size", model.weight_bytes()}, {"digest", digest},      {"details", details_of(model)}};
+}
+
+/// Arrays, such as the vocabulary, are null, as in Ollama.
+Json json_of(const gguf::Value& value) {
+  if (value.type() == gguf::ValueType::Bool) return value.as<bool>();
+  if (value.type() == gguf::ValueType::String) return value.as<std::string_view>();
+  return value.as<int64_t>() ? Json(value.as<int64_t>()) : Json(value.as<float>());
+}
+
+Array capabilities_of(const ServedModel& model) {
+  if (!model.has_vocabulary()) return {};
+  Array capabilities = {"completion", "tools"};
+  if (model.can_infill()) capabilities.emplace_back("insert");
+  const std::string_view source = model.chat_template().source();
+  if (source.find("think") != source.npos || source.find("reasoning") != source.npos) {
+    capabilities.emplace_back("thinking");
+  }
+  return capabilities;
+}
+
+}  // namespace
+
+void chat(Exchange& exchange) {
+  const Field& body = exchange.body;
+  LineWriter writer(exchange.model, LineWriter::Route::chat);
+  if (body["messages"].elements().empty()) return exchange.reply(writer.loaded());
+  Job job = ollama_job(exchange);
+  read_messages(body["messages"], job);
+  read_tools(body["tools"], job);
+  read_chat_options(body, job);
+  exchange.run(job, writer);
+}
+
+void generate(Exchange& exchange) {
+  const Field& body = exchange.body;
+  const ServedModel& model = exchange.model;
+  const std::string prompt = body["prompt"].string("");
+  const std::string suffix = body["suffix"].string("");
+  const bool is_raw = body["raw"].boolean(false) || !suffix.empty();
+  LineWriter writer(model, is_raw ? LineWriter::Route::raw : LineWriter::Route::generate);
+  for (const char* key : {"images", "template"}) body[key].unsupported();
+  if (prompt.empty() && suffix.empty()) return exchange.reply(writer.loaded());
+
+  Job job = ollama_job(exchange);
+  if (is_raw) {
+    for (const char* key : {"system", "context"}) body[key].unsupported();
+    job.prompts = {suffix.empty() ? read_tokens(model, body["prompt"]) : model.infill_prompt({prompt, suffix})};
+  } else {
+    if (!body["context"].elements().empty()) job.prompts = {read_tokens(model, body["context"])};
+    if (!body["system"].string("").empty()) job.chat.messages.push_back({"system", body["system"].string()});
+    job.chat.messages.push_back({"user", prompt});
+    read_chat_options(body, job);
+  }
+  exchange.run(job, writer);
+}
+
+void tags(Exchange& exchange) { exchange.reply(Object{{"models", Array{listing_of(exchange.model)}}}); }
+
+void running(Exchange& exchange) {
+  const Object state = {
+      {"expires_at", "9999-01-01T00:00:00Z"}, {"size_vram", 0}, {"context_length", exchange.model.context()}};
+  exchange.reply(Object{{"models", Array{listing_of(exchange.model) + state}}});
+}
+
+void show(Exchange& exchange) {
+  const ServedModel& model = exchange.model;
+  Object keys = {{"general.parameter_count", model.parameter_count()}};
+  for (const auto& [key, value] : model.file().metadata().entries()) {
+    if (key != keys[0].key && !key.starts_with("tokenizer.chat_template")) keys.emplace_back(key, json_of(value));
+  }
+  exchange.reply(Object{{"modelfile", ""},
+                        {"parameters", fmt::format("num_ctx {}", model.context())},
+                        {"template", model.has_vocabulary() ? model.chat_template().source() : ""},
+                        {"details", details_of(model)},
+                        {"model_info", std::move(keys)},
+                        {"capabilities", capabilities_of(model)},
+                        {"modified_at", timestamp(model.loaded_at())}});
+}
+
+void pull(Exchange& exchange) {
+  const std::string& served = exchange.model.name();
+  const std::string name = exchange.body["model"].otherwise(exchange.body["name"]).string();
+  if (name != served && name != served + ":latest") {
+    throw Refusal(404, fmt::format("norma cannot pull '{}': it serves the model that it was started with, '{}'",
+                                   printable(name), served));
+  }
+  const int64_t size = exchange.model.weight_bytes();
+  exchange.reply(Object{{"status", "success"}, {"total", size}, {"completed", size}});
+}
+
+void version(Exchange& exchange) { exchange.reply(Object{{"version", kApiVersion}}); }
+
+}  // namespace norma::server::ollama

@@ -1,0 +1,313 @@
+#include "server/exchange.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "base/match.h"
+
+namespace norma::server {
+namespace {
+
+using SteadyClock = std::chrono::steady_clock;
+
+constexpr int kClientLeft = 499;
+
+/// Where the engine's thread leaves events for a handler's.
+class Inbox {
+ public:
+  struct Letter {
+    size_t prompt;
+    engine::Event event;
+  };
+
+  void put(size_t prompt, engine::Event event) {
+    {
+      const std::lock_guard lock(mutex_);
+      letters_.push_back({prompt, std::move(event)});
+    }
+    arrived_.notify_one();
+  }
+
+  void close() {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    arrived_.notify_one();
+  }
+
+  /// All that has come, which is nothing if `patience` ran out. A Refusal once the inbox is closed.
+  std::vector<Letter> take(engine::Seconds patience) {
+    std::unique_lock lock(mutex_);
+    arrived_.wait_for(lock, patience, [&] { return closed_ || !letters_.empty(); });
+    if (closed_) throw Refusal(kClientLeft, "the client hung up");
+    return std::exchange(letters_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::vector<Letter> letters_;
+  bool closed_ = false;
+};
+
+/// Feeds a job's prompts to the engine, and turns the events into an Outcome and a stream.
+class JobRun {
+ public:
+  JobRun(Exchange& exchange, const Job& job, Writer& writer)
+      : exchange_(exchange), job_(job), writer_(writer) {
+    CompiledJob compiled = compile(job, exchange.model);
+    requests_ = std::move(compiled.requests);
+    outcome_.truncated = compiled.truncated;
+    for (const engine::Request& request : requests_) {
+      for (int copy = 0; copy < request.completions; ++copy) {
+        outcome_.choices.push_back(
+            {.index = outcome_.choices.size(), .prompt_index = outcome_.prompts.size()});
+      }
+      outcome_.prompts.push_back({request.prompt});
+    }
+    progress_.resize(outcome_.choices.size());
+    exchange.responder.on_hang_up([inbox = inbox_] { inbox->close(); });
+    submit_more();
+  }
+
+  const Outcome& complete() {
+    SteadyClock::time_point last_write = SteadyClock::now();
+    while (!tickets_.empty()) {
+      for (Inbox::Letter& letter : inbox_->take(exchange_.ping_interval / 2)) {
+        if (tickets_.contains(letter.prompt)) receive(letter.prompt, letter.event);
+      }
+      const bool is_silent = unsent_.empty() && SteadyClock::now() - last_write >= exchange_.ping_interval;
+      if (job_.streams && is_silent) unsent_ = writer_.keep_alive();
+      if (!unsent_.empty()) last_write = SteadyClock::now();
+      exchange_.responder.write(std::exchange(unsent_, {}));
+    }
+    return outcome_;
+  }
+
+ private:
+  struct Progress {
+    std::vector<OutputToken> held;  ///< Tokens whose text may yet turn out to be a stop string.
+    bool is_thinking = false;       ///< Inside the tags of inlined reasoning.
+  };
+
+  /// A long list of prompts takes no more of the queue than can run at once.
+  void submit_more() {
+    while (submitted_ < requests_.size() && std::ssize(tickets_) < exchange_.model.sequences()) {
+      const auto listener = [inbox = inbox_, prompt = submitted_](engine::Event event) {
+        inbox->put(prompt, std::move(event));
+      };
+      try {
+        tickets_.emplace(submitted_, exchange_.model.engine().submit(requests_[submitted_], listener));
+      } catch (const engine::QueueFull& error) {
+        if (tickets_.empty()) throw Refusal(429, error.what());
+        return;
+      }
+      ++submitted_;
+    }
+  }
+
+  Choice& choice_of(size_t prompt, int completion) {
+    return outcome_.choices[prompt * job_.generation.completions + completion];
+  }
+
+  void receive(size_t prompt, engine::Event& event) {
+    match(
+        event, [&](engine::Started& started) { on_started(prompt, started); },
+        [&](engine::Generated& generated) {
+          on_generated(choice_of(prompt, generated.completion), generated);
+        },
+        [&](engine::Finished& finished) { on_finished(choice_of(prompt, finished.completion), finished); },
+        [&](engine::Done& done) { on_done(prompt, done); },
+        [](engine::Failed& failed) { throw Refusal(500, failed.message); },
+        [](engine::Cancelled&) { throw Refusal(503, "the server is stopping"); });
+  }
+
+  void on_started(size_t prompt, engine::Started& started) {
+    first_token_ = SteadyClock::now();
+    outcome_.totals.prompt_tokens += started.prompt_tokens;
+    outcome_.totals.cached_tokens += started.cached_tokens;
+    for (const text::Logprobs& logprobs : started.prompt_logprobs) count(logprobs);
+    outcome_.prompts[prompt].logprobs = std::move(started.prompt_logprobs);
+    for (int completion = 0; job_.streams && completion < job_.generation.completions; ++completion) {
+      unsent_ += writer_.begin(outcome_, choice_of(prompt, completion));
+    }
+  }
+
+  void on_generated(Choice& choice, engine::Generated& generated) {
+    ++outcome_.totals.generated_tokens;
+    if (generated.logprobs) count(*generated.logprobs);
+    progress_[choice.index].held.push_back({generated.token, std::move(generated.logprobs)});
+    const bool may_be_stop = generated.text.empty() && !job_.generation.stops.empty();
+    if (!may_be_stop) advance(choice, generated.deltas, generated.call_ids);
+
+    const engine::Seconds spent = SteadyClock::now() - first_token_;
+    if (job_.time_limit && spent > *job_.time_limit && generated.text.find('\n') != std::string::npos) {
+      engine::Finished finished{.reason = engine::FinishReason::MaxTokens};
+      on_finished(choice, finished);
+      on_done(choice.prompt_index, {.prompt_time = first_token_ - start_, .generation_time = spent});
+    }
+  }
+
+  void on_finished(Choice& choice, engine::Finished& finished) {
+    if (finished.reason == engine::FinishReason::StopString) progress_[choice.index].held.clear();
+    choice.reason = finished.reason;
+    choice.stop_string = finished.stop_string;
+    advance(choice, finished.deltas, finished.call_ids);
+    if (job_.streams) unsent_ += writer_.finish(outcome_, choice);
+  }
+
+  void on_done(size_t prompt, const engine::Done& done) {
+    engine::Done& totals = outcome_.totals;
+    totals.drafted_tokens += done.drafted_tokens;
+    totals.accepted_tokens += done.accepted_tokens;
+    totals.queued += done.queued;
+    totals.prompt_time += done.prompt_time;
+    totals.generation_time += done.generation_time;
+    tickets_.erase(prompt);
+    submit_more();
+  }
+
+  void count(const text::Logprobs& logprobs) {
+    logprob_count_ += 1 + logprobs.top.size();
+    if (logprob_count_ <= Job::kMostLogprobs) return;
+    throw Refusal(400, fmt::format("'logprobs' would give more than {} values", Job::kMostLogprobs),
+                  "logprobs");
+  }
+
+  /// Adds the deltas and the held tokens to the choice.
+  void advance(Choice& choice, const std::vector<chat::Delta>& deltas, const std::vector<std::string>& ids) {
+    Progress& progress = progress_[choice.index];
+    Step step;
+    const auto add = [&](Block::Kind kind, std::string_view text) {
+      const bool opens = choice.blocks.empty() || choice.blocks.back().kind != kind;
+      if (opens) choice.blocks.push_back({.kind = kind, .first_token = choice.tokens.size()});
+      choice.blocks.back().text += text;
+      step.additions.push_back({choice.blocks.size() - 1, std::string(text), opens});
+    };
+    const auto set_thinking = [&](bool thinks) {
+      if (!job_.inlines_reasoning || std::exchange(progress.is_thinking, thinks) == thinks) return;
+      add(Block::Kind::content, thinks ? "<think>" : "</think>");
+    };
+
+    auto next_id = ids.begin();
+    for (const chat::Delta& delta : deltas) {
+      set_thinking(delta.kind == chat::Delta::Kind::reasoning);
+      switch (delta.kind) {
+        case chat::Delta::Kind::reasoning:
+          add(job_.inlines_reasoning ? Block::Kind::content : Block::Kind::reasoning, delta.text);
+          break;
+        case chat::Delta::Kind::content:
+          add(Block::Kind::content, delta.text);
+          break;
+        case chat::Delta::Kind::call:
+          choice.blocks.push_back(
+              {Block::Kind::call, "", delta.text, *next_id++, delta.call_index, choice.tokens.size()});
+          step.additions.push_back({choice.blocks.size() - 1, "", true});
+          break;
+        case chat::Delta::Kind::arguments:
+          add(Block::Kind::call, delta.text);
+          break;
+      }
+    }
+    if (choice.reason) set_thinking(false);
+
+    std::ranges::move(progress.held, std::back_inserter(choice.tokens));
+    step.tokens = std::span(choice.tokens).last(progress.held.size());
+    progress.held.clear();
+    if (job_.streams) unsent_ += writer_.step(choice, step);
+  }
+
+  Exchange& exchange_;
+  const Job& job_;
+  Writer& writer_;
+  std::vector<engine::Request> requests_;
+  size_t submitted_ = 0;
+  std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  std::map<size_t, engine::Ticket> tickets_;  ///< By prompt, of those in the engine.
+
+  Outcome outcome_;
+  std::vector<Progress> progress_;  ///< By choice.
+  std::string unsent_;
+  size_t logprob_count_ = 0;
+  SteadyClock::time_point start_ = SteadyClock::now();
+  SteadyClock::time_point first_token_;
+};
+
+std::string summary_of(const engine::Done& totals) {
+  return fmt::format("{} prompt tokens ({} cached) in {:.2f} s, {} generated in {:.2f} s",
+                     totals.prompt_tokens, totals.cached_tokens, totals.prompt_time.count(),
+                     totals.generated_tokens, totals.generation_time.count());
+}
+
+}  // namespace
+
+void Exchange::run(const Job& job, Writer& writer) {
+  JobRun job_run(*this, job, writer);
+  if (job.streams) responder.begin(writer.stream_type());
+  try {
+    const Outcome& outcome = job_run.complete();
+    summary = summary_of(outcome.totals);
+    job.streams ? responder.write(writer.end(outcome)) : reply(writer.whole(outcome));
+  } catch (const std::exception& error) {
+    if (!job.streams) throw;
+    const auto* known = dynamic_cast<const Refusal*>(&error);
+    const Refusal refusal = known ? *known : Refusal(500, error.what());
+    status = refusal.status;
+    if (status >= 500) summary = refusal.what();
+    responder.write(writer.failure(refusal));
+  }
+}
+
+std::string Step::text(const Choice& choice, Block::Kind kind) const {
+  std::string joined;
+  for (const Addition& addition : additions) {
+    if (choice.blocks[addition.block].kind == kind) joined += addition.text;
+  }
+  return joined;
+}
+
+std::string Writer::failure(const Refusal& refusal) {
+  return data_event(error_body(Dialect::openai, refusal));
+}
+
+std::string data_event(const Json& data) { return fmt::format("data: {}\n\n", data.text()); }
+
+std::string named_event(std::string_view name, const Object& data) {
+  return fmt::format("event: {}\n{}", name, data_event(Object{{"type", name}} + data));
+}
+
+std::string new_id(std::string_view prefix) {
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random_seed(), random_seed(), random_seed());
+}
+
+Json error_body(Dialect dialect, const Refusal& refusal) {
+  struct Names {
+    int status;
+    std::string_view type;
+    std::string_view code;
+  };
+  static constexpr Names kNames[] = {{401, "authentication_error", "invalid_api_key"},
+                                     {403, "permission_error", "forbidden"},
+                                     {404, "not_found_error", "not_found"},
+                                     {413, "request_too_large", "request_too_large"},
+                                     {429, "rate_limit_error", "rate_limit_exceeded"},
+                                     {500, "api_error", "server_error"},
+                                     {501, "not_supported_error", "not_supported"},
+                                     {503, "overloaded_error", "unavailable"}};
+  const auto found = std::ranges::find(kNames, refusal.status, &Names::status);
+  Names names = found == std::end(kNames) ? Names{400, "invalid_request_error", "invalid_request"} : *found;
+  Object sizes;
+  if (refusal.overflow) {
+    names.code = "context_length_exceeded";
+    sizes = {{"n_prompt_tokens", refusal.overflow->prompt_tokens}, {"n_ctx", refusal.overflow->context}};
+  }
+
+  const Object error = Object{{"message", refusal.what()}, {"type", names.type}} + sizes;
+  if (dialect == Dialect::ollama) return Object{{"error", refusal.what()}} + sizes;
+  if (dialect == Dialect::anthropic) return Object{{"type", "error"}, {"error", error}};
+  const Json field = refusal.field.empty() ? Json() : Json(refusal.field);
+  return Object{{"error", error + Object{{"param", field}, {"code", names.code}}}};
+}
+
+}  // namespace norma::server

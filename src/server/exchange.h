@@ -1,0 +1,80 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "server/field.h"
+#include "server/http.h"
+#include "server/job.h"
+#include "server/refusal.h"
+#include "server/served_model.h"
+
+namespace norma::server {
+
+/// Whose shape an error takes.
+enum class Dialect { openai, anthropic, ollama };
+
+Json error_body(Dialect dialect, const Refusal& refusal);
+
+/// What a choice has gained since the last step.
+struct Step {
+  struct Addition {
+    size_t block;
+    std::string text;
+    bool opens_block;
+  };
+
+  std::vector<Addition> additions;
+  std::span<const OutputToken> tokens;
+
+  std::string text(const Choice& choice, Block::Kind kind) const;
+};
+
+/// Puts a job's result in a dialect's words. A job that does not stream uses only whole(). The other members
+/// return the bytes to send.
+class Writer {
+ public:
+  virtual Json whole(const Outcome& outcome) = 0;
+
+  virtual std::string_view stream_type() const { return "text/event-stream"; }
+  virtual std::string keep_alive() { return ": keep-alive\n\n"; }
+
+  /// Once the choice's prompt has been computed.
+  virtual std::string begin(const Outcome&, const Choice&) { return ""; }
+  virtual std::string step(const Choice& choice, const Step& step) = 0;
+  virtual std::string finish(const Outcome&, const Choice&) { return ""; }
+
+  /// After every choice has finished. A stream ends with either this or failure().
+  virtual std::string end(const Outcome& outcome) = 0;
+  virtual std::string failure(const Refusal& refusal);
+
+ protected:
+  ~Writer() = default;
+};
+
+/// A server-sent event.
+std::string data_event(const Json& data);
+
+/// One that has its name both as the event's and as `type`, which is put before `data`.
+std::string named_event(std::string_view name, const Object& data);
+
+/// Such as "msg_" and 24 random digits.
+std::string new_id(std::string_view prefix);
+
+/// One request, for a route to answer.
+struct Exchange {
+  ServedModel& model;
+  Field body;
+  http::Responder& responder;
+  engine::Seconds ping_interval;
+
+  int status = 200;     ///< For the log, even if it came too late for the client.
+  std::string summary;  ///< For the log, so with no text from the client or the model.
+
+  void reply(const Json& answer) { responder.respond({.body = answer.text()}); }
+
+  /// Runs the job and answers with its result. It stops as soon as the client hangs up.
+  void run(const Job& job, Writer& writer);
+};
+
+}  // namespace norma::server

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/http.h"
+
+namespace norma::server {
+
+/// Who may use the server. "*" among the hosts or the origins allows any.
+struct Guard {
+  std::vector<std::string> api_keys;  ///< With none, no key is asked for.
+  std::vector<std::string> hosts;     ///< Besides localhost and IP addresses.
+  std::vector<std::string> origins;   ///< Besides the server's own.
+
+  /// Refuses a request that a web page from elsewhere made, be it through a DNS name pointed at this server.
+  void check_source(const http::Request& request) const;
+
+  void check_key(const http::Request& request) const;
+
+  /// What lets a page from an allowed origin read the response.
+  http::Headers cors_headers(const http::Request& request) const;
+};
+
+}  // namespace norma::server

@@ -1,0 +1,154 @@
+#include "server/job.h"
+
+#include <algorithm>
+
+#include "grammar/gbnf.h"
+#include "grammar/json_schema.h"
+#include "server/refusal.h"
+#include "server/served_model.h"
+
+namespace norma::server {
+namespace {
+
+grammar::Grammar grammar_of(const Constraint& constraint, const ServedModel& model) {
+  return blaming(constraint.field, [&] {
+    grammar::Builder builder(model.tokenizer());
+    return builder.build(constraint.kind == Constraint::Kind::gbnf
+                             ? grammar::gbnf(builder, constraint.source)
+                             : grammar::json_value_from_text(builder, constraint.source));
+  });
+}
+
+/// In a chat, a schema binds only the content, and the reply's own grammar sees to that.
+bool binds_content_only(const Job& job) {
+  return !job.chat.messages.empty() && job.constraint && job.constraint->kind == Constraint::Kind::json_schema;
+}
+
+std::optional<grammar::Grammar> grammar_of_reply(const chat::Prompt& prompt, const Job& job,
+                                                 const ServedModel& model) {
+  try {
+    return blaming("tools", [&] { return chat::reply_grammar(prompt); });
+  } catch (const Refusal&) {
+    if (job.constraint) grammar_of(*job.constraint, model);  // If the fault is the schema's, say so.
+    throw;
+  }
+}
+
+/// The length that a prompt is cut to, which leaves room for an answer.
+size_t truncated_length(const Job& job) {
+  return job.context - std::min(job.generation.max_tokens.value_or(job.context), job.context / 4);
+}
+
+/// Drops the fewest turns from the start that make the chat fit. Instructions and the last turn stay.
+chat::Prompt truncated_chat(Job job, const ServedModel& model) {
+  const std::vector<chat::Message> all = job.chat.messages;
+  const auto from_message = [&](size_t first) {
+    job.chat.messages.clear();
+    for (size_t at = 0; at < all.size(); ++at) {
+      const bool instructs = all[at].role == "system" || all[at].role == "developer";
+      if (instructs || at >= first) job.chat.messages.push_back(all[at]);
+    }
+    return chat_prompt(job, model);
+  };
+  std::vector<size_t> turns = {0};
+  for (size_t at = 1; at < all.size(); ++at) {
+    if (all[at].role == "user") turns.push_back(at);
+  }
+  return from_message(*std::partition_point(turns.begin(), turns.end() - 1, [&](size_t first) {
+    return from_message(first).tokens.size() > truncated_length(job);
+  }));
+}
+
+void truncate_tokens(std::vector<Token>& tokens, const Job& job, const ServedModel& model) {
+  const int kept = model.has_vocabulary() && tokens.front() == model.tokenizer().bos() ? 1 : 0;
+  tokens.erase(tokens.begin() + kept, tokens.begin() + kept + (tokens.size() - truncated_length(job)));
+}
+
+/// A prompt that fills the context leaves no room for the answer, which is an overflow unless none is wanted.
+bool overflows(size_t tokens, const Job& job) {
+  const bool only_scores = job.generation.max_tokens == 0 || job.generation.prompt_logprobs;
+  return tokens + (only_scores ? 0 : 1) > size_t(job.context);
+}
+
+void check_length(size_t tokens, const Job& job) {
+  if (tokens == 0) throw Refusal(400, fmt::format("'{}' has no tokens", job.input_field), job.input_field);
+  if (!overflows(tokens, job)) return;
+  // Clients know this error by its words, and each looks for those of a different server.
+  Refusal refusal(400,
+                  fmt::format("prompt is too long: {} tokens > {} maximum. The request exceeds the available "
+                              "context size of {} (context_length_exceeded)",
+                              tokens, job.context - 1, job.context),
+                  job.input_field);
+  refusal.overflow = {static_cast<int>(tokens), job.context};
+  throw Refusal(refusal);
+}
+
+}  // namespace
+
+chat::Prompt chat_prompt(const Job& job, const ServedModel& model) {
+  chat::Request request = job.chat;
+  if (binds_content_only(job)) request.content_schema = job.constraint->source;
+  chat::Prompt prompt = blaming(job.input_field, [&] { return model.chat_template().prompt(request); });
+  if (!job.prompts.empty()) {
+    const int bos = !prompt.tokens.empty() && prompt.tokens.front() == model.tokenizer().bos() ? 1 : 0;
+    prompt.tokens.erase(prompt.tokens.begin(), prompt.tokens.begin() + bos);
+    prompt.tokens.insert(prompt.tokens.begin(), job.prompts[0].begin(), job.prompts[0].end());
+  }
+  return prompt;
+}
+
+CompiledJob compile(const Job& job, const ServedModel& model) {
+  if (job.prompts.size() * job.generation.completions > Job::kMostChoices) {
+    throw Refusal(400, fmt::format("'{}' asks for more than {} completions", job.input_field, Job::kMostChoices),
+                  job.input_field);
+  }
+  CompiledJob compiled;
+  engine::Request request = job.generation;
+  if (job.constraint && !binds_content_only(job)) request.grammar = grammar_of(*job.constraint, model);
+
+  std::vector<std::vector<Token>> prompts = job.prompts;
+  if (!job.chat.messages.empty()) {
+    request.chat = chat_prompt(job, model);
+    const size_t whole = request.chat->tokens.size();
+    if (job.may_truncate && overflows(whole, job)) request.chat = truncated_chat(job, model);
+    compiled.truncated = request.chat->tokens.size() < whole;
+    check_length(request.chat->tokens.size(), job);
+    if (!request.grammar) request.grammar = grammar_of_reply(*request.chat, job, model);
+    prompts = {request.chat->tokens};
+  }
+
+  for (std::vector<Token>& tokens : prompts) {
+    if (job.may_truncate && tokens.size() > truncated_length(job) && overflows(tokens.size(), job)) {
+      truncate_tokens(tokens, job, model);
+      compiled.truncated = true;
+    }
+    check_length(tokens.size(), job);
+    engine::Request& added = compiled.requests.emplace_back(request);
+    if (job.context < model.context()) {
+      added.max_tokens = std::min<int>(added.max_tokens.value_or(job.context), job.context - tokens.size());
+    }
+    added.prompt = std::move(tokens);
+  }
+  return compiled;
+}
+
+std::string Choice::text(Block::Kind kind) const {
+  std::string joined;
+  for (const Block& block : blocks) {
+    if (block.kind == kind) joined += block.text;
+  }
+  return joined;
+}
+
+std::span<const OutputToken> Choice::tokens_of(size_t block) const {
+  const size_t end = block + 1 < blocks.size() ? blocks[block + 1].first_token : tokens.size();
+  return std::span(tokens).first(end).subspan(blocks[block].first_token);
+}
+
+bool Choice::has_calls() const { return std::ranges::count(blocks, Block::Kind::call, &Block::kind) > 0; }
+
+bool Choice::was_cut_short() const {
+  return reason == engine::FinishReason::MaxTokens || reason == engine::FinishReason::ContextFull;
+}
+
+}  // namespace norma::server

@@ -1,0 +1,106 @@
+#pragma once
+
+// The one request that every dialect is read into, and the result that each writes in its own way.
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "chat/request.h"
+#include "engine/generation.h"
+
+namespace norma::server {
+
+class ServedModel;
+
+/// Something that the output must match.
+struct Constraint {
+  enum class Kind { json_schema, gbnf };
+
+  Kind kind;
+  std::string source;
+  std::string field;  ///< Of the request, to blame.
+};
+
+struct Job {
+  static constexpr size_t kMostChoices = 4096;
+  static constexpr size_t kMostLogprobs = 1'000'000;
+
+  /// Each is completed `generation.completions` times. In a chat there may be one, to go before it.
+  std::vector<std::vector<Token>> prompts;
+  /// A chat, unless it has no messages.
+  chat::Request chat;
+  /// The field of the request that holds the prompts or the messages.
+  std::string input_field = "prompt";
+
+  /// Its prompt, chat and grammar are left for compile() to fill in.
+  engine::Request generation;
+  std::optional<Constraint> constraint;
+
+  int context = 0;
+  /// Lets a prompt that is too long lose its oldest turns, or its first tokens.
+  bool may_truncate = false;
+  /// Past this much generating, the output ends with its next line.
+  std::optional<engine::Seconds> time_limit;
+  /// Gives reasoning as content, between <think> and </think>.
+  bool inlines_reasoning = false;
+  bool streams = false;
+};
+
+struct CompiledJob {
+  std::vector<engine::Request> requests;  ///< One for each prompt.
+  bool truncated = false;
+};
+
+/// The prompt of a chat, of any length.
+chat::Prompt chat_prompt(const Job& job, const ServedModel& model);
+
+/// Whatever cannot be served is a Refusal.
+CompiledJob compile(const Job& job, const ServedModel& model);
+
+/// A run of one kind of output.
+struct Block {
+  enum class Kind { reasoning, content, call };
+
+  Kind kind;
+  std::string text = {};  ///< For a call, its arguments.
+  std::string name = {};
+  std::string call_id = {};
+  size_t call_index = 0;
+  size_t first_token = 0;  ///< Among the choice's: the one that gave the block its first text.
+};
+
+struct OutputToken {
+  Token token;
+  std::optional<text::Logprobs> logprobs;
+};
+
+/// One completion of one prompt.
+struct Choice {
+  size_t index = 0;
+  size_t prompt_index = 0;
+  std::vector<Block> blocks;
+  std::vector<OutputToken> tokens;  ///< Without those of a stop string.
+  std::optional<engine::FinishReason> reason;
+  std::string stop_string;
+
+  std::string text(Block::Kind kind) const;
+  std::span<const OutputToken> tokens_of(size_t block) const;
+  bool has_calls() const;
+  bool was_cut_short() const;
+};
+
+struct Outcome {
+  struct Prompt {
+    std::vector<Token> tokens;
+    std::vector<text::Logprobs> logprobs = {};  ///< If asked for, of each token but the first.
+  };
+
+  std::vector<Prompt> prompts;
+  std::vector<Choice> choices;
+  engine::Done totals;
+  bool truncated = false;
+};
+
+}  // namespace norma::server

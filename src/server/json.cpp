@@ -1,0 +1,179 @@
+#include "server/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/match.h"
+#include "base/printable.h"
+#include "text/utf8.h"
+
+namespace norma::server {
+namespace {
+
+/// Receives the events of the library's parser.
+class JsonBuilder {
+ public:
+  Json result;
+
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(int64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) { return add(value > INT64_MAX ? Json(double(value)) : Json(value)); }
+  bool number_float(double value, const std::string&) { return add(value); }
+  bool string(std::string& text) { return add(std::move(text)); }
+  bool binary(nlohmann::json::binary_t&) { return false; }
+  bool start_array(size_t) { return open(); }
+  bool start_object(size_t) { return open(); }
+  bool end_array() { return close(std::move(open_.back().elements)); }
+  bool end_object() { return close(std::move(open_.back().members)); }
+
+  bool key(std::string& name) {
+    open_.back().members.emplace_back(name, nullptr);
+    return true;
+  }
+
+  bool parse_error(size_t, const std::string&, const std::exception& error) {
+    std::string_view message = error.what();
+    message.remove_prefix(message.find("] ") + 2);  // The exception's id.
+    fail("not valid JSON: {}", printable(message.substr(0, message.find("; last read")), 200));
+  }
+
+ private:
+  struct Container {
+    Array elements;
+    Object members;
+  };
+
+  bool open() {
+    if (open_.size() == Json::kMostLevels) fail("JSON nested more than {} deep", Json::kMostLevels);
+    open_.emplace_back();
+    return true;
+  }
+
+  bool close(Json container) {
+    open_.pop_back();
+    return add(std::move(container));
+  }
+
+  bool add(Json value) {
+    if (++count_ > Json::kMostValues) fail("JSON with more than {} values", Json::kMostValues);
+    if (open_.empty()) {
+      result = std::move(value);
+    } else if (open_.back().members.empty()) {
+      open_.back().elements.push_back(std::move(value));
+    } else {
+      open_.back().members.back().value = std::move(value);
+    }
+    return true;
+  }
+
+  std::vector<Container> open_;
+  size_t count_ = 0;
+};
+
+void append_quoted(std::string& out, std::string_view bytes) {
+  const std::string valid = text::to_valid_utf8(bytes);
+  out += '"';
+  for (size_t at = 0; at < valid.size();) {
+    const text::Utf8Character character = text::first_character(std::string_view(valid).substr(at));
+    const char32_t code = character.code;
+    // Some clients split a stream wherever Unicode allows a new line.
+    const bool breaks_lines = code == 0x85 || code == 0x2028 || code == 0x2029;
+    if (code == '\n') {
+      out += "\\n";
+    } else if (code < ' ' || breaks_lines) {
+      out += fmt::format("\\u{:04x}", static_cast<uint32_t>(code));
+    } else {
+      if (code == '"' || code == '\\') out += '\\';
+      out.append(valid, at, character.size);
+    }
+    at += character.size;
+  }
+  out += '"';
+}
+
+void append_real(std::string& out, double value) {
+  const std::string digits = std::isfinite(value) ? fmt::format("{}", value) : "null";
+  out += digits;
+  if (digits.find_first_not_of("-0123456789") == digits.npos) out += ".0";
+}
+
+}  // namespace
+
+Json Json::parse(std::string_view text) {
+  JsonBuilder builder;
+  nlohmann::json::sax_parse(text, &builder);
+  return std::move(builder.result);
+}
+
+Json::Json(std::nullptr_t) {}
+Json::Json(bool value) : value_(value) {}
+Json::Json(int64_t value) : value_(value) {}
+Json::Json(double value) : value_(value) {}
+Json::Json(const char* text) : value_(std::string(text)) {}
+Json::Json(std::string_view text) : value_(std::string(text)) {}
+Json::Json(std::string text) : value_(std::move(text)) {}
+Json::Json(Array elements) : value_(std::make_shared<const Array>(std::move(elements))) {}
+Json::Json(Object members) : value_(std::make_shared<const Object>(std::move(members))) {}
+Json::Json(const Json&) = default;
+Json::Json(Json&&) noexcept = default;
+Json::~Json() = default;
+
+Json& Json::operator=(Json other) noexcept {
+  value_ = std::move(other.value_);
+  return *this;
+}
+
+const Array* Json::array() const {
+  const auto* held = std::get_if<std::shared_ptr<const Array>>(&value_);
+  return held ? held->get() : nullptr;
+}
+
+const Object* Json::object() const {
+  const auto* held = std::get_if<std::shared_ptr<const Object>>(&value_);
+  return held ? held->get() : nullptr;
+}
+
+std::string Json::text() const {
+  std::string out;
+  append_to(out);
+  return out;
+}
+
+void Json::append_to(std::string& out) const {
+  match(
+      value_, [&](std::nullptr_t) { out += "null"; }, [&](bool value) { out += value ? "true" : "false"; },
+      [&](int64_t value) { out += std::to_string(value); }, [&](double value) { append_real(out, value); },
+      [&](const std::string& value) { append_quoted(out, value); },
+      [&](const std::shared_ptr<const Array>& elements) {
+        out += '[';
+        for (const Json& element : *elements) {
+          if (&element != elements->data()) out += ',';
+          element.append_to(out);
+        }
+        out += ']';
+      },
+      [&](const std::shared_ptr<const Object>& members) {
+        out += '{';
+        for (const Member& member : *members) {
+          if (&member != members->data()) out += ',';
+          append_quoted(out, member.key);
+          out += ':';
+          member.value.append_to(out);
+        }
+        out += '}';
+      });
+}
+
+Member::Member(std::string_view name, Json content) : key(name), value(std::move(content)) {}
+Member::Member(const Member&) = default;
+Member::Member(Member&&) noexcept = default;
+Member::~Member() = default;
+
+Object operator+(Object first, const Object& second) {
+  for (const Member& member : second) first.push_back(member);
+  return first;
+}
+
+}  // namespace norma::server

@@ -1,0 +1,92 @@
+#pragma once
+
+// JSON values that keep the order of their keys, as schemas and templates need. Unlike the library's ordered
+// objects, they are built in linear time.
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace norma::server {
+
+class Json;
+struct Member;
+using Array = std::vector<Json>;
+using Object = std::vector<Member>;
+
+/// Immutable, and cheap to copy unless it is a string.
+class Json {
+ public:
+  static constexpr size_t kMostLevels = 100;
+  static constexpr size_t kMostValues = 2'000'000;
+
+  /// An Error unless the text is JSON within the limits, and valid UTF-8.
+  static Json parse(std::string_view text);
+
+  Json(std::nullptr_t = nullptr);
+  Json(bool value);
+  Json(int64_t value);
+  Json(double value);
+  Json(const char* text);
+  Json(std::string_view text);
+  Json(std::string text);
+  Json(Array elements);
+  Json(Object members);
+
+  template <std::integral T>
+  Json(T value) : Json(static_cast<int64_t>(value)) {}
+
+  template <class T>
+  Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
+
+  template <std::integral T>
+  Json(const std::vector<T>& numbers) : Json(Array(numbers.begin(), numbers.end())) {}
+
+  // Out of line, so that the many literals in the dialects compile quickly.
+  Json(const Json&);
+  Json(Json&&) noexcept;
+  Json& operator=(Json other) noexcept;
+  ~Json();
+
+  bool is_null() const { return value_.index() == 0; }
+
+  // Null unless the value is of that type.
+  const bool* boolean() const { return std::get_if<bool>(&value_); }
+  const int64_t* integer() const { return std::get_if<int64_t>(&value_); }
+  const double* real() const { return std::get_if<double>(&value_); }
+  const std::string* string() const { return std::get_if<std::string>(&value_); }
+  const Array* array() const;
+  const Object* object() const;
+
+  /// Compact, and always valid: bad UTF-8 becomes U+FFFD, and a number that is not finite, null.
+  std::string text() const;
+
+ private:
+  void append_to(std::string& out) const;
+
+  std::variant<std::nullptr_t, bool, int64_t, double, std::string, std::shared_ptr<const Array>,
+               std::shared_ptr<const Object>>
+      value_;
+};
+
+struct Member {
+  Member(std::string_view name, Json content);
+  Member(const Member&);
+  Member(Member&&) noexcept;
+  Member& operator=(const Member&) = default;
+  Member& operator=(Member&&) noexcept = default;
+  ~Member();
+
+  std::string key;
+  Json value;
+};
+
+/// The members of both.
+Object operator+(Object first, const Object& second);
+
+}  // namespace norma::server

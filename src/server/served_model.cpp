@@ -1,0 +1,141 @@
+#include "server/served_model.h"
+
+#include <random>
+
+#include "server/json.h"
+#include "server/refusal.h"
+
+namespace norma::server {
+namespace {
+
+/// A token of the fill-in-the-middle format. Many files give it no role, so it is also sought by name.
+struct InfillMark {
+  std::vector<std::string_view> roles;
+  std::vector<std::string_view> names;
+
+  std::optional<Token> in(const ServedModel& model) const {
+    for (const std::string_view role : roles) {
+      if (const auto token = model.token_in_role(role)) return token;
+    }
+    for (const std::string_view name : names) {
+      if (const auto token = model.tokenizer().vocabulary().find_special(name)) return token;
+    }
+    return std::nullopt;
+  }
+};
+
+struct InfillMarks {
+  explicit InfillMarks(const ServedModel& model)
+      : prefix(InfillMark{{"fim_pre", "prefix"},
+                          {"<|fim_prefix|>", "<fim-prefix>", "<fim_prefix>", "<｜fim▁begin｜>", "<PRE>",
+                           "▁<PRE>", "<|code_prefix|>"}}
+                   .in(model)),
+        suffix(InfillMark{{"fim_suf", "suffix"},
+                          {"<|fim_suffix|>", "<fim-suffix>", "<fim_suffix>", "<｜fim▁hole｜>", "<SUF>",
+                           "▁<SUF>", "<|code_suffix|>"}}
+                   .in(model)),
+        middle(InfillMark{{"fim_mid", "middle"},
+                          {"<|fim_middle|>", "<fim-middle>", "<fim_middle>", "<｜fim▁end｜>", "<MID>",
+                           "▁<MID>", "<|code_middle|>"}}
+                   .in(model)),
+        repository(
+            InfillMark{{"fim_rep"}, {"<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<reponame>"}}.in(model)),
+        file(InfillMark{{"fim_sep"}, {"<|file_sep|>"}}.in(model)) {}
+
+  std::optional<Token> prefix, suffix, middle, repository, file;
+};
+
+}  // namespace
+
+ServedModel::ServedModel(ModelSettings settings)
+    : settings_(std::move(settings)),
+      engine_(std::make_shared<gguf::File>(settings_.path), settings_.engine) {
+  if (settings_.alias.empty()) settings_.alias = settings_.path.stem();
+  if (text::Tokenizer::present_in(file().metadata())) {
+    chat_template_.emplace(file().metadata(), engine_.tokenizer(), settings_.chat_template);
+  }
+  // Bad defaults are found now, and not blamed on each request.
+  const text::Sampler trial(settings_.defaults.generation.sampling,
+                            has_vocabulary() ? std::optional(tokenizer()) : std::nullopt);
+  if (const std::string& arguments = settings_.defaults.chat.template_arguments; !arguments.empty()) {
+    const Json parsed = blaming("--chat-template-kwargs", [&] { return Json::parse(arguments); });
+    if (!parsed.object()) fail("--chat-template-kwargs is not a JSON object");
+  }
+}
+
+std::string ServedModel::description() const {
+  const plan::BackendOptions& options = engine_.model().options();
+  return fmt::format("{} (threads {}, context {}, KV cache {} tokens, {} sequences at once)", name(),
+                     options.threads, context(), int64_t{options.pages} * plan::page_size, sequences());
+}
+
+int64_t ServedModel::parameter_count() const {
+  int64_t count = 0;
+  for (const gguf::Tensor& tensor : file().tensors()) count += tensor.elements();
+  return count;
+}
+
+int64_t ServedModel::weight_bytes() const {
+  int64_t bytes = 0;
+  for (const gguf::Tensor& tensor : file().tensors()) bytes += std::ssize(tensor.data);
+  return bytes;
+}
+
+const text::Tokenizer& ServedModel::tokenizer() const {
+  if (!has_vocabulary()) throw Refusal(400, "the model has no vocabulary, so it takes only token ids");
+  return engine_.tokenizer();
+}
+
+const chat::ChatTemplate& ServedModel::chat_template() const {
+  tokenizer();
+  return *chat_template_;
+}
+
+std::string_view ServedModel::token_bytes(std::optional<Token> token) const {
+  return has_vocabulary() && token && *token < tokenizer().size() ? tokenizer().bytes(*token) : "";
+}
+
+std::optional<Token> ServedModel::token_in_role(std::string_view role) const {
+  return tokenizer().vocabulary().token_in_role(file().metadata(), role);
+}
+
+bool ServedModel::can_infill() const {
+  if (!has_vocabulary()) return false;
+  const InfillMarks marks(*this);
+  return marks.prefix && marks.suffix && marks.middle;
+}
+
+std::vector<Token> ServedModel::infill_prompt(const Infill& infill) const {
+  if (!can_infill()) throw Refusal(400, "the model has no tokens for filling in the middle");
+  const InfillMarks marks(*this);
+  std::vector<Token> tokens;
+  const auto append = [&](std::optional<Token> mark, std::string_view code) {
+    if (mark) tokens.push_back(*mark);
+    const auto encoded = tokenizer().encode(code, {.add_special = false, .parse_special = false});
+    tokens.insert(tokens.end(), encoded.begin(), encoded.end());
+  };
+
+  // The stand-in names are llama.cpp's, so that an editor gets the same suggestions.
+  if (tokenizer().adds_bos()) tokens.push_back(*tokenizer().bos());
+  if (marks.repository) append(marks.repository, "myproject\n");
+  for (const Infill::File& other : infill.other_files) {
+    append(marks.file, marks.file ? other.name + "\n" : "\n\n--- snippet ---\n\n");
+    append(std::nullopt, other.text);
+  }
+  if (marks.file) append(marks.file, "filename\n");
+  append(marks.prefix, infill.prefix);
+  append(marks.suffix, infill.suffix);
+  tokens.push_back(*marks.middle);
+  return tokens;
+}
+
+Job ServedModel::new_job() const {
+  Job job = settings_.defaults;
+  job.generation.sampling.seed = settings_.seed ? *settings_.seed : random_seed();
+  job.context = context();
+  return job;
+}
+
+uint64_t random_seed() { return std::random_device()(); }
+
+}  // namespace norma::server

@@ -1,0 +1,175 @@
+#include "server/server.h"
+
+#include <atomic>
+
+#include "base/printable.h"
+#include "server/dialects/routes.h"
+#include "server/page.h"
+
+namespace norma::server {
+namespace {
+
+struct Route {
+  std::string_view method;
+  std::string_view path;  ///< If it ends in a slash, any name may follow.
+  void (*answer)(Exchange&);
+};
+
+/// Each also answers under /v1, as base URLs come with and without it.
+constexpr Route kRoutes[] = {
+    {"POST", "/chat/completions", openai::chat_completions},
+    {"POST", "/completions", openai::completions},
+    {"POST", "/responses", openai::responses},
+    {"GET", "/models", openai::models},
+    {"GET", "/models/", openai::model},
+    {"POST", "/messages", anthropic::messages},
+    {"POST", "/messages/count_tokens", anthropic::count_tokens},
+    {"POST", "/api/chat", ollama::chat},
+    {"POST", "/api/generate", ollama::generate},
+    {"GET", "/api/tags", ollama::tags},
+    {"GET", "/api/ps", ollama::running},
+    {"POST", "/api/show", ollama::show},
+    {"POST", "/api/pull", ollama::pull},
+    {"GET", "/api/version", ollama::version},
+    {"POST", "/completion", llama_cpp::completion},
+    {"POST", "/infill", llama_cpp::infill},
+    {"POST", "/tokenize", llama_cpp::tokenize},
+    {"POST", "/detokenize", llama_cpp::detokenize},
+    {"GET", "/tokenizer_info", llama_cpp::tokenizer_info},
+    {"POST", "/apply-template", llama_cpp::apply_template},
+    {"GET", "/props", llama_cpp::props},
+    {"GET", "/slots", llama_cpp::slots},
+    {"GET", "/health", llama_cpp::health},
+    {"GET", "/metrics", llama_cpp::metrics},
+};
+
+std::string_view unversioned_path(const http::Request& request) {
+  return std::string_view(request.path).substr(request.path.starts_with("/v1/") ? 3 : 0);
+}
+
+Dialect dialect_of(const http::Request& request) {
+  const std::string_view path = unversioned_path(request);
+  if (path.starts_with("/messages") || request.header("anthropic-version")) return Dialect::anthropic;
+  return path.starts_with("/api/") ? Dialect::ollama : Dialect::openai;
+}
+
+const Route& route_of(const http::Request& request) {
+  const std::string_view path = unversioned_path(request);
+  for (const Route& route : kRoutes) {
+    if (route.path.ends_with('/') ? !path.starts_with(route.path) : path != route.path) continue;
+    if (route.method == (request.method == "HEAD" ? "GET" : request.method)) return route;
+    throw Refusal(405, fmt::format("{} takes only {}", printable(request.path), route.method));
+  }
+  if (path.starts_with("/embed") || path.starts_with("/api/embed")) throw Refusal(501, "norma does not serve embeddings");
+  if (path.starts_with("/rerank")) throw Refusal(501, "norma does not serve reranking");
+  throw Refusal(404, fmt::format("there is no route {}", printable(request.path)));
+}
+
+Json body_of(const http::Request& request) {
+  if (request.method != "POST") return Object{};
+  if (const auto encoding = request.header("content-encoding"); encoding && encoding != "identity") {
+    throw Refusal(415, fmt::format("the Content-Encoding '{}' is not supported", printable(*encoding)));
+  }
+  Json body;
+  try {
+    body = Json::parse(request.body);
+  } catch (const Error& error) {
+    fail("the body is {}", error.what());
+  }
+  if (!body.object()) Field(body).refuse("it should be an object");
+  return body;
+}
+
+class Api final : public http::Service {
+ public:
+  explicit Api(const ServerSettings& settings) : settings_(settings) {}
+
+  void open(ModelSettings model) {
+    model_ = std::make_unique<ServedModel>(std::move(model));
+    is_open_ = true;
+  }
+
+  const ServedModel& model() const { return *model_; }
+
+  std::optional<http::Response> screen(const http::Request& head) override {
+    try {
+      settings_.guard.check_source(head);
+      if (head.method == "OPTIONS") return http::Response{204};
+      if (head.method == "GET" || head.method == "HEAD") {
+        if (auto file = page_file(head.path)) return file;
+      }
+      if (unversioned_path(head) != "/health") settings_.guard.check_key(head);
+      route_of(head);
+      if (!is_open_) throw Refusal(503, "the model is loading");
+      return std::nullopt;
+    } catch (const Refusal& refused) {
+      return response_to(head, refused);
+    }
+  }
+
+  http::Response refusal(const http::Request& head, int status, std::string message) override {
+    return response_to(head, Refusal(status, message));
+  }
+
+  http::Headers common_headers(const http::Request& head) override {
+    http::Headers headers = settings_.guard.cors_headers(head);
+    headers.emplace_back("X-Content-Type-Options", "nosniff");
+    return headers;
+  }
+
+  void handle(const http::Request& request, http::Responder& responder) override {
+    try {
+      const Json body = body_of(request);
+      Exchange exchange{*model_, Field(body), responder, settings_.ping_interval};
+      route_of(request).answer(exchange);
+      if (request.method == "POST") log(request, exchange.status, exchange.summary);
+    } catch (const Refusal& refused) {
+      responder.respond(response_to(request, refused));
+    } catch (const Error& error) {
+      responder.respond(refusal(request, 400, error.what()));
+    } catch (const std::bad_alloc&) {
+      responder.respond(refusal(request, 503, "out of memory"));
+    } catch (const std::exception& error) {
+      responder.respond(refusal(request, 500, error.what()));
+    }
+  }
+
+ private:
+  http::Response response_to(const http::Request& request, const Refusal& refused) const {
+    // The message of a client's mistake may quote its prompt.
+    log(request, refused.status, refused.status == 400 ? refused.field : refused.what());
+    http::Response response{.status = refused.status, .body = error_body(dialect_of(request), refused).text()};
+    if (refused.status == 401) response.headers = {{"WWW-Authenticate", "Bearer"}};
+    if (refused.status == 429 || refused.status == 503) response.headers = {{"Retry-After", "1"}};
+    return response;
+  }
+
+  void log(const http::Request& request, int status, std::string_view note) const {
+    settings_.log(fmt::format("{} {} {}{}{}", status, printable(request.method, 10), printable(request.path),
+                              note.empty() ? "" : ": ", printable(note, 200)));
+  }
+
+  const ServerSettings& settings_;
+  std::unique_ptr<ServedModel> model_;
+  std::atomic<bool> is_open_ = false;
+};
+
+}  // namespace
+
+void serve(ServerSettings settings, const std::function<ModelSettings()>& find_model) {
+  const http::Endpoint endpoint = http::resolve(settings.host);
+  if (!endpoint.is_loopback && settings.guard.api_keys.empty() && !settings.is_open_to_all) {
+    fail("other machines can reach {}, so give an --api-key, or --no-api-key to let anyone in", endpoint.address);
+  }
+  settings.guard.hosts.push_back(settings.host);
+
+  Api api(settings);
+  http::Server server(endpoint, settings.port, settings.timeout, api);
+  const std::string url = fmt::format("http://{}:{}", endpoint.address, server.port());
+  settings.log(fmt::format("Listening on {}", url));
+  api.open(find_model());
+  server.run_until_signal([&] { settings.log(fmt::format("Serving {} at {}", api.model().description(), url)); },
+                          [&] { settings.log("Finishing the requests in hand; signal again to drop them"); });
+}
+
+}  // namespace norma::server

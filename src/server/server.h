@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "server/guard.h"
+#include "server/served_model.h"
+
+namespace norma::server {
+
+struct ServerSettings {
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  Guard guard;
+  /// Lets the server listen beyond loopback with no key.
+  bool is_open_to_all = false;
+  std::chrono::seconds timeout{30};
+  /// A stream that has been silent this long gets a keep-alive.
+  engine::Seconds ping_interval{10};
+  /// Takes a line, from any thread. No line holds a prompt or an answer.
+  std::function<void(std::string_view)> log;
+};
+
+/// Listens, answers 503 while `find_model` runs and its model loads, and then serves until SIGTERM or SIGINT.
+void serve(ServerSettings settings, const std::function<ModelSettings()>& find_model);
+
+}  // namespace norma::server
