@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <clocale>
 #include <cstdio>
+#include <utility>
 
 #include "base/error.h"
 
@@ -21,9 +22,13 @@ constexpr std::wstring_view paste_ends = L"\033[201~";
 
 unsigned char insert_paste(EditLine* editor, int /*key*/) {
   std::wstring text;
-  for (wchar_t next = 0, last = 0; !text.ends_with(paste_ends); last = next) {
+  wchar_t other_half = 0;  // Of a CRLF, which the terminal's driver may have turned round.
+  while (!text.ends_with(paste_ends)) {
+    wchar_t next = 0;
     if (el_wgetc(editor, &next) != 1) return CC_EOF;
-    if (last != L'\r' || next != L'\n') text += next == L'\r' ? L'\n' : next;
+    if (std::exchange(other_half, 0) == next) continue;
+    if (next == L'\r' || next == L'\n') other_half = next == L'\r' ? L'\n' : L'\r';
+    text += next == L'\r' ? L'\n' : next;
   }
   text.resize(text.size() - paste_ends.size());
   el_winsertstr(editor, text.c_str());
