@@ -2,9 +2,19 @@
 
 namespace norma::cli {
 
-EngineFlags::EngineFlags(Flags& flags) { add_model_options(flags, options_.model); }
+EngineFlags::EngineFlags(Flags& flags) {
+  add_model_options(flags, options_.model);
+  flags.choice("--speculate", options_.speculate, {{"auto", true}, {"off", false}},
+               "Check guessed tokens along with each new one. The text is the same either way");
+  flags.option("-md,--model-draft", draft_file_,
+               "A small model with the same vocabulary, to make the guesses");
+}
 
-engine::EngineOptions EngineFlags::options() const { return options_; }
+engine::EngineOptions EngineFlags::options() const {
+  engine::EngineOptions options = options_;
+  if (!draft_file_.empty()) options.draft_model = std::make_shared<gguf::File>(draft_file_);
+  return options;
+}
 
 std::string describe(const engine::Engine& engine) {
   const plan::BackendOptions& chosen = engine.model().options();

@@ -14,6 +14,7 @@ class EngineFlags {
 
  private:
   engine::EngineOptions options_;
+  std::string draft_file_;
 };
 
 /// The sizes that were chosen, in one line.

@@ -104,4 +104,15 @@ std::vector<Token> Completion::forced(int most) {
   return matcher_ ? matcher_->forced(most) : std::vector<Token>{};
 }
 
+size_t Completion::possible(std::span<const Token> next) {
+  std::optional<grammar::Matcher> ahead = matcher_;
+  size_t count = 0;
+  for (const Token token : next) {
+    if ((tokenizer_ && tokenizer_->ends_generation(token)) || (ahead && !ahead->allows(token))) break;
+    if (ahead) ahead->accept(token);
+    ++count;
+  }
+  return count;
+}
+
 }  // namespace norma::engine

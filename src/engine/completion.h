@@ -32,6 +32,14 @@ class Completion {
   /// Up to `most` tokens that spell the only text that can come next.
   std::vector<Token> forced(int most);
 
+  /// How many of these tokens could come next without ending the text or breaking the grammar.
+  size_t possible(std::span<const Token> next);
+
+  /// The token that the same draw would take from another model's logits.
+  Token imitate(std::span<const float> logits, std::span<const Token> history) {
+    return sampler_.sample(logits, history);
+  }
+
  private:
   Token choose(std::span<const float> logits);
   std::string_view bytes_of(Token token) const;

@@ -23,15 +23,28 @@ SchedulerOptions scheduler_options(const Model& model, const EngineOptions& opti
           .cache_bytes = options.cache_bytes};
 }
 
+std::unique_ptr<Model> draft_for(const Model& model, const EngineOptions& options) {
+  if (!options.draft_model || !options.speculate) return nullptr;
+  ModelOptions sizes = options.model;
+  sizes.context = sizes.pages = 0;
+  auto draft = std::make_unique<Model>(options.draft_model, sizes);
+  check_same_vocabulary(model, *draft);
+  return draft;
+}
+
+Seconds steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
+
 }  // namespace
 
 class Engine::Worker {
  public:
   Worker(std::shared_ptr<const gguf::File> file, const EngineOptions& options)
       : model_(std::move(file), options.model),
+        draft_(draft_for(model_, options)),
+        speculates_(options.speculate),
         reception_(model_.vocabulary_size(), model_.options().context, tokenizer_of(model_.file())),
         options_(scheduler_options(model_, options)),
-        scheduler_(std::make_unique<Scheduler>(model_.backend(), options_)),
+        scheduler_(new_scheduler()),
         capacity_(size_t{0} + options.max_waiting + model_.options().sequences),
         statistics_(scheduler_->statistics()),
         thread_([this](const std::stop_token& stop) { work(stop); }) {}
@@ -55,6 +68,22 @@ class Engine::Worker {
   }
 
  private:
+  std::unique_ptr<Speculator> new_speculator() const {
+    std::unique_ptr<DraftModel> drafter;
+    if (draft_) {
+      drafter = std::make_unique<DraftModel>(draft_->backend(), draft_->options(),
+                                             plan::footprint(draft_->plan(), draft_->options()),
+                                             draft_->vocabulary_size(), steady_time);
+    }
+    const bool has_text = text::Tokenizer::present_in(model_.file().metadata());
+    return std::make_unique<Speculator>(has_text ? Phrasebook(reception_.tokenizer()) : Phrasebook(),
+                                        std::move(drafter), options_.footprint.sequence > 0, steady_time);
+  }
+
+  std::unique_ptr<Scheduler> new_scheduler() {
+    return std::make_unique<Scheduler>(model_.backend(), options_, speculates_ ? new_speculator() : nullptr);
+  }
+
   void work(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (arrival_.wait(lock, stop, [this] { return !unfinished_.empty(); })) {
@@ -74,7 +103,7 @@ class Engine::Worker {
       return scheduler_->step();
     } catch (const std::exception& error) {
       scheduler_.reset();
-      scheduler_ = std::make_unique<Scheduler>(model_.backend(), options_);
+      scheduler_ = new_scheduler();
       const std::scoped_lock lock(mutex_);
       inbox_.clear();
       std::vector<Notice> notices;
@@ -103,6 +132,8 @@ class Engine::Worker {
   }
 
   Model model_;
+  std::unique_ptr<Model> draft_;
+  bool speculates_;
   Reception reception_;
   SchedulerOptions options_;
   std::unique_ptr<Scheduler> scheduler_;

@@ -19,8 +19,11 @@ int first_wanted(const Job& job, const Completion& completion) {
 
 }  // namespace
 
-Scheduler::Scheduler(plan::Backend& backend, const SchedulerOptions& options)
-    : options_(options), pool_(backend, options.footprint, options.sizes.pages) {
+Scheduler::Scheduler(plan::Backend& backend, const SchedulerOptions& options,
+                     std::unique_ptr<Speculator> speculator)
+    : options_(options),
+      speculator_(std::move(speculator)),
+      pool_(backend, options.footprint, options.sizes.pages) {
   for (int slot = std::min(options.sizes.sequences, options.sizes.batch_size); slot > 0;)
     free_slots_.push_back(--slot);
 }
@@ -168,13 +171,43 @@ void Scheduler::plan_batch() {
   batch_.clear();
   int room = options_.sizes.batch_size;
   for (Sequence& sequence : running_) {
-    if (sequence.is_streaming()) room -= add_to_batch(sequence, 1);
+    if (sequence.is_streaming() && room > 0) room -= add_to_batch(sequence, room);
   }
   if (!batch_.empty()) room = std::min(room, chunk_beside_streams);
   for (Sequence& sequence : running_) {
     if (!sequence.is_streaming() && room > 0) room -= add_to_batch(sequence, room);
   }
   while (room > 0 && admit()) room -= add_to_batch(running_.back(), room);
+  if (speculator_ && is_decoding()) add_drafts();
+}
+
+bool Scheduler::is_decoding() const {
+  return std::ranges::all_of(batch_, [](const Sequence* sequence) { return sequence->is_streaming(); });
+}
+
+void Scheduler::add_drafts() {
+  std::vector<Sequence*> ready;
+  std::vector<Speculator::Stream> streams;
+  int width = 0;
+  for (Sequence* sequence : batch_) {
+    width += static_cast<int>(sequence->input.size());
+    if (sequence->pending() > 1) continue;
+    ready.push_back(sequence);
+    streams.push_back(
+        {sequence->completion, sequence->guesser, sequence->slot, sequence->job->totals.prompt_tokens});
+  }
+  if (!streams.empty()) speculator_->draft(streams, width, options_.sizes.batch_size);
+
+  for (size_t i = 0; i < ready.size(); ++i) {
+    Sequence& sequence = *ready[i];
+    const int count = static_cast<int>(streams[i].drafted);
+    if (count == 0 || !reserve(sequence, sequence.completion.size() + count)) continue;
+    for (const Guesser::Guess& guess : sequence.guesser.chain().first(count))
+      sequence.input.push_back(guess.token);
+    sequence.drafted = count;
+    sequence.wanted += count;
+    sequence.prefix.save_state(sequence.slot);
+  }
 }
 
 int Scheduler::add_to_batch(Sequence& sequence, int room) {
@@ -185,6 +218,7 @@ int Scheduler::add_to_batch(Sequence& sequence, int room) {
   const auto tokens = sequence.completion.tokens().subspan(first, end - first);
   sequence.input.assign(tokens.begin(), tokens.end());
   sequence.wanted = std::max(0, end - std::max(first, first_wanted(*sequence.job, sequence.completion)));
+  sequence.drafted = 0;
   batch_.push_back(&sequence);
   return end - first;
 }
@@ -203,7 +237,8 @@ void Scheduler::run_batch() {
 
   std::span<const float> logits;
   try {
-    logits = pool_.backend().run(spans);
+    logits =
+        speculator_ && is_decoding() ? speculator_->run(pool_.backend(), spans) : pool_.backend().run(spans);
   } catch (const std::exception& error) {
     for (Sequence* sequence : batch_) give_up(*sequence, error);
     return;
@@ -212,12 +247,35 @@ void Scheduler::run_batch() {
   for (Sequence* sequence : batch_) {
     const size_t size = static_cast<size_t>(sequence->wanted) * options_.vocabulary_size;
     try {
-      absorb(*sequence, logits.first(size));
+      sequence->drafted > 0 ? check_draft(*sequence, logits.first(size))
+                            : absorb(*sequence, logits.first(size));
     } catch (const std::exception& error) {
       give_up(*sequence, error);
     }
     logits = logits.subspan(size);
   }
+}
+
+/// Row i holds the right logits if the completion has chosen each of the i guesses before it.
+void Scheduler::check_draft(Sequence& sequence, std::span<const float> logits) {
+  Job& job = *sequence.job;
+  const size_t row_size = options_.vocabulary_size;
+  job.totals.drafted_tokens += sequence.drafted;
+  int accepted = 0;
+  while (job.stage != Stage::Over) {
+    advance(sequence, logits.subspan(accepted * row_size, row_size));
+    if (accepted == sequence.drafted || sequence.completion.is_over() ||
+        sequence.completion.tokens().back() != sequence.input[accepted + 1]) {
+      break;
+    }
+    ++accepted;
+    ++job.totals.accepted_tokens;
+  }
+
+  if (options_.footprint.sequence > 0 && accepted < sequence.drafted)
+    return sequence.prefix.restore_state(sequence.slot);
+  sequence.prefix.append(std::span(sequence.input).first(accepted + 1));
+  sequence.prefix.slide_window();
 }
 
 void Scheduler::absorb(Sequence& sequence, std::span<const float> logits) {

@@ -4,6 +4,7 @@
 
 #include "engine/job.h"
 #include "engine/prefix_cache.h"
+#include "engine/speculation/speculator.h"
 
 namespace norma::engine {
 
@@ -26,7 +27,8 @@ class Scheduler {
   /// The most tokens of prompts in a batch for which a reader is waiting.
   static constexpr int chunk_beside_streams = 128;
 
-  Scheduler(plan::Backend& backend, const SchedulerOptions& options);
+  /// With no speculator, nothing is guessed.
+  Scheduler(plan::Backend& backend, const SchedulerOptions& options, std::unique_ptr<Speculator> speculator);
 
   void submit(std::shared_ptr<Job> job);
   bool is_idle() const { return running_.empty() && waiting_.empty(); }
@@ -44,10 +46,15 @@ class Scheduler {
     int slot = 0;                       // The back end's sequence, while it runs.
     std::vector<int> checkpoints = {};  // Lengths at which to leave a prefix in the cache.
     std::vector<Token> input = {};      // Its tokens in this batch.
+    int drafted = 0;                    // How many of those, at the end, are guesses.
     int wanted = 0;
+    Guesser guesser = {};
 
     int pending() const { return completion.size() - prefix.size(); }
-    bool is_streaming() const { return job->stage == Job::Stage::Generating && pending() == 1; }
+    /// Recurrent state that was wound back has more than one token to catch up on.
+    bool is_streaming() const {
+      return job->stage == Job::Stage::Generating && pending() <= Speculator::max_draft + 1;
+    }
   };
   using Sequences = std::list<Sequence>;
 
@@ -64,13 +71,17 @@ class Scheduler {
   // One batch.
   void plan_batch();
   int add_to_batch(Sequence& sequence, int room);
+  bool is_decoding() const;
+  void add_drafts();
   void run_batch();
+  void check_draft(Sequence& sequence, std::span<const float> logits);
   void absorb(Sequence& sequence, std::span<const float> logits);
   void start_completions(Sequence& first, std::span<const float> logits);
   void advance(Sequence& sequence, std::span<const float> logits);
   void end(const std::shared_ptr<Job>& job, Event last);
 
   SchedulerOptions options_;
+  std::unique_ptr<Speculator> speculator_;
   PagePool pool_;
   PrefixCache cache_;
   Sequences running_;  // The oldest first.

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "engine/model.h"
+#include "engine/prefix.h"
+#include "engine/speculation/step_costs.h"
+
+namespace norma::engine {
+
+/// An Error that names the difference, unless each token means the same to both models.
+void check_same_vocabulary(const Model& model, const Model& draft);
+
+/// A small model that follows the running sequences, and can look a few tokens ahead of each.
+class DraftModel {
+ public:
+  DraftModel(plan::Backend& backend, const plan::BackendOptions& sizes, const plan::Footprint& footprint,
+             int vocabulary_size, Stopwatch now);
+
+  /// The logits after `tokens`, with room to look `ahead` more. Empty if there is no room, or if it takes
+  /// more than one batch to catch up.
+  std::span<const float> follow(int slot, std::span<const Token> tokens, int ahead);
+
+  /// The logits after one more token, which the next follow() forgets.
+  std::span<const float> look_ahead(Token token);
+
+  /// How long a token has been taking, or 0 before the first.
+  Seconds step_time() const { return step_time_; }
+
+ private:
+  std::span<const float> run(std::span<const Token> tokens, int wanted);
+
+  plan::BackendOptions sizes_;
+  int vocabulary_size_;
+  Stopwatch now_;
+  PagePool pool_;
+  std::vector<Prefix> known_;  // For each slot.
+  int slot_ = 0;
+  int position_ = 0;
+  Seconds step_time_{};
+};
+
+}  // namespace norma::engine

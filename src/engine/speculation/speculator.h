@@ -1,0 +1,50 @@
+#pragma once
+
+#include "engine/completion.h"
+#include "engine/speculation/draft_model.h"
+#include "engine/speculation/guesser.h"
+#include "engine/speculation/step_costs.h"
+
+namespace norma::engine {
+
+/// Decides which guessed tokens ride along in a decoding step. It affects only the speed: a guess counts
+/// only if the completion then chooses that very token.
+class Speculator {
+ public:
+  static constexpr int max_draft = 15;
+
+  struct Stream {
+    Completion& completion;
+    Guesser& guesser;
+    int slot;
+    int prompt_size;
+    size_t drafted = 0;  ///< How much of the guesser's chain to check.
+  };
+
+  /// `draft_model` may be null.
+  Speculator(Phrasebook phrasebook, std::unique_ptr<DraftModel> draft_model, bool is_recurrent, Stopwatch now)
+      : phrasebook_(std::move(phrasebook)),
+        draft_model_(std::move(draft_model)),
+        is_recurrent_(is_recurrent),
+        now_(std::move(now)) {}
+
+  /// For a step that has `width` rows so far, and may have `limit`.
+  void draft(std::span<Stream> streams, int width, int limit);
+
+  /// Runs a decoding step, and learns from how long it takes.
+  std::span<const float> run(plan::Backend& backend, std::span<const plan::Span> batch);
+
+ private:
+  void guess(const Stream& stream, int streams, int width, int most);
+  void recall(Guesser& guesser, int most) const;
+  void ask_draft_model(const Stream& stream, int streams, int width, int most);
+  void choose(std::span<Stream> streams, int width, int limit) const;
+
+  Phrasebook phrasebook_;
+  std::unique_ptr<DraftModel> draft_model_;
+  bool is_recurrent_;
+  Stopwatch now_;
+  StepCosts costs_;
+};
+
+}  // namespace norma::engine

@@ -1,0 +1,65 @@
+#include "engine/speculation/step_costs.h"
+
+#include <algorithm>
+#include <span>
+
+namespace norma::engine {
+
+int StepCosts::widest_from(int width) const {
+  do {
+    ++width;
+  } while (width < max_width && rows_[width].samples > 0);
+  if (width > max_width) return max_width;
+  // A new row is measured against a narrower step, which must come first.
+  const bool has_baseline = last_.width > 0 && last_.width < width;
+  return rows_[width].samples > 0 || has_baseline ? width : width - 1;
+}
+
+void StepCosts::record(int sequences, int width, Seconds time) {
+  if (width > max_width || time <= Seconds{}) return;
+  const Step step{sequences, width, time};
+  if (sequences == last_.sequences && width != last_.width)
+    learn(width < last_.width ? step : last_, width < last_.width ? last_ : step);
+  last_ = step;
+
+  for (int i = 2; i <= max_width; ++i) {
+    Row& row = rows_[i];
+    row.steps_unused = i <= width ? 0 : row.steps_unused + 1;
+    if (row.samples > 0 && row.steps_unused > row.patience && row.cost > of(i - 1) / (i - 1) / 2)
+      row = {.patience = 16 * row.patience};
+  }
+  add_up();
+}
+
+/// Shares the error among the rows between the two steps. Those that have been measured least take most.
+void StepCosts::learn(const Step& narrow, const Step& wide) {
+  constexpr int memory = 16;
+  constexpr double largest_surprise =
+      1.3;  // Unless a row is new, more than this is taken for an interruption.
+  const std::span<Row> between = std::span(rows_).subspan(narrow.width + 1, wide.width - narrow.width);
+  const auto doubt_of = [](const Row& row) { return row.samples == 0 ? 4.0 : 1.0 / (row.samples + 1); };
+  const bool has_new_row = std::ranges::any_of(between, [](const Row& row) { return row.samples == 0; });
+
+  const double expected = of(wide.width);
+  const double found = std::clamp(of(narrow.width) * (wide.time / narrow.time), expected / largest_surprise,
+                                  expected * (has_new_row ? 10 : largest_surprise));
+  double doubt = 1;  // That of the timing itself.
+  for (const Row& row : between) doubt += doubt_of(row);
+  for (Row& row : between) {
+    row.cost = std::max(0.01, row.cost + (found - expected) * doubt_of(row) / doubt);
+    row.samples = std::min(row.samples + 1, memory);
+  }
+}
+
+/// A row that has not been measured is taken to cost as much as those before it do on average.
+void StepCosts::add_up() {
+  constexpr double first_estimate = 0.1;
+  totals_[1] = 1;
+  for (int width = 2; width <= max_width; ++width) {
+    Row& row = rows_[width];
+    if (row.samples == 0) row.cost = width == 2 ? first_estimate : (totals_[width - 1] - 1) / (width - 2);
+    totals_[width] = totals_[width - 1] + row.cost;
+  }
+}
+
+}  // namespace norma::engine

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+
+#include "engine/generation.h"
+
+namespace norma::engine {
+
+/// Tells the time since some fixed moment.
+using Stopwatch = std::function<Seconds()>;
+
+/// Learns what a decoding step of each width costs, as a multiple of a step of one row. It compares only
+/// steps that follow each other, so a growing context or a busy machine does not mislead it.
+class StepCosts {
+ public:
+  /// A batch of more rows is full: no guess is worth adding to it.
+  static constexpr int max_width = 32;
+
+  StepCosts() { add_up(); }
+
+  double of(int width) const { return totals_[width]; }
+
+  /// How far a step of `width` may be widened. Kernels have cliffs, so new ground is tried a row at a time.
+  int widest_from(int width) const;
+
+  /// How long a step of one row takes at present, or 0 before any step.
+  Seconds unit() const { return last_.width == 0 ? Seconds{} : last_.time / of(last_.width); }
+
+  void record(int sequences, int width, Seconds time);
+
+ private:
+  struct Step {
+    int sequences = 0;
+    int width = 0;
+    Seconds time{};
+  };
+
+  /// What the last row of some width adds.
+  struct Row {
+    double cost = 0;
+    int samples = 0;
+    int64_t steps_unused = 0;
+    int64_t patience = 16;  // Unused for longer, it is measured afresh, in case bad luck made it look dear.
+  };
+
+  void learn(const Step& narrow, const Step& wide);
+  void add_up();
+
+  std::array<Row, max_width + 1> rows_{};
+  std::array<double, max_width + 1> totals_{};
+  Step last_;
+};
+
+}  // namespace norma::engine
