@@ -1,0 +1,131 @@
+#include "engine/engine.h"
+
+#include <latch>
+#include <thread>
+
+#include "engine/feed.h"
+#include "rig.h"
+#include "support/fixtures.h"
+
+namespace norma::engine {
+namespace {
+
+Outcome outcome_of(Stream stream) {
+  Outcome outcome;
+  while (!outcome.last) outcome.add(stream.next());
+  return outcome;
+}
+
+/// Feeds a model one token at a time, on pages of its own.
+Outcome plainly_decoded(const std::shared_ptr<const gguf::File>& file, const Request& request, int context) {
+  Model model(file, {.threads = 1, .context = context});
+  Feed feed(model, 0, context);
+  size_t fed = 0;
+  return expected_from(request, context, [&](std::span<const Token> tokens) {
+    if (tokens.size() <= fed) feed.reset(), fed = 0;
+    std::vector<float> row;
+    feed.append(tokens.subspan(std::exchange(fed, tokens.size())), 1,
+                [&](std::span<const float> logits) { row.assign(logits.begin(), logits.end()); });
+    return row;
+  });
+}
+
+class OnFixture : public ::testing::TestWithParam<const char*> {};
+
+INSTANTIATE_TEST_SUITE_P(Engine, OnFixture,
+                         ::testing::Values("llama", "gemma3", "gemma4", "gpt-oss", "qwen35", "deepseek32"));
+
+TEST_P(OnFixture, ClientsInACrowdedCacheGetTheBitsOfPlainDecoding) {
+  constexpr int context = 320;
+  const auto file = testing::Fixture(GetParam()).file;
+  Engine engine(file,
+                {.model = {.threads = 1, .batch_size = 50, .context = context, .sequences = 4, .pages = 7}});
+  const std::vector<Token> opening = random_tokens(170, 0, engine.model().vocabulary_size());
+
+  std::vector<std::jthread> clients;
+  for (unsigned i = 0; i < 6; ++i) {
+    clients.emplace_back([&, i] {
+      Request request =
+          request_for(joined(i < 5 ? opening : std::vector<Token>{}, random_tokens(9, i % 3)), 90);
+      request.sampling = {.temperature = static_cast<float>(i % 2), .seed = i};
+      request.completions = i == 1 ? 3 : 1;
+      if (i == 4) request.prompt_logprobs = 1;
+      const Outcome expected = plainly_decoded(file, request, context);
+      for (int round = 0; round < 2; ++round) {
+        const Outcome outcome = outcome_of(engine.stream(request));
+        EXPECT_EQ(outcome.outputs, expected.outputs);
+        EXPECT_EQ(outcome.prompt_logprobs, expected.prompt_logprobs);
+      }
+    });
+  }
+  clients.clear();
+  EXPECT_GT(engine.statistics().cached_tokens, 0);
+  EXPECT_EQ(engine.statistics().pages_in_use, 0);
+}
+
+TEST_P(OnFixture, GuessesChangeNoBit) {
+  constexpr int context = 256;
+  const auto file = testing::Fixture(GetParam()).file;
+  Model model(file, {.threads = 1, .context = context});
+  Model draft(file, {.threads = 1, .context = context});
+  const plan::Footprint bytes = plan::footprint(model.plan(), model.options());
+  const int vocabulary_size = model.vocabulary_size();
+  const Stopwatch stopped = [] { return Seconds{}; };  // So the draft model takes no time.
+
+  for (const bool has_draft_model : {false, true}) {
+    auto drafter = has_draft_model ? std::make_unique<DraftModel>(draft.backend(), draft.options(), bytes,
+                                                                  vocabulary_size, stopped)
+                                   : nullptr;
+    double ticks = 0;  // Every step takes as long, so guesses are free.
+    Scheduler scheduler(model.backend(), {model.options(), bytes, vocabulary_size, 4, UINT64_MAX},
+                        std::make_unique<Speculator>(Phrasebook(), std::move(drafter), bytes.sequence > 0,
+                                                     [&] { return Seconds(++ticks); }));
+    for (const float temperature : {0.0f, 0.8f}) {
+      Request request = request_for(random_tokens(40, 0), 200);
+      request.sampling = {.top_k = 2, .temperature = temperature};
+      scheduler.submit(Reception(vocabulary_size, context, {}).accept(request));
+      Outcome outcome;
+      while (!scheduler.is_idle()) {
+        for (const Notice& notice : scheduler.step()) outcome.add(notice.event);
+      }
+      EXPECT_EQ(outcome.outputs, plainly_decoded(file, request, context).outputs);
+      EXPECT_GT(outcome.done().accepted_tokens, has_draft_model ? 100 : 0);
+    }
+  }
+}
+
+TEST(Engine, TheReferenceBackEndSharesPagesAndStateToo) {
+  for (const char* name : {"gemma3", "qwen35"}) {
+    const auto file = testing::Fixture(name).file;
+    Engine engine(file, {.model = {.backend = BackendKind::Reference, .context = 256}});
+    const Request request = request_for(random_tokens(150, 0), 4);
+    const Outcome cold = outcome_of(engine.stream(request));
+    const Outcome warm = outcome_of(engine.stream(request));
+    EXPECT_EQ(warm.outputs, cold.outputs);
+    EXPECT_GE(warm.done().cached_tokens, 140);
+  }
+}
+
+TEST(Engine, TheQueueIsBoundedAndEveryAcceptedRequestEnds) {
+  std::latch gate(1);
+  std::vector<Outcome> outcomes(3);
+  std::vector<Ticket> tickets;
+  {
+    Engine engine(testing::Fixture("llama").file,
+                  {.model = {.threads = 1, .context = 4096}, .max_waiting = 2});
+    for (Outcome& outcome : outcomes) {
+      tickets.push_back(engine.submit({.prompt = {1, 2}}, [&](const Event& event) {
+        gate.wait();
+        outcome.add(event);
+      }));
+    }
+    EXPECT_THROW(engine.stream({.prompt = {1, 2}}), QueueFull);
+    tickets[0] = {};
+    gate.count_down();
+  }
+  EXPECT_TRUE(std::holds_alternative<Cancelled>(outcomes[0].last.value()));
+  for (const Outcome& outcome : outcomes) EXPECT_TRUE(outcome.last);
+}
+
+}  // namespace
+}  // namespace norma::engine

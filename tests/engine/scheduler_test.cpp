@@ -1,0 +1,216 @@
+#include "rig.h"
+#include "support/errors.h"
+
+namespace norma::engine {
+namespace {
+
+class EveryKind : public ::testing::TestWithParam<ToyModel> {};
+
+INSTANTIATE_TEST_SUITE_P(Scheduler, EveryKind,
+                         ::testing::Values(ToyModel{}, ToyModel{.window = 1}, ToyModel{.window = 70},
+                                           ToyModel{.is_recurrent = true},
+                                           ToyModel{.window = 20, .is_recurrent = true}));
+
+TEST_P(EveryKind, AnyLoadGivesEachRequestWhatItWouldGetAlone) {
+  Statistics sums;
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const auto below = [&](int end) { return static_cast<int>(random() % end); };
+    SchedulerOptions options = roomy_options();
+    options.sizes = {.batch_size = std::array{2, 7, 64, 300}[below(4)],
+                     .context = 256 + below(2) * below(64),
+                     .sequences = 1 + below(6),
+                     .pages = 5 + below(4)};
+    options.cached_prefixes = below(8);
+    options.cache_bytes = below(12'000);
+    Guessing guessing{.is_on = seed % 3 > 0};
+    if (seed % 3 == 2) guessing.draft_model = ToyModel{.window = below(2) * 9, .is_recurrent = below(2) == 0};
+    Rig rig(GetParam(), options, {}, guessing);
+
+    std::vector<std::shared_ptr<Job>> jobs;
+    std::vector<Token> text = random_tokens(256, seed);
+    for (int i = 0; i < 10; ++i) {
+      text[below(256)] = below(12);
+      Request request = request_for({text.begin(), text.begin() + 1 + below(below(2) == 0 ? 60 : 256)},
+                                    below(3) * below(70));
+      request.sampling = {.temperature = static_cast<float>(below(2)), .seed = random()};
+      request.completions = below(4) == 0 ? 3 : 1;
+      request.reuse_prefix = below(8) > 0;
+      if (below(8) == 0) request.prompt_logprobs = 0;
+      jobs.push_back(rig.submit(request));
+      for (int steps = below(2) * below(30); steps > 0; --steps) rig.step();
+      if (below(6) == 0) jobs[below(i + 1)]->cancelled = true;
+    }
+    rig.finish();
+    EXPECT_EQ(rig.outcomes.size(), jobs.size());
+    rig.check_outcomes();
+
+    const Statistics after = rig.scheduler.statistics();
+    EXPECT_EQ(after.pages_in_use, 0);
+    EXPECT_LE(rig.backend.resident_pages(), after.pages_cached);
+    const plan::Footprint bytes = GetParam().footprint();
+    EXPECT_LE(rig.backend.resident_pages() * (bytes.page - bytes.windowed) +
+                  rig.backend.resident_windows() * bytes.windowed,
+              options.cache_bytes);
+    sums.drafted_tokens += after.drafted_tokens;
+    sums.accepted_tokens += after.accepted_tokens;
+    sums.cached_tokens += after.cached_tokens;
+  }
+  EXPECT_GT(sums.accepted_tokens, 1000);
+  EXPECT_GT(sums.drafted_tokens, sums.accepted_tokens + 500);
+  EXPECT_GT(sums.cached_tokens, 0);
+}
+
+TEST_P(EveryKind, RequestsThatFitOnlyOneAtATimeAllFinish) {
+  SchedulerOptions options = roomy_options();
+  options.sizes.context = 512;
+  options.sizes.pages = 8;
+  for (const bool guesses : {false, true}) {
+    Rig rig(GetParam(), options, {}, {.is_on = guesses});
+    for (unsigned i = 0; i < 4; ++i) rig.submit(request_for(random_tokens(30, i), 1000));
+    rig.finish();
+    rig.check_outcomes();
+    EXPECT_GT(rig.scheduler.statistics().pauses, 0);
+    for (const auto& [job, outcome] : rig.outcomes)
+      EXPECT_EQ(outcome.ends.at(0).reason, FinishReason::ContextFull);
+  }
+}
+
+TEST_P(EveryKind, APromptIsReusedAfterALongReply) {
+  Rig rig(GetParam());
+  const Request request = request_for(random_tokens(700, 1), 300);
+  EXPECT_EQ(rig.run(request).done().cached_tokens, 0);
+  EXPECT_GE(rig.run(request).done().cached_tokens, 690);
+  rig.check_outcomes();
+}
+
+TEST_P(EveryKind, TheNextTurnComputesOnlyWhatIsNew) {
+  SchedulerOptions options = roomy_options();
+  options.cached_prefixes = 3;
+  Rig rig(GetParam(), options);
+  std::vector<Token> history = random_tokens(150, 1);
+  for (int turn = 0, known = 0; turn < 5; ++turn) {
+    const Outcome& outcome = rig.run(request_for(history, 41));
+    EXPECT_GE(outcome.done().cached_tokens, known);
+    history = joined(history, outcome.outputs.at(0).tokens);
+    known = static_cast<int>(history.size()) - 1;
+    history = joined(history, random_tokens(30, turn));
+  }
+  rig.check_outcomes();
+}
+
+TEST_P(EveryKind, ACommonOpeningIsKeptToTheTokenOnceItHasBeenSeenTwice) {
+  Rig rig(GetParam());
+  const auto cached = [&](Token first) {
+    const auto prompt = joined(joined(random_tokens(333, 1), {first}), random_tokens(400, first));
+    return rig.run(request_for(prompt, 3)).done().cached_tokens;
+  };
+  EXPECT_EQ(cached(0), 0);
+  EXPECT_EQ(cached(1), GetParam().window > 0 || GetParam().is_recurrent ? 0 : 333);
+  EXPECT_EQ(cached(2), 333);
+  rig.check_outcomes();
+}
+
+TEST_P(EveryKind, CompletionsShareOnePrefillEvenWithNoCache) {
+  SchedulerOptions options = roomy_options();
+  options.cached_prefixes = 0;
+  Rig rig(GetParam(), options);
+  Request request = request_for(random_tokens(300, 1), 5);
+  request.completions = 9;
+  rig.run(request);
+  EXPECT_EQ(rig.backend.computed, 300 + 9 * 4);
+  EXPECT_EQ(rig.backend.resident_pages(), 0);
+  rig.check_outcomes();
+}
+
+TEST_P(EveryKind, EqualPromptsThatArriveTogetherAreComputedOnce) {
+  Rig rig(GetParam());
+  for (int i = 0; i < 4; ++i) rig.submit(request_for(random_tokens(200, 1), 2));
+  rig.finish();
+  EXPECT_LE(rig.backend.computed, 200 + 4 * 10);
+  rig.check_outcomes();
+}
+
+TEST(Scheduler, WindowedLayersKeepOnlyTheirWindow) {
+  Rig rig({.window = 100});
+  rig.submit(request_for(random_tokens(1000, 1), 600));
+  int most = 0;
+  while (!rig.scheduler.is_idle()) {
+    rig.step();
+    most = std::max(most, rig.backend.resident_windows());
+  }
+  EXPECT_EQ(rig.backend.resident_pages(), 26);  // With the page that the end of the prompt does not share.
+  EXPECT_LE(most, 8);                           // Four there, and four at the end.
+}
+
+TEST(Scheduler, AStreamGetsATokenFromEveryBatchOfALongPrefill) {
+  Rig rig({});
+  const auto stream = rig.submit(request_for({1, 2, 3}, 100));
+  rig.step();
+  const auto newcomer = rig.submit(request_for(random_tokens(1000, 1), 1));
+  for (size_t count = 2; !rig.outcomes[newcomer].last; ++count) {
+    rig.step();
+    ASSERT_EQ(rig.outcomes[stream].outputs[0].tokens.size(), count);
+    EXPECT_LE(rig.backend.batch_sizes.back(), 1 + Scheduler::chunk_beside_streams);
+  }
+}
+
+TEST(Scheduler, ACancelStopsAPrefillAtOnceAndWhatWasDoneIsKept) {
+  Rig rig({});
+  const Request request = request_for(random_tokens(2000, 1), 5);
+  const auto job = rig.submit(request);
+  rig.step();
+  job->cancelled = true;
+  rig.step();
+  EXPECT_TRUE(rig.scheduler.is_idle());
+  EXPECT_EQ(rig.backend.computed, 512);
+  EXPECT_EQ(rig.run(request).done().cached_tokens, 512);
+  rig.check_outcomes();
+}
+
+TEST(Scheduler, TheLeastRecentlyUsedPrefixGoesFirstAndFromItsEnd) {
+  SchedulerOptions options = roomy_options();
+  options.cache_bytes = 10 * ToyModel{}.footprint().page;
+  Rig rig({}, options);
+  const auto cached = [&](Token first) {
+    return rig.run(request_for(joined({first}, random_tokens(255, 1)), 0)).done().cached_tokens;
+  };
+  for (const Token first : {0, 1, 0, 2}) cached(first);
+  EXPECT_EQ(cached(0), 255);
+  EXPECT_EQ(cached(1), 128);
+}
+
+TEST(Scheduler, LogitsThatAreNotFiniteFailOnlyTheirOwnRequest) {
+  Rig rig({.favourite = [](std::span<const Token>) { return 1; }});
+  rig.backend.poison = 7;
+  const auto bad = rig.submit(request_for({5, 7}, 9));
+  rig.submit(request_for({1, 2}, 9));
+  rig.finish();
+  EXPECT_THAT(std::get<Failed>(*rig.outcomes[bad].last).message, ::testing::HasSubstr("finite"));
+  rig.outcomes.erase(bad);
+  rig.check_outcomes();
+}
+
+TEST(Scheduler, ItOutlivesAFailureOfTheBackEnd) {
+  Rig rig({});
+  rig.backend.before_batch = [] { fail("the device is gone"); };
+  EXPECT_EQ(std::get<Failed>(*rig.run(request_for({1, 2}, 9)).last).message, "the device is gone");
+  rig.backend.before_batch = {};
+  EXPECT_EQ(rig.run(request_for({1, 2}, 9)).done().cached_tokens, 0);
+}
+
+TEST(Scheduler, BadRequestsAreRefusedBeforeTheyAreQueued) {
+  Rig rig({});
+  const auto submitting = [&](const Request& request) { return [&rig, request] { rig.submit(request); }; };
+  EXPECT_THROW(submitting({.prompt = random_tokens(2049, 1)})(), ContextExceeded);
+  EXPECT_THAT(submitting({}), testing::FailsWith("prompt is empty"));
+  EXPECT_THAT(submitting({.prompt = {12}}), testing::FailsWith("token 12"));
+  EXPECT_THAT(submitting({.prompt = {1}, .completions = 0}), testing::FailsWith("completions"));
+  EXPECT_THAT(submitting({.prompt = {1}, .max_tokens = -1}), testing::FailsWith("limit on tokens"));
+  EXPECT_THAT(submitting({.prompt = {1}, .sampling = {.top_p = 2}}), testing::FailsWith("top-p"));
+  EXPECT_TRUE(rig.scheduler.is_idle());
+}
+
+}  // namespace
+}  // namespace norma::engine

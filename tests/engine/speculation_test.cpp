@@ -1,0 +1,93 @@
+#include "rig.h"
+
+namespace norma::engine {
+namespace {
+
+constexpr int wide_vocabulary = 500;
+
+/// Repeats the text from `distance` tokens before.
+ToyModel copying(size_t distance) {
+  return {.vocabulary_size = wide_vocabulary,
+          .favourite = [=](std::span<const Token> tokens) { return tokens[tokens.size() - distance]; }};
+}
+
+/// Never repeats itself for long, but has so few tokens that there is always something to guess.
+ToyModel erratic(unsigned seed = 0) {
+  return {.vocabulary_size = 40,
+          .favourite = [noise = random_tokens(2048, seed, 40)](std::span<const Token> tokens) {
+            return noise[tokens.size()];
+          }};
+}
+
+/// How many times as fast as plain decoding, by the toy's clock, when a step of one row costs 1.
+double speed_up(Rig& rig, const std::function<double(int)>& cost, int tokens = 500) {
+  rig.backend.cost = [=](int width) { return width >= 100 ? 0 : cost(width); };
+  rig.run(request_for(random_tokens(100, 7, 40), tokens + 1));
+  return tokens / rig.backend.clock->count();
+}
+
+double cheap_rows(int width) { return 0.95 + 0.05 * width; }
+
+TEST(Speculation, ACopyRunsAtTheLongestDraft) {
+  Rig rig(copying(100), roomy_options(), {}, {.is_on = true});
+  EXPECT_GT(speed_up(rig, cheap_rows), 6);  // The limit is 16 / 1.75.
+  EXPECT_EQ(std::ranges::max(std::span(rig.backend.batch_sizes).subspan(1)), 1 + Speculator::max_draft);
+}
+
+TEST(Speculation, ItStaysBelowACliffInTheCost) {
+  Rig rig(copying(100), roomy_options(), {}, {.is_on = true});
+  EXPECT_GT(speed_up(rig, [](int width) { return width <= 4 ? 1 : width + 1.0; }), 3.4);
+}
+
+TEST(Speculation, ItCostsLittleWhenGuessesMissOrRowsAreDear) {
+  for (const double row : {0.02, 0.1, 0.3, 1.0}) {
+    for (const auto& draft : {std::optional<ToyModel>(), std::optional(erratic(1))}) {
+      Rig rig(erratic(), roomy_options(), {}, {.is_on = true, .draft_model = draft});
+      EXPECT_GT(speed_up(
+                    rig, [=](int width) { return 1 + row * (width - 1); }, 1500),
+                draft ? 0.9 : 0.97)
+          << row;
+    }
+  }
+}
+
+TEST(Speculation, OneInterruptedStepDoesNotEndIt) {
+  Rig rig(copying(100), roomy_options(), {}, {.is_on = true});
+  bool was_interrupted = false;
+  const auto cost = [&](int width) {
+    return width == 2 && !std::exchange(was_interrupted, true) ? 9 : cheap_rows(width);
+  };
+  EXPECT_GT(speed_up(rig, cost), 4);
+}
+
+TEST(Speculation, ADraftModelHelpsWhereTheTextDoesNot) {
+  Rig rig(erratic(), roomy_options(), {}, {.is_on = true, .draft_model = erratic()});
+  EXPECT_GT(speed_up(rig, cheap_rows), 4);
+}
+
+TEST(Speculation, NothingIsGuessedInAFullBatchOrBesideAPrompt) {
+  SchedulerOptions options = roomy_options();
+  options.sizes.sequences = StepCosts::max_width;
+  Rig full(copying(5), options, {}, {.is_on = true});
+  Request request = request_for(random_tokens(20, 1), 20);
+  request.completions = StepCosts::max_width;
+  EXPECT_EQ(full.run(request).done().drafted_tokens, 0);
+
+  Rig busy(copying(5), options, {}, {.is_on = true});
+  const auto stream = busy.submit(request_for(random_tokens(20, 1), 10));
+  busy.submit(request_for(random_tokens(2000, 2), 0));
+  busy.finish();
+  EXPECT_EQ(busy.outcomes[stream].done().drafted_tokens, 0);
+}
+
+TEST(Speculation, OneClientsTextNeverFeedsAnothersDrafts) {
+  const auto counting = [](std::span<const Token> tokens) { return tokens.back() + 1; };
+  Rig rig({.vocabulary_size = wide_vocabulary, .favourite = counting}, roomy_options(), {}, {.is_on = true});
+  rig.run(request_for({0}, 100));
+  rig.submit(request_for({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, 100));
+  rig.run(request_for({0}, 100));
+  EXPECT_EQ(rig.scheduler.statistics().drafted_tokens, 0);
+}
+
+}  // namespace
+}  // namespace norma::engine

@@ -1,0 +1,151 @@
+#pragma once
+
+// A model simple enough to work out with no cache, and a back end that gets it right only if every page and
+// state that it is given holds what it should.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <set>
+
+#include "engine/scheduler.h"
+
+namespace norma::engine {
+
+struct ToyModel {
+  int window = 0;
+  bool is_recurrent = false;
+  int vocabulary_size = 12;
+  /// The token that is favoured after some others. Unset, it mostly follows from the last, so texts repeat.
+  std::function<Token(std::span<const Token>)> favourite = {};
+
+  static uint32_t mixed(uint32_t digest, int value) {
+    return (digest ^ digest >> 15) * 0x9E3779B1 + value + 1;
+  }
+
+  /// Small enough for a float.
+  static int next_state(int state, Token token) { return static_cast<int>(mixed(state, token) >> 10); }
+
+  int first_seen(int length) const { return window == 0 ? length : std::max(0, length - window); }
+
+  std::vector<float> logits(std::span<const Token> all, std::span<const Token> recent, int state) const {
+    uint32_t digest = is_recurrent ? state : 0;
+    for (const Token token : all) digest = mixed(digest, token);
+    for (const Token token : recent) digest = mixed(digest, token);
+    std::vector<float> row(vocabulary_size);
+    for (float& logit : row) logit = static_cast<float>((digest = mixed(digest, 0)) >> 24) / 128;
+    const Token usual = (all.back() * 5 + (digest % 7 == 0 ? 2 : 1)) % vocabulary_size;
+    row[favourite ? favourite(all) : usual] += favourite ? 30 : 4;
+    return row;
+  }
+
+  std::vector<float> logits(std::span<const Token> tokens) const {
+    int state = 0;
+    for (const Token token : tokens) state = next_state(state, token);
+    return logits(tokens, tokens.subspan(first_seen(static_cast<int>(tokens.size()))), state);
+  }
+
+  plan::Footprint footprint() const {
+    return {.weights = 0,
+            .page = 1000,
+            .sequence = is_recurrent ? 100U : 0,
+            .windowed = window > 0 ? 800U : 0,
+            .window = window};
+  }
+};
+
+class ToyBackend final : public plan::Backend {
+ public:
+  ToyBackend(ToyModel model, const plan::BackendOptions& options)
+      : model_(std::move(model)), options_(options), pages_(options.pages), states_(options.sequences) {}
+
+  std::span<const float> run(std::span<const plan::Span> batch) override {
+    if (before_batch) before_batch();
+    outputs_.clear();
+    std::set<int> sequences;
+    int size = 0;
+    for (const plan::Span& span : batch) {
+      EXPECT_TRUE(sequences.insert(span.sequence).second && !span.tokens.empty());
+      EXPECT_LE(span.position + std::ssize(span.tokens), options_.context);
+      run_span(span);
+      size += static_cast<int>(span.tokens.size());
+    }
+    EXPECT_LE(size, options_.batch_size);
+    batch_sizes.push_back(size);
+    computed += size;
+    *clock += Seconds(cost(size));
+    return outputs_;
+  }
+
+  void copy_page(int from, int to) override { pages_.at(to) = pages_.at(from); }
+
+  void release_page(int page, plan::PagePart part) override {
+    pages_.at(page).windowed.clear();
+    if (part == plan::PagePart::Whole) pages_.at(page).full.clear();
+  }
+
+  void save_state(int sequence, std::vector<float>& state) const override {
+    state = {static_cast<float>(states_.at(sequence))};
+  }
+
+  void restore_state(int sequence, std::span<const float> state) override {
+    states_.at(sequence) = static_cast<int>(state[0]);
+  }
+
+  int resident_pages() const {
+    return static_cast<int>(
+        std::ranges::count_if(pages_, [](const Page& page) { return !page.full.empty(); }));
+  }
+
+  int resident_windows() const {
+    return static_cast<int>(
+        std::ranges::count_if(pages_, [](const Page& page) { return !page.windowed.empty(); }));
+  }
+
+  std::function<double(int)> cost = [](int width) { return 1 + 0.02 * width; };
+  std::shared_ptr<Seconds> clock = std::make_shared<Seconds>();  ///< Goes on by the cost of each batch.
+  int computed = 0;
+  std::vector<int> batch_sizes;
+  std::function<void()> before_batch;
+  Token poison = -1;  ///< After it, the logits are NaN.
+
+ private:
+  struct Page {
+    std::vector<Token> full;
+    std::vector<Token> windowed;
+  };
+
+  void run_span(const plan::Span& span) {
+    const auto entry = [&](std::vector<Token> Page::* part, int position) -> Token& {
+      std::vector<Token>& entries = pages_.at(span.pages[position / plan::page_size]).*part;
+      if (entries.empty()) entries.assign(plan::page_size, 99);
+      return entries[position % plan::page_size];
+    };
+    int& state = states_.at(span.sequence);
+    if (span.position == 0) state = 0;
+    int length = span.position;
+    for (const Token token : span.tokens) {
+      entry(&Page::full, length) = token;
+      if (model_.window > 0) entry(&Page::windowed, length) = token;
+      state = ToyModel::next_state(state, token);
+      if (++length <= span.position + std::ssize(span.tokens) - span.wanted) continue;
+      std::vector<Token> all(length);
+      std::vector<Token> recent;
+      for (int at = 0; at < length; ++at) all[at] = entry(&Page::full, at);
+      for (int at = model_.first_seen(length); at < length; ++at)
+        recent.push_back(entry(&Page::windowed, at));
+      for (const float logit : model_.logits(all, recent, state))
+        outputs_.push_back(token == poison ? NAN : logit);
+    }
+  }
+
+  ToyModel model_;
+  plan::BackendOptions options_;
+  std::vector<Page> pages_;
+  std::vector<int> states_;
+  std::vector<float> outputs_;
+};
+
+}  // namespace norma::engine

@@ -1,0 +1,76 @@
+"""`norma tokenize`, `logits` and `bench`, and what every command says about a bad model."""
+
+import json
+import struct
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+
+FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
+
+
+def test_tokenize_prints_a_json_array(norma, tiny):
+    def tokens(*flags):
+        return json.loads(norma("tokenize", "-m", tiny, "--ids", "--stdin", *flags, input="é<|im_end|>").stdout)
+
+    assert tokens() == [1, 4 + 0xC3, 4 + 0xA9, 2]
+    assert tokens("--no-bos", "--no-parse-special") == [4 + byte for byte in "é<|im_end|>".encode()]
+
+
+@pytest.mark.parametrize("flags", [["--backend", "reference"], ["-ub", 1, "-t", 1], ["-ub", 5, "-t", 2]])
+def test_logits_are_those_of_llama_cpp(norma, tmp_path, flags):
+    model = FIXTURES / "olmo-clamped.gguf"
+    tokens = ",".join(map(str, gguf.GGUFReader(model).fields["norma.fixture.tokens"].contents()))
+    norma("logits", "-m", model, "--tokens", tokens, "-ctk", "f32", "-ctv", "f32", "-o", tmp_path / "a.npy", *flags)
+    logits = np.load(tmp_path / "a.npy")
+    assert logits.dtype == np.float32
+    np.testing.assert_allclose(logits, np.load(FIXTURES / "olmo-clamped.npy"), rtol=0, atol=1e-4)
+
+
+def test_bench_gives_llama_benchs_fields(norma):
+    def results(*flags):
+        return json.loads(norma("bench", "-m", FIXTURES / "llama.gguf", "-r", 2, "-t", 1, "-o", "json", *flags).stdout)
+
+    both = results("-p", 8, "-n", 4, "-d", 3, "-npl", 2)
+    assert [(test["n_prompt"], test["n_gen"], test["n_depth"]) for test in both] == [(8, 0, 3), (0, 4, 3)]
+    for test, tokens in zip(both, (16, 8), strict=True):
+        assert test["avg_ts"] == pytest.approx(np.mean([1e9 * tokens / ns for ns in test["samples_ns"]]), rel=1e-3)
+    assert [test["n_gen"] for test in results("-p", 0, "-n", 4)] == [4]
+
+
+@pytest.fixture(scope="module")
+def bad_models(tiny, make_model, tmp_path_factory):
+    """Each file, by what the message about it must say."""
+    folder = tmp_path_factory.mktemp("bad")
+    whole = tiny.read_bytes()
+    type_at = whole.index(b"token_embd.weight") + len(b"token_embd.weight") + 4 + 2 * 8
+    contents = {
+        "cut off": whole[:-100],
+        "not a GGUF": b"PK\x03\x04" + bytes(100),
+        "type 999": whole[:type_at] + struct.pack("<I", 999) + whole[type_at + 4 :],
+    }
+    for number, content in enumerate(contents.values()):
+        (folder / f"{number}.gguf").write_bytes(content)
+    files = {cause: folder / f"{number}.gguf" for number, cause in enumerate(contents)}
+    return files | {"No such file": folder / "missing.gguf", "'perceptron'": make_model(architecture="perceptron")}
+
+
+@pytest.mark.parametrize("command", ["run", "logits", "bench"])
+def test_a_bad_model_gets_one_line(refusal, bad_models, tmp_path, command):
+    flags = {"run": ["-p", "Hi"], "logits": ["--tokens", 1, "-o", tmp_path / "a.npy"], "bench": []}[command]
+    for cause, path in bad_models.items():
+        assert cause in refusal(command, "-m", path, *flags)
+    assert not list(tmp_path.iterdir())
+
+
+def test_other_mistakes_get_one_line(refusal, tiny, tmp_path):
+    logits = ["logits", "-m", tiny, "-o", tmp_path / "a.npy", "--tokens"]
+    assert "context size of 2" in refusal(*logits, "1,2,3", "-c", 2)
+    assert "token 260" in refusal(*logits, "260")
+    assert "'x'" in refusal(*logits, "1,x")
+    assert "context size of 8" in refusal("bench", "-m", tiny, "-c", 8)
+    assert "vocabulary" in refusal("run", "-m", FIXTURES / "llama.gguf", "-p", "Hi")
+    assert "vocabulary" in refusal("tokenize", "-m", FIXTURES / "llama.gguf", "-p", "Hi")
+    assert "unknown command" in refusal("walk")

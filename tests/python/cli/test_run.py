@@ -1,0 +1,157 @@
+"""`norma run` with no terminal."""
+
+import json
+import re
+
+import jsonschema
+import numpy as np
+import pytest
+
+BOS, END, START = 1, 2, 3
+
+
+def ids(text):
+    return [4 + byte for byte in text.encode()]
+
+
+def turn(role, text):
+    return [START, *ids(f"{role}\n{text}"), END, *ids("\n")]
+
+
+def chat_ids(*turns):
+    return [BOS, *(token for role, text in turns for token in turn(role, text)), START, *ids("assistant\n")]
+
+
+@pytest.fixture
+def run(norma, tiny):
+    return lambda *args, **options: norma("run", "-m", tiny, "-t", 1, "--temp", 0, "-n", 12, *args, **options)
+
+
+@pytest.fixture
+def is_greedy(norma, tiny, tmp_path):
+    """Whether a reply takes the top logit at every position, in one pass with no scheduler."""
+
+    def check(prompt, reply):
+        tokens = ",".join(map(str, prompt + ids(reply)))
+        norma("logits", "-m", tiny, "-t", 1, "--tokens", tokens, "-o", tmp_path / "logits.npy")
+        best = np.load(tmp_path / "logits.npy").argmax(axis=1)
+        return len(reply) == 12 and list(best[len(prompt) - 1 : -1]) == ids(reply)
+
+    return check
+
+
+def test_a_prompt_is_answered_once_through_the_template(run, is_greedy):
+    process = run("-sys", "Brevity!", "-p", "Hello", "-c", 300, input="This is not read.\n")
+    prompt = chat_ids(("system", "Brevity!"), ("user", "Hello"))
+    assert is_greedy(prompt, process.stdout.removesuffix("\n"))
+    assert "1 thread, a context of 300 tokens" in process.stderr
+    assert f"prompt: {len(prompt)} tokens (0 cached)" in process.stderr
+
+
+def test_a_text_is_continued_without_the_template(run, is_greedy, norma, make_model):
+    reply = run("-no-cnv", "--no-display-prompt", "-p", r"One\ntwo").stdout
+    assert is_greedy([BOS, *ids("One\ntwo")], reply.removesuffix("\n"))
+    assert run("-no-cnv", "-p", r"One\ntwo").stdout == "One\ntwo" + reply
+    assert run("-no-cnv", "--no-escape", "-p", r"One\ntwo").stdout.startswith(r"One\ntwo")
+    base = make_model(template=None)
+    assert norma("run", "-m", base, "--temp", 0, "-n", 12, "-p", "One\ntwo").stdout == "One\ntwo" + reply
+
+
+def test_piped_lines_are_turns_that_reuse_the_earlier_ones(run, is_greedy):
+    process = run("-cnv", input="First\r\n\nSecond")
+    first, second = process.stdout.splitlines()
+    assert is_greedy(chat_ids(("user", "First"), ("assistant", first), ("user", "Second")), second)
+    assert re.findall(r"(\d+) cached", process.stderr) == ["0", str(len(chat_ids(("user", "First"))) + 11)]
+
+
+@pytest.mark.parametrize("saved", ["Né\nhere", "Né\nhere\n", "Né\r\nhere\r\n\r\n", "\ufeffNé\nhere\n"])
+def test_a_prompt_means_the_same_however_it_was_saved(run, tmp_path, saved):
+    (tmp_path / "prompt.txt").write_bytes(saved.encode())
+    expected = run("-no-cnv", "-p", "Né\nhere").stdout
+    assert run("-no-cnv", "-f", tmp_path / "prompt.txt").stdout == expected
+    assert run("-no-cnv", input=saved).stdout == expected
+
+
+def test_the_seed_alone_decides_a_sampled_text(run):
+    def sampled(*flags):
+        return run("-p", "Hi", "-n", 60, "--temp", 9, "--min-p", 0, "--top-p", 1, "--top-k", 13, *flags).stdout
+
+    assert sampled("-s", 1) == sampled("-s", 1, "-t", 2, "-ub", 3) != sampled("-s", 2)
+    assert sampled() != sampled()
+
+
+def test_a_reply_stops_before_a_reverse_prompt_or_at_an_end_token(run):
+    whole = run("-p", "Hi").stdout
+    assert run("-p", "Hi", "-r", whole[5:8]).stdout == whole[: whole.index(whole[5:8])] + "\n"
+    assert run("-p", "Hi", "-l", f"{END}+1000").stdout == "\n"
+    assert run("-p", "Hi", "-l", f"{END}+1000", "--ignore-eos").stdout == whole
+    assert whole[0] not in run("-p", "Hi", "-l", f"{ids(whole)[0]}-inf").stdout
+
+
+def test_a_full_context_is_reported(run):
+    process = run("-no-cnv", "-p", "abc", "-c", 10)
+    assert len(process.stdout.strip()) == 9
+    assert "context is full" in process.stderr
+
+
+@pytest.mark.parametrize("mode", ["-st", "-no-cnv"])
+def test_output_follows_a_schema_or_a_grammar(run, tmp_path, mode):
+    properties = {"name": {"type": "string", "maxLength": 5}, "ok": {"type": "boolean"}}
+    schema = {"type": "object", "properties": properties, "required": ["name", "ok"], "additionalProperties": False}
+    (tmp_path / "schema.json").write_text(json.dumps(schema, indent=1), encoding="utf-8-sig", newline="\r\n")
+    flags = [mode, "--no-display-prompt", "-p", "Hi", "-n", 999]
+    jsonschema.validate(json.loads(run(*flags, "-jf", tmp_path / "schema.json").stdout), schema)
+    assert re.fullmatch(r"<[a-z]{3}>\n", run(*flags, "--grammar", 'root ::= "<" [a-z]{3} ">"').stdout)
+
+
+def test_reasoning_goes_to_stderr_and_stops_at_its_budget(run):
+    template = "{{ messages[0].content }}{{ mood }}{# </think> #}<think>"
+    flags = ["-p", "Hi", "-n", 20, "--chat-template", template, "--chat-template-kwargs", '{"mood": "!"}']
+    joined = run(*flags, "--reasoning-budget", 5, "--reasoning-format", "none").stdout
+    reasoning, answer = joined.split("</think>")
+    assert joined.startswith(run("-no-cnv", "--no-display-prompt", "-p", "Hi!<think>", "-n", 5).stdout.strip() + "<")
+    apart = run(*flags, "--reasoning-budget", 5)
+    assert apart.stdout == answer
+    assert f"\n{reasoning}\n" in apart.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["-p", "x" * 100, "-c", 64], "exceeds the available context size of 64"),
+        (["-p", "x" * 100, "-c", 64, "-no-cnv"], "101 tokens"),
+        ([], "no prompt"),
+        (["-f", "missing.txt"], "missing.txt"),
+        (["-p", "a", "-f", "b"], "not both"),
+        (["-p", r"\xff"], "not UTF-8"),
+        (["-p", "a", "-n", -3], "-n is -3"),
+        (["-p", "a", "--top-p", 2], "top-p"),
+        (["-p", "a", "--temp", "warm"], "--temp"),
+        (["-p", "a", "-l", "7"], "-l is '7'"),
+        (["-p", "a", "-l", "999+1"], "999"),
+        (["-p", "a", "--mirostat", 2], "--mirostat"),
+        (["-p", "a", "--grammar", "root ::= ("], "column 11"),
+        (["-p", "a", "-j", '{"unevaluatedItems": false}'], "unevaluatedItems"),
+        (["-p", "a", "-j", "{}", "--grammar", 'root ::= "a"'], "only one"),
+        (["-p", "a", "-sys", "b", "-no-cnv"], "system prompt"),
+    ],
+)
+def test_bad_input_gets_one_line(refusal, tiny, flags, cause):
+    assert cause in refusal("run", "-m", tiny, *flags)
+
+
+def test_a_prompt_in_utf_16_is_refused(refusal, tiny, tmp_path):
+    (tmp_path / "prompt.txt").write_text("Hello", encoding="utf-16")
+    assert "not UTF-8" in refusal("run", "-m", tiny, "-f", tmp_path / "prompt.txt")
+
+
+def test_speculation_changes_no_text(run, tiny, make_model, refusal):
+    flags = ["-p", "Hi", "-n", 300, "--temp", 0.5, "-s", 1]
+    plain = run(*flags, "--speculate", "off")
+    assert "drafts" not in plain.stderr
+    for extra in ([], ["-md", tiny], ["-md", make_model(seed=1)]):
+        guessed = run(*flags, *extra)
+        assert guessed.stdout == plain.stdout
+        assert "drafts" in guessed.stderr
+    other = make_model(special=["<unk>", "<s>", "</s>", "<|im_start|>"])
+    assert "vocabulary differs: its token 2 is '</s>'" in refusal("run", "-m", tiny, "-p", "Hi", "-md", other)
