@@ -29,8 +29,9 @@ Scheduler::Scheduler(plan::Backend& backend, const SchedulerOptions& options,
 }
 
 void Scheduler::submit(std::shared_ptr<Job> job) {
-  waiting_.push_back({job, std::move(job->unstarted.front()), Prefix(pool_)});
-  job->unstarted.pop_front();
+  std::deque<Completion>& unstarted = job->unstarted;
+  waiting_.push_back({std::move(job), std::move(unstarted.front()), Prefix(pool_)});
+  unstarted.pop_front();
 }
 
 std::vector<Notice> Scheduler::step() {

@@ -82,7 +82,7 @@ void Speculator::choose(std::span<Stream> streams, int width, int limit) const {
   for (Stream& stream : streams) {
     for (const Guesser::Guess& next : stream.guesser.chain()) offers.push_back({&stream, next.reach});
   }
-  std::ranges::stable_sort(offers, std::greater{}, &Offer::reach);
+  std::ranges::sort(offers, std::greater{}, &Offer::reach);
 
   auto tokens = static_cast<double>(streams.size());
   double best_speed = least_gain * tokens / costs_.of(width);
