@@ -18,8 +18,12 @@ engine::EngineOptions EngineFlags::options() const {
 
 std::string describe(const engine::Engine& engine) {
   const plan::BackendOptions& chosen = engine.model().options();
-  return fmt::format("{} thread{}, a context of {} tokens", chosen.threads, chosen.threads == 1 ? "" : "s",
-                     chosen.context);
+  const gguf::Metadata& metadata = engine.model().file().metadata();
+  const auto architecture = metadata.get<std::string_view>("general.architecture");
+  const int trained = metadata.get(fmt::format("{}.context_length", architecture), chosen.context);
+  return fmt::format(
+      "{} thread{}, a context of {} tokens{}", chosen.threads, chosen.threads == 1 ? "" : "s", chosen.context,
+      chosen.context > trained ? fmt::format(", though the model was trained for {}", trained) : "");
 }
 
 }  // namespace norma::cli

@@ -34,7 +34,7 @@ class Flags {
               std::string_view help);
 
   template <class T>
-  void choice(std::string_view names, T& target, std::vector<std::pair<std::string, T>> choices,
+  void choice(std::string_view names, T& target, const std::vector<std::pair<std::string, T>>& choices,
               std::string_view help) {
     std::string kind;
     for (const auto& [name, value] : choices) kind += (kind.empty() ? "" : "|") + name;

@@ -25,7 +25,9 @@ void imatrix_command(Flags& flags) {
 
   const std::filesystem::path model_path = source.path();
   gguf::check_is_no_input(output, with_adapters({model_path, text_path}, model_options.adapters));
-  OutputFile{output};  // A path that cannot be written is refused before the long work.
+  {
+    const OutputFile trial(output);
+  }  // A path that cannot be written is refused before the long work.
   const auto file = std::make_shared<gguf::File>(model_path);
   auto chunks = measure::Chunks::of_text(file->metadata(), read_input(text_path), model_options.context);
   chunks.keep_first(most_chunks);

@@ -44,6 +44,7 @@ void PredictionWriter::append(std::span<const float> log_probabilities) {
   const float inverse = scale.step > 0 ? 1 / scale.step : 0;
   std::memcpy(record_.data(), &scale, sizeof scale);
   std::ranges::transform(log_probabilities, &record_[sizeof scale / sizeof(uint16_t)], [&](float value) {
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative, and this form vectorizes.
     return static_cast<uint16_t>(std::max(value - least, 0.0F) * inverse + 0.5F);
   });
   file_.write(std::as_bytes(std::span(record_)));

@@ -100,6 +100,11 @@ class TwoFaced final : public plan::Backend {
     return picks_(batch) ? wrong : right;
   }
 
+  void copy_page(int, int) override { FAIL(); }
+  void release_page(int, plan::PagePart) override { FAIL(); }
+  void save_state(int, std::vector<float>&) const override { FAIL(); }
+  void restore_state(int, std::span<const float>) override { FAIL(); }
+
  private:
   std::unique_ptr<plan::Backend> right_;
   std::unique_ptr<plan::Backend> wrong_;
