@@ -12,13 +12,14 @@
 #include "grammar/string_formats.h"
 
 namespace norma::grammar {
-namespace {
 
 /// What a keyword's value must be.
 struct ValueForm {
   std::string_view description;
   bool (*fits)(const Json&);
 };
+
+namespace {
 
 bool is_list_of_names(const Json& value) {
   return value.is_array() &&
