@@ -63,6 +63,7 @@ TEST(PublishedVocabularies, GiveTheExpectedIdsAndTheTextBack) {
 
 TEST(Vocabulary, TakesAMergedStrikethroughTagAsText) {
   gguf::Metadata metadata;
+  metadata.set("tokenizer.ggml.model", "gpt2");
   metadata.set("tokenizer.ggml.tokens", std::vector<std::string>{"a", "</s>"});
   metadata.set("tokenizer.ggml.token_type", std::vector<int32_t>{1, 1});
   EXPECT_FALSE(Vocabulary(metadata, Spelling::byte_level).ends_generation(1));
