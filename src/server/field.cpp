@@ -85,7 +85,8 @@ size_t Field::one_of(std::initializer_list<std::string_view> choices) const {
   const auto found = is_string() ? std::ranges::find(choices, string()) : choices.end();
   if (found != choices.end()) return found - choices.begin();
   std::string names;
-  for (const std::string_view name : choices) names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", name);
+  for (const std::string_view name : choices)
+    names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", name);
   refuse(fmt::format("norma supports only {}", names));
 }
 

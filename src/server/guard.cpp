@@ -21,8 +21,9 @@ std::string_view without_port(std::string_view host) {
 }
 
 bool is_listed(const std::vector<std::string>& list, std::string_view name) {
-  return std::ranges::any_of(
-      list, [&](const std::string& entry) { return entry == "*" || in_lower_case(entry) == in_lower_case(name); });
+  return std::ranges::any_of(list, [&](const std::string& entry) {
+    return entry == "*" || in_lower_case(entry) == in_lower_case(name);
+  });
 }
 
 /// The time taken does not show how much of a guess is right.

@@ -21,7 +21,8 @@ grammar::Grammar grammar_of(const Constraint& constraint, const ServedModel& mod
 
 /// In a chat, a schema binds only the content, and the reply's own grammar sees to that.
 bool binds_content_only(const Job& job) {
-  return !job.chat.messages.empty() && job.constraint && job.constraint->kind == Constraint::Kind::json_schema;
+  return !job.chat.messages.empty() && job.constraint &&
+         job.constraint->kind == Constraint::Kind::json_schema;
 }
 
 std::optional<grammar::Grammar> grammar_of_reply(const chat::Prompt& prompt, const Job& job,
@@ -99,7 +100,8 @@ chat::Prompt chat_prompt(const Job& job, const ServedModel& model) {
 
 CompiledJob compile(const Job& job, const ServedModel& model) {
   if (job.prompts.size() * job.generation.completions > Job::kMostChoices) {
-    throw Refusal(400, fmt::format("'{}' asks for more than {} completions", job.input_field, Job::kMostChoices),
+    throw Refusal(400,
+                  fmt::format("'{}' asks for more than {} completions", job.input_field, Job::kMostChoices),
                   job.input_field);
   }
   CompiledJob compiled;

@@ -28,8 +28,11 @@ std::string_view media_type_of(std::string_view name) {
 std::optional<http::Response> page_file(std::string_view path) {
   for (const auto& [name, text] : kPageFiles) {
     if (name != (path == "/" ? "/index.html" : path)) continue;
-    return http::Response{200, media_type_of(name), std::string(text),
-                          {{"Content-Security-Policy", std::string(kPagePolicy)}, {"Cache-Control", "no-cache"}}};
+    return http::Response{
+        200,
+        media_type_of(name),
+        std::string(text),
+        {{"Content-Security-Policy", std::string(kPagePolicy)}, {"Cache-Control", "no-cache"}}};
   }
   return std::nullopt;
 }

@@ -60,7 +60,8 @@ const Route& route_of(const http::Request& request) {
     if (route.method == (request.method == "HEAD" ? "GET" : request.method)) return route;
     throw Refusal(405, fmt::format("{} takes only {}", printable(request.path), route.method));
   }
-  if (path.starts_with("/embed") || path.starts_with("/api/embed")) throw Refusal(501, "norma does not serve embeddings");
+  if (path.starts_with("/embed") || path.starts_with("/api/embed"))
+    throw Refusal(501, "norma does not serve embeddings");
   if (path.starts_with("/rerank")) throw Refusal(501, "norma does not serve reranking");
   throw Refusal(404, fmt::format("there is no route {}", printable(request.path)));
 }
@@ -138,7 +139,8 @@ class Api final : public http::Service {
   http::Response response_to(const http::Request& request, const Refusal& refused) const {
     // The message of a client's mistake may quote its prompt.
     log(request, refused.status, refused.status == 400 ? refused.field : refused.what());
-    http::Response response{.status = refused.status, .body = error_body(dialect_of(request), refused).text()};
+    http::Response response{.status = refused.status,
+                            .body = error_body(dialect_of(request), refused).text()};
     if (refused.status == 401) response.headers = {{"WWW-Authenticate", "Bearer"}};
     if (refused.status == 429 || refused.status == 503) response.headers = {{"Retry-After", "1"}};
     return response;
@@ -159,7 +161,8 @@ class Api final : public http::Service {
 void serve(ServerSettings settings, const std::function<ModelSettings()>& find_model) {
   const http::Endpoint endpoint = http::resolve(settings.host);
   if (!endpoint.is_loopback && settings.guard.api_keys.empty() && !settings.is_open_to_all) {
-    fail("other machines can reach {}, so give an --api-key, or --no-api-key to let anyone in", endpoint.address);
+    fail("other machines can reach {}, so give an --api-key, or --no-api-key to let anyone in",
+         endpoint.address);
   }
   settings.guard.hosts.push_back(settings.host);
 
@@ -168,8 +171,9 @@ void serve(ServerSettings settings, const std::function<ModelSettings()>& find_m
   const std::string url = fmt::format("http://{}:{}", endpoint.address, server.port());
   settings.log(fmt::format("Listening on {}", url));
   api.open(find_model());
-  server.run_until_signal([&] { settings.log(fmt::format("Serving {} at {}", api.model().description(), url)); },
-                          [&] { settings.log("Finishing the requests in hand; signal again to drop them"); });
+  server.run_until_signal(
+      [&] { settings.log(fmt::format("Serving {} at {}", api.model().description(), url)); },
+      [&] { settings.log("Finishing the requests in hand; signal again to drop them"); });
 }
 
 }  // namespace norma::server

@@ -47,7 +47,8 @@ void read_turn(const Field& turn, std::vector<chat::Message>& messages) {
 void read_functions(const Field& body, Job& job) {
   // Other types are tools that Anthropic's servers run or define, so a model here cannot be offered them.
   for (const Field& tool : body["tools"].elements()) {
-    if (tool["type"].string("custom") == "custom") job.chat.functions.push_back(read_function(tool, "input_schema"));
+    if (tool["type"].string("custom") == "custom")
+      job.chat.functions.push_back(read_function(tool, "input_schema"));
   }
   const Field choice = body["tool_choice"];
   if (!choice) return;
@@ -73,7 +74,8 @@ Job messages_job(const Exchange& exchange) {
   read_effort(body["output_config"]["effort"], job);
   if (const Field thinking = body["thinking"]) {
     job.chat.thinking = thinking["type"].one_of({"disabled", "enabled", "adaptive"}) != 0;
-    if (const Field budget = thinking["budget_tokens"]) budget.read(job.generation.reasoning_budget.emplace(), 0);
+    if (const Field budget = thinking["budget_tokens"])
+      budget.read(job.generation.reasoning_budget.emplace(), 0);
   }
   body["mcp_servers"].unsupported();
   read_chat_options(body, job);
@@ -83,7 +85,8 @@ Job messages_job(const Exchange& exchange) {
 class MessageWriter final : public Writer {
  public:
   explicit MessageWriter(const ServedModel& model)
-      : envelope_{{"id", new_id("msg_")}, {"type", "message"}, {"role", "assistant"}, {"model", model.name()}} {}
+      : envelope_{
+            {"id", new_id("msg_")}, {"type", "message"}, {"role", "assistant"}, {"model", model.name()}} {}
 
   Json whole(const Outcome& outcome) override {
     Array content;
@@ -104,10 +107,12 @@ class MessageWriter final : public Writer {
       Block block = {choice.blocks[index].kind, "", choice.blocks[index].name, choice.blocks[index].call_id};
       if (opens) {
         if (index > 0) events += block_stop(index - 1);
-        events += named_event("content_block_start", {{"index", index}, {"content_block", content_block(block)}});
+        events +=
+            named_event("content_block_start", {{"index", index}, {"content_block", content_block(block)}});
       }
       block.text = text;
-      if (!text.empty()) events += named_event("content_block_delta", {{"index", index}, {"delta", delta(block)}});
+      if (!text.empty())
+        events += named_event("content_block_delta", {{"index", index}, {"delta", delta(block)}});
     }
     return events;
   }
@@ -124,11 +129,14 @@ class MessageWriter final : public Writer {
   }
 
  private:
-  static std::string block_stop(size_t index) { return named_event("content_block_stop", {{"index", index}}); }
+  static std::string block_stop(size_t index) {
+    return named_event("content_block_stop", {{"index", index}});
+  }
 
   static Object content_block(const Block& block) {
     if (block.kind == Block::Kind::content) return {{"type", "text"}, {"text", block.text}};
-    if (block.kind == Block::Kind::reasoning) return {{"type", "thinking"}, {"thinking", block.text}, {"signature", ""}};
+    if (block.kind == Block::Kind::reasoning)
+      return {{"type", "thinking"}, {"thinking", block.text}, {"signature", ""}};
     return {{"type", "tool_use"},
             {"id", block.call_id},
             {"name", block.name},
@@ -145,7 +153,9 @@ class MessageWriter final : public Writer {
     if (choice.reason == engine::FinishReason::StopString) {
       return {{"stop_reason", "stop_sequence"}, {"stop_sequence", choice.stop_string}};
     }
-    return {{"stop_reason", choice.was_cut_short() ? "max_tokens" : choice.has_calls() ? "tool_use" : "end_turn"},
+    return {{"stop_reason", choice.was_cut_short() ? "max_tokens"
+                            : choice.has_calls()   ? "tool_use"
+                                                   : "end_turn"},
             {"stop_sequence", nullptr}};
   }
 

@@ -14,7 +14,8 @@ std::vector<std::string> read_few_strings(const Field& field) {
   constexpr size_t kMostStrings = 256;
   constexpr size_t kMostBytes = 4096;
   std::vector<std::string> strings = field.strings();
-  if (strings.size() > kMostStrings) field.refuse(fmt::format("it may hold at most {} strings", kMostStrings));
+  if (strings.size() > kMostStrings)
+    field.refuse(fmt::format("it may hold at most {} strings", kMostStrings));
   for (const std::string& each : strings) {
     if (each.size() > kMostBytes) field.refuse(fmt::format("each may have at most {} bytes", kMostBytes));
   }
@@ -35,7 +36,8 @@ void read_logit_bias(const ServedModel& model, const Field& biases, std::vector<
     for (const Field& pair : biases.elements()) {
       const std::vector<Field> parts = pair.elements();
       if (parts.size() != 2) pair.refuse("it should be a token and its bias");
-      add(parts[0].is_string() ? tokens_of(parts[0].string()) : std::vector{read_token(model, parts[0])}, parts[1]);
+      add(parts[0].is_string() ? tokens_of(parts[0].string()) : std::vector{read_token(model, parts[0])},
+          parts[1]);
     }
     return;
   }
@@ -57,7 +59,9 @@ void read_sampling(const ServedModel& model, const Field& options, text::Samplin
   options["typical_p"].read(sampling.typical_p, 0, 1);
   options["xtc_probability"].read(sampling.xtc_probability, 0, 1);
   options["xtc_threshold"].read(sampling.xtc_threshold, 0, 1);
-  options["repeat_penalty"].otherwise(options["repetition_penalty"]).read(sampling.penalties.repeat, 1e-3, 1e3);
+  options["repeat_penalty"]
+      .otherwise(options["repetition_penalty"])
+      .read(sampling.penalties.repeat, 1e-3, 1e3);
   options["repeat_last_n"].read(sampling.penalties.last_n, -1);
   options["frequency_penalty"].read(sampling.penalties.frequency, -1e3, 1e3);
   options["presence_penalty"].read(sampling.penalties.presence, -1e3, 1e3);
@@ -65,7 +69,8 @@ void read_sampling(const ServedModel& model, const Field& options, text::Samplin
   options["dry_base"].read(sampling.dry.base, 1, 1e3);
   options["dry_allowed_length"].read(sampling.dry.allowed_length, 0);
   options["dry_penalty_last_n"].read(sampling.dry.last_n, -1);
-  if (const Field breakers = options["dry_sequence_breakers"]) sampling.dry.breakers = read_few_strings(breakers);
+  if (const Field breakers = options["dry_sequence_breakers"])
+    sampling.dry.breakers = read_few_strings(breakers);
   sampling.ignore_eos = options["ignore_eos"].boolean(sampling.ignore_eos);
   read_logit_bias(model, options["logit_bias"], sampling.logit_bias);
 
@@ -98,12 +103,14 @@ chat::Message read_message(const Field& field) {
   field["role"].one_of({"system", "developer", "user", "assistant", "tool"});
   if (!field["content"] && message.role == "user") field["content"].refuse("a user's message needs it");
   for (const char* key : {"images", "audio", "function_call"}) field[key].unsupported();
-  message.reasoning = field["reasoning_content"].otherwise(field["reasoning"]).otherwise(field["thinking"]).string("");
+  message.reasoning =
+      field["reasoning_content"].otherwise(field["reasoning"]).otherwise(field["thinking"]).string("");
   message.call_id = field["tool_call_id"].string("");
   message.name = field["name"].otherwise(field["tool_name"]).string("");
   for (const Field& call : field["tool_calls"].elements()) {
     const Field function = call["function"];
-    message.calls.push_back({call["id"].string(""), function["name"].string(), read_arguments(function["arguments"])});
+    message.calls.push_back(
+        {call["id"].string(""), function["name"].string(), read_arguments(function["arguments"])});
   }
   return message;
 }
@@ -125,7 +132,8 @@ Job read_job(const ServedModel& model, const Field& options) {
   if (const Field stops = options["stop"].otherwise(options["stop_sequences"])) {
     generation.stops = read_few_strings(stops);
   }
-  for (const char* key : {"n_predict", "num_predict", "max_tokens", "max_completion_tokens", "max_output_tokens"}) {
+  for (const char* key :
+       {"n_predict", "num_predict", "max_tokens", "max_completion_tokens", "max_output_tokens"}) {
     // -1 and -2 both mean that only the server sets a limit.
     const int64_t most = options[key] ? options[key].integer(-2, INT64_MAX) : -1;
     if (most >= 0) generation.max_tokens = std::min<int64_t>(most, model.context());
@@ -167,7 +175,9 @@ void read_chat_options(const Field& body, Job& job) {
   const bool adds_turn = body["add_generation_prompt"].boolean(true);
   const bool is_unfinished = last.role == "assistant" && last.calls.empty() && !body["add_generation_prompt"];
   const bool continues = body["continue_final_message"].boolean(is_unfinished);
-  chat.ending = continues ? chat::Ending::open_message : adds_turn ? chat::Ending::new_turn : chat::Ending::closed;
+  chat.ending = continues   ? chat::Ending::open_message
+                : adds_turn ? chat::Ending::new_turn
+                            : chat::Ending::closed;
 
   const bool has_gbnf = job.constraint && job.constraint->kind == Constraint::Kind::gbnf;
   if (has_gbnf && chat.choice == chat::Choice::required) {
@@ -267,7 +277,8 @@ std::vector<Token> read_tokens(const ServedModel& model, const Field& input, tex
 std::vector<Field> each_prompt(const Field& prompt) {
   if (!prompt.is_array()) return {prompt};
   const auto is_prompt = [](const Json& part) { return part.string() || part.array(); };
-  return std::ranges::all_of(*prompt.json().array(), is_prompt) ? prompt.some_elements() : std::vector{prompt};
+  return std::ranges::all_of(*prompt.json().array(), is_prompt) ? prompt.some_elements()
+                                                                : std::vector{prompt};
 }
 
 std::optional<Json> parsed_arguments(const Block& call) {
@@ -286,7 +297,8 @@ Array logprob_entries(const ServedModel& model, std::span<const OutputToken> tok
     for (const text::TokenLogprob& rival : logprobs->top) {
       top.emplace_back(scored_token(model, rival.token, rival.logprob));
     }
-    entries.emplace_back(scored_token(model, token, logprobs->chosen) + Object{{"top_logprobs", std::move(top)}});
+    entries.emplace_back(scored_token(model, token, logprobs->chosen) +
+                         Object{{"top_logprobs", std::move(top)}});
   }
   return entries;
 }
@@ -303,10 +315,9 @@ Object timings_of(const Outcome& outcome) {
   };
   const int computed = totals.prompt_tokens - totals.cached_tokens;
   const int after_first = totals.generated_tokens - static_cast<int>(outcome.choices.size());
-  return Object{{"cache_n", totals.cached_tokens}} +
-                         stage("prompt", computed, computed, totals.prompt_time) +
-                         stage("predicted", totals.generated_tokens, after_first, totals.generation_time) +
-                         Object{{"draft_n", totals.drafted_tokens}, {"draft_n_accepted", totals.accepted_tokens}};
+  return Object{{"cache_n", totals.cached_tokens}} + stage("prompt", computed, computed, totals.prompt_time) +
+         stage("predicted", totals.generated_tokens, after_first, totals.generation_time) +
+         Object{{"draft_n", totals.drafted_tokens}, {"draft_n_accepted", totals.accepted_tokens}};
 }
 
 Object timing_members(const Outcome& outcome) {

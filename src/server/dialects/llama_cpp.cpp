@@ -31,7 +31,8 @@ class ContentWriter final : public Writer {
   Json whole(const Outcome& outcome) override {
     Array results;
     for (const Choice& choice : outcome.choices) {
-      results.emplace_back(piece(choice, choice.text(Block::Kind::content), choice.tokens) + ending(outcome, choice));
+      results.emplace_back(piece(choice, choice.text(Block::Kind::content), choice.tokens) +
+                           ending(outcome, choice));
     }
     return results.size() == 1 ? results[0] : Json(results);
   }
@@ -44,7 +45,8 @@ class ContentWriter final : public Writer {
 
   std::string end(const Outcome& outcome) override {
     std::string events;
-    for (const Choice& choice : outcome.choices) events += data_event(piece(choice, "", {}) + ending(outcome, choice));
+    for (const Choice& choice : outcome.choices)
+      events += data_event(piece(choice, "", {}) + ending(outcome, choice));
     return events;
   }
 
@@ -53,21 +55,24 @@ class ContentWriter final : public Writer {
     Array ids;
     for (const OutputToken& each : tokens) ids.emplace_back(each.token);
     Object members = {{"index", choice.index}, {"content", content}, {"tokens", std::move(ids)}};
-    if (job_.generation.logprobs) members.emplace_back("completion_probabilities", logprob_entries(model_, tokens));
+    if (job_.generation.logprobs)
+      members.emplace_back("completion_probabilities", logprob_entries(model_, tokens));
     return members;
   }
 
   Object ending(const Outcome& outcome, const Choice& choice) const {
     return {{"stop", true},
-                  {"stop_type", choice.was_cut_short() ? "limit" : choice.stop_string.empty() ? "eos" : "word"},
-                  {"stopping_word", choice.stop_string},
-                  {"truncated", outcome.truncated},
-{"timings", timings_of(outcome)},
-                  {"model", model_.name()},
-                  {"tokens_evaluated", outcome.totals.prompt_tokens},
-                  {"tokens_cached", outcome.totals.cached_tokens},
-                  {"tokens_predicted", outcome.totals.generated_tokens},
-                  {"generation_settings", settings_of(job_) + Object{{"seed", job_.generation.sampling.seed}}}};
+            {"stop_type", choice.was_cut_short()       ? "limit"
+                          : choice.stop_string.empty() ? "eos"
+                                                       : "word"},
+            {"stopping_word", choice.stop_string},
+            {"truncated", outcome.truncated},
+            {"timings", timings_of(outcome)},
+            {"model", model_.name()},
+            {"tokens_evaluated", outcome.totals.prompt_tokens},
+            {"tokens_cached", outcome.totals.cached_tokens},
+            {"tokens_predicted", outcome.totals.generated_tokens},
+            {"generation_settings", settings_of(job_) + Object{{"seed", job_.generation.sampling.seed}}}};
   }
 
   const ServedModel& model_;
@@ -100,7 +105,8 @@ Json name_of_token(const ServedModel& model, std::optional<Token> token) {
 
 void completion(Exchange& exchange) {
   std::vector<std::vector<Token>> prompts;
-  for (const Field& prompt : each_prompt(exchange.body["prompt"])) prompts.push_back(read_tokens(exchange.model, prompt));
+  for (const Field& prompt : each_prompt(exchange.body["prompt"]))
+    prompts.push_back(read_tokens(exchange.model, prompt));
   complete(exchange, std::move(prompts), "prompt");
 }
 
@@ -158,13 +164,13 @@ void apply_template(Exchange& exchange) {
 
 void props(Exchange& exchange) {
   const ServedModel& model = exchange.model;
-  Object members = {
-      {"default_generation_settings", Object{{"n_ctx", model.context()}, {"params", settings_of(model.new_job())}}},
-      {"total_slots", model.sequences()},
-      {"model_alias", model.name()},
-      {"model_path", model.path().string()},
-      {"modalities", Object{{"vision", false}, {"audio", false}}},
-      {"build_info", "norma " NORMA_VERSION}};
+  Object members = {{"default_generation_settings",
+                     Object{{"n_ctx", model.context()}, {"params", settings_of(model.new_job())}}},
+                    {"total_slots", model.sequences()},
+                    {"model_alias", model.name()},
+                    {"model_path", model.path().string()},
+                    {"modalities", Object{{"vision", false}, {"audio", false}}},
+                    {"build_info", "norma " NORMA_VERSION}};
   if (model.has_vocabulary()) {
     members = members + Object{{"chat_template", model.chat_template().source()},
                                {"bos_token", model.token_bytes(model.tokenizer().bos())},
@@ -200,7 +206,8 @@ void metrics(Exchange& exchange) {
   add("llamacpp:n_decode_total", now.batches, "Batches run.");
   add("llamacpp:requests_processing", now.running, "Completions that have a place in the batch.");
   add("llamacpp:requests_deferred", now.waiting, "Requests that wait for a place.");
-  add("llamacpp:kv_cache_usage_ratio", double(now.pages_in_use) / std::max(now.pages, 1), "Share of the KV cache in use.");
+  add("llamacpp:kv_cache_usage_ratio", double(now.pages_in_use) / std::max(now.pages, 1),
+      "Share of the KV cache in use.");
   add("norma:cached_tokens_total", now.cached_tokens, "Prompt tokens taken from the prefix cache.");
   add("norma:drafted_tokens_total", now.drafted_tokens, "Tokens guessed by speculation.");
   add("norma:accepted_tokens_total", now.accepted_tokens, "Guessed tokens that were right.");

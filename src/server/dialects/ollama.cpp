@@ -78,7 +78,9 @@ class LineWriter final : public Writer {
   }
 
  private:
-  static std::string partial(const Object& members) { return Json(members + Object{{"done", false}}).text() + "\n"; }
+  static std::string partial(const Object& members) {
+    return Json(members + Object{{"done", false}}).text() + "\n";
+  }
 
   /// A call that was cut off has no form here.
   static Array calls_of(const Choice& choice) {
@@ -105,7 +107,9 @@ class LineWriter final : public Writer {
   }
 
   Object ending(const Outcome& outcome) const {
-    const auto nanoseconds = [](engine::Seconds time) { return std::max<int64_t>(int64_t(time.count() * 1e9), 1); };
+    const auto nanoseconds = [](engine::Seconds time) {
+      return std::max<int64_t>(int64_t(time.count() * 1e9), 1);
+    };
     const engine::Done& totals = outcome.totals;
     Object members = {{"done", true},
                       {"done_reason", outcome.choices[0].was_cut_short() ? "length" : "stop"},
@@ -142,7 +146,8 @@ Object details_of(const ServedModel& model) {
           {"format", "gguf"},
           {"family", family},
           {"families", Array{family}},
-          {"parameter_size", millions < 1000 ? fmt::format("{:.2f}M", millions) : fmt::format("{:.1f}B", millions / 1000)},
+          {"parameter_size",
+           millions < 1000 ? fmt::format("{:.2f}M", millions) : fmt::format("{:.1f}B", millions / 1000)},
           {"quantization_level", main_weight_type(model.file())}};
 }
 
@@ -150,12 +155,14 @@ Object details_of(const ServedModel& model) {
 Object listing_of(const ServedModel& model) {
   std::string sample;
   for (const gguf::Tensor& tensor : model.file().tensors()) {
-    sample.append(reinterpret_cast<const char*>(tensor.data.data()), std::min<size_t>(tensor.data.size(), 64));
+    sample.append(reinterpret_cast<const char*>(tensor.data.data()),
+                  std::min<size_t>(tensor.data.size(), 64));
   }
   std::string digest;
   while (digest.size() < 64) digest += fmt::format("{:016x}", std::hash<std::string>()(digest + sample));
-  return {{"name", model.name()},         {"model", model.name()}, {"modified_at", timestamp(model.loaded_at())},
-          {"size", model.weight_bytes()}, {"digest", digest},      {"details", details_of(model)}};
+  return {
+      {"name", model.name()},         {"model", model.name()}, {"modified_at", timestamp(model.loaded_at())},
+      {"size", model.weight_bytes()}, {"digest", digest},      {"details", details_of(model)}};
 }
 
 /// Arrays, such as the vocabulary, are null, as in Ollama.
@@ -202,7 +209,8 @@ void generate(Exchange& exchange) {
   Job job = ollama_job(exchange);
   if (is_raw) {
     for (const char* key : {"system", "context"}) body[key].unsupported();
-    job.prompts = {suffix.empty() ? read_tokens(model, body["prompt"]) : model.infill_prompt({prompt, suffix})};
+    job.prompts = {suffix.empty() ? read_tokens(model, body["prompt"])
+                                  : model.infill_prompt({prompt, suffix})};
   } else {
     if (!body["context"].elements().empty()) job.prompts = {read_tokens(model, body["context"])};
     if (!body["system"].string("").empty()) job.chat.messages.push_back({"system", body["system"].string()});
@@ -224,7 +232,8 @@ void show(Exchange& exchange) {
   const ServedModel& model = exchange.model;
   Object keys = {{"general.parameter_count", model.parameter_count()}};
   for (const auto& [key, value] : model.file().metadata().entries()) {
-    if (key != keys[0].key && !key.starts_with("tokenizer.chat_template")) keys.emplace_back(key, json_of(value));
+    if (key != keys[0].key && !key.starts_with("tokenizer.chat_template"))
+      keys.emplace_back(key, json_of(value));
   }
   exchange.reply(Object{{"modelfile", ""},
                         {"parameters", fmt::format("num_ctx {}", model.context())},
@@ -239,8 +248,9 @@ void pull(Exchange& exchange) {
   const std::string& served = exchange.model.name();
   const std::string name = exchange.body["model"].otherwise(exchange.body["name"]).string();
   if (name != served && name != served + ":latest") {
-    throw Refusal(404, fmt::format("norma cannot pull '{}': it serves the model that it was started with, '{}'",
-                                   printable(name), served));
+    throw Refusal(404,
+                  fmt::format("norma cannot pull '{}': it serves the model that it was started with, '{}'",
+                              printable(name), served));
   }
   const int64_t size = exchange.model.weight_bytes();
   exchange.reply(Object{{"status", "success"}, {"total", size}, {"completed", size}});

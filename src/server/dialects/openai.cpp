@@ -44,7 +44,8 @@ class ChoicesWriter : public Writer {
 
   std::string end(const Outcome& outcome) final {
     std::string events = finish_chunk(timing_members(outcome));
-    if (includes_usage_) events += data_event(envelope_ + Object{{"choices", Array{}}} + usage_members(outcome));
+    if (includes_usage_)
+      events += data_event(envelope_ + Object{{"choices", Array{}}} + usage_members(outcome));
     return events + "data: [DONE]\n\n";
   }
 
@@ -102,12 +103,14 @@ class ChatWriter final : public ChoicesWriter {
       const Block& block = choice.blocks[addition.block];
       if (block.kind != Block::Kind::call) continue;
       const Object more = {{"function", Object{{"arguments", addition.text}}}};
-      calls.emplace_back(Object{{"index", block.call_index}} + (addition.opens_block ? call_of(block, "") : more));
+      calls.emplace_back(Object{{"index", block.call_index}} +
+                         (addition.opens_block ? call_of(block, "") : more));
     }
     const Object delta = unless_empty("content", step.text(choice, Block::Kind::content)) +
                          beside_content(step.text(choice, Block::Kind::reasoning), std::move(calls));
     const Array entries = logprob_entries(model_, step.tokens);
-    return delta.empty() && entries.empty() ? "" : chunk(choice, {{"delta", delta}, logprobs_member(entries)});
+    return delta.empty() && entries.empty() ? ""
+                                            : chunk(choice, {{"delta", delta}, logprobs_member(entries)});
   }
 
  private:
@@ -166,7 +169,8 @@ class LogprobColumns {
   }
 
   Json json() const {
-    return Object{{"tokens", tokens_}, {"token_logprobs", chosen_}, {"top_logprobs", tops_}, {"text_offset", offsets_}};
+    return Object{
+        {"tokens", tokens_}, {"token_logprobs", chosen_}, {"top_logprobs", tops_}, {"text_offset", offsets_}};
   }
 
  private:
@@ -259,7 +263,8 @@ std::string echo_of(const ServedModel& model, const Field& prompt, std::span<con
 Object model_entry(const ServedModel& model) {
   const gguf::Metadata& metadata = model.file().metadata();
   const auto key = [&](std::string_view name) {
-    return metadata.find<int64_t>(fmt::format("{}.{}", metadata.get<std::string_view>("general.architecture"), name));
+    return metadata.find<int64_t>(
+        fmt::format("{}.{}", metadata.get<std::string_view>("general.architecture"), name));
   };
   return {{"id", model.name()},
           {"object", "model"},
@@ -292,7 +297,8 @@ Job chat_job(const Exchange& exchange) {
   } else if (body["top_logprobs"] && body["top_logprobs"].integer(0, kMostTop) > 0) {
     body["top_logprobs"].refuse("'logprobs' is not true");
   }
-  for (const char* key : {"functions", "function_call", "audio", "web_search_options"}) body[key].unsupported();
+  for (const char* key : {"functions", "function_call", "audio", "web_search_options"})
+    body[key].unsupported();
   body["modalities"].unsupported(Array{"text"});
   body["echo"].unsupported(false);
   return job;
@@ -310,13 +316,15 @@ void completions(Exchange& exchange) {
   Job job = common_job(exchange);
   const bool echoes = body["echo"].boolean(false);
   const std::string suffix = body["suffix"].string("");
-  if (echoes && (job.may_truncate || !suffix.empty())) body["echo"].refuse("it cannot be used with 'truncate' or 'suffix'");
+  if (echoes && (job.may_truncate || !suffix.empty()))
+    body["echo"].refuse("it cannot be used with 'truncate' or 'suffix'");
   if (body["logprobs"]) body["logprobs"].read(job.generation.logprobs.emplace(), 0, kMostTop);
   if (echoes) job.generation.prompt_logprobs = job.generation.logprobs;
 
   std::vector<std::string> echo_texts;
   for (const Field& prompt : each_prompt(body["prompt"])) {
-    job.prompts.push_back(suffix.empty() ? read_tokens(model, prompt) : model.infill_prompt({prompt.string(), suffix}));
+    job.prompts.push_back(suffix.empty() ? read_tokens(model, prompt)
+                                         : model.infill_prompt({prompt.string(), suffix}));
     if (echoes) echo_texts.push_back(echo_of(model, prompt, job.prompts.back()));
   }
   CompletionWriter writer(exchange, job, std::move(echo_texts));

@@ -34,7 +34,8 @@ void read_tool(const Field& tool, const std::string& space, Job& job, ClientTool
   const ClientTool known{function.name, space, type == "custom"};
   function.name = flattened_name(space, function.name);
   if (known.is_custom) {
-    function.parameters = R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"]})";
+    function.parameters =
+        R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"]})";
     if (const Field syntax = tool["format"]["definition"]) {
       function.description += "\nThe input follows this grammar:\n" + syntax.string();
     }
@@ -46,7 +47,8 @@ void read_tool(const Field& tool, const std::string& space, Job& job, ClientTool
 /// Reasoning, text and calls are separate items, but one message to a template.
 void read_item(const Field& item, std::vector<chat::Message>& messages) {
   const auto assistant = [&](bool may_join) -> chat::Message& {
-    if (messages.empty() || messages.back().role != "assistant" || !may_join) messages.push_back({"assistant", ""});
+    if (messages.empty() || messages.back().role != "assistant" || !may_join)
+      messages.push_back({"assistant", ""});
     return messages.back();
   };
   const bool has_spoken = !messages.empty() && !messages.back().content.empty();
@@ -62,12 +64,14 @@ void read_item(const Field& item, std::vector<chat::Message>& messages) {
   } else if (type == "reasoning") {
     assistant(!has_spoken).reasoning += read_text(item["content"].otherwise(item["summary"]));
   } else if (type == "function_call" || type == "custom_tool_call") {
-    const std::string arguments = type == "function_call" ? read_arguments(item["arguments"])
-                                                          : Json(Object{{"input", item["input"].string()}}).text();
+    const std::string arguments = type == "function_call"
+                                      ? read_arguments(item["arguments"])
+                                      : Json(Object{{"input", item["input"].string()}}).text();
     const std::string name = flattened_name(item["namespace"].string(""), item["name"].string());
     assistant(true).calls.push_back({item["call_id"].string(), name, arguments});
   } else if (type.ends_with("_output")) {
-    messages.push_back({.role = "tool", .content = read_text(item["output"]), .call_id = item["call_id"].string()});
+    messages.push_back(
+        {.role = "tool", .content = read_text(item["output"]), .call_id = item["call_id"].string()});
   }
 }
 
@@ -125,7 +129,8 @@ class ResponseWriter final : public Writer {
     size_t reasoning_tokens = 0;
     for (size_t index = 0; index < choice.blocks.size(); ++index) {
       output.emplace_back(item(choice, index, true));
-      if (choice.blocks[index].kind == Block::Kind::reasoning) reasoning_tokens += choice.tokens_of(index).size();
+      if (choice.blocks[index].kind == Block::Kind::reasoning)
+        reasoning_tokens += choice.tokens_of(index).size();
     }
     const engine::Done& totals = outcome.totals;
     const Object usage = {{"input_tokens", totals.prompt_tokens},
@@ -168,7 +173,8 @@ class ResponseWriter final : public Writer {
   std::string end(const Outcome& outcome) override {
     const Choice& choice = outcome.choices[0];
     const std::string closed = choice.blocks.empty() ? "" : close_item(choice, choice.blocks.size() - 1);
-    return closed + event(choice.was_cut_short() ? "incomplete" : "completed", {{"response", whole(outcome)}});
+    return closed +
+           event(choice.was_cut_short() ? "incomplete" : "completed", {{"response", whole(outcome)}});
   }
 
   std::string failure(const Refusal& refusal) override {
@@ -188,12 +194,15 @@ class ResponseWriter final : public Writer {
   }
 
   std::string text_event(const Block& block) const {
-    if (block.kind != Block::Kind::call) return block.kind == Block::Kind::content ? "output_text" : "reasoning_text";
+    if (block.kind != Block::Kind::call)
+      return block.kind == Block::Kind::content ? "output_text" : "reasoning_text";
     return is_custom(block) ? "custom_tool_call_input" : "function_call_arguments";
   }
 
   std::string item_id(const Block& block, size_t index) const {
-    const char* prefix = block.kind == Block::Kind::call ? "fc" : block.kind == Block::Kind::content ? "msg" : "rs";
+    const char* prefix = block.kind == Block::Kind::call      ? "fc"
+                         : block.kind == Block::Kind::content ? "msg"
+                                                              : "rs";
     return fmt::format("{}_{}_{}", prefix, id_, index);
   }
 
@@ -214,7 +223,8 @@ class ResponseWriter final : public Writer {
     }
     if (block.kind == Block::Kind::call) return {{"arguments", text}};
     if (block.kind == Block::Kind::reasoning) return {{"text", text}};
-    return {{"text", text}, {"logprobs", is_done ? logprob_entries(model_, choice.tokens_of(index)) : Array{}}};
+    return {{"text", text},
+            {"logprobs", is_done ? logprob_entries(model_, choice.tokens_of(index)) : Array{}}};
   }
 
   Object part(const Choice& choice, size_t index, bool is_done) const {
@@ -228,11 +238,14 @@ class ResponseWriter final : public Writer {
     const Block& block = choice.blocks[index];
     const bool is_cut = choice.was_cut_short() && index + 1 == choice.blocks.size();
     Object members = {{"id", item_id(block, index)},
-                      {"status", !is_done ? "in_progress" : is_cut ? "incomplete" : "completed"}};
+                      {"status", !is_done ? "in_progress"
+                                 : is_cut ? "incomplete"
+                                          : "completed"}};
     if (block.kind != Block::Kind::call) {
       members.emplace_back("content", is_done ? Array{part(choice, index, true)} : Array{});
-      return members + (block.kind == Block::Kind::content ? Object{{"type", "message"}, {"role", "assistant"}}
-                                                           : Object{{"type", "reasoning"}, {"summary", Array{}}});
+      return members + (block.kind == Block::Kind::content
+                            ? Object{{"type", "message"}, {"role", "assistant"}}
+                            : Object{{"type", "reasoning"}, {"summary", Array{}}});
     }
     const ClientTool& tool = tools_.at(block.name);
     if (!tool.space.empty()) members.emplace_back("namespace", tool.space);
@@ -243,9 +256,11 @@ class ResponseWriter final : public Writer {
   }
 
   std::string open_item(const Choice& choice, size_t index) {
-    std::string events = event("output_item.added", {{"output_index", index}, {"item", item(choice, index, false)}});
+    std::string events =
+        event("output_item.added", {{"output_index", index}, {"item", item(choice, index, false)}});
     if (choice.blocks[index].kind == Block::Kind::call) return events;
-    return events + event("content_part.added", place_of(choice, index) + Object{{"part", part(choice, index, false)}});
+    return events + event("content_part.added",
+                          place_of(choice, index) + Object{{"part", part(choice, index, false)}});
   }
 
   std::string close_item(const Choice& choice, size_t index) {
@@ -253,7 +268,8 @@ class ResponseWriter final : public Writer {
     const Object place = place_of(choice, index);
     const Object text = text_members(choice, index, true);
     std::string events;
-    if (is_custom(block)) events += event(text_event(block) + ".delta", place + Object{{"delta", text[0].value}});
+    if (is_custom(block))
+      events += event(text_event(block) + ".delta", place + Object{{"delta", text[0].value}});
     const bool is_call = block.kind == Block::Kind::call;
     const Object name = is_call ? Object{{"name", tools_.at(block.name).name}} : Object{};
     events += event(text_event(block) + ".done", place + name + text);
