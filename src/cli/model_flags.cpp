@@ -22,6 +22,10 @@ ModelSource::ModelSource(Flags& flags) {
   flags.flag("--offline", offline_, "Use only models that are already downloaded");
 }
 
+void ModelSource::prefer_given(const Flags& flags) {
+  if (flags.given("-m") != flags.given("-hf")) (flags.given("-m") ? repository_ : file_).clear();
+}
+
 std::filesystem::path ModelSource::path() const {
   if (file_.empty() == repository_.empty()) fail("name one model, with -m FILE or -hf OWNER/REPO");
   if (repository_.empty()) return file_;

@@ -14,6 +14,9 @@ class ModelSource {
  public:
   explicit ModelSource(Flags& flags);
 
+  /// Forgets a model that came from elsewhere, if the flags name one in the other way.
+  void prefer_given(const Flags& flags);
+
   /// Downloads the model if need be.
   std::filesystem::path path() const;
   std::shared_ptr<const gguf::File> open() const { return std::make_shared<gguf::File>(path()); }

@@ -74,7 +74,8 @@ struct ServeFlags {
   server::ModelSettings model_settings(const Flags& flags) const {
     server::ModelSettings model{
         .alias = alias, .chat_template = chat.template_source, .engine = engine.options()};
-    model.engine.model.sequences = within(sequences, 1, engine::ModelOptions::max_sequences, "-np");
+    model.engine.model.sequences = within(sequences == -1 ? default_sequences : sequences, 1,
+                                          engine::ModelOptions::max_sequences, "-np");
     model.engine.model.pages = plan::pages_for(within(kv_tokens, 0, 1 << 30, "--kv-size"));
     model.engine.max_waiting = within(max_waiting, 0, 1 << 20, "--queue");
     const uint64_t mebibytes = within(cache_mebibytes, -1, 1 << 30, "--cache-ram");
@@ -102,7 +103,8 @@ struct ServeFlags {
   server::ServerSettings settings;
   std::string alias;
   int max_tokens = -1;
-  int sequences = 16;
+  static constexpr int default_sequences = 16;
+  int sequences = default_sequences;
   int max_waiting = engine::EngineOptions().max_waiting;
   int kv_tokens = 0;
   int cache_mebibytes = static_cast<int>(engine::EngineOptions().cache_bytes >> 20);
@@ -119,8 +121,9 @@ std::vector<std::string> flags_in_environment() {
                                                                  {"think-budget", "reasoning-budget"},
                                                                  {"endpoint-metrics", "metrics"},
                                                                  {"endpoint-slots", "slots"}};
-  static const std::set<std::string> kSwitches = {"metrics", "slots",      "jinja",         "offline",
-                                                  "no-mmap", "no-api-key", "cont-batching", "kv-unified"};
+  static const std::set<std::string> kSwitches = {
+      "metrics",       "slots",      "jinja", "offline",          "no-mmap",  "no-api-key",
+      "cont-batching", "kv-unified", "mlock", "no-context-shift", "no-warmup"};
   std::vector<std::string> words;
   for (char** entry = environ; *entry; ++entry) {
     const std::string_view text = *entry;
@@ -162,6 +165,7 @@ void serve_command(Flags& flags) {
   given = settings_from_environment();
   std::vector<std::string> inherited_keys = std::exchange(given.settings.guard.api_keys, {});
   flags.parse();
+  given.source.prefer_given(flags);
 
   server::ServerSettings settings = given.settings;
   if (settings.guard.api_keys.empty()) settings.guard.api_keys = std::move(inherited_keys);

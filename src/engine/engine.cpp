@@ -27,6 +27,7 @@ std::unique_ptr<Model> draft_for(const Model& model, const EngineOptions& option
   if (!options.draft_model || !options.speculate) return nullptr;
   ModelOptions sizes = options.model;
   sizes.context = sizes.pages = 0;
+  sizes.adapters.clear();
   auto draft = std::make_unique<Model>(options.draft_model, sizes);
   check_same_vocabulary(model, *draft);
   return draft;
@@ -107,6 +108,7 @@ class Engine::Worker {
       const std::scoped_lock lock(mutex_);
       inbox_.clear();
       std::vector<Notice> notices;
+      notices.reserve(unfinished_.size());
       for (const std::shared_ptr<Job>& job : unfinished_) notices.push_back({job, Failed{error.what()}});
       return notices;
     }

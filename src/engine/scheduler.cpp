@@ -120,9 +120,22 @@ bool Scheduler::is_computed_by_another(const Sequence& sequence) const {
          });
 }
 
+/// A request that is already running does not keep a new one waiting behind the rest of its completions.
+void Scheduler::let_a_new_request_ahead() {
+  const auto is_new = [](const Sequence& sequence) { return sequence.job->stage == Stage::Queued; };
+  const auto newcomer = std::ranges::find_if(waiting_, is_new);
+  const auto has_one_running = [this](const Sequence& sequence) {
+    return std::ranges::count(running_, sequence.job, &Sequence::job) > 0;
+  };
+  if (newcomer != waiting_.end() && std::all_of(waiting_.begin(), newcomer, has_one_running)) {
+    waiting_.splice(waiting_.begin(), waiting_, newcomer);
+  }
+}
+
 /// Starts the first in line, if it fits.
 bool Scheduler::admit() {
   if (waiting_.empty() || free_slots_.empty()) return false;
+  let_a_new_request_ahead();
   Sequence& sequence = waiting_.front();
   find_prefix(sequence);
   if (!running_.empty()) {

@@ -62,6 +62,7 @@ class Scheduler {
   Holdings in_use() const;
   bool reserve(Sequence& sequence, int end);
   void reserve_or_pause();
+  void let_a_new_request_ahead();
   bool admit();
   void find_prefix(Sequence& sequence);
   bool is_computed_by_another(const Sequence& sequence) const;

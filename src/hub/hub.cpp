@@ -155,7 +155,9 @@ std::vector<CachedModel> list(const Settings& settings) {
         models.push_back(std::move(model));
       }
       const uint64_t unfinished = bytes_under(shelf.downloads()) + bytes_under(shelf.checkpoint());
-      if (unfinished > 0) models.push_back({repository, shelf.folder(), unfinished, false});
+      if (unfinished > 0)
+        models.push_back(
+            {ModelName{repository, "unfinished"}.to_string(), shelf.folder(), unfinished, false});
     }
     return models;
   });
@@ -171,6 +173,9 @@ uint64_t remove(const Settings& settings, std::string_view model) {
     const uint64_t before = bytes_under(shelf.folder());
     if (name.tag.empty()) {
       shelf.clear();
+    } else if (name.tag == "unfinished") {
+      std::filesystem::remove_all(shelf.downloads());
+      std::filesystem::remove_all(shelf.checkpoint());
     } else {
       if (files_tagged(shelf.files(), name.tag).empty()) fail("'{}' is not in the cache", name.to_string());
       for (const std::string& shard : shards_of(choose_file(name, shelf.files()))) {

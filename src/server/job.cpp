@@ -98,12 +98,28 @@ chat::Prompt chat_prompt(const Job& job, const ServedModel& model) {
   return prompt;
 }
 
+/// Every completion has its own copy of these settings, and tables built from them.
+static void check_size_of_settings(const Job& job) {
+  constexpr size_t kMostBytes = 2 << 20;
+  const engine::Request& request = job.generation;
+  size_t bytes = request.sampling.logit_bias.size() * sizeof(text::LogitBias);
+  for (const auto* strings : {&request.stops, &request.sampling.dry.breakers}) {
+    for (const std::string& each : *strings) bytes += each.size();
+  }
+  if (bytes * std::max<size_t>(job.prompts.size(), 1) * request.completions > kMostBytes) {
+    throw Refusal(400,
+                  "'logit_bias', 'stop' and 'dry_sequence_breakers', once for each completion, exceed 2 MiB",
+                  "logit_bias");
+  }
+}
+
 CompiledJob compile(const Job& job, const ServedModel& model) {
   if (job.prompts.size() * job.generation.completions > Job::kMostChoices) {
     throw Refusal(400,
                   fmt::format("'{}' asks for more than {} completions", job.input_field, Job::kMostChoices),
                   job.input_field);
   }
+  check_size_of_settings(job);
   CompiledJob compiled;
   engine::Request request = job.generation;
   if (job.constraint && !binds_content_only(job)) request.grammar = grammar_of(*job.constraint, model);

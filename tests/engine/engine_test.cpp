@@ -43,6 +43,7 @@ TEST_P(OnFixture, ClientsInACrowdedCacheGetTheBitsOfPlainDecoding) {
   const std::vector<Token> opening = random_tokens(170, 0, engine.model().vocabulary_size());
 
   std::vector<std::jthread> clients;
+  clients.reserve(6);
   for (unsigned i = 0; i < 6; ++i) {
     clients.emplace_back([&, i] {
       Request request =

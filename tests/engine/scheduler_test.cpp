@@ -77,6 +77,21 @@ TEST_P(EveryKind, RequestsThatFitOnlyOneAtATimeAllFinish) {
   }
 }
 
+TEST_P(EveryKind, ANewRequestDoesNotWaitForAllOfAnothersCompletions) {
+  Rig rig(GetParam());
+  Request many = request_for(random_tokens(20, 1), 10);
+  many.completions = 40;
+  rig.submit(many);
+  rig.step();
+  rig.submit(request_for(random_tokens(20, 2), 1));
+  for (int step = 0; step < 30; ++step) rig.step();
+  EXPECT_EQ(
+      std::ranges::count_if(rig.outcomes, [](const auto& entry) { return entry.second.last.has_value(); }),
+      1);
+  rig.finish();
+  rig.check_outcomes();
+}
+
 TEST_P(EveryKind, APromptIsReusedAfterALongReply) {
   Rig rig(GetParam());
   const Request request = request_for(random_tokens(700, 1), 300);

@@ -253,9 +253,10 @@ def test_rm_removes_one_model_or_a_whole_repository(hub, interrupted, norma, env
     pull("acme/tiny:Q4_0")
     notes = pull("acme/tiny:F16").with_name("notes.txt")
     notes.write_text("The user's own.")
-    assert listed() == ["acme/tiny:F16", "acme/tiny:Q4_0", "acme/tiny"]  # The last is the unfinished download.
+    assert listed() == ["acme/tiny:F16", "acme/tiny:Q4_0", "acme/tiny:unfinished"]
     norma("rm", "acme/tiny:Q4_0", env=env)
-    assert listed() == ["acme/tiny:F16", "acme/tiny"]
+    norma("rm", "acme/tiny:unfinished", env=env)
+    assert listed() == ["acme/tiny:F16"]
     assert "not in the cache" in refusal("rm", "acme/tiny:Q4_0")
     norma("rm", "acme/tiny", env=env)
     assert [path for path in (tmp_path / "cache/acme").rglob("*") if path.is_file()] == [notes]

@@ -96,7 +96,7 @@ def test_verify_names_where_a_model_stops_being_finite(norma, tmp_path):
         (["inspect", "a.gguf", "-m", "b.gguf"], "only one model"),
         (["inspect", FIXTURES / "olmo.npy"], "GGUF"),
         (["verify", "-m", FIXTURES / "olmo.gguf", "--backend", "reference"], "only the CPU back end"),
-        (["verify", "-m", FIXTURES / "olmo.gguf", "-t", -1], "number of threads"),
+        (["verify", "-m", FIXTURES / "olmo.gguf", "-t", -2], "number of threads"),
     ],
 )
 def test_bad_arguments_get_one_line(norma, arguments, message):

@@ -50,12 +50,12 @@ def test_engines_alternate_and_peers_run_at_their_best_settings(tmp_path):
     class Theirs(LlamaCpp):
         def speed(self, work, flags):
             calls.append("theirs")
-            return 100.0 + 30 * ("off" in flags) + 20 * ("256" in flags) - 50 * ("0" in flags)
+            return 100.0 + 30 * ("off" in flags) + 20 * ("128" in flags) - 50 * ("0" in flags)
 
     engines = [Ours("norma", Path(__file__)), Theirs("peer", Path(__file__).parent)]
     work = Work(Path("m.gguf"), threads=1, prompt=512)
     results = compare(engines, work, 2, tmp_path / "cache.json")
-    assert table_line(work, results) == "| m | prefill 512 | 300.0 | 150.0 (`-fa off --repack 1 -ub 256`) | 2.00 |"
+    assert table_line(work, results) == "| m | prefill 512 | 300.0 | 150.0 (`-fa off --repack 1 -ub 128`) | 2.00 |"
 
     calls.clear()
     compare(engines, work, 2, tmp_path / "cache.json")

@@ -76,7 +76,7 @@ void read_sampling(const ServedModel& model, const Field& options, text::Samplin
 
   if (const Field seed = options["seed"]) {
     const int64_t number = seed.integer(INT64_MIN, INT64_MAX);
-    sampling.seed = number == -1 ? random_seed() : static_cast<uint64_t>(number);
+    sampling.seed = number == -1 || number == UINT32_MAX ? random_seed() : static_cast<uint64_t>(number);
   }
   if (const Field order = options["samplers"]) {
     std::string names;
@@ -249,10 +249,14 @@ void read_tool_choice(const Field& choice, Job& job) {
 std::string read_arguments(const Field& arguments) {
   if (!arguments.is_string()) return arguments ? arguments.object_text() : "{}";
   if (arguments.string().empty()) return "{}";
-  if (!blaming(arguments.place(), [&] { return Json::parse(arguments.string()); }).object()) {
-    arguments.refuse("it should hold a JSON object");
+  try {
+    if (Json::parse(arguments.string()).object()) return arguments.string();
+  } catch (const Error&) {
+    // A call that max_tokens cut off comes back in the history. Templates need an object, so it is quoted in
+    // one.
+    return Json(Object{{"unfinished", arguments.string()}}).text();
   }
-  return arguments.string();
+  arguments.refuse("it should hold a JSON object");
 }
 
 Token read_token(const ServedModel& model, const Field& id) {

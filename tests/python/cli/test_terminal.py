@@ -5,6 +5,7 @@ import re
 import select
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +42,11 @@ class Terminal:
         self.expect("> ")
         while termios.tcgetattr(self.screen)[3] & termios.ICANON:
             assert self.process.poll() is None
+            select.select([], [], [], 0.001)
+
+    def await_reading(self):
+        """A signal interrupts the editor only once it is waiting for a key again."""
+        while Path(f"/proc/{self.process.pid}/stat").read_text().split()[2] != "S":
             select.select([], [], [], 0.001)
 
     def send(self, keys):
@@ -109,6 +115,7 @@ def test_ctrl_c_stops_a_reply_or_a_line_and_not_the_program(start):
     terminal.await_prompt()
     terminal.type("never mind")
     terminal.expect("never mind")
+    terminal.await_reading()
     terminal.type("\x03")
     terminal.send("/exit")
     assert terminal.process.wait(PATIENCE) == 0

@@ -250,6 +250,19 @@ def test_limits_on_size(server):
     server.post("/tokenize", content="a", padding="b" * (8 << 20), **{str(key): 0 for key in range(100_000)})
 
 
+def test_settings_that_every_completion_copies_are_bounded(server):
+    for settings in [{"logit_bias": [[1, 1]] * 30_000}, {"stop": ["a" * 4096] * 64}]:
+        server.post("/v1/completions", prompt=[[1]], max_tokens=1, **settings)
+        body = {"prompt": [[1]] * 16, "max_tokens": 1, **settings}
+        assert "2 MiB" in message_of(server.http.post("/v1/completions", json=body), 400)
+
+
+def test_a_call_that_was_cut_off_is_taken_back_as_history(server):
+    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": '{"city":'}}
+    turns = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "a", "content": "?"}]
+    assert server.http.post(CHAT, json={"messages": HELLO + turns, "max_tokens": 1}).status_code == 200
+
+
 def test_the_forms_of_http(server):
     def request(version, *headers, body=b'{"content": "a"}'):
         return b"\r\n".join([b"POST /tokenize HTTP/" + version, b"Host: localhost", *headers, b"", body])
