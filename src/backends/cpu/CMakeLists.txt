@@ -12,7 +12,7 @@ function(norma_kernels isa header vector_bytes)
     list(FILTER kernel_sources INCLUDE REGEX "/table.cpp$")
   endif()
   add_library(norma_kernels_${isa} STATIC ${kernel_sources})
-  set_target_properties(norma_kernels_${isa} PROPERTIES UNITY_BUILD ${NORMA_LINT})
+  set_target_properties(norma_kernels_${isa} PROPERTIES UNITY_BUILD "${NORMA_LINT}")
   target_include_directories(norma_kernels_${isa} PRIVATE "${PROJECT_BINARY_DIR}/layers/cpu")
   target_link_libraries(norma_kernels_${isa} PRIVATE norma_plan)
   target_compile_definitions(norma_kernels_${isa} PRIVATE NORMA_ISA=${isa} NORMA_ISA_NAME="${isa}"
