@@ -6,6 +6,7 @@
 #include "base/printable.h"
 #include "cli/console.h"
 #include "cli/flags.h"
+#include "engine/model.h"
 
 namespace norma::cli {
 namespace {
@@ -44,6 +45,7 @@ void print_usage(std::FILE* to) {
 void dispatch(std::string_view name, std::span<char* const> arguments) {
   if (name == "-h" || name == "--help" || name == "help") return print_usage(stdout);
   if (name == "--version") return fmt::print("norma {}\n", NORMA_VERSION);
+  if (name == "--list-devices") return write_answer(engine::describe_devices());
   for (const Command& command : commands) {
     if (command.name != name) continue;
     Flags flags(command.name, command.summary, arguments);

@@ -105,6 +105,14 @@ void Flags::flag(std::string_view names, bool& target, std::string_view help, bo
                    Parser::last_spelling(names), [&target, value] { target = value; }, std::string(help)));
 }
 
+void Flags::query(std::string_view names, std::string (*answer)(), std::string_view help) {
+  const auto print = [answer] {
+    fmt::print("{}", answer());
+    throw HelpShown{};
+  };
+  parser_->add(names, parser_->app.add_flag_callback(Parser::last_spelling(names), print, std::string(help)));
+}
+
 void Flags::ignored(std::string_view names) {
   parser_->add(
       names, parser_->app.add_flag_callback(Parser::last_spelling(names), [] {}, "Accepted, with no effect"));

@@ -51,6 +51,9 @@ class Flags {
   /// A flag with no value, which sets `target` to `value`.
   void flag(std::string_view names, bool& target, std::string_view help, bool value = true);
 
+  /// A flag that, like --help, prints an answer in place of running the command.
+  void query(std::string_view names, std::string (*answer)(), std::string_view help);
+
   /// A flag of llama.cpp's that has no value, and changes no result here.
   void ignored(std::string_view names);
 

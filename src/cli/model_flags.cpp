@@ -13,6 +13,16 @@ std::vector<std::pair<std::string, plan::CacheType>> cache_types() {
   return {{"f16", plan::CacheType::F16}, {"f32", plan::CacheType::F32}, {"q8_0", plan::CacheType::Q8_0}};
 }
 
+void add_device_flags(Flags& flags, engine::ModelOptions& options) {
+  flags.choice("-dev,--device", options.backend,
+               {{"cpu", engine::BackendKind::Cpu}, {"cuda", engine::BackendKind::Cuda}},
+               "Where the model runs; cpu by default");
+  flags.option("-ngl,--gpu-layers,--n-gpu-layers", options.gpu_layers,
+               "With --device cuda, how many of the last layers go there; -1 for all");
+  flags.query("--list-devices", engine::describe_devices, "Show the devices and exit");
+  options.on_notice = [](std::string_view notice) { report(fmt::format("norma: {}", notice)); };
+}
+
 }  // namespace
 
 ModelSource::ModelSource(Flags& flags) {
@@ -45,6 +55,7 @@ void add_model_options(Flags& flags, engine::ModelOptions& options) {
   flags.choice("--backend", options.backend,
                {{"cpu", engine::BackendKind::Cpu}, {"reference", engine::BackendKind::Reference}},
                "The reference is slow, and there to check against");
+  add_device_flags(flags, options);
   add_lora_flags(flags, options.adapters);
 
   // llama.cpp's flags for choices that change no result here.
@@ -52,7 +63,6 @@ void add_model_options(Flags& flags, engine::ModelOptions& options) {
   flags.option("-b,--batch-size", "N", accept, "Accepted, with no effect");
   flags.option("-fa,--flash-attn", "on|off|auto", accept, "Accepted, with no effect");
   flags.option("-tb,--threads-batch", "N", accept, "Accepted, with no effect");
-  flags.option("-ngl,--gpu-layers,--n-gpu-layers", "N", accept, "Accepted, with no effect");
   flags.ignored("--no-mmap");
   flags.ignored("--mlock");
   flags.ignored("--no-warmup");

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/isa.h"
+#include "backends/cuda/devices.h"
 #include "backends/reference/backend.h"
 #include "engine/checks.h"
 #include "engine/machine.h"
@@ -11,12 +13,28 @@
 
 namespace norma::engine {
 
+std::string describe_devices() {
+  constexpr uint64_t mebibyte = 1 << 20;
+  const std::string processor =
+      fmt::format("cpu:  {} kernels, {} cores, {} MiB\n", cpu::default_kernels().name, usable_cores(),
+                  usable_memory() / mebibyte);
+  try {
+    const cuda::Device gpu = cuda::first_device();
+    return processor + fmt::format("cuda: {}, {} MiB, {} MiB free\n", gpu.name, gpu.memory / mebibyte,
+                                   gpu.free_memory / mebibyte);
+  } catch (const Error& error) {
+    return processor + fmt::format("cuda: not available: {}\n", error.what());
+  }
+}
+
 plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptions& options) {
   check_size(options.threads, -1, ModelOptions::max_threads, "number of threads");
   check_size(options.batch_size, 1, ModelOptions::max_batch_size, "batch size");
   check_size(options.context, 0, ModelOptions::max_context, "context size");
   check_size(options.sequences, 1, ModelOptions::max_sequences, "number of sequences");
   check_size(options.pages, 0, ModelOptions::max_context, "number of cache pages");
+  check_size(options.gpu_layers, -1, ModelOptions::max_context, "number of GPU layers");
+  if (options.backend == BackendKind::Cuda) cuda::first_device();
   plan::Plan plan = models::describe(std::move(file), options.context);
   for (const plan::Adapter& adapter : options.adapters) plan = plan::adapted(std::move(plan), adapter);
   return plan;

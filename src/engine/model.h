@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -11,7 +12,7 @@
 
 namespace norma::engine {
 
-enum class BackendKind { Cpu, Reference };
+enum class BackendKind { Cpu, Reference, Cuda };
 
 /// A size of 0 is chosen to suit the model and the machine.
 struct ModelOptions {
@@ -30,7 +31,13 @@ struct ModelOptions {
   plan::CacheType value_type = plan::CacheType::F16;
   plan::Profile* profile = nullptr;
   std::vector<plan::Adapter> adapters = {};
+  int gpu_layers = -1;  // How many of the last layers BackendKind::Cuda takes from the CPU, or -1 for all.
+  std::function<void(std::string_view)> on_notice =
+      {};  // Told at load of what will run otherwise than asked.
 };
+
+/// A line for each device: what it is, or why it cannot be used.
+std::string describe_devices();
 
 /// Checks the options, and describes the model with its adapters.
 plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptions& options);

@@ -1,0 +1,1 @@
+norma_layer(backends/cuda USES norma_plan)
