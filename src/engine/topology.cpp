@@ -59,6 +59,9 @@ std::string part_in_words(const Plan& plan, const Node& node) {
   return match(
       node.op, [&](const Normalize& op) { return norm_in_words(op, node.width); },
       [&](const Attention& op) { return attention_in_words(plan, node, op); },
+      [&](const FullAttention& op) {
+        return fmt::format("{} heads of {}, bidirectional", op.heads, node.width / op.heads);
+      },
       [](const Rope& op) {
         return fmt::format("RoPE on {} of {} values, pairing {}", 2 * op.rotation.frequencies.size(),
                            op.head_size, op.layout == Rope::Layout::Adjacent ? "neighbours" : "halves");
@@ -137,7 +140,7 @@ class ResidualStream {
     std::string_view kind = "linear";
     for (std::set<NodeId> pending{last}; !pending.empty();) {
       const Node& node = plan_.nodes[pending.extract(std::prev(pending.end())).value()];
-      if (is_one_of<Attention>(node)) return "attention";
+      if (is_one_of<Attention, FullAttention>(node)) return "attention";
       if (is_one_of<GatedDelta>(node)) return "delta_net";
       if (is_one_of<MixExperts>(node)) return "experts";
       if (is_one_of<Glu, Activate>(node)) kind = "ffn";

@@ -1,7 +1,6 @@
 #include "engine/verify.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -65,9 +64,15 @@ Floats in_chunks_of(plan::Backend& backend, const plan::BackendOptions& options,
   return in_chunks(backend, options, tokens, chunk);
 }
 
-constexpr std::array forward_paths{ForwardPath{"one prompt", in_chunks_of<verified_positions>},
-                                   ForwardPath{"one token at a time", in_chunks_of<1>},
-                                   ForwardPath{"a batch shared with other sequences", plan::among_others}};
+std::vector<ForwardPath> forward_paths(const plan::Plan& plan) {
+  if (is_encoder(plan)) {
+    return {{"one text", in_chunks_of<verified_positions>},
+            {"a batch shared with other texts", plan::among_other_texts}};
+  }
+  return {{"one prompt", in_chunks_of<verified_positions>},
+          {"one token at a time", in_chunks_of<1>},
+          {"a batch shared with other sequences", plan::among_others}};
+}
 
 class Verifier {
  public:
@@ -89,21 +94,20 @@ class Verifier {
   /// Comes first, since it records the bits that the paths are held to.
   Check against_reference() {
     plan::BackendOptions options = options_;
-    options.batch_size = traced_at_once;
+    options.batch_size = is_encoder(plan_) ? options.context : traced_at_once;
     std::vector<NodeId> all(plan_.nodes.size());
     std::iota(all.begin(), all.end(), 0);
     const auto backend = compile_(exposing(plan_, all), options);
     const std::vector<int> pages = pages_of(0, options);
 
     std::optional<Discrepancy> failure;
-    for (int first = 0; first < options.context; first += traced_at_once) {
-      const int count = std::min(traced_at_once, options.context - first);
+    for (int first = 0; first < options.context; first += options.batch_size) {
+      const int count = std::min(options.batch_size, options.context - first);
       const plan::Span chunk{0, pages, first, std::span(tokens_).subspan(first, count), count};
       std::span<const float> rows = backend->run({&chunk, 1});
-      for (int i = 0; i < count; ++i) {
-        const std::vector<Floats> values = take_values(rows);
-        check_token({0, pages, first + i, chunk.tokens.subspan(i, 1), 1}, values, failure);
-      }
+      std::vector<std::vector<Floats>> values(count);
+      for (std::vector<Floats>& of_token : values) of_token = take_values(rows);
+      for (int i = 0; i < count; ++i) check_token(chunk, i, values, failure);
     }
     return {
         fmt::format("{} intermediates match the reference at {} positions (matrix products at {})",
@@ -131,20 +135,22 @@ class Verifier {
   }
 
   /// After a failure, only the nodes before the one that failed are still of interest.
-  void check_token(const plan::Span& token, std::span<const Floats> values,
+  void check_token(const plan::Span& chunk, int token, reference::SpanValues of_chunk,
                    std::optional<Discrepancy>& failure) {
-    const bool with_products = (options_.context - 1 - token.position) % product_stride_ == 0;
+    const std::vector<Floats>& values = of_chunk[token];
+    const int position = chunk.position + token;
+    const bool with_products = (options_.context - 1 - position) % product_stride_ == 0;
     for (NodeId id = 0; id < first_failed_; ++id) {
       const plan::Node& node = plan_.nodes[id];
       const bool finite = std::ranges::all_of(values[id], [](float value) { return std::isfinite(value); });
       if (finite && !with_products && multiplications(node) > 0) continue;
-      const Floats exact = recompute_(token, id, values);
+      const Floats exact = recompute_(chunk, token, id, of_chunk);
       const std::vector<double> allowed = tolerances_.of(id, values, exact);
       for (int i = 0; i < node.width; ++i) {
         if (std::isfinite(values[id][i]) && std::abs(double{values[id][i]} - exact[i]) <= allowed[i])
           continue;
         first_failed_ = id;
-        failure = {node.name, token.position,
+        failure = {node.name, position,
                    fmt::format("value {} is {}, but the reference has {} and allows {:.2g}", i, values[id][i],
                                exact[i], allowed[i])};
         return;
@@ -196,14 +202,14 @@ class Verifier {
 void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOptions options,
             const std::function<void(const Check&)>& report) {
   options.context = std::min(options.context, verified_positions);
-  options.batch_size = verified_positions;
+  options.batch_size = 2 * verified_positions;
   options.sequences = 3;
   options.pages = options.sequences * plan::pages_for(options.context);
 
   Verifier verifier(plan, compile, options);
   report(verifier.against_reference());
   const auto backend = compile(plan, options);
-  for (const ForwardPath& path : forward_paths) report(verifier.along(path, *backend));
+  for (const ForwardPath& path : forward_paths(plan)) report(verifier.along(path, *backend));
 }
 
 void verify(std::shared_ptr<const gguf::File> file, ModelOptions options,

@@ -31,7 +31,7 @@ constexpr int verified_positions = plan::page_size + 8;
 ///
 /// One run shows all its intermediates, and the reference recomputes each from that run's own inputs to it.
 /// No error is carried from node to node, so each is held to its own rounding, however deep the model. The
-/// three forward paths must then give the bits of that run.
+/// other forward paths must then give the bits of that run.
 ///
 /// Of the options it uses the threads and the cache types, and `context` if that is fewer positions.
 void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOptions options,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <span>
 #include <vector>
 
@@ -19,6 +20,10 @@ struct Span {
   int position;                // Of the first token. At 0 the sequence starts afresh.
   std::span<const Token> tokens;
   int wanted;  // How many of the last tokens need their outputs.
+
+  // Only for a plan that is_encoder(). Its spans are whole texts, at position 0 and with no pages.
+  bool wants_first = false;   // The wanted tokens are the first, not the last.
+  int second_text = INT_MAX;  // The position at which the second text of a pair starts.
 };
 
 /// Named as in llama.cpp, for 16, 32 and about 8 bits a value. The encoding is each back end's own.
@@ -36,6 +41,7 @@ struct BackendOptions {
   CacheType value_type = CacheType::F16;
   bool resident_weights = true;  // If not, they are read from the file whenever used, with the same results.
   Profile* profile = nullptr;    // If given, a back end that can adds up its time there.
+  bool round_halves = false;     // F16 and BF16 products may be made in 16-bit integers, with scales.
 };
 
 /// The windowed part of a page is that of the caches for which window_of() is not 0.

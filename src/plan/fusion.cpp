@@ -8,8 +8,8 @@ namespace {
 bool is_product(const Op& op) { return weights_of(op) != nullptr; }
 
 bool reads_other_tokens(const Op& op) {
-  return std::holds_alternative<Attention>(op) || std::holds_alternative<SelectKeys>(op) ||
-         recurrent_floats(op) > 0;
+  return std::holds_alternative<Attention>(op) || std::holds_alternative<FullAttention>(op) ||
+         std::holds_alternative<SelectKeys>(op) || recurrent_floats(op) > 0;
 }
 
 /// Takes every node that it can into a RowStage, then the earliest of the rest with its siblings, and

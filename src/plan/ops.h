@@ -13,9 +13,9 @@ namespace norma::plan {
 
 using Floats = std::vector<float>;
 
-/// (): the table's row for each token, or for its position.
+/// (): the table's row for each token, for its position, or for the text of a pair that it is in: 0 or 1.
 struct Embed {
-  enum class Index { Token, Position };
+  enum class Index { Token, Position, Text };
   Matrix table;
   Index index = Index::Token;
 };
@@ -85,6 +85,13 @@ struct Attention {
   Floats sinks;  // Empty, or for each head one more softmax entry that has no value.
 };
 
+/// (queries, keys, values): an encoder's softmax(q k * scale) v, in which every token of a span sees all of
+/// them. The three have the same width. Nothing is cached, so a span must be a whole text.
+struct FullAttention {
+  int heads;
+  float scale;
+};
+
 /// (queries, head weights, StoreKv of one head): the positions of the best keys so far, one to a column. They
 /// ascend, and `none` fills the columns left over. A key scores the sum over heads of weight * max(q k, 0),
 /// and of equal scores the earlier wins.
@@ -123,6 +130,7 @@ enum class Activation {
   Gelu,  // The tanh form.
   Sigmoid,
   ReluSquared,
+  GeluErf,  // x times the normal distribution function.
 };
 
 /// (x)
@@ -195,6 +203,6 @@ struct KeepWanted {};
 
 using Op = std::variant<Embed, Constant, MatMul, Normalize, Rope, StoreKv, Attention, Activate, Glu, Add,
                         Multiply, Scale, Clamp, SoftCap, Rearrange, Route, ExpertMatMul, MixExperts,
-                        KeepWanted, SelectKeys, ScaleByPosition, CausalConv, GatedDelta>;
+                        KeepWanted, SelectKeys, ScaleByPosition, CausalConv, GatedDelta, FullAttention>;
 
 }  // namespace norma::plan

@@ -11,6 +11,10 @@ void mark_ancestors(const Plan& plan, std::vector<bool>& marked) {
   }
 }
 
+bool reads_all_rows(const Node& node, size_t input) {
+  return std::holds_alternative<FullAttention>(node.op) && input > 0;
+}
+
 }  // namespace
 
 Plan ending_at(Plan plan, NodeId output) {
@@ -47,7 +51,13 @@ Plan exposing(Plan plan, const std::vector<NodeId>& nodes) {
 
 Plan drop_unwanted_rows(Plan plan) {
   std::vector<bool> needs_all(plan.nodes.size());
-  for (NodeId id = 0; id <= plan.output(); ++id) needs_all[id] = keeps_state(plan.nodes[id].op);
+  for (NodeId id = 0; id <= plan.output(); ++id) {
+    const Node& node = plan.nodes[id];
+    needs_all[id] = keeps_state(node.op);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (reads_all_rows(node, i)) needs_all[node.inputs[i]] = true;
+    }
+  }
   mark_ancestors(plan, needs_all);
 
   constexpr NodeId none = -1;
@@ -67,7 +77,10 @@ Plan drop_unwanted_rows(Plan plan) {
   for (NodeId id = 0; id <= plan.output(); ++id) {
     Node node = std::move(plan.nodes[id]);
     node.rows = needs_all[id] ? Rows::All : Rows::Wanted;
-    for (NodeId& input : node.inputs) input = needs_all[id] ? moved_to[input] : wanted_rows_of(input);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      NodeId& input = node.inputs[i];
+      input = needs_all[id] || reads_all_rows(node, i) ? moved_to[input] : wanted_rows_of(input);
+    }
     moved_to[id] = static_cast<NodeId>(nodes.size());
     nodes.push_back(std::move(node));
   }

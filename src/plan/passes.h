@@ -11,7 +11,8 @@ Plan ending_at(Plan plan, NodeId output);
 Plan exposing(Plan plan, const std::vector<NodeId>& nodes);
 
 /// Marks the nodes that no state depends on as Rows::Wanted, and feeds them through KeepWanted. In a prompt
-/// that spares the head and most of the last layer for all tokens but one.
+/// that spares the head and most of the last layer for all tokens but one. A FullAttention's keys and values
+/// always have all rows.
 Plan drop_unwanted_rows(Plan plan);
 
 }  // namespace norma::plan

@@ -23,6 +23,17 @@ std::vector<float> in_chunks(Backend& backend, const BackendOptions& options, st
   return rows;
 }
 
+std::vector<float> among_other_texts(Backend& backend, const BackendOptions& /*options*/,
+                                     std::span<const Token> tokens) {
+  const std::vector<Token> reversed(tokens.rbegin(), tokens.rend());
+  const int count = static_cast<int>(tokens.size());
+  const std::vector<Span> batch{{2, {}, 0, std::span(reversed).first((count + 2) / 3), 0},
+                                {1, {}, 0, tokens, count},
+                                {0, {}, 0, std::span(reversed).first((count + 1) / 2), 1}};
+  const auto output = backend.run(batch);
+  return {output.begin(), output.end() - std::ssize(output) / (count + 1)};
+}
+
 std::vector<float> among_others(Backend& backend, const BackendOptions& options,
                                 std::span<const Token> tokens) {
   const std::vector<Token> reversed(tokens.rbegin(), tokens.rend());

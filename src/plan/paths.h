@@ -15,6 +15,10 @@ std::vector<int> pages_of(int sequence, const BackendOptions& options);
 std::vector<float> in_chunks(Backend& backend, const BackendOptions& options, std::span<const Token> tokens,
                              int chunk);
 
+/// For an encoder: as a whole text, in a batch between two shorter ones. It needs room for twice the tokens.
+std::vector<float> among_other_texts(Backend& backend, const BackendOptions& options,
+                                     std::span<const Token> tokens);
+
 /// In chunks of 1, 2, 3... tokens, between two other sequences that advance at other rates.
 std::vector<float> among_others(Backend& backend, const BackendOptions& options,
                                 std::span<const Token> tokens);

@@ -1,6 +1,13 @@
 #include "plan/plan.h"
 
+#include <algorithm>
+
 namespace norma::plan {
+
+bool is_encoder(const Plan& plan) {
+  return std::ranges::any_of(plan.nodes,
+                             [](const Node& node) { return std::holds_alternative<FullAttention>(node.op); });
+}
 
 bool keeps_state(const Op& op) { return std::holds_alternative<StoreKv>(op) || recurrent_floats(op) > 0; }
 

@@ -34,6 +34,9 @@ struct Plan {
   const Node& input(const Node& node, int index) const { return nodes[node.inputs[index]]; }
 };
 
+/// Whether its tokens see those after them, through a FullAttention. Such a plan keeps no state.
+bool is_encoder(const Plan& plan);
+
 /// Whether later batches depend on this op having seen every token.
 bool keeps_state(const Op& op);
 

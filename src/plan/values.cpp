@@ -85,6 +85,14 @@ Value attend(Attention op, Value queries, Value cache) {
   return apply(std::move(op), {queries, cache}, width);
 }
 
+Value attend(FullAttention op, Value queries, Value keys, Value values) {
+  part_width(queries, op.heads, "heads");
+  expect_width(keys, queries.width);
+  expect_width(values, queries.width);
+  expect_positive(op.scale, "attention scale");
+  return apply(op, {queries, keys, values}, queries.width);
+}
+
 Value select_keys(Value queries, Value head_weights, Value key, int count) {
   expect_width(queries, int64_t{head_weights.width} * key.width);
   const Value cache = apply(StoreKv{1, key.width, 0}, {key, key}, 0);

@@ -17,6 +17,7 @@ Value rope(Rope op, Value x);
 
 Value store_kv(Value keys, Value values, int heads);
 Value attend(Attention op, Value queries, Value cache);
+Value attend(FullAttention op, Value queries, Value keys, Value values);
 
 /// Caches `key`, and chooses up to `count` of the sequence's keys.
 Value select_keys(Value queries, Value head_weights, Value key, int count);

@@ -92,6 +92,36 @@ TEST_P(Attention, PassesOnANaNFromTheIndexer) {
   EXPECT_TRUE(std::isnan(slow(maker.plan(), 6).back()));
 }
 
+/// Two blocks of queries, the second of which fills no vector.
+constexpr int long_text = 259;
+
+void add_full_attention(PlanMaker& maker, int heads, int size) {
+  const int width = heads * size;
+  const auto rows = [&] { return maker.rows(maker.normal(size_t{long_text} * width), width); };
+  maker.add(plan::FullAttention{heads, 0.4f}, {rows(), rows(), rows()}, width);
+}
+
+TEST_P(Attention, AnEncodersMatchesTheReferenceAtAnyLengthAndHeadSize) {
+  for (const auto& [size, tokens] : {std::pair{32, 1}, {32, 23}, {7, 9}, {21, long_text}}) {
+    PlanMaker maker;
+    add_full_attention(maker, 2, size);
+    EXPECT_LT(largest_difference(fast(maker.plan(), tokens), slow(maker.plan(), tokens)), 5e-6) << tokens;
+  }
+}
+
+TEST_P(Attention, AnEncodersHasTheSameBitsAmongOtherTextsAndForItsFirstTokenAlone) {
+  constexpr int width = 3 * 12;
+  PlanMaker maker;
+  add_full_attention(maker, 3, 12);
+  const std::vector<float> alone = fast(maker.plan(), long_text);
+  const std::vector<Token> tokens = counting(long_text);
+  options.threads = 3;
+  const auto backend = cpu::compile_with(GetParam(), maker.plan(), options);
+  EXPECT_EQ(largest_difference(among_other_texts(*backend, options, tokens), alone), 0);
+  const plan::Span first{.tokens = tokens, .wanted = 1, .wants_first = true};
+  EXPECT_EQ(largest_difference(backend->run({&first, 1}), std::span(alone).first(width)), 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Attention, ::testing::ValuesIn(kernels_under_test()), isa_name);
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "backends/cpu/backend.h"
 
 #include "backends/cpu/attention_step.h"
+#include "backends/cpu/full_attention_step.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/product_step.h"
 #include "backends/cpu/profile.h"
@@ -20,6 +21,7 @@ std::unique_ptr<Step> sequence_step(Workspace& work, plan::NodeId id) {
     return std::holds_alternative<plan::Selected>(op->mask) ? sparse_attention_step(work, id)
                                                             : attention_step(work, id);
   }
+  if (std::holds_alternative<plan::FullAttention>(node.op)) return full_attention_step(work, id);
   if (std::holds_alternative<plan::SelectKeys>(node.op)) return selection_step(work, id);
   if (std::holds_alternative<plan::CausalConv>(node.op)) return convolution_step(work, id);
   if (std::holds_alternative<plan::GatedDelta>(node.op)) return delta_step(work, id);

@@ -30,7 +30,8 @@ class Batch {
       int position = span.position;
       for (const Token token : span.tokens)
         all_.push_back({token, position++, &span, static_cast<int>(all_.size())});
-      wanted_.insert(wanted_.end(), all_.end() - span.wanted, all_.end());
+      const auto first_wanted = all_.end() - (span.wants_first ? std::ssize(span.tokens) : span.wanted);
+      wanted_.insert(wanted_.end(), first_wanted, first_wanted + span.wanted);
     }
   }
 

@@ -141,6 +141,31 @@ struct AttentionKernels {
   void (*merge)(Partial& into, const Partial& next, int size);
 };
 
+// An encoder's attention.
+
+/// The same columns of consecutive rows.
+struct Columns {
+  float* data;
+  size_t row_stride;
+};
+
+/// One head of a FullAttention, for some of the queries of one text.
+struct TextHead {
+  int size;
+  float scale;
+  int query_count;
+  int key_count;
+  Columns queries;
+  Columns keys;
+  Columns values;
+  Columns out;
+};
+
+struct FullAttentionKernels {
+  size_t (*scratch_bytes)(int size, int key_count);
+  void (*attend)(const TextHead& head, std::byte* scratch);
+};
+
 // Sparse attention.
 
 /// One token's queries of a SelectKeys, and the keys of its sequence.
@@ -172,12 +197,6 @@ struct SparseKernels {
 // Recurrent layers. A head's state lies in strips of columns, each a row after a row. The last is padded.
 
 constexpr int delta_strip = 32;
-
-/// The same columns of consecutive rows.
-struct Columns {
-  float* data;
-  size_t row_stride;
-};
 
 /// One head of a GatedDelta, over consecutive tokens of a sequence.
 struct DeltaHead {
@@ -214,6 +233,7 @@ struct Kernels {
   MatMulKernels (*matmul)(gguf::TensorType type);
   void (*finish)(const Epilogue& epilogue);
   AttentionKernels attention;
+  FullAttentionKernels full_attention;
   SparseKernels sparse;
   RecurrentKernels recurrent;
   LimitKernels limits;

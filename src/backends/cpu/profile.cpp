@@ -40,6 +40,7 @@ class Checkpoint final : public Step {
     for (const plan::Node* node : nodes_) {
       if (const plan::Matrix* weights = plan::weights_of(node->op)) count_product(*node, *weights, done);
       if (const auto* op = std::get_if<plan::Attention>(&node->op)) count_attention(*node, *op, done);
+      if (std::holds_alternative<plan::FullAttention>(node->op)) count_full_attention(*node, done);
     }
     work_.options.profile->note(name_, done);
     return 0;
@@ -70,6 +71,11 @@ class Checkpoint final : public Step {
       done.bytes += (row.span == previous ? 1 : keys) * static_cast<double>(entry_bytes);
       previous = row.span;
     }
+  }
+
+  void count_full_attention(const plan::Node& node, Work& done) const {
+    for (const Row& row : work_.batch.rows(stage_.rows))
+      done.products += 2.0 * node.width * static_cast<double>(row.span->tokens.size());
   }
 
   const Workspace& work_;

@@ -11,6 +11,18 @@ namespace {
 
 using namespace plan;
 
+int table_row(Embed::Index index, const Row& row) {
+  switch (index) {
+    case Embed::Index::Token:
+      return row.token;
+    case Embed::Index::Position:
+      return row.position;
+    case Embed::Index::Text:
+      return row.position < row.span->second_text ? 0 : 1;
+  }
+  __builtin_unreachable();
+}
+
 /// A visitor of ops. Each action owns a copy of the few things that it needs, or points into the plan.
 struct ActionMaker {
   Workspace& work;
@@ -30,8 +42,8 @@ struct ActionMaker {
 
   RowAction operator()(const Embed& op) const {
     return [&op, out = work.places[id]](const RowCursor& at) {
-      const int index = op.index == Embed::Index::Token ? at.row.token : at.row.position;
-      quant::dequantize(op.table.type, op.table.row(index), {at(out), static_cast<size_t>(op.table.inputs)});
+      quant::dequantize(op.table.type, op.table.row(table_row(op.index, at.row)),
+                        {at(out), static_cast<size_t>(op.table.inputs)});
     };
   }
 
@@ -151,7 +163,8 @@ struct ActionMaker {
   static constexpr bool is_one_of = (std::is_same_v<Other, Kinds> || ...);
 
   template <class Other>
-    requires is_one_of<Other, MatMul, ExpertMatMul, Attention, SelectKeys, CausalConv, GatedDelta>
+    requires is_one_of<Other, MatMul, ExpertMatMul, Attention, FullAttention, SelectKeys, CausalConv,
+                       GatedDelta>
   RowAction operator()(const Other&) const {
     throw std::logic_error("this op has a stage of its own");
   }

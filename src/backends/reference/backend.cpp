@@ -31,6 +31,8 @@ double activated(Activation function, double x) {
       return sigmoid(x);
     case Activation::ReluSquared:
       return x < 0 ? 0 : x * x;
+    case Activation::GeluErf:
+      return x / 2 * std::erfc(-x / std::numbers::sqrt2);
   }
   __builtin_unreachable();
 }
@@ -41,6 +43,20 @@ double dot(const float* a, const float* b, int size) {
   double sum = 0;
   for (int i = 0; i < size; ++i) sum += double{a[i]} * b[i];
   return sum;
+}
+
+/// Appends the sum of the values, weighted by the softmax of their scores. Further scores have no value.
+void append_mixed(std::vector<double> scores, const std::vector<const float*>& values, int size,
+                  Floats& out) {
+  const double top = std::ranges::max(scores);
+  double total = 0;
+  for (double& score : scores) total += score = std::exp(score - top);
+
+  std::vector<double> mixed(size);
+  for (size_t key = 0; key < values.size(); ++key) {
+    for (int i = 0; i < size; ++i) mixed[i] += scores[key] / total * values[key][i];
+  }
+  out.insert(out.end(), mixed.begin(), mixed.end());
 }
 
 Floats row_of(const Matrix& matrix, int row, int which = 0) {
@@ -68,7 +84,7 @@ struct State {
   std::map<std::pair<NodeId, int>, Floats> recurrent;  // By node and sequence.
 };
 
-/// Computes the nodes of a plan for one token.
+/// Computes a node of a plan for one token.
 class TokenPass {
  public:
   TokenPass(const Plan& plan, const BackendOptions& options, State& state, const Span& span, int index)
@@ -76,16 +92,10 @@ class TokenPass {
         options_(options),
         state_(state),
         span_(span),
-        token_(span.tokens[index]),
+        index_(index),
         position_(span.position + index) {}
 
-  Floats run() {
-    std::vector<Floats> values;
-    for (NodeId id = 0; id <= plan_.output(); ++id) values.push_back(run_node(id, values));
-    return values.back();
-  }
-
-  Floats run_node(NodeId id, std::span<const Floats> values) {
+  Floats run_node(NodeId id, SpanValues values) {
     id_ = id;
     values_ = values;
     return std::visit([this](const auto& op) { return compute(op); }, node().op);
@@ -93,7 +103,7 @@ class TokenPass {
 
  private:
   const Node& node() const { return plan_.nodes[id_]; }
-  const Floats& input(int index) const { return values_[node().inputs[index]]; }
+  const Floats& input(int index) const { return values_[index_][node().inputs[index]]; }
 
   /// The row whose value i is `value_at(i)`.
   Floats row(auto value_at) const {
@@ -128,7 +138,15 @@ class TokenPass {
   }
 
   Floats compute(const Embed& op) const {
-    return row_of(op.table, op.index == Embed::Index::Token ? token_ : position_);
+    switch (op.index) {
+      case Embed::Index::Token:
+        return row_of(op.table, span_.tokens[index_]);
+      case Embed::Index::Position:
+        return row_of(op.table, position_);
+      case Embed::Index::Text:
+        return row_of(op.table, position_ < span_.second_text ? 0 : 1);
+    }
+    __builtin_unreachable();
   }
 
   static Floats compute(const Constant& op) { return op.values; }
@@ -179,23 +197,30 @@ class TokenPass {
     for (int head = 0; head < op.heads; ++head) {
       const int kv_head = head / (op.heads / shape.heads);
       std::vector<double> scores;
+      std::vector<const float*> values;
       for (const int at : visible) {
+        values.push_back(&cached(store, at).values[kv_head * shape.value_size]);
         const float* key = &cached(store, at).keys[kv_head * shape.key_size];
         const double score = dot(&input(0)[head * shape.key_size], key, shape.key_size) * op.scale;
         scores.push_back(op.score_cap ? capped(score, *op.score_cap) : score);
       }
       if (!op.sinks.empty()) scores.push_back(op.sinks[head]);
+      append_mixed(std::move(scores), values, shape.value_size, out);
+    }
+    return out;
+  }
 
-      const double top = std::ranges::max(scores);
-      double total = 0;
-      for (double& score : scores) total += score = std::exp(score - top);
-
-      std::vector<double> mixed(shape.value_size);
-      for (size_t key = 0; key < visible.size(); ++key) {
-        const float* value = &cached(store, visible[key]).values[kv_head * shape.value_size];
-        for (int i = 0; i < shape.value_size; ++i) mixed[i] += scores[key] / total * value[i];
+  Floats compute(const FullAttention& op) const {
+    const int size = node().width / op.heads;
+    Floats out;
+    for (int first = 0; first < node().width; first += size) {
+      std::vector<double> scores;
+      std::vector<const float*> values;
+      for (const std::vector<Floats>& other : values_) {
+        scores.push_back(dot(&input(0)[first], &other[node().inputs[1]][first], size) * op.scale);
+        values.push_back(&other[node().inputs[2]][first]);
       }
-      out.insert(out.end(), mixed.begin(), mixed.end());
+      append_mixed(std::move(scores), values, size, out);
     }
     return out;
   }
@@ -302,10 +327,10 @@ class TokenPass {
   const BackendOptions& options_;
   State& state_;
   const Span& span_;
-  Token token_;
+  int index_;  // In the span.
   int position_;
   NodeId id_ = 0;
-  std::span<const Floats> values_;  // Of the nodes before it.
+  SpanValues values_;  // Of the nodes before it.
 };
 
 class ReferenceBackend final : public Backend {
@@ -316,9 +341,17 @@ class ReferenceBackend final : public Backend {
     outputs_.clear();
     for (const Span& span : batch) {
       const int count = static_cast<int>(span.tokens.size());
-      for (int i = 0; i < count; ++i) {
-        const Floats output = TokenPass(plan_, options_, state_, span, i).run();
-        if (i >= count - span.wanted) outputs_.insert(outputs_.end(), output.begin(), output.end());
+      const int first_wanted = span.wants_first ? 0 : count - span.wanted;
+      const int together = is_encoder(plan_) ? count : 1;
+      for (int at = 0; at < count;) {
+        Span part = span;
+        part.position += at;
+        part.tokens = span.tokens.subspan(at, together);
+        for (const std::vector<Floats>& values : all_values(part)) {
+          if (at >= first_wanted && at < first_wanted + span.wanted)
+            outputs_.insert(outputs_.end(), values.back().begin(), values.back().end());
+          ++at;
+        }
       }
     }
     return outputs_;
@@ -355,6 +388,15 @@ class ReferenceBackend final : public Backend {
   }
 
  private:
+  std::vector<std::vector<Floats>> all_values(const Span& span) {
+    std::vector<std::vector<Floats>> values(span.tokens.size());
+    for (NodeId id = 0; id <= plan_.output(); ++id) {
+      for (int i = 0; i < std::ssize(values); ++i)
+        values[i].push_back(TokenPass(plan_, options_, state_, span, i).run_node(id, values));
+    }
+    return values;
+  }
+
   Plan plan_;
   BackendOptions options_;
   State state_;
@@ -368,10 +410,10 @@ std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptio
 }
 
 Recompute recompute_nodes(const plan::Plan& plan, const plan::BackendOptions& options) {
-  return [&plan, options, state = State{}](const Span& token, NodeId id,
-                                           std::span<const Floats> values) mutable {
-    return TokenPass(plan, options, state, token, 0).run_node(id, values);
-  };
+  return
+      [&plan, options, state = State{}](const Span& span, int token, NodeId id, SpanValues values) mutable {
+        return TokenPass(plan, options, state, span, token).run_node(id, values);
+      };
 }
 
 }  // namespace norma::reference

@@ -12,9 +12,12 @@ namespace norma::reference {
 /// them.
 std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options);
 
-/// Computes one node for a span of one token, from given values of the nodes before it. A node that keeps
+/// By token of a span, and then by node.
+using SpanValues = std::span<const std::vector<plan::Floats>>;
+
+/// Computes one node for one token of a span, from given values of the nodes before it. A node that keeps
 /// state must be given each token in turn.
-using Recompute = std::function<plan::Floats(const plan::Span&, plan::NodeId, std::span<const plan::Floats>)>;
+using Recompute = std::function<plan::Floats(const plan::Span&, int token, plan::NodeId, SpanValues)>;
 
 /// `plan` must outlive the result.
 Recompute recompute_nodes(const plan::Plan& plan, const plan::BackendOptions& options);

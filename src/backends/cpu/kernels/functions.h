@@ -64,6 +64,17 @@ NORMA_INLINE F32 softplus(F32 x) {
   return fma(z, series, max(F32{}, x));
 }
 
+/// max(x, 0) - |x| P(Z < -|x|), through a polynomial for the logarithm of that chance. It is within 3e-7.
+NORMA_INLINE F32 gelu_erf(F32 x) {
+  const F32 distance = min(-negative_magnitude(x), splat(6));
+  F32 logarithm = splat(1.91753142e-5f);
+  NORMA_UNROLL for (const float term : {-4.99408243e-4f, 5.48718102e-3f, -3.68415205e-2f, -0.318133661f,
+                                        -0.797907154f, -0.693146731f}) {
+    logarithm = fma(logarithm, distance, splat(term));
+  }
+  return fma(-distance, exp_nonpositive(logarithm), max(F32{}, x));
+}
+
 /// Calls `body` with the function, so that a loop inside it is compiled for each.
 NORMA_INLINE void with_activation(plan::Activation function, auto body) {
   switch (function) {
@@ -76,6 +87,8 @@ NORMA_INLINE void with_activation(plan::Activation function, auto body) {
       return body([](F32 x) { return sigmoid(x); });
     case plan::Activation::ReluSquared:
       return body([](F32 x) { return x < 0 ? F32{} : x * x; });
+    case plan::Activation::GeluErf:
+      return body([](F32 x) { return gelu_erf(x); });
   }
 }
 

@@ -11,6 +11,7 @@ void normalize(const plan::NormParts& norm, int size, const float* x, float* out
 MatMulKernels matmul_kernels(gguf::TensorType type);
 void finish(const Epilogue& epilogue);
 AttentionKernels attention_kernels();
+FullAttentionKernels full_attention_kernels();
 SparseKernels sparse_kernels();
 RecurrentKernels recurrent_kernels();
 LimitKernels limit_kernels();

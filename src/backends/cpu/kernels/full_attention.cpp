@@ -1,0 +1,164 @@
+// Each query has a lane, and keys and values are broadcast to all lanes. So the softmax needs no mask and no
+// sum across lanes, and a query's result does not depend on its neighbours.
+
+#include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/kernels/panel.h"
+#include "backends/cpu/kernels/table.h"
+
+namespace norma::cpu::NORMA_ISA {
+namespace {
+
+/// Lanes from the lower or the upper halves of two vectors, in turns.
+template <int half>
+NORMA_INLINE F32 interleaved(F32 a, F32 b) {
+  return [=]<int... lane>(std::integer_sequence<int, lane...>) {
+    return __builtin_shufflevector(a, b, (half * lanes / 2 + lane / 2 + lane % 2 * lanes)...);
+  }(std::make_integer_sequence<int, lanes>{});
+}
+
+NORMA_INLINE void transpose(F32 (&square)[lanes]) {
+  NORMA_UNROLL for (int round = 1; round < lanes; round *= 2) {
+    F32 next[lanes];
+    NORMA_UNROLL for (int i = 0; i < lanes / 2; ++i) {
+      next[2 * i] = interleaved<0>(square[i], square[i + lanes / 2]);
+      next[2 * i + 1] = interleaved<1>(square[i], square[i + lanes / 2]);
+    }
+    NORMA_UNROLL for (int i = 0; i < lanes; ++i) square[i] = next[i];
+  }
+}
+
+constexpr int in_whole_vectors(int size) { return parts_needed(size, lanes) * lanes; }
+
+class HeadAttention {
+ public:
+  static size_t scratch_bytes(int size, int key_count) {
+    const size_t stride = in_whole_vectors(size);
+    return sizeof(Panel) * (stride + key_count) + 2 * sizeof(float) * stride * key_count;
+  }
+
+  HeadAttention(const TextHead& head, std::byte* scratch)
+      : head_(head),
+        stride_(in_whole_vectors(head.size)),
+        turned_(reinterpret_cast<Panel*>(scratch)),
+        scores_(turned_ + stride_),
+        keys_(reinterpret_cast<float*>(scores_ + head.key_count)),
+        values_(keys_ + stride_ * head.key_count) {
+    gather(head.keys, keys_);
+    gather(head.values, values_);
+  }
+
+  /// For queries from `first` on, as many as fit in so many vectors.
+  template <int vectors>
+  [[gnu::flatten]] void attend(int first) {
+    for (int v = 0; v < vectors; ++v) turn_queries(first + v * lanes, v);
+    F32 tops[vectors];
+    score(tops);
+    F32 totals[vectors];
+    weigh(tops, totals);
+    mix(totals);
+    for (int v = 0; v < vectors; ++v) turn_results(first + v * lanes, v);
+  }
+
+ private:
+  using Panel = F32[panel_vectors];
+
+  /// A head's rows lie so far apart that they would share a few sets of the cache.
+  void gather(Columns from, float* to) const {
+    for (int key = 0; key < head_.key_count; ++key, from.data += from.row_stride, to += stride_)
+      for_each_vector(head_.size, [=](auto at) { store(to + at.at, at(from.data)); });
+  }
+
+  /// Spare lanes repeat the last query.
+  void turn_queries(int first, int v) {
+    for_each_vector(head_.size, [&](auto at) {
+      F32 square[lanes];
+      NORMA_UNROLL for (int i = 0; i < lanes; ++i) {
+        square[i] = at(head_.queries.data + min(first + i, head_.query_count - 1) * head_.queries.row_stride);
+      }
+      transpose(square);
+      NORMA_UNROLL for (int i = 0; i < lanes; ++i) turned_[at.at + i][v] = square[i] * head_.scale;
+    });
+  }
+
+  void turn_results(int first, int v) const {
+    for_each_vector(head_.size, [&](auto at) {
+      F32 square[lanes];
+      NORMA_UNROLL for (int i = 0; i < lanes; ++i) square[i] = turned_[at.at + i][v];
+      transpose(square);
+      NORMA_UNROLL for (int i = 0; i < lanes; ++i) {
+        if (first + i < head_.query_count)
+          at.put(head_.out.data + (first + i) * head_.out.row_stride, square[i]);
+      }
+    });
+  }
+
+  /// Calls `put(row, v, sum)` with the sum over i of panels[i][v] * x(row, i), for each of `rows` rows.
+  template <int vectors>
+  static void multiply(const Panel* panels, int count, int rows, auto x, auto put) {
+    for_each_tile<word_tile_rows>(rows, [&]<int height>(int first) {
+      F32 sums[height][vectors] = {};
+      for (ptrdiff_t i = 0; i < count; ++i) {
+        NORMA_UNROLL for (int row = 0; row < height; ++row) {
+          const F32 factor = as<F32>(broadcast(x(first + row, i)));
+          NORMA_UNROLL for (int v = 0; v < vectors; ++v) sums[row][v] =
+              fma(panels[i][v], factor, sums[row][v]);
+        }
+      }
+      NORMA_UNROLL for (int row = 0; row < height; ++row) {
+        NORMA_UNROLL for (int v = 0; v < vectors; ++v) put(first + row, v, sums[row][v]);
+      }
+    });
+  }
+
+  template <int vectors>
+  void score(F32 (&tops)[vectors]) {
+    for (F32& top : tops) top = splat(-infinity);
+    multiply<vectors>(
+        turned_, head_.size, head_.key_count,
+        [keys = keys_, stride = stride_](ptrdiff_t key, ptrdiff_t i) { return keys + key * stride + i; },
+        [&, scores = scores_](int key, int v, F32 sum) { tops[v] = max(tops[v], scores[key][v] = sum); });
+  }
+
+  template <int vectors>
+  void weigh(const F32 (&tops)[vectors], F32 (&totals)[vectors]) {
+    for (F32& total : totals) total = F32{};
+    for (Panel *scores = scores_, *end = scores + head_.key_count; scores < end; ++scores) {
+      F32 weights[vectors];
+      NORMA_UNROLL for (int v = 0; v < vectors; ++v) weights[v] = (*scores)[v] - tops[v];
+      exp_nonpositive(weights);
+      NORMA_UNROLL for (int v = 0; v < vectors; ++v) totals[v] += (*scores)[v] = weights[v];
+    }
+  }
+
+  template <int vectors>
+  void mix(F32 (&totals)[vectors]) {
+    for (F32& total : totals) total = 1 / total;
+    multiply<vectors>(
+        scores_, head_.key_count, head_.size,
+        [values = values_, stride = stride_](ptrdiff_t i, ptrdiff_t key) {
+          return values + key * stride + i;
+        },
+        [&, mixed = turned_](int i, int v, F32 sum) { mixed[i][v] = sum * totals[v]; });
+  }
+
+  const TextHead head_;
+  ptrdiff_t stride_;  // Of the gathered keys and values.
+  Panel* turned_;     // By dimension: the queries, and then their results.
+  Panel* scores_;     // By key.
+  float* keys_;
+  float* values_;
+};
+
+void attend_to_text(const TextHead& head, std::byte* scratch) {
+  HeadAttention attention(head, scratch);
+  for (int first = 0; first < head.query_count; first += panel_rows) {
+    with_constant<panel_vectors>(parts_needed(head.query_count - first, lanes),
+                                 [&]<int vectors> { attention.attend<vectors>(first); });
+  }
+}
+
+}  // namespace
+
+FullAttentionKernels full_attention_kernels() { return {HeadAttention::scratch_bytes, attend_to_text}; }
+
+}  // namespace norma::cpu::NORMA_ISA
