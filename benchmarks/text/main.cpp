@@ -61,7 +61,7 @@ void time_one_letter(benchmark::State& state, const text::Tokenizer& tokenizer) 
 }
 
 void time_sampling(benchmark::State& state, const text::Tokenizer& tokenizer,
-                   const text::SamplingOptions& options) {
+                   const SamplingOptions& options) {
   std::minstd_rand random(1);
   std::vector<std::vector<float>> rows(8, std::vector<float>(tokenizer.size()));
   for (std::vector<float>& logits : rows) {
@@ -109,11 +109,11 @@ void run_text_benchmarks(const char* vocabulary_path, const char* text_path) {
 
   add("encode", time_encoding, tokenizer, corpus)->RangeMultiplier(10)->Range(100, 10'000'000);
   add("one_letter", time_one_letter, tokenizer)->Arg(1 << 17)->Arg(1 << 20);
-  add("sample/default", time_sampling, tokenizer, text::SamplingOptions());
-  add("sample/greedy", time_sampling, tokenizer, text::SamplingOptions{.temperature = 0});
+  add("sample/default", time_sampling, tokenizer, SamplingOptions());
+  add("sample/greedy", time_sampling, tokenizer, SamplingOptions{.temperature = 0});
   add("sample/penalties", time_sampling, tokenizer,
-      text::SamplingOptions{.penalties = {.repeat = 1.1f}, .dry = {.multiplier = 0.8f}});
-  add("sample/no_top_k", time_sampling, tokenizer, text::SamplingOptions{.top_k = 0});
+      SamplingOptions{.penalties = {.repeat = 1.1f}, .dry = {.multiplier = 0.8f}});
+  add("sample/no_top_k", time_sampling, tokenizer, SamplingOptions{.top_k = 0});
   add("mask/any_json", time_masks, lexicon, std::string_view("{}"));
   add("mask/schema", time_masks, lexicon, kOrderSchema);
   add_setup("setup/tokenizer", [&] { return text::Tokenizer(file.metadata()); });

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "norma/basics.h"
 #include "norma/norm_kinds.h"
 
 namespace norma {
@@ -26,12 +27,12 @@ struct QuantizedRows {
 /// A norm made ready for rows of one size, on the fastest instruction set that the processor has.
 ///
 /// Each function takes any whole number of rows, one after another, and allocates nothing. Threads may share
-/// a Normalizer. Sizes that do not fit, and arrays that overlap in part, throw a std::runtime_error that
+/// a Normalizer. Sizes that do not fit, and arrays that overlap in part, throw an Error that
 /// names them, before anything is written.
 ///
 ///     const Normalizer norm(WeightedRmsNorm{1e-6f, weight}, weight.size());
 ///     norm.apply(x, out);
-class Normalizer {
+class NORMA_EXPORT Normalizer {
  public:
   /// To normalise each head, give the size of a head. The weight and the bias then have that size too, or,
   /// where each head has its own, the size of all of a token's heads.

@@ -1,2 +1,1 @@
-norma_layer(api PRIVATE norma_cpu norma_reference)
-target_include_directories(norma_api PUBLIC "${PROJECT_SOURCE_DIR}/include")
+norma_layer(api USES norma_base PRIVATE norma_cpu norma_reference)

@@ -66,7 +66,7 @@ size_t checked_period(const Norm& norm, size_t row_size) {
 
 }  // namespace
 
-class Normalizer::Prepared {
+class [[gnu::visibility("hidden")]] Normalizer::Prepared {
  public:
   Prepared(Norm norm, size_t row_size, Gain gain)
       : period_(checked_period(norm, row_size)),

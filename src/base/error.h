@@ -2,16 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <stdexcept>
 #include <utility>
 
-namespace norma {
+#include "norma/basics.h"
 
-/// Bad input or a failure of the system. The message is one line that names the cause.
-class Error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
+namespace norma {
 
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {

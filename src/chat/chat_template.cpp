@@ -132,7 +132,7 @@ Prompt ChatTemplate::prompt(const Request& request) const {
     plan.start = ReplyPlan::Start::after_reasoning;
   }
 
-  text::EncodeOptions options{.add_special = false};
+  EncodeOptions options{.add_special = false};
   if (!request.control_tokens_in_messages) options.verbatim = text.verbatim();
   Prompt prompt{std::string(text.bytes()), parts_->tokenizer.encode(text.bytes(), options),
                 std::make_shared<ReplyPlan>(std::move(plan))};

@@ -6,20 +6,12 @@
 #include <string_view>
 #include <vector>
 
-#include "base/token.h"
-#include "chat/request.h"
 #include "gguf/metadata.h"
+#include "norma/basics.h"
+#include "norma/chat.h"
 #include "text/tokenizer.h"
 
 namespace norma::chat {
-
-struct ReplyPlan;
-
-struct Prompt {
-  std::string text;
-  std::vector<Token> tokens;               ///< With one BOS if the template or the vocabulary wants it.
-  std::shared_ptr<const ReplyPlan> reply;  ///< For chat/reply.h.
-};
 
 /// Turns conversations into a model's prompts. It keeps no reference to the file, is cheap to copy, and may
 /// be used from many threads.

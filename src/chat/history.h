@@ -1,8 +1,8 @@
 #pragma once
 
 #include "chat/formats.h"
-#include "chat/request.h"
 #include "jinja/value.h"
+#include "norma/chat.h"
 
 namespace norma::chat {
 

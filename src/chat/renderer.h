@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "chat/history.h"
-#include "chat/request.h"
 #include "jinja/template.h"
+#include "norma/chat.h"
 
 namespace norma::chat {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "chat/chat_template.h"
-#include "chat/request.h"
 #include "grammar/grammar.h"
+#include "norma/chat.h"
 
 namespace norma::chat {
 
@@ -16,23 +16,15 @@ namespace norma::chat {
 /// reasoning free. Empty if there is nothing to hold it to. An error names the function and the keyword.
 std::optional<grammar::Grammar> reply_grammar(const Prompt& prompt);
 
+/// The same prompt, as if its request had this `content_schema`.
+Prompt with_content_schema(Prompt prompt, std::string schema);
+
+/// Whether a template with this very tokenizer made the prompt.
+bool is_made_with(const Prompt& prompt, const text::Tokenizer& tokenizer);
+
 /// What to give the parser for a generated token: its bytes, or nothing for a token that ends generation and
 /// for a control token that means nothing in a reply.
 std::string_view reply_bytes(const Prompt& prompt, Token token);
-
-/// Text added to a reply.
-struct Delta {
-  enum class Kind {
-    reasoning,
-    content,
-    call,       ///< A call begins. The text is the function's name.
-    arguments,  ///< More of that call's JSON.
-  };
-
-  Kind kind;
-  std::string text;
-  size_t call_index = 0;  ///< In `message().calls`, which has the id.
-};
 
 /// Separates a reply into reasoning, content and calls as it is generated. However the text is cut, the
 /// message is the same, and the deltas add up to it.

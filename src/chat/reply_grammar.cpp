@@ -227,6 +227,17 @@ class ReplyGrammar {
 
 }  // namespace
 
+Prompt with_content_schema(Prompt prompt, std::string schema) {
+  auto plan = std::make_shared<ReplyPlan>(*prompt.reply);
+  plan->content_schema = std::move(schema);
+  prompt.reply = std::move(plan);
+  return prompt;
+}
+
+bool is_made_with(const Prompt& prompt, const text::Tokenizer& tokenizer) {
+  return prompt.reply && &prompt.reply->tokenizer.vocabulary() == &tokenizer.vocabulary();
+}
+
 std::optional<grammar::Grammar> reply_grammar(const Prompt& prompt) {
   const ReplyPlan& plan = *prompt.reply;
   // A call that the model may or may not make can be constrained only if it is plain where one starts.

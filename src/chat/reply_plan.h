@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "chat/formats.h"
-#include "chat/request.h"
 #include "jinja/value.h"
+#include "norma/chat.h"
 #include "text/tokenizer.h"
 
 namespace norma::chat {

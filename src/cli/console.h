@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/progress.h"
+#include "norma/basics.h"
 
 namespace norma::cli {
 

@@ -30,7 +30,7 @@ std::string harmless_on(int descriptor, std::string_view text) {
   return shown;
 }
 
-std::string speed_of(const engine::Done& done) {
+std::string speed_of(const Done& done) {
   std::string line =
       fmt::format("prompt: {} tokens ({} cached), {:.1f} a second | reply: {} tokens", done.prompt_tokens,
                   done.cached_tokens, (done.prompt_tokens - done.cached_tokens) / done.prompt_time.count(),
@@ -49,20 +49,20 @@ class ReplyPrinter {
 
   const chat::Message& message() const { return message_; }
 
-  void print(const engine::Event& event) {
-    if (engine::is_last(event)) end_lines();
+  void print(const Event& event) {
+    if (is_last(event)) end_lines();
     match(
-        event, [](const engine::Started&) {}, [this](const engine::Generated& next) { add(next); },
-        [this](const engine::Finished& last) {
+        event, [](const Started&) {}, [this](const Generated& next) { add(next); },
+        [this](const Finished& last) {
           add(last);
-          is_cut_short_ = last.reason == engine::FinishReason::ContextFull;
+          is_cut_short_ = last.reason == FinishReason::ContextFull;
         },
-        [this](const engine::Done& done) {
+        [this](const Done& done) {
           if (is_cut_short_) report("norma: the reply was cut short, as the context is full");
           report(speed_of(done));
         },
-        [](const engine::Failed& failure) { fail("{}", failure.message); },
-        [](const engine::Cancelled&) { report("(stopped)"); });
+        [](const Failed& failure) { fail("{}", failure.message); },
+        [](const Cancelled&) { report("(stopped)"); });
   }
 
  private:
@@ -117,10 +117,10 @@ chat::Message print_reply(engine::Stream stream, bool separates_reasoning) {
   ReplyPrinter printer(separates_reasoning);
   while (true) {
     if (interrupted) stream.cancel();
-    const std::optional<engine::Event> event = stream.next(std::chrono::milliseconds(50));
+    const std::optional<Event> event = stream.next(std::chrono::milliseconds(50));
     if (!event) continue;
     printer.print(*event);
-    if (engine::is_last(*event)) return printer.message();
+    if (is_last(*event)) return printer.message();
   }
 }
 

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <random>
+
 #include "cli/chat_flags.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -96,6 +98,8 @@ class Runner {
 
   engine::Stream start(engine::Request request) {
     request.sampling = flags_.sampling.options();
+    if (!request.sampling.seed) request.sampling.seed = std::random_device()();
+    request.constraint = flags_.sampling.constraint();
     engine::Stream stream = engine_.stream(std::move(request));
     introduce();
     return stream;
@@ -123,9 +127,6 @@ class Conversation {
         history_(flags.chat.request()),
         settings_(flags.text.request()) {
     settings_.reasoning_budget = flags.chat.reasoning_budget();
-    // A schema binds the answer alone, and leaves reasoning free.
-    history_.content_schema = flags.sampling.schema();
-    if (history_.content_schema.empty()) settings_.grammar = flags.sampling.grammar(runner.tokenizer());
     if (const auto system = flags.text.system()) history_.messages.push_back({"system", *system});
     opening_ = history_.messages.size();
   }
@@ -154,7 +155,6 @@ class Conversation {
 void continue_text(Runner& runner, const RunFlags& flags, const std::string& prompt) {
   engine::Request request = flags.text.request();
   request.prompt = runner.tokenizer().encode(prompt);
-  request.grammar = flags.sampling.grammar(runner.tokenizer());
   engine::Stream stream = runner.start(std::move(request));
   if (flags.text.displays_prompt) write_answer(prompt);
   print_reply(std::move(stream), false);
@@ -169,7 +169,7 @@ void converse_on_terminal(Conversation& conversation, bool is_single_turn) {
     if (is_single_turn) return conversation.answer(*message);
     try {
       conversation.answer(*message);
-    } catch (const engine::ContextExceeded& error) {
+    } catch (const ContextExceeded& error) {
       report(fmt::format("norma: {}; /clear starts again", error.what()));
     }
     report("");

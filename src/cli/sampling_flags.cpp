@@ -1,19 +1,16 @@
 #include "cli/sampling_flags.h"
 
 #include <charconv>
-#include <random>
 
 #include "base/printable.h"
 #include "cli/console.h"
-#include "grammar/gbnf.h"
-#include "grammar/json_schema.h"
-#include "grammar/regex.h"
+#include "text/sampler.h"
 
 namespace norma::cli {
 namespace {
 
-text::LogitBias logit_bias_from(const std::string& text) {
-  text::LogitBias entry{};
+LogitBias logit_bias_from(const std::string& text) {
+  LogitBias entry{};
   const char* end = text.data() + text.size();
   const auto [sign, token_error] = std::from_chars(text.data(), end, entry.token);
   if (token_error == std::errc{} && (*sign == '+' || *sign == '-')) {
@@ -65,35 +62,27 @@ void SamplingFlags::add_penalties(Flags& flags) {
 }
 
 void SamplingFlags::add_constraints(Flags& flags) {
-  const auto add = [&](std::string_view names, std::string_view kind, std::string& target,
+  const auto add = [&](std::string_view names, std::string_view form, Constraint::Kind kind,
                        std::string_view help) {
-    const auto set = [this, &target, is_file = kind == "FILE"](const std::string& value) {
-      if (!gbnf_.empty() || !schema_.empty() || !regex_.empty())
-        fail("give only one grammar, JSON Schema or regular expression");
-      target = is_file ? read_text(value) : value;
-      if (is_file && target.empty()) fail("'{}' is empty", printable(value));
+    const auto set = [this, kind, is_file = form == "FILE"](const std::string& value) {
+      if (constraint_) fail("give only one grammar, JSON Schema or regular expression");
+      const std::string source = is_file ? read_text(value) : value;
+      if (is_file && source.empty()) fail("'{}' is empty", printable(value));
+      if (!source.empty()) constraint_ = {kind, source};
     };
-    flags.option(names, kind, set, help);
+    flags.option(names, form, set, help);
   };
-  add("--grammar", "TEXT", gbnf_, "A GBNF grammar that the output must follow");
-  add("--grammar-file", "FILE", gbnf_, "The same, from a file");
-  add("--regex", "TEXT", regex_, "A regular expression that the whole output must match");
-  add("-j,--json-schema", "JSON", schema_, "A JSON Schema that the output must follow");
-  add("-jf,--json-schema-file", "FILE", schema_, "The same, from a file");
+  add("--grammar", "TEXT", Constraint::gbnf, "A GBNF grammar that the output must follow");
+  add("--grammar-file", "FILE", Constraint::gbnf, "The same, from a file");
+  add("--regex", "TEXT", Constraint::regex, "A regular expression that the whole output must match");
+  add("-j,--json-schema", "JSON", Constraint::json_schema, "A JSON Schema that the output must follow");
+  add("-jf,--json-schema-file", "FILE", Constraint::json_schema, "The same, from a file");
 }
 
-text::SamplingOptions SamplingFlags::options() const {
-  text::SamplingOptions options = options_;
-  options.seed = seed_ == -1 ? std::random_device()() : seed_;
+SamplingOptions SamplingFlags::options() const {
+  SamplingOptions options = options_;
+  if (seed_ != -1) options.seed = seed_;
   return options;
-}
-
-std::optional<grammar::Grammar> SamplingFlags::grammar(const text::Tokenizer& tokenizer) const {
-  if (gbnf_.empty() && schema_.empty() && regex_.empty()) return std::nullopt;
-  grammar::Builder builder(tokenizer);
-  if (!regex_.empty()) return builder.build(grammar::regex(builder, regex_));
-  return builder.build(gbnf_.empty() ? grammar::json_value_from_text(builder, schema_)
-                                     : grammar::gbnf(builder, gbnf_));
 }
 
 }  // namespace norma::cli

@@ -4,8 +4,7 @@
 #include <string>
 
 #include "cli/flags.h"
-#include "grammar/grammar.h"
-#include "text/sampler.h"
+#include "norma/generation.h"
 
 namespace norma::cli {
 
@@ -14,25 +13,20 @@ class SamplingFlags {
  public:
   explicit SamplingFlags(Flags& flags);
 
-  /// With a fresh random seed each time, unless one was given.
-  text::SamplingOptions options() const;
+  /// With no seed unless one was given.
+  SamplingOptions options() const;
 
-  /// The JSON Schema that was given, or nothing.
-  const std::string& schema() const { return schema_; }
-
-  /// From the grammar, the schema or the regular expression, whichever was given.
-  std::optional<grammar::Grammar> grammar(const text::Tokenizer& tokenizer) const;
+  /// The grammar, the schema or the regular expression, whichever was given.
+  const std::optional<Constraint>& constraint() const { return constraint_; }
 
  private:
   void add_penalties(Flags& flags);
   void add_constraints(Flags& flags);
 
-  text::SamplingOptions options_;
+  SamplingOptions options_;
   int64_t seed_ = -1;
   bool has_own_breakers_ = false;
-  std::string gbnf_;
-  std::string schema_;
-  std::string regex_;
+  std::optional<Constraint> constraint_;
 };
 
 }  // namespace norma::cli

@@ -87,8 +87,6 @@ struct ServeFlags {
     defaults.generation.reasoning_budget = chat.reasoning_budget();
     defaults.generation.sampling = sampling.options();
     if (within(max_tokens, -1, 1 << 30, "-n") >= 0) defaults.generation.max_tokens = max_tokens;
-    // A seed that is random differs each time that it is asked for.
-    if (sampling.options().seed == sampling.options().seed) model.seed = sampling.options().seed;
     for (const char* flag :
          {"--grammar", "--grammar-file", "--json-schema", "--json-schema-file", "--regex"}) {
       if (flags.given(flag)) fail("{} is not for a server; put it in the requests", flag);
@@ -171,8 +169,7 @@ void serve_command(Flags& flags) {
   if (settings.guard.api_keys.empty()) settings.guard.api_keys = std::move(inherited_keys);
   within(settings.port, 0, 65535, "--port");
   settings.timeout = std::chrono::seconds(within(given.timeout, 1, 86400, "--timeout"));
-  settings.ping_interval =
-      engine::Seconds(within(given.ping_interval, 0.001f, 86400.f, "--sse-ping-interval"));
+  settings.ping_interval = Seconds(within(given.ping_interval, 0.001f, 86400.f, "--sse-ping-interval"));
   // A log that cannot be written is no reason to stop.
   std::signal(SIGPIPE, SIG_IGN);
   settings.log = [](std::string_view line) { std::fputs(fmt::format("{}\n", line).c_str(), stderr); };

@@ -14,7 +14,7 @@ void tokenize_command(Flags& flags) {
   std::string path = "-";
   bool from_stdin = false;
   bool ids_only = false;
-  text::EncodeOptions options;
+  EncodeOptions options;
   flags.option("-p,--prompt", prompt, "The text");
   flags.option("-f,--file", path, "A file that holds the text, which is taken byte for byte");
   flags.flag("--stdin", from_stdin, "Read the text from standard input");

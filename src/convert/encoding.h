@@ -6,8 +6,8 @@
 #include <span>
 #include <variant>
 
-#include "base/progress.h"
 #include "gguf/writer.h"
+#include "norma/basics.h"
 
 namespace norma::convert {
 

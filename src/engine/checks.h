@@ -4,22 +4,9 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/token.h"
+#include "norma/basics.h"
 
 namespace norma::engine {
-
-/// A prompt is longer than the context.
-class ContextExceeded : public Error {
- public:
-  ContextExceeded(size_t tokens, int limit)
-      : Error(fmt::format("the prompt has {} tokens, which exceeds the available context size of {}", tokens,
-                          limit)),
-        prompt_tokens(tokens),
-        context(limit) {}
-
-  size_t prompt_tokens;
-  int context;
-};
 
 inline void check_size(int value, int least, int most, std::string_view what) {
   if (value < least || value > most)

@@ -5,8 +5,8 @@
 namespace norma::engine {
 namespace {
 
-text::SamplingOptions seeded_for(int completion, text::SamplingOptions options) {
-  options.seed += completion;
+SamplingOptions seeded_for(int completion, SamplingOptions options) {
+  options.seed = options.seed.value_or(0) + completion;
   return options;
 }
 

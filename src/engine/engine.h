@@ -23,20 +23,6 @@ struct EngineOptions {
   std::shared_ptr<const gguf::File> draft_model = {};
 };
 
-/// A request in progress. Destroying the ticket cancels it.
-class [[nodiscard]] Ticket {
- public:
-  Ticket() = default;
-  explicit Ticket(std::function<void()> cancel)
-      : guard_(nullptr, [cancel = std::move(cancel)](void*) { cancel(); }) {}
-
-  /// The work stops within one batch. Events may arrive until the last one does.
-  void cancel() { guard_.reset(); }
-
- private:
-  std::shared_ptr<void> guard_;
-};
-
 /// A request's events, for a thread that waits for them. Destroying the stream cancels the request.
 class Stream {
  public:

@@ -2,7 +2,26 @@
 
 #include <climits>
 
+#include "grammar/gbnf.h"
+#include "grammar/json_schema.h"
+#include "grammar/regex.h"
+
 namespace norma::engine {
+namespace {
+
+grammar::Symbol symbol_for(const Constraint& constraint, grammar::Builder& builder) {
+  switch (constraint.kind) {
+    case Constraint::json_schema:
+      return grammar::json_value_from_text(builder, constraint.source);
+    case Constraint::gbnf:
+      return grammar::gbnf(builder, constraint.source);
+    case Constraint::regex:
+      return grammar::regex(builder, constraint.source);
+  }
+  fail("the constraint is of no known kind");
+}
+
+}  // namespace
 
 const text::Tokenizer& Reception::tokenizer() const {
   if (!tokenizer_) fail("the model has no vocabulary, so it cannot read or write text");
@@ -12,6 +31,32 @@ const text::Tokenizer& Reception::tokenizer() const {
 const grammar::Lexicon& Reception::lexicon() const {
   const std::scoped_lock lock(lexicon_mutex_);
   return lexicon_ ? *lexicon_ : lexicon_.emplace(tokenizer());
+}
+
+grammar::Grammar Reception::compiled(const Constraint& constraint) const try {
+  if (const std::scoped_lock lock(constraint_mutex_);
+      last_constraint_ && last_constraint_->first == constraint)
+    return last_constraint_->second;
+  grammar::Builder builder(tokenizer());
+  const grammar::Grammar grammar = builder.build(symbol_for(constraint, builder));
+  const std::scoped_lock lock(constraint_mutex_);
+  return last_constraint_.emplace(constraint, grammar).second;
+} catch (const Error& error) {
+  throw FieldError(error.what(), "constraint");
+}
+
+std::optional<grammar::Grammar> Reception::grammar_for(Request& request) const {
+  const std::optional<Constraint>& constraint = request.constraint;
+  const bool binds_content = request.chat && constraint && constraint->kind == Constraint::json_schema;
+  if (constraint && (!binds_content || constraint->source.empty())) return compiled(*constraint);
+  if (!request.chat) return std::nullopt;
+  if (binds_content) request.chat = chat::with_content_schema(*std::move(request.chat), constraint->source);
+  try {
+    return chat::reply_grammar(*request.chat);
+  } catch (const Error& error) {
+    if (binds_content) compiled(*constraint);  // If the fault is the schema's, say so.
+    throw FieldError(error.what(), "functions");
+  }
 }
 
 void Reception::check(const Request& request) const {
@@ -26,9 +71,8 @@ void Reception::check(const Request& request) const {
 
 std::shared_ptr<Job> Reception::accept(Request request) const {
   check(request);
-  if (request.chat && !request.grammar) request.grammar = chat::reply_grammar(*request.chat);
   std::optional<grammar::Matcher> matcher;
-  if (request.grammar) matcher.emplace(*request.grammar, lexicon());
+  if (const auto grammar = grammar_for(request)) matcher.emplace(*grammar, lexicon());
 
   auto job = std::make_shared<Job>();
   job->request = std::move(request);

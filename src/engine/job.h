@@ -22,7 +22,8 @@ struct Job {
   int unfinished = 0;
   enum class Stage { Queued, Prompt, Generating, Over } stage = Stage::Queued;
   Clock::time_point stage_began = Clock::now();
-  std::vector<text::Logprobs> prompt_logprobs = {};
+  std::vector<Logprobs> prompt_logprobs = {};
+  int scored = 0;  // Positions of a prompt that wants every one, whose logits have been used.
   Done totals = {};
 
   /// Returns how long the stage before took.
@@ -42,18 +43,22 @@ class Reception {
   /// An Error if the model has no vocabulary.
   const text::Tokenizer& tokenizer() const;
 
-  /// Throws ContextExceeded, or an Error for anything else that is wrong.
+  /// Throws ContextExceeded, a FieldError for the "constraint" or the "functions", or else an Error.
   std::shared_ptr<Job> accept(Request request) const;
 
  private:
   void check(const Request& request) const;
   const grammar::Lexicon& lexicon() const;
+  grammar::Grammar compiled(const Constraint& constraint) const;
+  std::optional<grammar::Grammar> grammar_for(Request& request) const;
 
   int vocabulary_size_;
   int context_;
   std::optional<text::Tokenizer> tokenizer_;
   mutable std::mutex lexicon_mutex_;
   mutable std::optional<grammar::Lexicon> lexicon_;  // Made for the first grammar.
+  mutable std::mutex constraint_mutex_;
+  mutable std::optional<std::pair<Constraint, grammar::Grammar>> last_constraint_;  // A batch repeats it.
 };
 
 }  // namespace norma::engine

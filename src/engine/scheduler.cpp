@@ -13,8 +13,19 @@ constexpr int checkpoint_margin = 8;
 
 /// The first position whose logits the job still needs.
 int first_wanted(const Job& job, const Completion& completion) {
-  const bool echoes = job.request.prompt_logprobs && job.stage != Stage::Generating;
-  return echoes ? static_cast<int>(job.prompt_logprobs.size()) : completion.size() - 1;
+  const bool echoes = job.request.wants_every_position() && job.stage != Stage::Generating;
+  return echoes ? job.scored : completion.size() - 1;
+}
+
+/// Gives a request what it wants of the logits of a position of its prompt. False at the last position.
+bool score(Job& job, std::span<const float> logits) {
+  const Request& request = job.request;
+  if (request.on_prompt_logits) request.on_prompt_logits(logits);
+  if (!request.wants_every_position() || job.scored + 1 == job.totals.prompt_tokens) return false;
+  const Token next = request.prompt[++job.scored];
+  if (request.prompt_logprobs)
+    job.prompt_logprobs.push_back(text::logprobs(logits, next, *request.prompt_logprobs));
+  return true;
 }
 
 }  // namespace
@@ -305,13 +316,9 @@ void Scheduler::absorb(Sequence& sequence, std::span<const float> logits) {
   const size_t row_size = options_.vocabulary_size;
   for (; !logits.empty() && job.stage != Stage::Over; logits = logits.subspan(row_size)) {
     const std::span<const float> row = logits.first(row_size);
-    const int next = first_wanted(job, sequence.completion) + 1;
     if (job.stage == Stage::Generating) {
       advance(sequence, row);
-    } else if (job.request.prompt_logprobs && next < job.totals.prompt_tokens) {
-      job.prompt_logprobs.push_back(
-          text::logprobs(row, job.request.prompt[next], *job.request.prompt_logprobs));
-    } else {
+    } else if (!score(job, row)) {
       start_completions(sequence, row);
     }
   }

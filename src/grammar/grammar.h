@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "base/token.h"
+#include "norma/basics.h"
 
 namespace norma::grammar {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/progress.h"
+#include "norma/basics.h"
 
 namespace norma::hub {
 

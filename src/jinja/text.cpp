@@ -16,7 +16,7 @@ Text& Text::append(std::string_view bytes, Origin origin) {
 Text& Text::append(const Text& other, size_t begin, size_t end) {
   const size_t start = size();
   append(other.bytes().substr(begin, end - begin));
-  auto range = std::ranges::upper_bound(other.verbatim_, begin, {}, &text::ByteRange::end);
+  auto range = std::ranges::upper_bound(other.verbatim_, begin, {}, &ByteRange::end);
   for (; range != other.verbatim_.end() && range->begin < end; ++range) {
     mark_verbatim(start + std::max(range->begin, begin) - begin, start + std::min(range->end, end) - begin);
   }

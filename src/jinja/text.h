@@ -25,7 +25,7 @@ class Text {
   bool empty() const { return bytes_.empty(); }
 
   /// In order, with no two touching.
-  std::span<const text::ByteRange> verbatim() const { return verbatim_; }
+  std::span<const ByteRange> verbatim() const { return verbatim_; }
 
   /// The origin to give to text that is derived from all of this.
   Origin weakest_origin() const { return verbatim_.empty() ? Origin::markup : Origin::verbatim; }
@@ -53,7 +53,7 @@ class Text {
   void mark_verbatim(size_t begin, size_t end);
 
   std::string bytes_;
-  std::vector<text::ByteRange> verbatim_;
+  std::vector<ByteRange> verbatim_;
 };
 
 }  // namespace norma::jinja

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/token.h"
 #include "gguf/metadata.h"
+#include "norma/basics.h"
 
 namespace norma::measure {
 

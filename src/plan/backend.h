@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "base/token.h"
+#include "norma/basics.h"
 
 namespace norma::plan {
 
@@ -26,8 +26,7 @@ struct Span {
   int second_text = INT_MAX;  // The position at which the second text of a pair starts.
 };
 
-/// Named as in llama.cpp, for 16, 32 and about 8 bits a value. The encoding is each back end's own.
-enum class CacheType { F16, F32, Q8_0 };
+using norma::CacheType;
 
 struct Profile;
 

@@ -1,16 +1,14 @@
 find_package(Boost 1.81 REQUIRED CONFIG)
-find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
-norma_layer(server USES norma_engine norma_chat PRIVATE Boost::headers nlohmann_json::nlohmann_json Threads::Threads)
+norma_layer(server USES norma_engine norma_chat norma_json PRIVATE Boost::headers Threads::Threads)
 target_compile_definitions(norma_server PRIVATE NORMA_VERSION="${PROJECT_VERSION}")
 
-# The time goes on the model, so this is built to compile quickly: as one unit, but for the two files that
-# hold a large library each.
+# The time goes on the model, so this is built to compile quickly: as one unit, but for the file that holds
+# a large library.
 target_compile_options(norma_server PRIVATE -Og)
 set_target_properties(norma_server PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-set_source_files_properties(http.cpp json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(json.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(http.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB page_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/page" page/*)
 set(page_entries "")

@@ -19,10 +19,10 @@ class Inbox {
  public:
   struct Letter {
     size_t prompt;
-    engine::Event event;
+    Event event;
   };
 
-  void put(size_t prompt, engine::Event event) {
+  void put(size_t prompt, Event event) {
     {
       const std::lock_guard lock(mutex_);
       letters_.push_back({prompt, std::move(event)});
@@ -37,7 +37,7 @@ class Inbox {
   }
 
   /// All that has come, which is nothing if `patience` ran out. A Refusal once the inbox is closed.
-  std::vector<Letter> take(engine::Seconds patience) {
+  std::vector<Letter> take(Seconds patience) {
     std::unique_lock lock(mutex_);
     arrived_.wait_for(lock, patience, [&] { return closed_ || !letters_.empty(); });
     if (closed_) throw Refusal(kClientLeft, "the client hung up");
@@ -50,6 +50,17 @@ class Inbox {
   std::vector<Letter> letters_;
   bool closed_ = false;
 };
+
+/// A request that was accepted fails through the server's fault, unless a field of it is to blame.
+[[noreturn]] void refuse_as(const Failed& failed) {
+  try {
+    std::rethrow_exception(failed.cause);
+  } catch (const FieldError&) {
+    throw;
+  } catch (const std::exception&) {
+    throw Refusal(500, failed.message);
+  }
+}
 
 /// Feeds a job's prompts to the engine, and turns the events into an Outcome and a stream.
 class JobRun {
@@ -94,14 +105,17 @@ class JobRun {
   /// A long list of prompts takes no more of the queue than can run at once.
   void submit_more() {
     while (submitted_ < requests_.size() && std::ssize(tickets_) < exchange_.model.sequences()) {
-      const auto listener = [inbox = inbox_, prompt = submitted_](engine::Event event) {
+      const auto listener = [inbox = inbox_, prompt = submitted_](Event event) {
         inbox->put(prompt, std::move(event));
       };
       try {
         tickets_.emplace(submitted_, exchange_.model.engine().submit(requests_[submitted_], listener));
-      } catch (const engine::QueueFull& error) {
-        if (tickets_.empty()) throw Refusal(429, error.what());
+      } catch (const QueueFull&) {
+        if (tickets_.empty()) throw;
         return;
+      } catch (const FieldError& error) {
+        const std::string field = error.field == "constraint" ? job_.constraint_field : "tools";
+        throw Refusal(400, fmt::format("'{}': {}", field, error.what()), field);
       }
       ++submitted_;
     }
@@ -111,54 +125,51 @@ class JobRun {
     return outcome_.choices[prompt * job_.generation.completions + completion];
   }
 
-  void receive(size_t prompt, engine::Event& event) {
+  void receive(size_t prompt, Event& event) {
     match(
-        event, [&](engine::Started& started) { on_started(prompt, started); },
-        [&](engine::Generated& generated) {
-          on_generated(choice_of(prompt, generated.completion), generated);
-        },
-        [&](engine::Finished& finished) { on_finished(choice_of(prompt, finished.completion), finished); },
-        [&](engine::Done& done) { on_done(prompt, done); },
-        [](engine::Failed& failed) { throw Refusal(500, failed.message); },
-        [](engine::Cancelled&) { throw Refusal(503, "the server is stopping"); });
+        event, [&](Started& started) { on_started(prompt, started); },
+        [&](Generated& generated) { on_generated(choice_of(prompt, generated.completion), generated); },
+        [&](Finished& finished) { on_finished(choice_of(prompt, finished.completion), finished); },
+        [&](Done& done) { on_done(prompt, done); }, [](Failed& failed) { refuse_as(failed); },
+        [](Cancelled&) { throw Refusal(503, "the server is stopping"); });
   }
 
-  void on_started(size_t prompt, engine::Started& started) {
+  void on_started(size_t prompt, Started& started) {
     first_token_ = SteadyClock::now();
     outcome_.totals.prompt_tokens += started.prompt_tokens;
     outcome_.totals.cached_tokens += started.cached_tokens;
-    for (const text::Logprobs& logprobs : started.prompt_logprobs) count(logprobs);
+    for (const Logprobs& logprobs : started.prompt_logprobs) count(logprobs);
     outcome_.prompts[prompt].logprobs = std::move(started.prompt_logprobs);
     for (int completion = 0; job_.streams && completion < job_.generation.completions; ++completion) {
       unsent_ += writer_.begin(outcome_, choice_of(prompt, completion));
     }
   }
 
-  void on_generated(Choice& choice, engine::Generated& generated) {
+  void on_generated(Choice& choice, Generated& generated) {
     ++outcome_.totals.generated_tokens;
     if (generated.logprobs) count(*generated.logprobs);
     progress_[choice.index].held.push_back({generated.token, std::move(generated.logprobs)});
     const bool may_be_stop = generated.text.empty() && !job_.generation.stops.empty();
     if (!may_be_stop) advance(choice, generated.deltas, generated.call_ids);
 
-    const engine::Seconds spent = SteadyClock::now() - first_token_;
+    const Seconds spent = SteadyClock::now() - first_token_;
     if (job_.time_limit && spent > *job_.time_limit && generated.text.find('\n') != std::string::npos) {
-      engine::Finished finished{.reason = engine::FinishReason::MaxTokens};
+      Finished finished{.reason = FinishReason::MaxTokens};
       on_finished(choice, finished);
       on_done(choice.prompt_index, {.prompt_time = first_token_ - start_, .generation_time = spent});
     }
   }
 
-  void on_finished(Choice& choice, engine::Finished& finished) {
-    if (finished.reason == engine::FinishReason::StopString) progress_[choice.index].held.clear();
+  void on_finished(Choice& choice, Finished& finished) {
+    if (finished.reason == FinishReason::StopString) progress_[choice.index].held.clear();
     choice.reason = finished.reason;
     choice.stop_string = finished.stop_string;
     advance(choice, finished.deltas, finished.call_ids);
     if (job_.streams) unsent_ += writer_.finish(outcome_, choice);
   }
 
-  void on_done(size_t prompt, const engine::Done& done) {
-    engine::Done& totals = outcome_.totals;
+  void on_done(size_t prompt, const Done& done) {
+    Done& totals = outcome_.totals;
     totals.drafted_tokens += done.drafted_tokens;
     totals.accepted_tokens += done.accepted_tokens;
     totals.queued += done.queued;
@@ -168,7 +179,7 @@ class JobRun {
     submit_more();
   }
 
-  void count(const text::Logprobs& logprobs) {
+  void count(const Logprobs& logprobs) {
     logprob_count_ += 1 + logprobs.top.size();
     if (logprob_count_ <= Job::kMostLogprobs) return;
     throw Refusal(400, fmt::format("'logprobs' would give more than {} values", Job::kMostLogprobs),
@@ -224,7 +235,7 @@ class JobRun {
   std::vector<engine::Request> requests_;
   size_t submitted_ = 0;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-  std::map<size_t, engine::Ticket> tickets_;  ///< By prompt, of those in the engine.
+  std::map<size_t, Ticket> tickets_;  ///< By prompt, of those in the engine.
 
   Outcome outcome_;
   std::vector<Progress> progress_;  ///< By choice.
@@ -234,7 +245,7 @@ class JobRun {
   SteadyClock::time_point first_token_;
 };
 
-std::string summary_of(const engine::Done& totals) {
+std::string summary_of(const Done& totals) {
   return fmt::format("{} prompt tokens ({} cached) in {:.2f} s, {} generated in {:.2f} s",
                      totals.prompt_tokens, totals.cached_tokens, totals.prompt_time.count(),
                      totals.generated_tokens, totals.generation_time.count());
@@ -249,10 +260,9 @@ void Exchange::run(const Job& job, Writer& writer) {
     const Outcome& outcome = job_run.complete();
     summary = summary_of(outcome.totals);
     job.streams ? responder.write(writer.end(outcome)) : reply(writer.whole(outcome));
-  } catch (const std::exception& error) {
+  } catch (const std::exception&) {
     if (!job.streams) throw;
-    const auto* known = dynamic_cast<const Refusal*>(&error);
-    const Refusal refusal = known ? *known : Refusal(500, error.what());
+    const Refusal refusal = current_refusal();
     status = refusal.status;
     if (status >= 500) summary = refusal.what();
     responder.write(writer.failure(refusal));

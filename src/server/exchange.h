@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "server/field.h"
+#include "json/field.h"
 #include "server/http.h"
 #include "server/job.h"
 #include "server/refusal.h"
@@ -66,7 +66,7 @@ struct Exchange {
   ServedModel& model;
   Field body;
   http::Responder& responder;
-  engine::Seconds ping_interval;
+  Seconds ping_interval;
 
   int status = 200;     ///< For the log, even if it came too late for the client.
   std::string summary;  ///< For the log, so with no text from the client or the model.

@@ -2,38 +2,12 @@
 
 #include <algorithm>
 
-#include "grammar/gbnf.h"
-#include "grammar/json_schema.h"
+#include "json/field.h"
 #include "server/refusal.h"
 #include "server/served_model.h"
 
 namespace norma::server {
 namespace {
-
-grammar::Grammar grammar_of(const Constraint& constraint, const ServedModel& model) {
-  return blaming(constraint.field, [&] {
-    grammar::Builder builder(model.tokenizer());
-    return builder.build(constraint.kind == Constraint::Kind::gbnf
-                             ? grammar::gbnf(builder, constraint.source)
-                             : grammar::json_value_from_text(builder, constraint.source));
-  });
-}
-
-/// In a chat, a schema binds only the content, and the reply's own grammar sees to that.
-bool binds_content_only(const Job& job) {
-  return !job.chat.messages.empty() && job.constraint &&
-         job.constraint->kind == Constraint::Kind::json_schema;
-}
-
-std::optional<grammar::Grammar> grammar_of_reply(const chat::Prompt& prompt, const Job& job,
-                                                 const ServedModel& model) {
-  try {
-    return blaming("tools", [&] { return chat::reply_grammar(prompt); });
-  } catch (const Refusal&) {
-    if (job.constraint) grammar_of(*job.constraint, model);  // If the fault is the schema's, say so.
-    throw;
-  }
-}
 
 /// The length that a prompt is cut to, which leaves room for an answer.
 size_t truncated_length(const Job& job) {
@@ -87,9 +61,7 @@ void check_length(size_t tokens, const Job& job) {
 }  // namespace
 
 chat::Prompt chat_prompt(const Job& job, const ServedModel& model) {
-  chat::Request request = job.chat;
-  if (binds_content_only(job)) request.content_schema = job.constraint->source;
-  chat::Prompt prompt = blaming(job.input_field, [&] { return model.chat_template().prompt(request); });
+  chat::Prompt prompt = blaming(job.input_field, [&] { return model.chat_template().prompt(job.chat); });
   if (!job.prompts.empty()) {
     const int bos = !prompt.tokens.empty() && prompt.tokens.front() == model.tokenizer().bos() ? 1 : 0;
     prompt.tokens.erase(prompt.tokens.begin(), prompt.tokens.begin() + bos);
@@ -101,8 +73,8 @@ chat::Prompt chat_prompt(const Job& job, const ServedModel& model) {
 /// Every completion has its own copy of these settings, and tables built from them.
 static void check_size_of_settings(const Job& job) {
   constexpr size_t kMostBytes = 2 << 20;
-  const engine::Request& request = job.generation;
-  size_t bytes = request.sampling.logit_bias.size() * sizeof(text::LogitBias);
+  const GenerateOptions& request = job.generation;
+  size_t bytes = request.sampling.logit_bias.size() * sizeof(LogitBias);
   for (const auto* strings : {&request.stops, &request.sampling.dry.breakers}) {
     for (const std::string& each : *strings) bytes += each.size();
   }
@@ -121,8 +93,7 @@ CompiledJob compile(const Job& job, const ServedModel& model) {
   }
   check_size_of_settings(job);
   CompiledJob compiled;
-  engine::Request request = job.generation;
-  if (job.constraint && !binds_content_only(job)) request.grammar = grammar_of(*job.constraint, model);
+  engine::Request request{job.generation};
 
   std::vector<std::vector<Token>> prompts = job.prompts;
   if (!job.chat.messages.empty()) {
@@ -131,7 +102,6 @@ CompiledJob compile(const Job& job, const ServedModel& model) {
     if (job.may_truncate && overflows(whole, job)) request.chat = truncated_chat(job, model);
     compiled.truncated = request.chat->tokens.size() < whole;
     check_length(request.chat->tokens.size(), job);
-    if (!request.grammar) request.grammar = grammar_of_reply(*request.chat, job, model);
     prompts = {request.chat->tokens};
   }
 
@@ -166,7 +136,7 @@ std::span<const OutputToken> Choice::tokens_of(size_t block) const {
 bool Choice::has_calls() const { return std::ranges::count(blocks, Block::Kind::call, &Block::kind) > 0; }
 
 bool Choice::was_cut_short() const {
-  return reason == engine::FinishReason::MaxTokens || reason == engine::FinishReason::ContextFull;
+  return reason == FinishReason::MaxTokens || reason == FinishReason::ContextFull;
 }
 
 }  // namespace norma::server

@@ -7,21 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "chat/request.h"
 #include "engine/generation.h"
+#include "norma/chat.h"
 
 namespace norma::server {
 
 class ServedModel;
-
-/// Something that the output must match.
-struct Constraint {
-  enum class Kind { json_schema, gbnf };
-
-  Kind kind;
-  std::string source;
-  std::string field;  ///< Of the request, to blame.
-};
 
 struct Job {
   static constexpr size_t kMostChoices = 4096;
@@ -34,15 +25,15 @@ struct Job {
   /// The field of the request that holds the prompts or the messages.
   std::string input_field = "prompt";
 
-  /// Its prompt, chat and grammar are left for compile() to fill in.
-  engine::Request generation;
-  std::optional<Constraint> constraint;
+  GenerateOptions generation;
+  /// The field of the request that holds the constraint.
+  std::string constraint_field;
 
   int context = 0;
   /// Lets a prompt that is too long lose its oldest turns, or its first tokens.
   bool may_truncate = false;
   /// Past this much generating, the output ends with its next line.
-  std::optional<engine::Seconds> time_limit;
+  std::optional<Seconds> time_limit;
   /// Gives reasoning as content, between <think> and </think>.
   bool inlines_reasoning = false;
   bool streams = false;
@@ -73,7 +64,7 @@ struct Block {
 
 struct OutputToken {
   Token token;
-  std::optional<text::Logprobs> logprobs;
+  std::optional<Logprobs> logprobs;
 };
 
 /// One completion of one prompt.
@@ -82,7 +73,7 @@ struct Choice {
   size_t prompt_index = 0;
   std::vector<Block> blocks;
   std::vector<OutputToken> tokens;  ///< Without those of a stop string.
-  std::optional<engine::FinishReason> reason;
+  std::optional<FinishReason> reason;
   std::string stop_string;
 
   std::string text(Block::Kind kind) const;
@@ -94,12 +85,12 @@ struct Choice {
 struct Outcome {
   struct Prompt {
     std::vector<Token> tokens;
-    std::vector<text::Logprobs> logprobs = {};  ///< If asked for, of each token but the first.
+    std::vector<Logprobs> logprobs = {};  ///< If asked for, of each token but the first.
   };
 
   std::vector<Prompt> prompts;
   std::vector<Choice> choices;
-  engine::Done totals;
+  Done totals;
   bool truncated = false;
 };
 

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "server/json.h"
+#include "json/json.h"
 #include "server/refusal.h"
 
 namespace norma::server {
@@ -131,7 +131,7 @@ std::vector<Token> ServedModel::infill_prompt(const Infill& infill) const {
 
 Job ServedModel::new_job() const {
   Job job = settings_.defaults;
-  job.generation.sampling.seed = settings_.seed ? *settings_.seed : random_seed();
+  if (!job.generation.sampling.seed) job.generation.sampling.seed = random_seed();
   job.context = context();
   return job;
 }

@@ -17,8 +17,7 @@ struct ModelSettings {
   std::string alias;          ///< By default, the file's name without its extension.
   std::string chat_template;  ///< In place of the file's.
   engine::EngineOptions engine;
-  Job defaults;                  ///< For what a request leaves out.
-  std::optional<uint64_t> seed;  ///< Unset, each request gets its own.
+  Job defaults;  ///< For what a request leaves out.
 };
 
 /// The code around a gap that the model is to fill.

@@ -124,14 +124,8 @@ class Api final : public http::Service {
       Exchange exchange{*model_, Field(body), responder, settings_.ping_interval};
       route_of(request).answer(exchange);
       if (request.method == "POST") log(request, exchange.status, exchange.summary);
-    } catch (const Refusal& refused) {
-      responder.respond(response_to(request, refused));
-    } catch (const Error& error) {
-      responder.respond(refusal(request, 400, error.what()));
-    } catch (const std::bad_alloc&) {
-      responder.respond(refusal(request, 503, "out of memory"));
-    } catch (const std::exception& error) {
-      responder.respond(refusal(request, 500, error.what()));
+    } catch (const std::exception&) {
+      responder.respond(response_to(request, current_refusal()));
     }
   }
 

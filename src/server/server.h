@@ -18,7 +18,7 @@ struct ServerSettings {
   bool is_open_to_all = false;
   std::chrono::seconds timeout{30};
   /// A stream that has been silent this long gets a keep-alive.
-  engine::Seconds ping_interval{10};
+  Seconds ping_interval{10};
   /// Takes a line, from any thread. No line holds a prompt or an answer.
   std::function<void(std::string_view)> log;
 };

@@ -69,7 +69,9 @@ void Candidates::select(std::span<const float> logits, size_t count, const Token
       floor = entries_.back().logit;
     }
   }
-  if (entries_.empty()) fail("no token can be sampled: the logit bias and the grammar rule out every one");
+  if (entries_.empty())
+    throw FieldError("no token can be sampled: the logit bias and the grammar rule out every one",
+                     "logit_bias");
   if (count < logits.size()) keep_top_k(count);
 }
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "base/token.h"
+#include "norma/basics.h"
 #include "text/token_mask.h"
 
 namespace norma::text {

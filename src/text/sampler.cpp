@@ -67,11 +67,6 @@ bool reaches_temperature_with_best(std::span<const SamplingStep> steps) {
 
 }  // namespace
 
-std::vector<SamplingStep> default_sampling_order() {
-  using enum SamplingStep;
-  return {penalties, dry, top_k, typical_p, top_p, min_p, xtc, temperature};
-}
-
 std::vector<SamplingStep> parse_sampling_order(std::string_view names) {
   using enum SamplingStep;
   static const std::map<std::string, SamplingStep> steps = {
@@ -165,7 +160,7 @@ void Sampler::apply(std::span<const SamplingStep> steps, std::span<const Token> 
     case SamplingStep::min_p:
       return candidates_.keep_likeliest(1, options_.min_p);
     case SamplingStep::xtc:
-      if (uniform_for(options_.seed, history.size(), Draw::xtc) < options_.xtc_probability)
+      if (uniform_for(options_.seed.value_or(0), history.size(), Draw::xtc) < options_.xtc_probability)
         candidates_.exclude_top_choices(options_.xtc_threshold);
       return;
     case SamplingStep::temperature:
@@ -193,7 +188,7 @@ Token Sampler::sample(std::span<const float> logits, std::span<const Token> hist
   candidates_.select(logits, is_greedy ? 1 : starts_with_top_k ? options_.top_k : 0, allowed);
   for (; !steps.empty(); steps = steps.subspan(1)) apply(steps, history);
   candidates_.normalize();
-  return candidates_.pick(uniform_for(options_.seed, history.size(), Draw::token));
+  return candidates_.pick(uniform_for(options_.seed.value_or(0), history.size(), Draw::token));
 }
 
 Logprobs logprobs(std::span<const float> logits, Token chosen, size_t top_count) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/token.h"
+#include "norma/basics.h"
 
 namespace norma::text {
 

@@ -1,5 +1,4 @@
 #include "../text/support.h"
-#include "grammar/gbnf.h"
 #include "rig.h"
 
 namespace norma::engine {
@@ -34,39 +33,40 @@ Outcome recited(const std::vector<Token>& script, Request request) {
   return guessed;
 }
 
+Request after_bos(const GenerateOptions& options) { return {options, {text::kBos}}; }
+
 Request chat_about(const chat::Request& conversation, std::string_view source) {
   const chat::Prompt prompt = chat::ChatTemplate({}, toy_tokenizer(), source).prompt(conversation);
-  return {.prompt = prompt.tokens, .chat = prompt, .max_tokens = 200};
+  return {{.max_tokens = 200}, prompt.tokens, prompt};
 }
 
 TEST(Completion, NoPartOfAStopStringIsSent) {
   const std::vector<Token> script = {text::token_of_byte('c'), text::kFirstPiece,
                                      text::token_of_byte('G'), text::kFirstPiece + 1,
                                      text::token_of_byte('J'), text::token_of_byte('k')};
-  const Outcome stopped = recited(script, {.prompt = {text::kBos}, .stops = {"DEFGHIJ"}});
+  const Outcome stopped = recited(script, after_bos({.stops = {"DEFGHIJ"}}));
   EXPECT_EQ(stopped.text, "c");
   EXPECT_EQ(stopped.ends.at(0).reason, FinishReason::StopString);
   EXPECT_EQ(stopped.ends.at(0).stop_string, "DEFGHIJ");
   EXPECT_EQ(stopped.done().generated_tokens, 5);
 
-  const Outcome cut = recited(script, {.prompt = {text::kBos}, .stops = {"DEFGHIJ"}, .max_tokens = 4});
+  const Outcome cut = recited(script, after_bos({.max_tokens = 4, .stops = {"DEFGHIJ"}}));
   EXPECT_EQ(cut.text, "cDEFGHI");
   EXPECT_EQ(cut.ends.at(0).message.content, "cDEFGHI");
   EXPECT_EQ(cut.ends.at(0).reason, FinishReason::MaxTokens);
 }
 
 TEST(Completion, ACharacterIsWholeOrReplaced) {
-  const Outcome whole = recited(toy_tokens("a😀"), {.prompt = {text::kBos}, .max_tokens = 6});
+  const Outcome whole = recited(toy_tokens("a😀"), after_bos({.max_tokens = 6}));
   EXPECT_EQ(whole.text, "a😀");
   EXPECT_EQ(whole.ends.at(0).reason, FinishReason::EndToken);
-  EXPECT_EQ(recited(toy_tokens("a😀"), {.prompt = {text::kBos}, .max_tokens = 4}).text, "a\uFFFD");
+  EXPECT_EQ(recited(toy_tokens("a😀"), after_bos({.max_tokens = 4})).text, "a\uFFFD");
 }
 
 TEST(Completion, AGrammarOverrulesTheModelInEveryCompletion) {
-  grammar::Builder builder(toy_tokenizer());
-  const grammar::Grammar grammar = builder.build(grammar::gbnf(builder, R"(root ::= "x" [a-c] "yz")"));
+  const Constraint grammar{Constraint::gbnf, R"(root ::= "x" [a-c] "yz")"};
   const Outcome outcome =
-      recited(toy_tokens("abcdefg"), {.prompt = {text::kBos}, .grammar = grammar, .completions = 2});
+      recited(toy_tokens("abcdefg"), after_bos({.constraint = grammar, .completions = 2}));
   ASSERT_EQ(outcome.ends.size(), 2);
   for (const Finished& end : outcome.ends) EXPECT_EQ(end.message.content, "xbyz");
 }

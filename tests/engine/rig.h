@@ -13,7 +13,7 @@ struct Output {
   std::vector<Token> tokens;
   std::vector<float> logprobs;
 
-  void add(Token token, const std::optional<text::Logprobs>& found) {
+  void add(Token token, const std::optional<Logprobs>& found) {
     tokens.push_back(token);
     if (found) logprobs.insert(logprobs.end(), {found->chosen, found->top.at(0).logprob});
   }
@@ -38,7 +38,7 @@ struct Outcome {
     match(
         event,
         [&](const Started& start) {
-          for (const text::Logprobs& found : start.prompt_logprobs) prompt_logprobs.push_back(found.chosen);
+          for (const Logprobs& found : start.prompt_logprobs) prompt_logprobs.push_back(found.chosen);
         },
         [&](const Generated& next) {
           outputs.resize(std::max<size_t>(outputs.size(), next.completion + 1));
@@ -63,8 +63,8 @@ inline Outcome expected_from(const Request& request, int context, const auto& lo
     outcome.prompt_logprobs.push_back(text::logprobs(logits_after(prompt.first(i)), prompt[i], 0).chosen);
   const int count = std::min<int>(request.max_tokens.value_or(context), context - prompt.size());
   for (int index = 0; count > 0 && index < request.completions; ++index) {
-    text::SamplingOptions options = request.sampling;
-    options.seed += index;
+    SamplingOptions options = request.sampling;
+    options.seed = options.seed.value_or(0) + index;
     text::Sampler sampler(options);
     Output& output = outcome.outputs.emplace_back();
     for (std::vector<Token> tokens = request.prompt; std::ssize(output.tokens) < count;) {
@@ -89,7 +89,7 @@ inline std::vector<Token> joined(std::vector<Token> first, const std::vector<Tok
 }
 
 inline Request request_for(std::vector<Token> prompt, int max_tokens) {
-  return {.prompt = std::move(prompt), .max_tokens = max_tokens, .logprobs = 1};
+  return {{.max_tokens = max_tokens, .logprobs = 1}, std::move(prompt)};
 }
 
 inline SchedulerOptions roomy_options() {

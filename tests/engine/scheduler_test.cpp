@@ -221,9 +221,9 @@ TEST(Scheduler, BadRequestsAreRefusedBeforeTheyAreQueued) {
   EXPECT_THROW(submitting({.prompt = random_tokens(2049, 1)})(), ContextExceeded);
   EXPECT_THAT(submitting({}), testing::FailsWith("prompt is empty"));
   EXPECT_THAT(submitting({.prompt = {12}}), testing::FailsWith("token 12"));
-  EXPECT_THAT(submitting({.prompt = {1}, .completions = 0}), testing::FailsWith("completions"));
-  EXPECT_THAT(submitting({.prompt = {1}, .max_tokens = -1}), testing::FailsWith("limit on tokens"));
-  EXPECT_THAT(submitting({.prompt = {1}, .sampling = {.top_p = 2}}), testing::FailsWith("top-p"));
+  EXPECT_THAT(submitting({{.completions = 0}, {1}}), testing::FailsWith("completions"));
+  EXPECT_THAT(submitting({{.max_tokens = -1}, {1}}), testing::FailsWith("limit on tokens"));
+  EXPECT_THAT(submitting({{.sampling = {.top_p = 2}}, {1}}), testing::FailsWith("top-p"));
   EXPECT_TRUE(rig.scheduler.is_idle());
 }
 

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "base/mapped_file.h"
-#include "base/token.h"
 #include "gguf/file.h"
 #include "models/architecture.h"
+#include "norma/basics.h"
 
 namespace norma::testing {
 

@@ -150,7 +150,7 @@ class MessageWriter final : public Writer {
   }
 
   static Object ending(const Choice& choice) {
-    if (choice.reason == engine::FinishReason::StopString) {
+    if (choice.reason == FinishReason::StopString) {
       return {{"stop_reason", "stop_sequence"}, {"stop_sequence", choice.stop_string}};
     }
     return {{"stop_reason", choice.was_cut_short() ? "max_tokens"
@@ -161,7 +161,7 @@ class MessageWriter final : public Writer {
 
   /// Here the input tokens leave out the cached ones.
   static Object usage(const Outcome& outcome) {
-    const engine::Done& totals = outcome.totals;
+    const Done& totals = outcome.totals;
     const Object counts = {{"input_tokens", totals.prompt_tokens - totals.cached_tokens},
                            {"cache_read_input_tokens", totals.cached_tokens},
                            {"cache_creation_input_tokens", 0},

@@ -23,7 +23,7 @@ std::vector<std::string> read_few_strings(const Field& field) {
 }
 
 /// OpenAI's object of ids, or llama.cpp's pairs, in which text stands for its tokens and false for a ban.
-void read_logit_bias(const ServedModel& model, const Field& biases, std::vector<text::LogitBias>& out) {
+void read_logit_bias(const ServedModel& model, const Field& biases, std::vector<LogitBias>& out) {
   const auto add = [&](const std::vector<Token>& tokens, const Field& bias) {
     const bool bans = bias.json().boolean() && !bias.boolean(false);
     const double value = bans ? -std::numeric_limits<double>::infinity() : bias.number(-1e9, 1e9);
@@ -51,7 +51,7 @@ void read_logit_bias(const ServedModel& model, const Field& biases, std::vector<
   }
 }
 
-void read_sampling(const ServedModel& model, const Field& options, text::SamplingOptions& sampling) {
+void read_sampling(const ServedModel& model, const Field& options, SamplingOptions& sampling) {
   options["temperature"].read(sampling.temperature, -kLargestFloat);
   options["top_k"].read(sampling.top_k, -1);
   options["top_p"].read(sampling.top_p, 0, 1);
@@ -127,7 +127,7 @@ Object scored_token(const ServedModel& model, Token token, float logprob) {
 
 Job read_job(const ServedModel& model, const Field& options) {
   Job job = model.new_job();
-  engine::Request& generation = job.generation;
+  GenerateOptions& generation = job.generation;
   read_sampling(model, options, generation.sampling);
   if (const Field stops = options["stop"].otherwise(options["stop_sequences"])) {
     generation.stops = read_few_strings(stops);
@@ -142,17 +142,19 @@ Job read_job(const ServedModel& model, const Field& options) {
   job.may_truncate = options["truncate"].boolean(false);
   job.streams = options["stream"].boolean(false);
   if (const Field schema = options["json_schema"]) {
-    constrain(job, Constraint::Kind::json_schema, schema, schema.object_text());
+    constrain(job, Constraint::json_schema, schema, schema.object_text());
   }
   if (const Field gbnf = options["grammar"]; !gbnf.string("").empty()) {
-    constrain(job, Constraint::Kind::gbnf, gbnf, gbnf.string());
+    constrain(job, Constraint::gbnf, gbnf, gbnf.string());
   }
   return job;
 }
 
 void constrain(Job& job, Constraint::Kind kind, const Field& field, std::string source) {
-  if (job.constraint) field.refuse(fmt::format("it cannot be used with '{}'", job.constraint->field));
-  job.constraint = {kind, std::move(source), field.place()};
+  if (job.generation.constraint)
+    field.refuse(fmt::format("it cannot be used with '{}'", job.constraint_field));
+  job.generation.constraint = {kind, std::move(source)};
+  job.constraint_field = field.place();
 }
 
 void read_chat_options(const Field& body, Job& job) {
@@ -179,7 +181,7 @@ void read_chat_options(const Field& body, Job& job) {
                 : adds_turn ? chat::Ending::new_turn
                             : chat::Ending::closed;
 
-  const bool has_gbnf = job.constraint && job.constraint->kind == Constraint::Kind::gbnf;
+  const bool has_gbnf = job.generation.constraint && job.generation.constraint->kind == Constraint::gbnf;
   if (has_gbnf && chat.choice == chat::Choice::required) {
     body["grammar"].refuse("it cannot be used when a call is required");
   }
@@ -195,7 +197,7 @@ void read_output_format(const Field& format, Job& job) {
   if (!format || format["type"].one_of({"text", "json_object", "json_schema"}) == 0) return;
   const Field schema = format["json_schema"]["schema"].otherwise(format["schema"]);
   if (!schema && format["type"].string() == "json_schema") schema.refuse("a schema is needed");
-  constrain(job, Constraint::Kind::json_schema, schema.otherwise(format),
+  constrain(job, Constraint::json_schema, schema.otherwise(format),
             schema ? schema.object_text() : R"({"type":"object"})");
 }
 
@@ -263,7 +265,7 @@ Token read_token(const ServedModel& model, const Field& id) {
   return static_cast<Token>(id.integer(0, model.vocabulary_size() - 1));
 }
 
-std::vector<Token> read_tokens(const ServedModel& model, const Field& input, text::EncodeOptions options) {
+std::vector<Token> read_tokens(const ServedModel& model, const Field& input, EncodeOptions options) {
   const auto encode = [&](const Field& words) {
     return blaming(words.place(), [&] { return model.tokenizer().encode(words.string(), options); });
   };
@@ -298,7 +300,7 @@ Array logprob_entries(const ServedModel& model, std::span<const OutputToken> tok
   for (const auto& [token, logprobs] : tokens) {
     if (!logprobs || (model.has_vocabulary() && model.tokenizer().ends_generation(token))) continue;
     Array top;
-    for (const text::TokenLogprob& rival : logprobs->top) {
+    for (const TokenLogprob& rival : logprobs->top) {
       top.emplace_back(scored_token(model, rival.token, rival.logprob));
     }
     entries.emplace_back(scored_token(model, token, logprobs->chosen) +
@@ -308,9 +310,9 @@ Array logprob_entries(const ServedModel& model, std::span<const OutputToken> tok
 }
 
 Object timings_of(const Outcome& outcome) {
-  const engine::Done& totals = outcome.totals;
+  const Done& totals = outcome.totals;
   // `timed` is how many of the tokens the time covers.
-  const auto stage = [](const std::string& name, int tokens, int timed, engine::Seconds time) {
+  const auto stage = [](const std::string& name, int tokens, int timed, Seconds time) {
     const bool has_rate = timed > 0 && time.count() > 0;
     return Object{{name + "_n", tokens},
                   {name + "_ms", time.count() * 1000},

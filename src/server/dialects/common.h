@@ -42,8 +42,7 @@ std::string read_arguments(const Field& arguments);
 Token read_token(const ServedModel& model, const Field& id);
 
 /// A text, or an array of ids that may have texts among them.
-std::vector<Token> read_tokens(const ServedModel& model, const Field& input,
-                               text::EncodeOptions options = {});
+std::vector<Token> read_tokens(const ServedModel& model, const Field& input, EncodeOptions options = {});
 
 /// An array is one prompt if it has an id in it, and otherwise a list of prompts.
 std::vector<Field> each_prompt(const Field& prompt);

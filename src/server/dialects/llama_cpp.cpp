@@ -7,7 +7,7 @@ namespace norma::server::llama_cpp {
 namespace {
 
 Object settings_of(const Job& job) {
-  const text::SamplingOptions& sampling = job.generation.sampling;
+  const SamplingOptions& sampling = job.generation.sampling;
   // The shortest decimal that is this float, so that 0.8 does not show as 0.800000011920929.
   const auto plain = [](float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); };
   return {{"n_predict", job.generation.max_tokens.value_or(-1)},
@@ -84,14 +84,14 @@ void complete(Exchange& exchange, std::vector<std::vector<Token>> prompts, std::
   Job job = read_job(exchange.model, body);
   job.prompts = std::move(prompts);
   job.input_field = std::move(input_field);
-  body["n_cmpl"].otherwise(body["n"]).read(job.generation.completions, 1, engine::Request::max_completions);
+  body["n_cmpl"].otherwise(body["n"]).read(job.generation.completions, 1, GenerateOptions::max_completions);
   int top = 0;
-  body["n_probs"].read(top, 0, engine::Request::max_top_logprobs);
+  body["n_probs"].read(top, 0, GenerateOptions::max_top_logprobs);
   if (top > 0) job.generation.logprobs = top;
   body["post_sampling_probs"].unsupported(false);
   if (const Field limit = body["t_max_predict_ms"]; limit && limit.number(-1, 1e12) > 0) {
     if (job.generation.completions > 1) limit.refuse("it cannot be used with several completions");
-    job.time_limit = engine::Seconds(limit.number(0, 1e12) / 1000);
+    job.time_limit = Seconds(limit.number(0, 1e12) / 1000);
   }
   ContentWriter writer(exchange.model, job);
   exchange.run(job, writer);
@@ -145,7 +145,7 @@ void detokenize(Exchange& exchange) {
   if (!ids.is_array()) ids.refuse("it should be an array of token ids");
   std::vector<Token> tokens;
   for (const Field& id : ids.elements()) tokens.push_back(read_token(exchange.model, id));
-  const Json content = exchange.model.tokenizer().decode(tokens, text::ControlTokens::show);
+  const Json content = exchange.model.tokenizer().decode(tokens, ControlTokens::show);
   exchange.reply(Object{{"content", content}, {"prompt", content}});
 }
 
@@ -193,7 +193,7 @@ void health(Exchange& exchange) { exchange.reply(Object{{"status", "ok"}}); }
 
 /// A measure that llama.cpp has keeps its name, so that dashboards carry over.
 void metrics(Exchange& exchange) {
-  const engine::Statistics now = exchange.model.engine().statistics();
+  const Statistics now = exchange.model.engine().statistics();
   std::string page;
   const auto add = [&](std::string_view name, double value, std::string_view help) {
     page += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help,

@@ -22,9 +22,9 @@ Job ollama_job(const Exchange& exchange) {
     job.context = static_cast<int>(std::min<int64_t>(job.context, context.integer(2, INT64_MAX)));
   }
   if (const Field format = body["format"]; format.json().object()) {
-    constrain(job, Constraint::Kind::json_schema, format, format.object_text());
+    constrain(job, Constraint::json_schema, format, format.object_text());
   } else if (format && format.one_of({"", "json"}) == 1) {
-    constrain(job, Constraint::Kind::json_schema, format, R"({"type":"object"})");
+    constrain(job, Constraint::json_schema, format, R"({"type":"object"})");
   }
   if (const Field think = body["think"]; think.is_string()) {
     read_effort(think, job);
@@ -32,7 +32,7 @@ Job ollama_job(const Exchange& exchange) {
     job.chat.thinking = think.boolean(true);
   }
   if (body["logprobs"].boolean(false)) {
-    body["top_logprobs"].read(job.generation.logprobs.emplace(0), 0, engine::Request::max_top_logprobs);
+    body["top_logprobs"].read(job.generation.logprobs.emplace(0), 0, GenerateOptions::max_top_logprobs);
   }
   return job;
 }
@@ -107,10 +107,8 @@ class LineWriter final : public Writer {
   }
 
   Object ending(const Outcome& outcome) const {
-    const auto nanoseconds = [](engine::Seconds time) {
-      return std::max<int64_t>(int64_t(time.count() * 1e9), 1);
-    };
-    const engine::Done& totals = outcome.totals;
+    const auto nanoseconds = [](Seconds time) { return std::max<int64_t>(int64_t(time.count() * 1e9), 1); };
+    const Done& totals = outcome.totals;
     Object members = {{"done", true},
                       {"done_reason", outcome.choices[0].was_cut_short() ? "length" : "stop"},
                       {"total_duration", nanoseconds(std::chrono::steady_clock::now() - start_)},

@@ -10,14 +10,14 @@
 namespace norma::server::openai {
 namespace {
 
-constexpr int kMostTop = engine::Request::max_top_logprobs;
+constexpr int kMostTop = GenerateOptions::max_top_logprobs;
 
 Json finish_reason(const Choice& choice) {
   return choice.was_cut_short() ? "length" : choice.has_calls() ? "tool_calls" : "stop";
 }
 
 Object usage_members(const Outcome& outcome) {
-  const engine::Done& totals = outcome.totals;
+  const Done& totals = outcome.totals;
   const Object usage = {{"prompt_tokens", totals.prompt_tokens},
                         {"completion_tokens", totals.generated_tokens},
                         {"total_tokens", totals.prompt_tokens + totals.generated_tokens},
@@ -160,7 +160,7 @@ class LogprobColumns {
   /// ones that the tokenizer put before the text.
   LogprobColumns(const ServedModel& model, int64_t& offset) : model_(model), offset_(offset) {}
 
-  void add(Token token, const text::Logprobs* logprobs) {
+  void add(Token token, const Logprobs* logprobs) {
     tokens_.emplace_back(name_of(token));
     offsets_.emplace_back(std::max<int64_t>(offset_, 0));
     offset_ += count_characters(model_.token_bytes(token));
@@ -184,7 +184,7 @@ class LogprobColumns {
   }
 
   /// Of two tokens with one spelling the likelier stays, as harnesses compare with the best value.
-  Object top_of(Token chosen, text::Logprobs logprobs) const {
+  Object top_of(Token chosen, Logprobs logprobs) const {
     logprobs.top.push_back({chosen, logprobs.chosen});
     Object top;
     std::set<std::string> names;
@@ -248,7 +248,7 @@ class CompletionWriter final : public ChoicesWriter {
 Job common_job(const Exchange& exchange) {
   const Field& body = exchange.body;
   Job job = read_job(exchange.model, body);
-  body["n"].read(job.generation.completions, 1, engine::Request::max_completions);
+  body["n"].read(job.generation.completions, 1, GenerateOptions::max_completions);
   body["best_of"].unsupported(job.generation.completions);
   read_output_format(body["response_format"], job);
   return job;
@@ -256,7 +256,7 @@ Job common_job(const Exchange& exchange) {
 
 std::string echo_of(const ServedModel& model, const Field& prompt, std::span<const Token> tokens) {
   if (prompt.is_string()) return prompt.string();
-  return model.has_vocabulary() ? model.tokenizer().decode(tokens, text::ControlTokens::show) : "";
+  return model.has_vocabulary() ? model.tokenizer().decode(tokens, ControlTokens::show) : "";
 }
 
 /// With the members that Anthropic's clients read too.

@@ -98,7 +98,7 @@ Job responses_job(const Exchange& exchange, ClientTools& tools) {
   read_chat_options(body, job);
   if (body["truncation"]) job.may_truncate = body["truncation"].one_of({"disabled", "auto"}) == 1;
   if (std::ranges::count(body["include"].strings(), "message.output_text.logprobs") > 0) {
-    body["top_logprobs"].read(job.generation.logprobs.emplace(0), 0, engine::Request::max_top_logprobs);
+    body["top_logprobs"].read(job.generation.logprobs.emplace(0), 0, GenerateOptions::max_top_logprobs);
   }
   return job;
 }
@@ -132,7 +132,7 @@ class ResponseWriter final : public Writer {
       if (choice.blocks[index].kind == Block::Kind::reasoning)
         reasoning_tokens += choice.tokens_of(index).size();
     }
-    const engine::Done& totals = outcome.totals;
+    const Done& totals = outcome.totals;
     const Object usage = {{"input_tokens", totals.prompt_tokens},
                           {"input_tokens_details", Object{{"cached_tokens", totals.cached_tokens}}},
                           {"output_tokens", totals.generated_tokens},

@@ -139,7 +139,7 @@ class Driver {
       }
       if (!lexicon_->tokenizer().ends_generation(tokens.back())) continue;
       replies.push_back(parse(prompt, tokens));
-      replies.back()["text"] = lexicon_->tokenizer().decode(tokens, text::ControlTokens::show);
+      replies.back()["text"] = lexicon_->tokenizer().decode(tokens, ControlTokens::show);
     }
     return {{"replies", replies}};
   }

@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-namespace norma::server {
+namespace norma {
 
 class Json;
 struct Member;
@@ -89,4 +89,4 @@ struct Member {
 /// The members of both.
 Object operator+(Object first, const Object& second);
 
-}  // namespace norma::server
+}  // namespace norma

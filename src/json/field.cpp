@@ -1,12 +1,11 @@
-#include "server/field.h"
+#include "json/field.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/printable.h"
-#include "server/refusal.h"
 
-namespace norma::server {
+namespace norma {
 namespace {
 
 std::optional<double> number_in(const Json& value) {
@@ -121,7 +120,7 @@ void Field::unsupported(const Json& neutral) const {
 void Field::refuse(std::string_view expectation) const {
   const std::string subject = place_.empty() ? "the body" : fmt::format("'{}'", place_);
   const std::string value = *this ? printable(value_->text(), 60) : "missing";
-  throw Refusal(400, fmt::format("{} is {}, but {}", subject, value, expectation), place_);
+  throw FieldError(fmt::format("{} is {}, but {}", subject, value, expectation), place_);
 }
 
-}  // namespace norma::server
+}  // namespace norma

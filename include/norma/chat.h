@@ -1,8 +1,13 @@
 #pragma once
 
+// Conversations, and the replies to them.
+
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "norma/basics.h"
 
 namespace norma::chat {
 
@@ -59,6 +64,29 @@ struct Request {
   std::string template_arguments = {};
   /// Reads the names of control tokens in messages as those tokens, as Hugging Face does.
   bool control_tokens_in_messages = false;
+};
+
+struct ReplyPlan;
+
+/// A conversation as one model reads it.
+struct Prompt {
+  std::string text;
+  std::vector<Token> tokens;               ///< With one BOS if the template or the vocabulary wants it.
+  std::shared_ptr<const ReplyPlan> reply;  ///< What the reply may look like.
+};
+
+/// Text added to a reply.
+struct Delta {
+  enum class Kind {
+    reasoning,
+    content,
+    call,       ///< A call begins. The text is the function's name.
+    arguments,  ///< More of that call's JSON.
+  };
+
+  Kind kind;
+  std::string text;
+  size_t call_index = 0;  ///< In the message's `calls`, which has the id.
 };
 
 }  // namespace norma::chat

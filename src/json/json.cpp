@@ -1,4 +1,4 @@
-#include "server/json.h"
+#include "json/json.h"
 
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -8,7 +8,7 @@
 #include "base/printable.h"
 #include "text/utf8.h"
 
-namespace norma::server {
+namespace norma {
 namespace {
 
 /// Receives the events of the library's parser.
@@ -176,4 +176,4 @@ Object operator+(Object first, const Object& second) {
   return first;
 }
 
-}  // namespace norma::server
+}  // namespace norma

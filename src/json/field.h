@@ -8,12 +8,13 @@
 #include <utility>
 #include <vector>
 
-#include "server/json.h"
+#include "base/error.h"
+#include "json/json.h"
 
-namespace norma::server {
+namespace norma {
 
 /// A place in a request's body, which must outlive it. A null counts as absent. Whatever is wrong with the
-/// value is a Refusal that names the place.
+/// value is a FieldError that names the place.
 class Field {
  public:
   explicit Field(const Json& body) : value_(&body) {}
@@ -69,4 +70,16 @@ class Field {
   std::string place_;
 };
 
-}  // namespace norma::server
+/// Runs `job`, and makes any plain Error from it the fault of this field of the request.
+template <class Job>
+decltype(auto) blaming(std::string_view field, Job job) {
+  try {
+    return job();
+  } catch (const FieldError&) {
+    throw;
+  } catch (const Error& error) {
+    throw FieldError(fmt::format("'{}': {}", field, error.what()), std::string(field));
+  }
+}
+
+}  // namespace norma

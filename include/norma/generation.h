@@ -1,0 +1,161 @@
+#pragma once
+
+// What is asked of a model that generates, and the events that come back.
+
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "norma/chat.h"
+#include "norma/encoding.h"
+#include "norma/sampling.h"
+
+namespace norma {
+
+/// Something that the output must match. In a chat, a schema binds only the content of the reply, and leaves
+/// reasoning and calls free.
+struct Constraint {
+  enum Kind { json_schema, gbnf, regex };
+
+  Kind kind;
+  std::string source;
+
+  bool operator==(const Constraint&) const = default;
+};
+
+struct GenerateOptions {
+  static constexpr int max_completions = 128;
+  static constexpr int max_top_logprobs = 128;
+
+  /// For each completion, and may be 0. Unset, only the context limits it.
+  std::optional<int> max_tokens = {};
+  /// Completion i draws with the seed plus i.
+  SamplingOptions sampling = {};
+  /// The output ends before any of these texts.
+  std::vector<std::string> stops = {};
+  std::optional<Constraint> constraint = {};
+  int completions = 1;
+  /// If set, each token comes with its logprob and this many of the likeliest.
+  std::optional<int> logprobs = {};
+  /// The same for the prompt's tokens. Such a prompt is computed in full.
+  std::optional<int> prompt_logprobs = {};
+  /// Reasoning is closed after this many tokens.
+  std::optional<int> reasoning_budget = {};
+  /// For output that is not a chat's reply.
+  ControlTokens control_tokens = ControlTokens::hide;
+  /// Takes the start of the prompt from the cache, if it is there. The output is the same either way.
+  bool reuse_prefix = true;
+};
+
+/// The first event, once the prompt has been computed.
+struct Started {
+  int prompt_tokens = 0;
+  int cached_tokens = 0;
+  /// If asked for, one for each token of the prompt but the first.
+  std::vector<Logprobs> prompt_logprobs = {};
+};
+
+/// One token, and the text that it released. A token that ends generation comes too, with no text.
+struct Generated {
+  int completion = 0;
+  Token token = 0;
+  std::optional<Logprobs> logprobs = {};
+  /// Valid UTF-8 that comes before any stop string. For a chat it still has the markup.
+  std::string text = {};
+  /// The same text, parsed. If the request is not a chat, it is all content.
+  std::vector<chat::Delta> deltas = {};
+  /// For each delta that begins a call, in order, the call's id.
+  std::vector<std::string> call_ids = {};
+};
+
+enum class FinishReason {
+  EndToken,
+  StopString,
+  MaxTokens,
+  ContextFull,
+};
+
+/// The end of one completion, with the text that was held back until then.
+struct Finished {
+  int completion = 0;
+  FinishReason reason = FinishReason::EndToken;
+  std::string stop_string = {};
+  std::string text = {};
+  std::vector<chat::Delta> deltas = {};
+  std::vector<std::string> call_ids = {};
+  /// The whole output: all the deltas together.
+  chat::Message message = {};
+  int tokens = 0;
+};
+
+using Seconds = std::chrono::duration<double>;
+
+/// The last event of a request whose completions all finished. Counts are sums over them.
+struct Done {
+  int prompt_tokens = 0;
+  int cached_tokens = 0;  ///< Of the prompt.
+  int generated_tokens = 0;
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;  ///< Of those drafted.
+  Seconds queued{};
+  Seconds prompt_time{};  ///< Until the first token.
+  Seconds generation_time{};
+};
+
+/// The last event of a request that went wrong after it was accepted. Other requests carry on.
+struct Failed {
+  std::string message;
+  std::exception_ptr cause = std::current_exception();
+};
+
+/// The last event of a request that was cancelled, or that was unfinished when the engine stopped.
+struct Cancelled {};
+
+using Event = std::variant<Started, Generated, Finished, Done, Failed, Cancelled>;
+
+inline bool is_last(const Event& event) {
+  return std::holds_alternative<Done>(event) || std::holds_alternative<Failed>(event) ||
+         std::holds_alternative<Cancelled>(event);
+}
+
+/// Receives a request's events in order, on the thread that runs the model. It must be quick and not throw.
+using Listener = std::function<void(Event)>;
+
+/// A request in progress. Destroying the ticket cancels it.
+class [[nodiscard]] Ticket {
+ public:
+  Ticket() = default;
+  explicit Ticket(std::function<void()> cancel)
+      : guard_(nullptr, [cancel = std::move(cancel)](void*) { cancel(); }) {}
+
+  /// The work stops within one batch. Events may arrive until the last one does.
+  void cancel() { guard_.reset(); }
+
+ private:
+  std::shared_ptr<void> guard_;
+};
+
+/// The present load, and totals since the start.
+struct Statistics {
+  int running = 0;  ///< Completions that have a place in the batch.
+  int waiting = 0;  ///< Those that have none.
+  int pages = 0;
+  int pages_in_use = 0;
+  int pages_cached = 0;  ///< Held only for their prefix.
+  uint64_t batches = 0;
+  uint64_t pauses = 0;
+  uint64_t prompt_tokens = 0;
+  uint64_t cached_tokens = 0;
+  uint64_t generated_tokens = 0;
+  uint64_t drafted_tokens = 0;
+  uint64_t accepted_tokens = 0;
+  Seconds prompt_time{};
+  Seconds generation_time{};
+};
+
+}  // namespace norma
