@@ -104,7 +104,7 @@ TEST_P(Products, HaveTheSameBitsInAnyBatch) {
     const auto up = maker.add(
         plan::MatMul{maker.random_matrix(inputs % 32 == 0 ? TensorType::Q8_0 : type, inputs, 70)}, {x}, 70);
     maker.add(plan::Glu{plan::Activation::Silu}, {gate, up}, 70);
-    expect_same_bits_however_run(maker.plan(), 37, {1, 2, 3, 4, 5, 7, 9});
+    expect_same_bits_however_run(maker.plan(), 37, {1, 2, 3, 4, 5, 6, 7, 9});
   }
 }
 

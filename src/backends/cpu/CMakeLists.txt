@@ -18,7 +18,8 @@ function(norma_kernels isa header vector_bytes)
   target_compile_definitions(norma_kernels_${isa} PRIVATE NORMA_ISA=${isa} NORMA_ISA_NAME="${isa}"
     NORMA_SIMD_HEADER="backends/cpu/simd/${header}" NORMA_VECTOR_BYTES=${vector_bytes})
   # In every kind of build: kernels count on inlining, and view the same memory as several types.
-  target_compile_options(norma_kernels_${isa} PRIVATE -O2 -fno-strict-aliasing ${ARGN})
+  # On Zen 3, a loop that starts at an unlucky address runs a quarter slower.
+  target_compile_options(norma_kernels_${isa} PRIVATE -O2 -fno-strict-aliasing -falign-loops=64 ${ARGN})
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT NORMA_LINT)
     target_compile_options(norma_kernels_${isa} PRIVATE -fvect-cost-model=dynamic)
   endif()

@@ -9,10 +9,9 @@
 //   codes(block, slice, quad)    codes 32 slice + 4 quad and the next three, a byte each;
 //   scale(block, group)          and, with mins, min(block, group), unless nested;
 //   scale(block), factors(block, i), and with mins min_scale(block), mins(block, i), if nested. Word i holds
-//                                the signed factors, or unsigned mins, of groups 4 i to 4 i + 3;
-//   period                       optionally, how many slices to unroll so that the shifts in codes() are
-//   constant; FileBlock, transcode(from)   only if Block is not the file's own. It must keep every value
-//   exactly.
+//                                the factors or mins of groups 4 i to 4 i + 3. With mins, none is negative;
+//   period                       optionally, how many slices to unroll, so that codes() has constant shifts;
+//   FileBlock, transcode(from)   only if Block is not the file's own. It must keep every value exactly.
 
 #include <type_traits>
 
@@ -27,10 +26,7 @@ constexpr int chunk_slices = chunk_size / slice_size;
 template <int period>
 void for_each_slice(size_t slices, auto body) {
   _Pragma("GCC unroll 1") for (size_t i = 0; i < slices / period; ++i) {
-    NORMA_UNROLL for (int j = 0; j < period; ++j) {
-      if (period > 2) asm volatile("" ::: "memory");  // Loading a word again is cheaper than spilling it.
-      body(i * period + j);
-    }
+    NORMA_UNROLL for (int j = 0; j < period; ++j) body(i * period + j);
   }
 }
 
@@ -45,6 +41,18 @@ struct Coding {
   bool nested = false;
   bool mins = false;
 };
+
+using FourWords = uint32_t __attribute__((vector_size(16)));
+
+NORMA_INLINE void transpose(FourWords (&square)[4]) {
+  NORMA_UNROLL for (int round = 0; round < 2; ++round) {
+    const FourWords from[] = {square[0], square[1], square[2], square[3]};
+    NORMA_UNROLL for (int i = 0; i < 2; ++i) {
+      square[2 * i] = __builtin_shufflevector(from[i], from[i + 2], 0, 4, 1, 5);
+      square[2 * i + 1] = __builtin_shufflevector(from[i], from[i + 2], 2, 6, 3, 7);
+    }
+  }
+}
 
 /// One block of each of a vector's rows. Fields are named by their offsets in Format::Block.
 template <class Format>
@@ -65,19 +73,36 @@ class BlockView {
   F32 half(size_t offset) const { return load_halves(half_at(offset)); }
   U32 u16(size_t offset) const { return load_u16(half_at(offset)); }
 
-  /// Puts one row's block in its place among the panel's.
-  static void interleave(const void* block, int row, std::byte* to) {
-    const auto* from = static_cast<const std::byte*>(block);
-    NORMA_UNROLL for (size_t at = 0; at < word_bytes; at += 4) {
-      store(to + at * panel_rows + 4 * row,
-            load<uint32_t>(from + (at < Format::halves_at ? at : at + half_bytes)));
-    }
+  /// Puts the blocks of four rows, of which the first is `row`, in their places among the panel's.
+  static void interleave(const std::byte* blocks, size_t stride, int row, std::byte* to) {
+    constexpr size_t after_halves = Format::halves_at + half_bytes;
+    interleave_words<Format::halves_at>(blocks, stride, to + 4 * row);
+    interleave_words<sizeof(typename Format::Block) - after_halves>(
+        blocks + after_halves, stride, to + Format::halves_at * panel_rows + 4 * row);
     for (size_t at = 0; at < half_bytes; at += 2) {
-      store(to + (word_bytes + at) * panel_rows + 2 * row, load<uint16_t>(from + Format::halves_at + at));
+      NORMA_UNROLL for (int i = 0; i < 4; ++i) {
+        store(to + (word_bytes + at) * panel_rows + 2 * (row + i),
+              load<uint16_t>(blocks + i * stride + Format::halves_at + at));
+      }
     }
   }
 
  private:
+  template <size_t bytes>
+  static void interleave_words(const std::byte* from, size_t stride, std::byte* to) {
+    size_t at = 0;
+    for (; at + sizeof(FourWords) <= bytes; at += sizeof(FourWords)) {
+      FourWords square[4];
+      NORMA_UNROLL for (int i = 0; i < 4; ++i) square[i] = load<FourWords>(from + i * stride + at);
+      transpose(square);
+      NORMA_UNROLL for (int i = 0; i < 4; ++i) store(to + (at + 4 * i) * panel_rows, square[i]);
+    }
+    for (; at < bytes; at += 4) {
+      NORMA_UNROLL for (int i = 0; i < 4; ++i)
+          store(to + at * panel_rows + 4 * i, load<uint32_t>(from + i * stride + at));
+    }
+  }
+
   const std::byte* half_at(size_t offset) const {
     return block_ + (word_bytes + offset - Format::halves_at) * panel_rows + v_ * vector_bytes / 2;
   }
@@ -103,17 +128,17 @@ class PackedChunk {
   static constexpr size_t bytes(int values) { return values / Block::values * block_bytes; }
 
   static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
-    if (count < panel_rows) __builtin_memset(panel, 0, bytes(inputs));
-    for (int row = 0; row < count; ++row) {
-      for (std::byte* to = panel; to < panel + bytes(inputs); to += block_bytes) {
-        if constexpr (requires { typename Format::FileBlock; }) {
-          const Block block = Format::transcode(load<typename Format::FileBlock>(rows));
-          BlockView<Format>::interleave(&block, row, to);
-          rows += sizeof(typename Format::FileBlock);
-        } else {
-          BlockView<Format>::interleave(rows, row, to);
-          rows += sizeof(Block);
+    const size_t row_bytes = inputs / Block::values * file_block_bytes;
+    for (int row = 0; row < panel_rows; row += 4) {
+      const std::byte* from = rows + row * row_bytes;
+      for (std::byte* to = panel; to < panel + bytes(inputs); to += block_bytes, from += file_block_bytes) {
+        if (!is_transcoded && row + 4 <= count) {
+          BlockView<Format>::interleave(from, row_bytes, row, to);
+          continue;
         }
+        Block blocks[4];
+        for (int i = 0; i < 4; ++i) blocks[i] = row + i < count ? block_at(from + i * row_bytes) : Block{};
+        BlockView<Format>::interleave(reinterpret_cast<const std::byte*>(blocks), sizeof(Block), row, to);
       }
     }
   }
@@ -139,17 +164,26 @@ class PackedChunk {
   }
 
  private:
+  static constexpr bool is_transcoded = requires { typename Format::FileBlock; };
+  static constexpr size_t file_block_bytes = [] {
+    if constexpr (is_transcoded) return sizeof(typename Format::FileBlock);
+    return sizeof(Block);
+  }();
+
+  static Block block_at(const std::byte* in_file) {
+    if constexpr (is_transcoded) {
+      return Format::transcode(load<typename Format::FileBlock>(in_file));
+    } else {
+      return load<Block>(in_file);
+    }
+  }
+
   const std::byte* data_;
 };
 
 /// `bits` bits of each byte, starting at bit `first`.
 NORMA_INLINE U32 byte_fields(U32 word, int first, int bits) {
   return word >> first & ((1U << bits) - 1) * 0x01010101;
-}
-
-/// The same, moved to bit `to`.
-NORMA_INLINE U32 byte_fields(U32 word, int first, int bits, int to) {
-  return (first > to ? word >> (first - to) : word << (to - first)) & (((1U << bits) - 1) << to) * 0x01010101;
 }
 
 }  // namespace norma::cpu::NORMA_ISA

@@ -88,7 +88,7 @@ struct NestedScales {
   void unpack(BlockView<Format> block) {
     scale = Format::scale(block);
     NORMA_UNROLL for (int g = 0; g < groups; ++g) {
-      factors[g] = as_factors(as<I32>(Format::factors(block, g / 4) << (24 - g % 4 * 8)) >> 24);
+      factors[g] = byte_as_factors<!coding.mins>(Format::factors(block, g / 4), g % 4);
     }
     if constexpr (coding.mins) {
       negated_min_scale = -Format::min_scale(block);
@@ -134,19 +134,16 @@ class ByteTile {
         totals[row][v] = pinned(add_scaled(totals[row][v], sums[row][v], scales[v].factors[group]));
       });
     });
-    Sums mins;
-    NORMA_UNROLL for (int i = 0; i < (coding.mins ? Record::groups / 2 : 0); ++i) {
-      const I32 pairs[] = {scales[0].min_pairs[i], scales[1].min_pairs[i]};
-      NORMA_UNROLL for (int row = 0; row < rows; ++row)
-          add_pairs(mins[row], pairs, broadcast(x_[row]->sums + 2 * i), i == 0);
-    }
-    const F32 scale[] = {scales[0].scale, scales[1].scale};
-    const F32 min_scale[] = {scales[0].negated_min_scale, scales[1].negated_min_scale};
     NORMA_UNROLL for (int row = 0; row < rows; ++row) {
+      I32 mins[panel_vectors];
+      NORMA_UNROLL for (int i = 0; i < (coding.mins ? Record::groups / 2 : 0); ++i) {
+        add_pairs(mins, {scales[0].min_pairs[i], scales[1].min_pairs[i]}, broadcast(x_[row]->sums + 2 * i),
+                  i == 0);
+      }
       const F32 x_scale = splat(x_[row]->scales[0]);
       NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) {
-        F32 sum = to_float(totals[row][v]) * scale[v];
-        if constexpr (coding.mins) sum = fma(to_float(mins[row][v]), min_scale[v], sum);
+        F32 sum = to_float(totals[row][v]) * scales[v].scale;
+        if constexpr (coding.mins) sum = fma(to_float(mins[v]), scales[v].negated_min_scale, sum);
         tile_.sum(row, v) = fma(sum, x_scale, tile_.sum(row, v));
       }
     }
@@ -178,7 +175,7 @@ class ByteTile {
   }
 
   const Weights& weights_;
-  Tile tile_;
+  const Tile tile_;
   const Record* x_[rows];
 };
 
@@ -189,21 +186,15 @@ class UnpackedBytes {
   static constexpr int tile_rows = byte_tile_rows;
   static constexpr int period = 1;
 
-  template <class Format>
-  [[gnu::flatten]] void unpack(PackedChunk<Format> packed, int size) {
-    for_each_slice<PackedChunk<Format>::period>(size / slice_size, [&](size_t slice) {
-      for_each_sum<slice_quads>(
-          [&](int quad, int v) { codes_[slice][quad][v] = packed.codes(v, slice, quad); });
-    });
-    for (int v = 0; v < panel_vectors; ++v) {
-      if constexpr (coding.nested) {
-        scales_[v].unpack(packed.block(v));
-      } else {
-        for (int group = 0; group < size / coding.group; ++group) {
-          scales_[v].scales[group] = packed.scale(v, group);
-          if constexpr (coding.mins) scales_[v].mins[group] = packed.min(v, group);
-        }
-      }
+  template <int rows, class Format>
+  void unpack_and_add(PackedChunk<Format> packed, const Tile& tile) {
+    const Filling<PackedChunk<Format>> weights{packed, *this};
+    const ByteTile<coding, rows, decltype(weights)> products(weights, tile);
+    if constexpr (coding.nested) {
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) scales_[v].unpack(packed.block(v));
+      products.add_nested(scales_);
+    } else {
+      products.add_flat();
     }
   }
 
@@ -223,6 +214,18 @@ class UnpackedBytes {
   static void read_ahead(ReadAhead, size_t) {}
 
  private:
+  /// Keeps what is read through it.
+  template <class Packed>
+  struct Filling : Packed {
+    UnpackedBytes& kept;
+
+    U32 codes(int v, size_t slice, int quad) const {
+      return kept.codes_[slice][quad][v] = Packed::codes(v, slice, quad);
+    }
+    F32 scale(int v, size_t group) const { return kept.scales_[v].scales[group] = Packed::scale(v, group); }
+    F32 min(int v, size_t group) const { return kept.scales_[v].mins[group] = Packed::min(v, group); }
+  };
+
   struct FlatScales {
     F32 scales[chunk_size / coding.group];
     F32 mins[coding.mins ? chunk_size / coding.group : 1];
@@ -238,7 +241,7 @@ struct ByteProducts {
   using Record = ByteRecord<coding>;
   using Packed = PackedChunk<Format>;
   using Unpacked = UnpackedBytes<coding>;
-  static constexpr int direct_rows = 4;
+  static constexpr int direct_rows = 5;
 
   template <int rows>
   static void add_directly(Packed packed, const Tile& tile) {

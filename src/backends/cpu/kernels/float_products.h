@@ -40,10 +40,10 @@ class UnpackedFloats {
  public:
   static constexpr int tile_rows = word_tile_rows;
 
-  void unpack(auto packed, int size) {
-    for (int i = 0; i < size; ++i) {
-      for (int v = 0; v < panel_vectors; ++v) weights_[i][v] = packed(i, v);
-    }
+  template <int rows>
+  void unpack_and_add(auto packed, const Tile& tile) {
+    add_float_products<rows>(
+        tile, [&](size_t i, int v) { return weights_[i][v] = packed.stream(i, v, tile.ahead); });
   }
 
   template <int rows>
@@ -79,18 +79,16 @@ struct FloatProducts {
       }
     }
 
-    F32 operator()(ptrdiff_t i, int v) const {
+    /// Reads ahead as it goes.
+    F32 stream(size_t i, int v, ReadAhead ahead) const {
+      if (v == 0) prefetch(ahead.first + i % strip_panels * ahead.stride + bytes(i) / strip_panels);
       return Format::widen(data + bytes(i) + v * lanes * sizeof(Bits));
     }
   };
 
   template <int rows>
   static void add_directly(Packed packed, const Tile& tile) {
-    add_float_products<rows>(tile, [&](size_t i, int v) {
-      if (v == 0)
-        prefetch(tile.ahead.first + i % strip_panels * tile.ahead.stride + Packed::bytes(i) / strip_panels);
-      return packed(i, v);
-    });
+    add_float_products<rows>(tile, [&](size_t i, int v) { return packed.stream(i, v, tile.ahead); });
   }
 };
 

@@ -156,16 +156,48 @@ struct Q5_K : SixBitGroups<quant::Q5_K> {
   }
 };
 
-struct Q6_K : OneScale<quant::Q6_K> {
+/// A group's three words of codes hold its first three quads in the low six bits of each byte. Their top bits
+/// are chosen so that mixed() of them is the fourth.
+struct SixBitBlock {
+  static constexpr int values = chunk_size;
+  uint8_t codes[3][16][4];
+  int8_t groups[16];
+  Half scale;
+};
+
+struct Q6_K : OneScale<SixBitBlock> {
+  using FileBlock = quant::Q6_K;
   static constexpr Coding coding{.reach = 32, .zero = 32, .group = 16, .nested = true};
-  static constexpr int period = 4;
+
+  static auto mixed(auto a, auto b, auto c) { return a >> 2 ^ b >> 4 ^ c >> 6; }
+
+  static Block transcode(const FileBlock& from) {
+    Block block;
+    NORMA_UNROLL for (int pair = 0; pair < chunk_slices / 2; ++pair) {
+      FourWords quads[4];
+      NORMA_UNROLL for (int group = 0; group < 4; ++group) {
+        const auto low = load<FourWords>(from.nibbles + pair / 2 * 64 + group * 16) >> pair % 2 * 4;
+        const auto high =
+            load<FourWords>(from.high + pair / 2 * 32 + group % 2 * 16) >> (pair % 2 * 4 + group / 2 * 2);
+        quads[group] = (low & 0x0F0F0F0F) | (high & 0x03030303) << 4;
+      }
+      transpose(quads);
+      const FourWords missing = quads[3] ^ mixed(quads[0], quads[1], quads[2]);
+      NORMA_UNROLL for (int i = 0; i < 3; ++i)
+          store(block.codes[i][4 * pair], quads[i] | (missing << 2 * (i + 1) & 0xC0C0C0C0));
+    }
+    __builtin_memcpy(block.groups, from.groups, sizeof block.groups);
+    block.scale = from.scale;
+    return block;
+  }
 
   static U32 factors(auto block, int i) { return block.word(offsetof(Block, groups), i); }
 
   static U32 codes(auto block, size_t slice, int quad) {
-    const U32 low = block.word(offsetof(Block, nibbles), slice / 4 * 16 + slice % 2 * 8 + quad);
-    const U32 high = block.word(offsetof(Block, high), slice / 4 * 8 + quad);
-    return byte_fields(low, slice % 4 / 2 * 4, 4) | byte_fields(high, slice % 4 * 2, 2, 4);
+    const auto word = [&](int i) {
+      return block.word(offsetof(Block, codes), 16 * i + 2 * slice + quad / 4);
+    };
+    return byte_fields(quad % 4 < 3 ? word(quad % 4) : mixed(word(0), word(1), word(2)), 0, 6);
   }
 };
 

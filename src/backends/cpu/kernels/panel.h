@@ -78,6 +78,9 @@ struct Tile {
     return reinterpret_cast<const Record*>(records) + rows[row];
   }
 
+  Tile below(int count) const { return {records, rows + count, size, sums + count * strip_size}; }
+  Tile beside(int panels) const { return {records, rows, size, sums + panels * panel_rows}; }
+
   F32& sum(int row, int v) const { return reinterpret_cast<F32*>(sums + row * strip_size)[v]; }
 };
 

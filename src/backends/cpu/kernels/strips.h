@@ -51,43 +51,37 @@ template <class Products, int rows>
   }
 }
 
-/// Between tiles it reads `bytes` ahead in each stream, a little at a time.
 template <class Unpacked>
-[[gnu::flatten, gnu::noinline]] void sweep_rows(const Unpacked* panels, int count, const Tile first_tile,
-                                                int row_count, size_t bytes) {
-  const int calls = count * parts_needed(row_count, Unpacked::tile_rows);
-  const int lines = parts_needed(parts_needed(bytes, cache_line), calls);
-  size_t fetched = 0;
+[[gnu::flatten, gnu::noinline]] void sweep_rows(const Unpacked* panels, int count, const Tile& start,
+                                                int row_count) {
   for_each_tile<Unpacked::tile_rows>(row_count, [&]<int rows>(int first) {
-    Tile tile{first_tile.records, first_tile.rows + first, first_tile.size,
-              first_tile.sums + first * strip_size};
-    for (int panel = 0; panel < count; ++panel, tile.sums += panel_rows) {
-      for (int line = 0; line < lines && fetched < bytes; ++line, fetched += cache_line) {
-        first_tile.ahead.fetch<strip_panels * cache_line>(fetched / cache_line);
-      }
-      panels[panel].template add_to<rows>(tile);
+    for (int panel = 0; panel < count; ++panel) {
+      panels[panel].template add_to<rows>(start.below(first).beside(panel));
     }
   });
 }
 
-/// Many rows: arithmetic is the limit, so each chunk is unpacked once, into the first-level cache.
+/// Many rows: arithmetic is the limit. The first tile leaves each chunk unpacked in the first-level cache,
+/// for the others to share.
 template <class Products>
-void sweep_panels(const Product& product) {
+[[gnu::flatten]] void sweep_panels(const Product& product) {
   using Packed = typename Products::Packed;
   using Unpacked = typename Products::Unpacked;
+  constexpr int first_rows = min(4, Products::direct_rows);
   constexpr size_t cache_budget = 22 << 10;
   constexpr int most = max<int>(1, min<int>(strip_panels, cache_budget / sizeof(Unpacked)));
   constexpr int rows_worth_sharing = 32;
-  const int together =
-      product.row_count < rows_worth_sharing || product.panel_count < strip_panels ? 1 : most;
+  const int together = product.row_count < rows_worth_sharing ? 1 : most;
 
   Unpacked unpacked[most];
   for (StripChunk<Packed> chunk{product, 0}; chunk.input < product.inputs; chunk.input += chunk_size) {
     for (int first = 0; first < product.panel_count; first += together) {
       const int count = min(together, product.panel_count - first);
-      const Tile tile = chunk.tile(first);
-      for (int i = 0; i < count; ++i) unpacked[i].unpack(Packed(chunk.weights(first + i)), tile.size);
-      sweep_rows(unpacked, count, tile, product.row_count, count * Packed::bytes(tile.size) / strip_panels);
+      for (int i = 0; i < count; ++i) {
+        unpacked[i].template unpack_and_add<first_rows>(Packed(chunk.weights(first + i)),
+                                                        chunk.tile(first + i));
+      }
+      sweep_rows(unpacked, count, chunk.tile(first).below(first_rows), product.row_count - first_rows);
     }
   }
 }

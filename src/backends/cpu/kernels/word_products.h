@@ -64,14 +64,9 @@ class UnpackedWords {
  public:
   static constexpr int tile_rows = word_tile_rows;
 
-  template <class Format>
-  [[gnu::flatten]] void unpack(PackedChunk<Format> chunk, int size) {
-    const PackedWords<Format> packed{chunk};
-    for_each_slice<PackedChunk<Format>::period>(size / slice_size, [&](size_t slice) {
-      for_each_sum<slice_pairs>(
-          [&](int pair, int v) { pairs_[slice][pair][v] = packed.pairs(v, slice, pair); });
-      for (int v = 0; v < panel_vectors; ++v) scales_[slice][v] = packed.scale(v, slice);
-    });
+  template <int rows, class Format>
+  void unpack_and_add(PackedChunk<Format> packed, const Tile& tile) {
+    add_word_products<rows>(Filling<PackedWords<Format>>{{packed}, *this}, tile);
   }
 
   template <int rows>
@@ -84,6 +79,17 @@ class UnpackedWords {
   static void read_ahead(ReadAhead, size_t) {}
 
  private:
+  /// Keeps what is read through it.
+  template <class Packed>
+  struct Filling : Packed {
+    UnpackedWords& kept;
+
+    I32 pairs(int v, size_t slice, int pair) const {
+      return kept.pairs_[slice][pair][v] = Packed::pairs(v, slice, pair);
+    }
+    F32 scale(int v, size_t slice) const { return kept.scales_[slice][v] = Packed::scale(v, slice); }
+  };
+
   I32 pairs_[chunk_slices][slice_pairs][panel_vectors];
   F32 scales_[chunk_slices][panel_vectors];
 };
@@ -94,7 +100,7 @@ struct WordProducts {
   using Record = WordRecord;
   using Packed = PackedChunk<Format>;
   using Unpacked = UnpackedWords;
-  static constexpr int direct_rows = 4;
+  static constexpr int direct_rows = 6;
 
   template <int rows>
   static void add_directly(Packed packed, const Tile& tile) {

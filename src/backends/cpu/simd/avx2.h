@@ -38,9 +38,12 @@ NORMA_INLINE void dot_quads_twice(I32 (&sums)[2], const U32 (&codes)[2], I32 x) 
       : "x"(codes[0]), "x"(codes[1]));
 }
 
-NORMA_INLINE I32 as_factors(I32 values) {
-  constexpr U32 low_half_twice = U32{0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101 + 0x01000100;
-  return as<I32>(_mm256_shuffle_epi8(raw(values), raw(low_half_twice)));
+template <bool is_signed>
+NORMA_INLINE I32 byte_as_factors(U32 word, int byte) {
+  const U32 index = U32{0, 4, 8, 12, 0, 4, 8, 12} + byte;
+  const U32 in_both_halves = is_signed ? index * 0x01000100 + 0x00800080 : index * 0x00010001 + 0x80008000;
+  const I16 moved = as<I16>(_mm256_shuffle_epi8(raw(word), raw(in_both_halves)));
+  return as<I32>(is_signed ? moved >> 8 : moved);
 }
 
 NORMA_INLINE I32 add_scaled(I32 totals, I32 sums, I32 factors) { return dot_pairs(totals, sums, factors); }

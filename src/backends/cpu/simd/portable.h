@@ -68,8 +68,12 @@ NORMA_INLINE I32 dot_quads(I32 sums, U32 codes, I32 x) {
   return as<I32>(as<U16>(sums) + low + (as<U16>(codes) >> 8) * as<U16>(as<I16>(x) >> 8));
 }
 
-/// Small integers, as add_scaled() wants them.
-NORMA_INLINE I32 as_factors(I32 values) { return (values & 0xFFFF) | values << 16; }
+/// A byte of each lane, as add_scaled() wants its factors. An unsigned one is below 128.
+template <bool is_signed>
+NORMA_INLINE I32 byte_as_factors(U32 word, int byte) {
+  const I32 value = signed_byte_of(word, byte);
+  return (value & 0xFFFF) | value << 16;
+}
 
 /// totals + each lane's QuadSums * its factor.
 NORMA_INLINE I32 add_scaled(I32 totals, I32 sums, I32 factors) { return dot_pairs(totals, sums, factors); }

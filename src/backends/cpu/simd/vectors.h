@@ -49,6 +49,7 @@ NORMA_INLINE void store(void* to, T value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
+NORMA_INLINE I32 signed_byte_of(U32 word, int byte) { return as<I32>(word << (24 - 8 * byte)) >> 24; }
 NORMA_INLINE F32 splat(float value) { return value - F32{}; }
 NORMA_INLINE F32 to_float(I32 value) { return __builtin_convertvector(value, F32); }
 
