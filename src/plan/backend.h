@@ -24,6 +24,10 @@ struct Span {
   // Only for a plan that is_encoder(). Its spans are whole texts, at position 0 and with no pages.
   bool wants_first = false;   // The wanted tokens are the first, not the last.
   int second_text = INT_MAX;  // The position at which the second text of a pair starts.
+
+  /// If not 0, only so many of a row's largest outputs matter. A back end may give the lowest float for the
+  /// others, as long as a row that is not finite stays so.
+  int best = 0;
 };
 
 using norma::CacheType;
