@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import statistics
 import subprocess
 import tomllib
 from dataclasses import dataclass
@@ -46,21 +47,31 @@ def speed(replies: list[Reply]) -> float:
     return sum(reply.tokens for reply in replies) / sum(reply.seconds for reply in replies)
 
 
+def median(replies: list[Reply], plain: list[Reply]) -> Reply:
+    """Memory speed drifts, so each run is compared with the plain run of its own round."""
+    ratio = statistics.median(speed([reply]) / speed([other]) for reply, other in zip(replies, plain, strict=True))
+    return Reply(replies[0].text, plain[0].tokens, statistics.median(reply.seconds for reply in plain) / ratio)
+
+
+def one_round(options: argparse.Namespace, prompt: str) -> dict[str, Reply]:
+    found = {"on": norma_reply(options, prompt), "off": norma_reply(options, prompt, "--speculate", "off")}
+    if options.draft:
+        found["draft model"] = norma_reply(options, prompt, "-md", options.draft)
+    if any(reply.text != found["off"].text for reply in found.values()):
+        raise SystemExit(f"speculation changed the reply to {prompt!r}")
+    if options.lookup:
+        found["llama-lookup"] = lookup_reply(options, prompt)
+    return found
+
+
 def measure(options: argparse.Namespace, prompts: list[str]) -> dict[str, list[Reply]]:
-    ways: dict[str, list[object]] = {"on": []} | ({"draft model": ["-md", options.draft]} if options.draft else {})
     replies: dict[str, list[Reply]] = {}
     for prompt in prompts:
-        found = {"off": norma_reply(options, prompt, "--speculate", "off")}
-        if is_a_loop(found["off"].text):
-            continue
-        for way, flags in ways.items():
-            found[way] = norma_reply(options, prompt, *flags)
-            if found[way].text != found["off"].text:
-                raise SystemExit(f"speculation changed the reply to {prompt!r}")
-        if options.lookup:
-            found["llama-lookup"] = lookup_reply(options, prompt)
-        for way, reply in found.items():
-            replies.setdefault(way, []).append(reply)
+        rounds = [one_round(options, prompt) for _ in range(options.rounds)]
+        plain = [found["off"] for found in rounds]
+        if not is_a_loop(plain[0].text):
+            for way in rounds[0]:
+                replies.setdefault(way, []).append(median([found[way] for found in rounds], plain))
     return replies
 
 
@@ -73,6 +84,7 @@ def main() -> None:
     parser.add_argument("--lookup", type=Path, help="llama.cpp's llama-lookup, to time as well")
     parser.add_argument("--kinds", nargs="+", choices=list(prompts), default=list(prompts))
     parser.add_argument("--tokens", type=int, default=96, help="the most in a reply")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--temp", type=float, default=0)
     options = parser.parse_args()
 

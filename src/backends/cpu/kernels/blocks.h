@@ -127,11 +127,14 @@ class PackedChunk {
 
   static constexpr size_t bytes(int values) { return values / Block::values * block_bytes; }
 
-  static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
+  [[gnu::flatten]] static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
     const size_t row_bytes = inputs / Block::values * file_block_bytes;
     for (int row = 0; row < panel_rows; row += 4) {
       const std::byte* from = rows + row * row_bytes;
+      const std::byte* next_rows = from + 4 * row_bytes;
       for (std::byte* to = panel; to < panel + bytes(inputs); to += block_bytes, from += file_block_bytes) {
+        prefetch(next_rows, 4 * file_block_bytes);
+        next_rows += 4 * file_block_bytes;
         if (!is_transcoded && row + 4 <= count) {
           BlockView<Format>::interleave(from, row_bytes, row, to);
           continue;

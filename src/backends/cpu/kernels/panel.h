@@ -22,7 +22,7 @@ struct ReadAhead {
   template <size_t bytes>
   void fetch(size_t index) const {
     constexpr size_t each = bytes / strip_panels;
-    constexpr size_t lines = max<size_t>(1, (each + cache_line / 2) / cache_line);
+    constexpr size_t lines = parts_needed(each, cache_line);
     NORMA_UNROLL for (size_t i = 0; i < lines * strip_panels; ++i) {
       prefetch(first + i % strip_panels * stride + index * each + i / strip_panels * (each / lines));
     }
