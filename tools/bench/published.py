@@ -1,5 +1,6 @@
 """The shapes of published models."""
 
+from tools.fixtures.families.gemma import gemma3
 from tools.fixtures.families.llama import llama
 from tools.fixtures.families.olmo import olmo, olmoe
 from tools.fixtures.families.qwen import qwen3
@@ -11,6 +12,8 @@ PUBLISHED = {
     #                           layers width heads  KV  head   FFN  vocabulary context
     "smollm2-135m": llama(Sizes(30,    576,   9,    3,   64,  1536,  49152,   8192)).tied(),
     "qwen3-0.6b":   qwen3(Sizes(28,   1024,  16,    8,  128,  3072, 151936,  40960)).tied(),
+    "gemma-3-1b":  gemma3(Sizes(26,   1152,   4,    1,  256,  6912, 262144,  32768))
+                    .key("attention.sliding_window", 512),
     "olmo-1b":       olmo(Sizes(16,   2048,  16,   16,  128,  8192,  50304,   2048)).tied(),
     "llama-3.2-1b": llama(Sizes(16,   2048,  32,    8,   64,  8192, 128256, 131072)).tied().rope_factors("rope_freqs"),
     "llama-2-7b":   llama(Sizes(32,   4096,  32,   32,  128, 11008,  32000,   4096)),

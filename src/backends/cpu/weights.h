@@ -24,7 +24,10 @@ struct PackedMatrix {
   std::byte* resident = nullptr;  // Null if panels are packed whenever they are used.
 
   int strips() const { return (panels + strip_panels - 1) / strip_panels; }
-  size_t bank_bytes() const { return whole_lines(panel_bytes * strips() * source.count); }
+  /// With 17 lines to spare, so that a strip's four streams fall in different sets of the cache.
+  size_t bank_bytes() const {
+    return round_up(panel_bytes * strips() * source.count, 4096) + size_t{17} * 64;
+  }
   std::byte* resident_panel(size_t matrix, int panel) const;
   void pack(int matrix, int panel, std::byte* to) const;
 
