@@ -30,8 +30,10 @@ double yarn_ramp(const RopeStyle& style, int pair) {
     return style.rotated * std::log(style.original_context / (times * 2 * std::numbers::pi)) /
            (2 * std::log(style.base));
   };
-  const double low = std::max(0.0, std::floor(pair_that_turns(style.yarn_fast_beta)));
-  const double high = std::min(style.rotated - 1.0, std::ceil(pair_that_turns(style.yarn_slow_beta)));
+  const double first = pair_that_turns(style.yarn_fast_beta);
+  const double last = pair_that_turns(style.yarn_slow_beta);
+  const double low = std::max(0.0, style.yarn_rounds_ramp ? std::floor(first) : first);
+  const double high = std::min(style.rotated - 1.0, style.yarn_rounds_ramp ? std::ceil(last) : last);
   return std::clamp((pair - low) / std::max(0.001, high - low), 0.0, 1.0);
 }
 
@@ -56,6 +58,7 @@ plan::Rotation RopeStyle::rotation() const {
 
 RopeStyle rope_style(Builder b, RopeLayout layout) {
   const float factor = b.get("rope.scaling.factor", b.get("rope.scale_linear", 0.0f));
+  if (factor < 0) fail("the model's RoPE scaling factor is {}, but must be positive", factor);
   const int original_context = b.count("rope.scaling.original_context_length");
   return {.layout = layout,
           .rotated = rotated_values(b, "rope.dimension_count", key_size_of(b)),
@@ -63,7 +66,8 @@ RopeStyle rope_style(Builder b, RopeLayout layout) {
           .scaling = rope_scaling_named(b.get<std::string_view>("rope.scaling.type", "linear")),
           .factor = factor == 0 ? 1 : factor,
           .original_context = original_context > 0 ? original_context : b.size("context_length"),
-          .gain = b.get("rope.scaling.attn_factor", 1.0f)};
+          .gain = b.get("rope.scaling.attn_factor", 1.0f),
+          .yarn_rounds_ramp = b.get("rope.scaling.yarn_truncate", true)};
 }
 
 RopeStyle RopeStyle::unscaled() const {

@@ -20,6 +20,7 @@ struct RopeStyle {
   plan::Floats divisors;  // Empty, or one for each pair's angle.
   float yarn_fast_beta = 32;
   float yarn_slow_beta = 1;
+  bool yarn_rounds_ramp = true;  // Its ends, outwards to whole pairs.
 
   /// With a factor of 1. `gain` stays.
   RopeStyle unscaled() const;

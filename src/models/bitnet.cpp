@@ -27,8 +27,19 @@ Value describe_bitnet(Builder b) {
   return head(b, norm(b, "output_norm", x), Presence::Never);
 }
 
+void map_bitnet(Mapping& m) {
+  m.assume(R"({"hidden_act": "relu2", "rope_theta": 500000.0, "tie_word_embeddings": false})");
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  m.expect("tie_word_embeddings", true);
+  m.tensor("self_attn.attn_sub_norm", "attn_sub_norm");
+  m.tensor("mlp.ffn_sub_norm", "ffn_sub_norm");
+}
+
 }  // namespace
 
-extern const Architecture bitnet{"bitnet", describe_bitnet};
+extern const Architecture bitnet{"bitnet", describe_bitnet, {map_bitnet, {"BitNetForCausalLM"}}};
 
 }  // namespace norma::models

@@ -61,9 +61,6 @@ Value describe_gpt_oss(Builder b) {
 void map_gpt_oss(Mapping& m) {
   m.map_sizes();
   m.map_rms_epsilon();
-  // The published models do not round the ends of YaRN's ramp. llama.cpp records that, but its graph rounds
-  // them.
-  if (!m.rope_setting("truncate").get(true)) m.set("rope.scaling.yarn_truncate", false);
   m.map_rope();
   m.map_windows(2);
   m.map_experts();

@@ -54,9 +54,13 @@ void map_phi3(Mapping& m) {
   m.tensor("mlp.gate_up_proj", "ffn_up");
 }
 
+void refuse_phimoe(Mapping& m) {
+  m["architectures"].refuse("GGUF's phimoe has neither its LayerNorm nor its sparsemixer routing");
+}
+
 }  // namespace
 
 extern const Architecture phi3{"phi3", describe_phi3, {map_phi3, {"Phi3ForCausalLM"}}};
-extern const Architecture phimoe{"phimoe", describe_phimoe};
+extern const Architecture phimoe{"phimoe", describe_phimoe, {refuse_phimoe, {"PhimoeForCausalLM"}}};
 
 }  // namespace norma::models

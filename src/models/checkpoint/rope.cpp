@@ -64,8 +64,7 @@ void Mapping::map_yarn() {
 
   if (rope_setting("beta_fast").get(32.0) != 32) rope_setting("beta_fast").refuse();
   if (rope_setting("beta_slow").get(1.0) != 1) rope_setting("beta_slow").refuse();
-  const bool is_waived = metadata().contains(fmt::format("{}.rope.scaling.yarn_truncate", architecture()));
-  if (!rope_setting("truncate").get(true) && !is_waived) rope_setting("truncate").refuse();
+  if (!rope_setting("truncate").get(true)) set("rope.scaling.yarn_truncate", false);
 
   // The graph applies YaRN's usual gain by itself, so the file holds what is left.
   const auto gain = [&](double weight) { return 1 + 0.1 * weight * std::log(std::max(factor, 1.0)); };
