@@ -9,17 +9,19 @@ namespace norma::cli {
 void convert_command(Flags& flags) {
   std::string folder;
   std::string output;
-  std::string type = "q8_0";
+  std::string type = "auto";
   flags.option("DIR", folder, "The checkpoint's folder");
   flags.required();
   flags.option("-o,--outfile", output, "The GGUF file to write");
   flags.required();
-  flags.option("--outtype", type, "f32, f16, bf16, q8_0, or any mix of 'norma quantize'");
+  flags.option("--outtype", type,
+               "f32, f16, bf16, any mix of 'norma quantize', or auto for the 16 bits that suit");
   convert::Effort effort{.on_progress = progress_bar()};
   flags.option("-t,--threads", effort.threads, "Threads; 0 for one on each processor");
   flags.parse();
 
-  convert::convert_checkpoint(folder, output, {.mix = convert::mix_named(type), .effort = effort});
+  const auto mix = type == "auto" ? std::nullopt : std::optional(convert::mix_named(type));
+  convert::convert_checkpoint(folder, output, {.mix = mix, .effort = effort});
 }
 
 }  // namespace norma::cli

@@ -73,16 +73,21 @@ int vocabulary_size_of(const std::vector<Target>& targets) {
   return static_cast<int>(shape[1]);
 }
 
+Mix natural_mix(const std::vector<SourceTensor>& sources) {
+  const auto is_bf16_matrix = [](const SourceTensor& s) { return s.shape.size() > 1 && s.dtype == "BF16"; };
+  return std::ranges::any_of(sources, is_bf16_matrix) ? Mix::BF16 : Mix::F16;
+}
+
 gguf::Metadata describe_checkpoint(const fs::path& folder, const models::Mapping& mapping,
-                                   int vocabulary_size, const Options& options) {
+                                   int vocabulary_size, const std::string& name, Mix mix) {
   const JsonNode generation = JsonNode::read_if_present(folder / "generation_config.json");
   const std::string folder_name = (fs::absolute(folder) / "").lexically_normal().parent_path().filename();
 
   gguf::Metadata metadata;
   metadata.set("general.architecture", mapping.architecture());
   metadata.set("general.type", "model");
-  metadata.set("general.name", options.name.empty() ? folder_name : options.name);
-  label_with(metadata, options.mix);
+  metadata.set("general.name", name.empty() ? folder_name : name);
+  label_with(metadata, mix);
   add_sampling_defaults(metadata, generation);
   for (const auto& [key, value] : mapping.metadata().entries()) metadata.set(key, value);
   metadata.set(fmt::format("{}.vocab_size", mapping.architecture()), static_cast<uint32_t>(vocabulary_size));
@@ -106,12 +111,14 @@ void convert_checkpoint(const fs::path& folder, const fs::path& output, const Op
   check_output_is_no_input(folder, output);
   const std::vector<SourceTensor> sources = read_safetensors(folder);
   std::vector<Target> targets = plan_targets(sources, mapping);
-  const gguf::Metadata metadata = describe_checkpoint(folder, mapping, vocabulary_size_of(targets), options);
+  const Mix mix = options.mix.value_or(natural_mix(sources));
+  const gguf::Metadata metadata =
+      describe_checkpoint(folder, mapping, vocabulary_size_of(targets), options.name, mix);
 
   std::vector<gguf::Tensor> tensors;
   tensors.reserve(targets.size());
   for (const Target& target : targets) tensors.push_back(target.tensor);
-  choose_types(tensors, metadata, {options.mix});
+  choose_types(tensors, metadata, {mix});
   std::vector<Job> jobs;
   for (size_t i = 0; i < targets.size(); ++i) {
     if (targets[i].tensor.type == gguf::TensorType::MXFP4) tensors[i].type = gguf::TensorType::MXFP4;
@@ -120,7 +127,7 @@ void convert_checkpoint(const fs::path& folder, const fs::path& output, const Op
   }
 
   gguf::Writer writer(output, metadata, tensors);
-  write_tensors(writer, jobs, "Converting", options.effort);
+  write_tensors(writer, jobs, fmt::format("Converting to {}", name_of(mix)), options.effort);
   check_model_loads(writer.temporary_path());
   writer.commit();
 }

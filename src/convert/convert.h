@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,7 +11,8 @@
 namespace norma::convert {
 
 struct Options {
-  Mix mix = Mix::Q8_0;
+  /// By default, BF16 for a checkpoint in BF16, and otherwise F16.
+  std::optional<Mix> mix = {};
   /// The model's name. By default, the folder's.
   std::string name = {};
   Effort effort = {};

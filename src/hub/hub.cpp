@@ -61,7 +61,7 @@ std::string convert_remote(const Settings& settings, const Remote& remote, const
   const convert::Options options{name.tag.empty() ? convert::Mix::Q8_0 : convert::mix_named(name.tag),
                                  shelf.folder().filename(),
                                  {.on_progress = settings.on_progress}};
-  std::string file = fmt::format("{}-{}.gguf", options.name, name_of(options.mix));
+  std::string file = fmt::format("{}-{}.gguf", options.name, name_of(*options.mix));
   if (exists(shelf.folder() / file)) return file;
 
   remote.download("config.json", shelf.checkpoint());

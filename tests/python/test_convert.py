@@ -84,6 +84,16 @@ def test_matrices_take_the_type_and_vectors_stay_exact(convert, weights, kind):
     assert tensors["blk.1.ffn_down.weight"].tensor_type.name == ("F16" if kind == "q8_0" else wanted.name)
 
 
+@pytest.mark.parametrize("flags", [[], ["--outtype", "auto"]])
+@pytest.mark.parametrize(("stored", "kind"), [(np.float32, "F16"), (np.float16, "F16"), (np.uint16, "BF16")])
+def test_the_default_type_is_the_16_bits_that_suit_the_checkpoint(norma, folder, weights, flags, stored, kind):
+    matrices = {name: np.abs(values).astype(stored) for name, values in weights.items() if values.ndim == 2}
+    write_safetensors(folder / "model.safetensors", weights | matrices)
+    process = norma("convert", folder, "-o", folder / "out.gguf", *flags)
+    assert tensors_of(gguf.GGUFReader(folder / "out.gguf"))["blk.1.ffn_up.weight"].tensor_type.name == kind
+    assert f"Converting to {kind} " in process.stderr
+
+
 def test_shards_of_mixed_types_convert_as_one_file_does(convert, folder, weights):
     exact = {name: np.round(values * 16) / 16 for name, values in weights.items()}  # In every type.
     write_safetensors(folder / "model.safetensors", exact)
@@ -202,6 +212,8 @@ def test_a_setting_that_cannot_be_followed_is_named(refusal, folder, settings, m
 @pytest.mark.parametrize(
     ("golden", "setting", "value"),
     [
+        ("bitnet", "hidden_act", "relu2"),
+        ("bitnet", "tie_word_embeddings", False),
         ("chameleon", "swin_norm", True),
         ("cohere2moe", "shared_expert_combination_strategy", "sum"),
         ("deepseek2", "topk_method", "group_limited_greedy"),
@@ -214,7 +226,8 @@ def test_a_setting_that_cannot_be_followed_is_named(refusal, folder, settings, m
         ("glm-dsa", "rope_scaling", {"type": "linear", "factor": 4}),
         ("gpt2", "activation_function", "gelu"),
         ("gpt2", "scale_attn_by_inverse_layer_idx", True),
-        ("llama", "rope_scaling", {"type": "yarn", "factor": 4, "truncate": False}),
+        ("llama", "rope_scaling", {"type": "yarn", "factor": 4, "beta_fast": 8}),
+        ("llama", "architectures", ["PhimoeForCausalLM"]),
         ("olmoe", "clip_qkv", 8),
         ("qwen35", "rms_norm_eps", 1e-5),
         ("qwen3moe", "norm_topk_prob", False),
