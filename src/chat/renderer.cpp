@@ -9,6 +9,9 @@ namespace {
 
 bool has_text(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
+/// There are dozens of samples, and an endless template would use up the steps on each.
+constexpr size_t kMostStepsForSample = 100'000;
+
 const Message kSystem{"system", "SampleSystem"};
 const Message kQuestion{"user", "SampleQuestion"};
 const Message kAnswer{"assistant", "SampleAnswer"};
@@ -57,14 +60,14 @@ Rendering Renderer::render(const Request& request) const {
   }
 }
 
-jinja::Text Renderer::render_with(const Request& request, const Quirks& quirks) const {
+jinja::Text Renderer::render_with(const Request& request, const Quirks& quirks, size_t most_steps) const {
   if (request.ending == Ending::open_message) {
     // The prompt is cut at a mark, as a template may trim or repeat the message itself.
     constexpr std::string_view kMark = "EndOfOpenMessage";
     Request marked = request;
     marked.ending = Ending::closed;
     marked.messages.back().content += kMark;
-    const jinja::Text text = render_with(marked, quirks);
+    const jinja::Text text = render_with(marked, quirks, most_steps);
     const size_t end = jinja::find_last_bytes(text.bytes(), kMark);
     if (end == std::string_view::npos) fail("the template drops the last message, so it cannot be continued");
     return text.slice(0, end);
@@ -76,13 +79,15 @@ jinja::Text Renderer::render_with(const Request& request, const Quirks& quirks) 
   variables.set("add_generation_prompt", request.ending == Ending::new_turn);
   add_template_arguments(variables, request.template_arguments);
   for (const auto& [name, value] : conversation_variables(request, quirks)) variables.set(name, value);
-  return template_.render(variables);
+  jinja::Text text = template_.render(variables, most_steps);
+  if (text.empty()) fail("the template gives an empty prompt");
+  return text;
 }
 
 std::optional<std::string> Renderer::try_sample(const Request& sample) const {
   std::string text;
   try {
-    text = render_with(sample, quirks_).bytes();
+    text = render_with(sample, quirks_, kMostStepsForSample).bytes();
   } catch (const Error&) {
     return std::nullopt;
   }

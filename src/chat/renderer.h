@@ -27,7 +27,8 @@ class Renderer {
   const TextFormat* text_format() const { return text_format_; }
 
  private:
-  jinja::Text render_with(const Request& request, const Quirks& quirks) const;
+  jinja::Text render_with(const Request& request, const Quirks& quirks,
+                          size_t most_steps = jinja::kMostSteps) const;
 
   /// Empty if the template fails on `sample`, or drops any of its text.
   std::optional<std::string> try_sample(const Request& sample) const;

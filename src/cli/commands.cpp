@@ -70,7 +70,7 @@ int run_command(std::span<char* const> arguments) {
   } catch (const std::bad_alloc&) {
     report("norma: out of memory");
   } catch (const std::exception& error) {
-    report(fmt::format("norma: {}", error.what()));
+    report(fmt::format("norma: {}", printable(error.what(), 4000)));
   }
   return 1;
 }

@@ -1,5 +1,4 @@
 #include <charconv>
-#include <cmath>
 
 #include "base/output_file.h"
 #include "base/printable.h"
@@ -50,8 +49,7 @@ void logits_command(Flags& flags) {
   output.write(npy_header(tokens.size(), model.vocabulary_size()));
   const int count = static_cast<int>(tokens.size());
   engine::Feed(model, 0, count).append(tokens, count, [&](std::span<const float> logits) {
-    if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
-      fail("the model's logits are not finite");
+    model.check_logits(logits);
     output.write(std::as_bytes(logits));
   });
   output.commit();

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "engine/scheduler.h"
+#include "quant/finite.h"
 
 namespace norma::engine {
 namespace {
@@ -101,7 +102,9 @@ class Engine::Worker {
   std::vector<Notice> step() {
     try {
       take_arrivals();
-      return scheduler_->step();
+      std::vector<Notice> notices = scheduler_->step();
+      for (Notice& notice : notices) name_any_damage(notice.event);
+      return notices;
     } catch (const std::exception& error) {
       scheduler_.reset();
       scheduler_ = new_scheduler();
@@ -112,6 +115,14 @@ class Engine::Worker {
       for (const std::shared_ptr<Job>& job : unfinished_) notices.push_back({job, Failed{error.what()}});
       return notices;
     }
+  }
+
+  /// Loading does not read every weight. The rest are read at the first sign of damage.
+  void name_any_damage(Event& event) {
+    auto* failed = std::get_if<Failed>(&event);
+    if (failed == nullptr || !failed->message.starts_with(text::kNotFinite)) return;
+    if (diagnosis_.empty()) diagnosis_ = quant::explained(text::kNotFinite, model_.file());
+    failed->message = diagnosis_;
   }
 
   void take_arrivals() {
@@ -140,6 +151,7 @@ class Engine::Worker {
   SchedulerOptions options_;
   std::unique_ptr<Scheduler> scheduler_;
   size_t capacity_;
+  std::string diagnosis_;
 
   mutable std::mutex mutex_;  // For the next four.
   std::condition_variable_any arrival_;

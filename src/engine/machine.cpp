@@ -37,6 +37,14 @@ double limit_in(std::istream&& file) {
   return file >> limit && limit > 0 ? limit : std::numeric_limits<double>::infinity();
 }
 
+/// The same for the number that follows `label` in a file.
+double limit_after(std::string_view label, const Path& path) {
+  std::ifstream file(path);
+  for (std::string word; file >> word && word != label;) {
+  }
+  return limit_in(std::move(file));
+}
+
 double core_quota(const Path& root) {
   double cores = std::numeric_limits<double>::infinity();
   for (const Path& folder : cgroups_of(root, "cpu")) {
@@ -69,10 +77,12 @@ int usable_cores(const Path& root) {
 }
 
 uint64_t usable_memory(const Path& root) {
-  std::ifstream meminfo(root / "proc/meminfo");
-  for (std::string word; meminfo >> word && word != "MemAvailable:";) {
+  double bytes = 1024 * limit_after("MemAvailable:", root / "proc/meminfo");
+  // Under `ulimit -v`, what is only reserved counts too, so a quarter is left for stacks and malloc's arenas.
+  if (const double space = limit_after("space", root / "proc/self/limits"); std::isfinite(space)) {
+    const double taken = 1024 * limit_after("VmSize:", root / "proc/self/status");
+    bytes = std::clamp((space - taken) * 0.75, 0.0, bytes);
   }
-  double bytes = 1024 * limit_in(std::move(meminfo));
   for (const Path& folder : cgroups_of(root, "memory")) {
     for (const char* name : {"memory.max", "memory.limit_in_bytes"})
       bytes = std::min(bytes, limit_in(std::ifstream(folder / name)));

@@ -11,7 +11,7 @@ namespace norma::engine {
 /// under `root`.
 int usable_cores(const std::filesystem::path& root = "/");
 
-/// Bytes that can be taken without swapping or passing a cgroup's limit.
+/// Bytes that can be taken without swapping or passing a cgroup's limit or that on address space.
 uint64_t usable_memory(const std::filesystem::path& root = "/");
 
 }  // namespace norma::engine

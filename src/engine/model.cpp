@@ -10,6 +10,8 @@
 #include "engine/machine.h"
 #include "models/architecture.h"
 #include "plan/footprint.h"
+#include "quant/finite.h"
+#include "text/candidates.h"
 
 namespace norma::engine {
 
@@ -70,6 +72,11 @@ Model::Model(plan::Plan plan, const ModelOptions& options)
 
 void Model::check_prompt(std::span<const Token> tokens) const {
   engine::check_prompt(tokens, vocabulary_size(), options_.context);
+}
+
+void Model::check_logits(std::span<const float> logits) const {
+  if (!quant::all_finite(gguf::TensorType::F32, std::as_bytes(logits)))
+    fail("{}", quant::explained(text::kNotFinite, file()));
 }
 
 std::span<const float> Model::run(std::span<const plan::Span> batch) {

@@ -65,6 +65,9 @@ class Model {
   /// The logits of the wanted tokens, in the batch's order. They are valid until the next call.
   std::span<const float> run(std::span<const plan::Span> batch);
 
+  /// An Error that names any damaged tensor, unless the logits are finite.
+  void check_logits(std::span<const float> logits) const;
+
   /// For a caller that checks its own batches.
   plan::Backend& backend() { return *backend_; }
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cstring>
 
 #include "base/printable.h"
+#include "gguf/gaps.h"
 
 namespace norma::gguf {
 namespace {
@@ -92,44 +92,6 @@ void check_extents(const std::vector<Extent>& extents, size_t data_size) {
   }
 }
 
-/// Stops counting at `most`.
-size_t trailing_zeros(std::span<const std::byte> data, size_t most) {
-  static constexpr std::byte page[4096] = {};
-  data = data.last(std::min(data.size(), most));
-  size_t end = data.size();
-  while (end >= sizeof page && std::memcmp(&data[end - sizeof page], page, sizeof page) == 0)
-    end -= sizeof page;
-  while (end > 0 && data[end - 1] == std::byte{0}) --end;
-  return data.size() - end;
-}
-
-/// Some downloaders give a file its full size first, so an unfinished one ends in zeros. So may a sound file:
-/// a bias, a layer that adds nothing, unused rows of the head, an untrained adapter. But its zeros are whole
-/// rows, and spare what every prediction depends on.
-void check_ending(std::span<const std::byte> data, const std::vector<Tensor>& tensors) {
-  constexpr size_t most_zeros = 1 << 29;
-  constexpr size_t many_zeros = 1 << 20;
-  constexpr size_t zeros_by_chance = 64;  // At the end of a row.
-  const auto zeros = data.last(trailing_zeros(data, most_zeros));
-
-  bool starts_within_row = false;
-  bool has_norm = false;
-  bool has_vital = false;
-  for (const Tensor& tensor : tensors) {
-    if (tensor.data.data() >= zeros.data()) {
-      has_norm |= tensor.name.ends_with("norm.weight");
-      has_vital |= tensor.name == "output_norm.weight" || tensor.name == "output.weight" ||
-                   tensor.name == "token_embd.weight";
-    } else if (const auto covered = std::to_address(tensor.data.end()) - zeros.data(); covered > 0) {
-      starts_within_row = covered % row_bytes(tensor.type, tensor.shape[0]) > zeros_by_chance;
-    }
-  }
-  if (zeros.size() == most_zeros || has_vital ||
-      (starts_within_row && (has_norm || zeros.size() >= many_zeros))) {
-    fail("the end of the file is zero-filled: an unfinished download?");
-  }
-}
-
 void parse_shard(Shard& shard) {
   const std::string_view bytes = shard.mapping->text();
   if (!bytes.starts_with(magic)) fail("{}", diagnose_foreign(bytes));
@@ -160,7 +122,7 @@ void parse_shard(Shard& shard) {
     extent.tensor.data = data.subspan(extent.offset, extent.size);
     shard.tensors.push_back(std::move(extent.tensor));
   }
-  check_ending(data, shard.tensors);
+  check_for_gaps(data, shard.tensors);
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ Value with_name_if_undefined(Value value, std::string_view name) {
 
 class Interpreter {
  public:
-  explicit Interpreter(const Dict& context) : context_(context) {}
+  Interpreter(const Dict& context, size_t most_steps) : context_(context), budget_(most_steps) {}
   Interpreter(const Interpreter&) = delete;
   Interpreter& operator=(const Interpreter&) = delete;
 
@@ -355,8 +355,8 @@ class Interpreter {
 
 }  // namespace
 
-Text Template::render(const Dict& variables) const {
-  Interpreter interpreter(variables);
+Text Template::render(const Dict& variables, size_t most_steps) const {
+  Interpreter interpreter(variables, most_steps);
   try {
     return interpreter.capture(program_->body, *std::make_shared<Scope>());
   } catch (const Refusal& refusal) {

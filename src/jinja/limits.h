@@ -18,15 +18,18 @@ inline constexpr size_t kMostSteps = 30'000'000;
 /// The work left to one rendering. A step is one operation, one item or 32 bytes, so it bounds memory too.
 class Budget {
  public:
+  explicit Budget(size_t steps = kMostSteps) : most_(steps), left_(steps) {}
+
   void spend(size_t steps) {
-    if (steps > left_) fail("rendering takes more than {} steps", kMostSteps);
+    if (steps > left_) fail("rendering takes more than {} steps", most_);
     left_ -= steps;
   }
 
   void spend_on_bytes(size_t bytes) { spend(bytes / 32); }
 
  private:
-  size_t left_ = kMostSteps;
+  size_t most_;
+  size_t left_;
 };
 
 /// Counts one level of a recursion for as long as it lives.

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string_view>
 
+#include "jinja/limits.h"
 #include "jinja/value.h"
 
 namespace norma::jinja {
@@ -17,7 +18,7 @@ class Template {
  public:
   explicit Template(std::string_view source);
 
-  Text render(const Dict& variables) const;
+  Text render(const Dict& variables, size_t most_steps = kMostSteps) const;
 
  private:
   std::shared_ptr<const syntax::Program> program_;

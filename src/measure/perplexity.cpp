@@ -14,7 +14,6 @@ void log_softmax(std::span<const float> logits, std::span<float> out) {
   const float highest = std::ranges::max(logits);
   double sum = 0;
   for (const float logit : logits) sum += std::exp(logit - highest);
-  if (!std::isfinite(sum)) fail("the model's logits are not finite");
   const auto log_sum = static_cast<float>(std::log(sum));
   std::ranges::transform(logits, out.begin(), [&](float logit) { return logit - highest - log_sum; });
 }
@@ -57,6 +56,7 @@ std::vector<TokenScore> score_chunks(engine::Model& model, const Chunks& chunks,
     const std::vector<Token> tokens = chunks.input(chunk, bos);
     model.check_prompt(tokens);
     const auto score_rows = [&](std::span<const float> logits) {
+      model.check_logits(logits);
       const size_t first = scores.size();
       scores.resize(first + logits.size() / vocabulary);
       const auto score_row = [&](int64_t row, int thread) {

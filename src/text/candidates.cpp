@@ -46,7 +46,7 @@ void check_finite(std::span<const float> logits) {
   for (size_t start = 0; start < logits.size(); start += kBlock) {
     if (!any_in_block(block_at(logits, start), is_not_finite)) continue;
     const auto bad = std::ranges::find_if(logits, is_not_finite);
-    fail("the model's output is not finite: token {} has the logit {}", bad - logits.begin(), *bad);
+    fail("{}: token {} has the logit {}", kNotFinite, bad - logits.begin(), *bad);
   }
 }
 

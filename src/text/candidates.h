@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "norma/basics.h"
@@ -8,7 +9,9 @@
 
 namespace norma::text {
 
-/// Throws if a logit is NaN or infinite.
+inline constexpr std::string_view kNotFinite = "the model's output is not finite";
+
+/// Throws kNotFinite if a logit is NaN or infinite.
 void check_finite(std::span<const float> logits);
 
 /// The tokens that may still be drawn. There is always at least one.

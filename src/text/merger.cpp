@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <string>
 
 #include "base/error.h"
@@ -40,6 +41,7 @@ Merger::Merger(const Vocabulary& vocabulary, std::span<const float> scores)
   if (scores.size() < rules_.size())
     fail("the vocabulary has {} tokens but {} scores", rules_.size(), scores.size());
   for (size_t token = 0; token < rules_.size(); ++token) {
+    if (std::isnan(scores[token])) fail("the score of token {} is NaN", token);
     // These bits order as the scores do, highest first. Adding zero makes -0 equal to 0.
     const auto bits = std::bit_cast<uint32_t>(scores[token] + 0.0f);
     rules_[token].rank = bits >> 31 ? bits : 0x7FFFFFFF - bits;

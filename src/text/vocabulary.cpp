@@ -160,7 +160,12 @@ std::optional<Token> Vocabulary::find_special(std::string_view name) const {
 
 std::optional<Token> Vocabulary::token_in_role(const gguf::Metadata& metadata, std::string_view role,
                                                Token fallback) const {
-  const auto stated = metadata.get<int64_t>(fmt::format("tokenizer.ggml.{}_token_id", role), -1);
+  const std::string key = fmt::format("tokenizer.ggml.{}_token_id", role);
+  const auto stated = metadata.get<int64_t>(key, -1);
+  // Text is framed by these two. Sound files have strays in the other roles, and write -1 without its sign.
+  if ((role == "bos" || role == "eos") && stated >= size() && stated != UINT32_MAX) {
+    fail("key '{}' is {}, but the vocabulary has {} tokens", key, stated, size());
+  }
   for (const int64_t token : {stated, int64_t{fallback}}) {
     if (token >= 0 && token < size()) return static_cast<Token>(token);
   }

@@ -7,6 +7,7 @@
 #include "gguf/file.h"
 #include "gguf/writer.h"
 #include "quant/dequantize.h"
+#include "quant/finite.h"
 #include "quant/halves.h"
 #include "quant/quantize.h"
 #include "support/errors.h"
@@ -274,6 +275,24 @@ TEST(Quant, DecodesEveryPointOfEveryCodebook) {
     }
     const std::string key = std::string(info(type).name) + ".checksum";
     EXPECT_EQ(checksum & INT64_MAX, samples.metadata().get<int64_t>(key)) << key;
+  }
+}
+
+TEST(Quant, FindsTheBlocksThatDoNotDecodeToFiniteValues) {
+  std::mt19937 random(1);
+  for (const TensorType type : all_types()) {
+    std::vector<float> values(info(type).block_values);
+    std::vector<std::byte> blocks(3 * info(type).block_bytes);  // Zeros are sound.
+    const auto last = std::span(blocks).last(info(type).block_bytes);
+    int damaged = 0;
+    for (int trial = 0; trial < 200'000 / std::ssize(last) / 3; ++trial) {
+      for (std::byte& byte : last) byte = static_cast<std::byte>(random());
+      quant::dequantize(type, last.data(), values);
+      const bool is_finite = std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+      ASSERT_EQ(quant::all_finite(type, blocks), is_finite) << info(type).name;
+      damaged += !is_finite;
+    }
+    EXPECT_EQ(damaged == 0, type == TensorType::NVFP4) << info(type).name;
   }
 }
 

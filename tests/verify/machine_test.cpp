@@ -54,6 +54,9 @@ TEST_F(Machine, MemoryIsTheLeastOfWhatIsAvailableAndAllowed) {
   write("proc/self/cgroup", "0::/job");
   write("sys/fs/cgroup/job/memory.max", "max");
   EXPECT_EQ(usable_memory(root), 512000);
+  write("proc/self/limits", "Max locked memory 64 64 bytes\nMax address space 409600 unlimited bytes");
+  write("proc/self/status", "VmPeak: 300 kB\nVmSize: 200 kB");
+  EXPECT_EQ(usable_memory(root), 153600);
   write("sys/fs/cgroup/job/memory.max", "4096");
   EXPECT_EQ(usable_memory(root), 4096);
 }

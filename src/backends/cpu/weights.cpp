@@ -5,13 +5,14 @@
 
 #include "plan/footprint.h"
 #include "plan/fusion.h"
+#include "quant/finite.h"
 
 namespace norma::cpu {
 namespace {
 
 class PackStep final : public Step {
  public:
-  explicit PackStep(const gguf::File& file) : file_(file) {}
+  PackStep(const gguf::File& file, std::atomic<bool>& is_damaged) : file_(file), is_damaged_(is_damaged) {}
 
   void add(const PackedMatrix& packed) {
     constexpr size_t piece_bytes = 4 << 20;
@@ -29,10 +30,15 @@ class PackStep final : public Step {
     for (const auto [packed, matrix, first, count] :
          std::span(pieces_).subspan(first_task, end_task - first_task)) {
       const plan::Matrix& source = packed->source;
-      for (int panel = first; panel < first + count; ++panel)
+      const auto start_of = [&](int panel) {
+        return source.row(std::min(source.outputs, panel * packed->panel_rows), matrix);
+      };
+      for (int panel = first; panel < first + count; ++panel) {
         packed->pack(matrix, panel, packed->resident_panel(matrix, panel));
-      const int end_row = std::min(source.outputs, (first + count) * packed->panel_rows);
-      file_.release({source.row(first * packed->panel_rows, matrix), source.row(end_row, matrix)});
+        // While the rows are in the processor's cache.
+        if (!quant::all_finite(source.type, {start_of(panel), start_of(panel + 1)})) is_damaged_ = true;
+      }
+      file_.release({start_of(first), start_of(first + count)});
     }
   }
 
@@ -45,6 +51,7 @@ class PackStep final : public Step {
   };
 
   const gguf::File& file_;
+  std::atomic<bool>& is_damaged_;
   std::vector<Piece> pieces_;
 };
 
@@ -94,7 +101,8 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
   if (!resident) return;
 
   memory_ = Memory(bytes);
-  auto packing = std::make_unique<PackStep>(*plan.file);
+  std::atomic<bool> is_damaged = false;
+  auto packing = std::make_unique<PackStep>(*plan.file, is_damaged);
   std::byte* next = memory_.data();
   for (PackedMatrix* packed : in_order_of_use) {
     packed->resident = next;
@@ -103,6 +111,7 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
   }
   const std::unique_ptr<Step> steps[] = {std::move(packing)};
   pool.run(steps);
+  if (is_damaged) fail("{}", quant::explained("the weights are not finite", *plan.file));
 }
 
 }  // namespace norma::cpu
