@@ -1,6 +1,6 @@
 """A random model: its metadata, and the shape and distribution of each tensor.
 
-Keys are given without their `{architecture}.` prefix. In a tensor's name, `*` stands for every layer.
+Keys are given without their `{architecture}.` prefix, if they have one. In a tensor's name, `*` stands for every layer.
 Shapes are in NumPy's order, so a matrix is (outputs, inputs).
 """
 
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tools.files import replacing
 
-Value = bool | int | float | str | list[int] | list[float] | list[bool]
+Value = bool | int | float | str | list[int] | list[float] | list[bool] | list[str]
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,10 @@ class Model:
             self.key("attention.value_length", sizes.head_size)
         # An off-centre residual is what tells LayerNorm from RMSNorm.
         self.tensor("token_embd.weight", Tensor((sizes.vocabulary, sizes.width), mean=0.4, spread=0.5))
+
+    @property
+    def is_encoder(self) -> bool:
+        return self.keys.get("attention.causal") is False
 
     def key(self, name: str, value: Value) -> Self:
         self.keys[name] = value
@@ -251,7 +255,7 @@ class Model:
         extra_keys: Mapping[str, Value] = {},
     ) -> None:
         """Writes a GGUF file with no vocabulary, holding one tensor in memory at a time."""
-        keys = {f"{self.architecture}.{name}": value for name, value in self.keys.items()}
+        keys = {name if name.startswith("tokenizer.") else f"{self.architecture}.{name}": value for name, value in self.keys.items()}
         with replacing(path) as partial:
             writer = GGUFWriter(partial, self.architecture)
             writer.add_tokenizer_model("none")

@@ -85,6 +85,16 @@ Value attend(const Qkv& qkv, const Scores& scores) {
   return attend_to_cache(qkv.layer, qkv.q, cache_kv(qkv), scores);
 }
 
+Value attend_both_ways(const Qkv& qkv) {
+  if (qkv.layer.get("attention.causal", false)) {
+    fail("key '{}' is true, but this architecture runs only as an encoder",
+         qkv.layer.full_key("attention.causal"));
+  }
+  const float scale = 1 / std::sqrt(static_cast<float>(qkv.heads.key_size));
+  return plan::attend(plan::FullAttention{qkv.heads.count, scale}, qkv.q, qkv.k, qkv.v)
+      .named(qkv.layer.full_name("attn"));
+}
+
 Value cache_kv(const Qkv& qkv) {
   return store_kv(qkv.k, qkv.v, qkv.heads.kv_count).named(qkv.layer.full_name("attn_cache"));
 }

@@ -60,6 +60,9 @@ struct Scores {
 /// Caches the keys and values, and returns every head's result.
 Value attend(const Qkv& qkv, const Scores& scores = {});
 
+/// An encoder's attention, in which each token sees the whole text.
+Value attend_both_ways(const Qkv& qkv);
+
 /// The two halves of attend(), for layers that share a cache.
 Value cache_kv(const Qkv& qkv);
 Value attend_to_cache(Builder layer, Value queries, Value cache, const Scores& scores);

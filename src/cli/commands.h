@@ -10,6 +10,7 @@ class Flags;
 // stderr.
 void bench_command(Flags& flags);
 void convert_command(Flags& flags);
+void embed_command(Flags& flags);
 void imatrix_command(Flags& flags);
 void inspect_command(Flags& flags);
 void list_command(Flags& flags);
@@ -18,6 +19,7 @@ void merge_command(Flags& flags);
 void perplexity_command(Flags& flags);
 void pull_command(Flags& flags);
 void quantize_command(Flags& flags);
+void rerank_command(Flags& flags);
 void rm_command(Flags& flags);
 void run_model_command(Flags& flags);
 void serve_command(Flags& flags);

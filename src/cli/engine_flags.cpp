@@ -12,6 +12,7 @@ EngineFlags::EngineFlags(Flags& flags) {
 
 engine::EngineOptions EngineFlags::options() const {
   engine::EngineOptions options = options_;
+  options.task = engine::Task::Generate;
   if (!draft_file_.empty()) options.draft_model = std::make_shared<gguf::File>(draft_file_);
   return options;
 }

@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/engine_flags.h"
 #include "cli/sampling_flags.h"
+#include "cli/task_flags.h"
 #include "server/server.h"
 
 namespace norma::cli {
@@ -35,7 +36,8 @@ T within(T value, T least, T most, std::string_view flag) {
 }
 
 struct ServeFlags {
-  explicit ServeFlags(Flags& flags) : source(flags), engine(flags), sampling(flags), chat(flags) {
+  explicit ServeFlags(Flags& flags)
+      : source(flags), engine(flags), sampling(flags), chat(flags), task(flags) {
     flags.heading("Serving");
     flags.option("--host", settings.host, "The address to listen on");
     flags.option("--port", settings.port, "0 for any that is free");
@@ -74,6 +76,8 @@ struct ServeFlags {
   server::ModelSettings model_settings(const Flags& flags) const {
     server::ModelSettings model{
         .alias = alias, .chat_template = chat.template_source, .engine = engine.options()};
+    task.apply_to(model.engine);
+    model.truncates_texts = task.truncates();
     model.engine.model.sequences = within(sequences == -1 ? default_sequences : sequences, 1,
                                           engine::ModelOptions::max_sequences, "-np");
     model.engine.model.pages = plan::pages_for(within(kv_tokens, 0, 1 << 30, "--kv-size"));
@@ -98,6 +102,7 @@ struct ServeFlags {
   EngineFlags engine;
   SamplingFlags sampling;
   ChatFlags chat;
+  TaskFlags task;
   server::ServerSettings settings;
   std::string alias;
   int max_tokens = -1;
@@ -120,8 +125,9 @@ std::vector<std::string> flags_in_environment() {
                                                                  {"endpoint-metrics", "metrics"},
                                                                  {"endpoint-slots", "slots"}};
   static const std::set<std::string> kSwitches = {
-      "metrics",       "slots",      "jinja", "offline",          "no-mmap",  "no-api-key",
-      "cont-batching", "kv-unified", "mlock", "no-context-shift", "no-warmup"};
+      "metrics",    "slots",         "jinja",      "offline", "no-mmap",
+      "no-api-key", "cont-batching", "kv-unified", "mlock",   "no-context-shift",
+      "no-warmup",  "embeddings",    "reranking",  "truncate"};
   std::vector<std::string> words;
   for (char** entry = environ; *entry; ++entry) {
     const std::string_view text = *entry;

@@ -4,6 +4,7 @@
 
 #include "base/printable.h"
 #include "convert/safetensors.h"
+#include "convert/sentence_transformers.h"
 #include "convert/stream.h"
 #include "convert/targets.h"
 #include "convert/tokenizer.h"
@@ -38,6 +39,7 @@ models::Mapping map_configuration(const fs::path& folder) {
   }
   models::Mapping mapping(architecture.name, config);
   architecture.checkpoint.map(mapping);
+  map_sentence_settings(mapping, folder);
   return mapping;
 }
 
@@ -92,6 +94,7 @@ gguf::Metadata describe_checkpoint(const fs::path& folder, const models::Mapping
   for (const auto& [key, value] : mapping.metadata().entries()) metadata.set(key, value);
   metadata.set(fmt::format("{}.vocab_size", mapping.architecture()), static_cast<uint32_t>(vocabulary_size));
   add_tokenizer(metadata, folder, mapping, generation, vocabulary_size);
+  add_sentence_casing(metadata, folder);
   return metadata;
 }
 
@@ -146,7 +149,7 @@ bool is_checkpoint_file(std::string_view path) {
                                                "chat_template.json",
                                                "chat_template.jinja",
                                                "merges.txt"};
-  return std::ranges::count(names, path) ||
+  return std::ranges::count(names, path) || is_sentence_settings_file(path) ||
          (path.starts_with("model") && path.ends_with(".safetensors") && path.find('/') == path.npos) ||
          (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"));
 }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/printable.h"
+#include "convert/sentence_transformers.h"
 
 namespace norma::convert {
 namespace {
@@ -18,14 +19,16 @@ struct SourceName {
   std::string pattern;
 };
 
+constexpr std::string_view model_prefixes[] = {"model", "transformer", "language_model", "bert", "roberta"};
+
 SourceName parse_source_name(std::string_view name, const models::Mapping& mapping) {
   SourceName parsed;
   for (size_t start = 0; start <= name.size();) {
-    const std::string_view word = name.substr(start, name.find('.', start) - start);
+    std::string_view word = name.substr(start, name.find('.', start) - start);
     start += word.size() + 1;
-    if (parsed.pattern.empty() && (word == "model" || word == "transformer" || word == "language_model")) {
-      continue;
-    }
+    if (parsed.pattern.empty() && std::ranges::count(model_prefixes, word)) continue;
+    if (parsed.pattern.ends_with("LayerNorm") && word == "gamma") word = "weight";  // As TensorFlow had them.
+    if (parsed.pattern.ends_with("LayerNorm") && word == "beta") word = "bias";
     uint16_t number = 0;
     const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
     const bool is_number = error == std::errc{} && end == word.end();
@@ -110,7 +113,7 @@ void settle_head(Groups& groups, const models::Mapping& mapping) {
         holds_same_bytes(source(head), source(embedding))) {
       groups.erase(head);
     }
-  } else if (head == groups.end()) {
+  } else if (head == groups.end() && !is_for_embedding(mapping)) {
     fail("the checkpoint has no 'lm_head.weight', though its embedding is not tied");
   }
 }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/mapped_file.h"
+#include "convert/sentence_transformers.h"
 #include "convert/vocabulary.h"
 
 namespace norma::convert {
@@ -142,6 +143,30 @@ void add_framing(gguf::Metadata& metadata, const SourceVocabulary& vocabulary, c
   metadata.set("tokenizer.ggml.add_eos_token", adds_eos);
 }
 
+/// An encoder's texts lie between two tokens. The second also parts a pair: once for BERT, twice for RoBERTa.
+void add_encoder_framing(gguf::Metadata& metadata, const SourceVocabulary& vocabulary,
+                         const JsonNode& tokenizer) {
+  const JsonNode processor = tokenizer["post_processor"];
+  std::vector<JsonNode> ends;
+  bool parts_twice = processor["type"].get<std::string_view>("") == "RobertaProcessing";
+  if (const std::vector<JsonNode> frame = processor["single"].elements(); frame.size() == 3) {
+    ends = {frame[0]["SpecialToken"]["id"], frame[2]["SpecialToken"]["id"]};
+    parts_twice = processor["pair"].elements().size() == 6;
+  } else if (!processor["cls"].elements().empty() && !processor["sep"].elements().empty()) {
+    ends = {processor["cls"].elements()[0], processor["sep"].elements()[0]};
+  }
+  const auto first = ends.empty() ? std::nullopt : id_of_token(vocabulary, ends[0]);
+  const auto last = ends.empty() ? std::nullopt : id_of_token(vocabulary, ends[1]);
+  if (!first || !last) processor.refuse("an encoder needs one special token on each side of a text");
+
+  set_token_role(metadata, "bos", *first);
+  set_token_role(metadata, "eos", *last);
+  set_token_role(metadata, "seperator", *last);  // GGUF's spelling.
+  metadata.set("tokenizer.ggml.add_bos_token", true);
+  metadata.set("tokenizer.ggml.add_eos_token", true);
+  metadata.set("tokenizer.ggml.add_sep_token", parts_twice);
+}
+
 /// As Python reads a text file, less any byte-order mark.
 std::string read_template_file(const std::filesystem::path& path) {
   const MappedFile file(path);
@@ -195,6 +220,10 @@ void add_tokenizer(gguf::Metadata& metadata, const std::filesystem::path& folder
   const JsonNode settings = JsonNode::read_if_present(folder / "tokenizer_config.json");
   const bool has_json = has_file(folder, "tokenizer.json");
 
+  if (is_encoder(config))
+    metadata.set("tokenizer.ggml.token_type_count",
+                 static_cast<uint32_t>(config["type_vocab_size"].positive()));
+
   SourceVocabulary vocabulary(size);
   if (has_file(folder, "tokenizer.model") && (!has_json || has_byte_fallback(tokenizer))) {
     read_sentencepiece_model(vocabulary, folder / "tokenizer.model");
@@ -205,6 +234,7 @@ void add_tokenizer(gguf::Metadata& metadata, const std::filesystem::path& folder
   } else {
     return metadata.set("tokenizer.ggml.model", "none");
   }
+  if (is_wordpiece(tokenizer)) read_wordpiece_settings(vocabulary, tokenizer, settings);
   if (vocabulary.is_sentencepiece && settings["add_prefix_space"]) {
     vocabulary.keys.set("tokenizer.ggml.add_space_prefix", settings["add_prefix_space"].get<bool>());
   }
@@ -219,6 +249,7 @@ void add_tokenizer(gguf::Metadata& metadata, const std::filesystem::path& folder
   add_pieces(metadata, vocabulary);
   add_token_roles(metadata, vocabulary, settings,
                   JsonNode::read_if_present(folder / "special_tokens_map.json"), config);
+  if (is_encoder(config)) return add_encoder_framing(metadata, vocabulary, tokenizer);
   add_other_end_tokens(metadata,
                        ids_in(vocabulary, generation["eos_token_id"].otherwise(config["eos_token_id"])));
   add_framing(metadata, vocabulary, tokenizer, settings);

@@ -10,11 +10,14 @@ namespace {
 
 using Text = std::string_view;
 
-void read_bpe_pieces(SourceVocabulary& vocabulary, const JsonNode& model) {
+void check_plain_bpe(const JsonNode& model) {
   if (model["type"].get<Text>("BPE") != "BPE") model["type"].refuse();
   for (const Text affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model[affix].get<Text>("").empty()) model[affix].refuse();
   }
+}
+
+void read_numbered_pieces(SourceVocabulary& vocabulary, const JsonNode& model) {
   if (!model["vocab"]) model["vocab"].refuse();
   for (const auto& [text, id] : model["vocab"].members()) {
     const size_t place = id.get<int>();
@@ -134,7 +137,10 @@ std::vector<JsonNode> steps_of(const JsonNode& stage, std::string_view list) {
 }
 
 void read_tokenizer_json(SourceVocabulary& vocabulary, const JsonNode& tokenizer) {
-  read_bpe_pieces(vocabulary, tokenizer["model"]);
+  if (is_unigram(tokenizer)) return read_unigram(vocabulary, tokenizer);
+  if (!is_wordpiece(tokenizer)) check_plain_bpe(tokenizer["model"]);
+  read_numbered_pieces(vocabulary, tokenizer["model"]);
+  if (is_wordpiece(tokenizer)) return read_wordpiece_rules(vocabulary, tokenizer);
   (has_byte_fallback(tokenizer) ? read_byte_fallback_rules : read_byte_level_rules)(vocabulary, tokenizer);
 }
 

@@ -30,7 +30,19 @@ struct SourceVocabulary {
 };
 
 void read_tokenizer_json(SourceVocabulary& vocabulary, const JsonNode& tokenizer);
+void read_wordpiece_rules(SourceVocabulary& vocabulary, const JsonNode& tokenizer);
+void read_unigram(SourceVocabulary& vocabulary, const JsonNode& tokenizer);
 void read_sentencepiece_model(SourceVocabulary& vocabulary, const std::filesystem::path& path);
+
+/// transformers puts what tokenizer_config.json says of case and accents in place of tokenizer.json's word.
+void read_wordpiece_settings(SourceVocabulary& vocabulary, const JsonNode& tokenizer,
+                             const JsonNode& settings);
+
+/// Older files do not name their model's type.
+inline bool is_wordpiece(const JsonNode& tokenizer) {
+  return tokenizer["model"]["max_input_chars_per_word"].exists();
+}
+inline bool is_unigram(const JsonNode& tokenizer) { return tokenizer["model"]["vocab"].is_array(); }
 
 /// Whether a tokenizer.json is SentencePiece's BPE in another form.
 inline bool has_byte_fallback(const JsonNode& tokenizer) {

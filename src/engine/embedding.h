@@ -7,11 +7,10 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
-#include "base/token.h"
+#include "engine/checks.h"
 
 namespace norma::engine {
 
@@ -21,15 +20,12 @@ enum class Task { Generate, Embed, Rerank };
 /// How a text's tokens give one vector. First is known as CLS.
 enum class Pooling { Mean, First, Last };
 
-/// "mean", "cls" or "last".
-std::string_view name_of(Pooling pooling);
-
 /// A text gets the special tokens that the model expects around it. Tokens are taken as they are.
 using Input = std::variant<std::string, std::vector<Token>>;
 
 struct EmbeddingRequest {
   std::vector<Input> inputs;
-  /// An input that is longer than the context loses its end. Otherwise it throws ContextExceeded.
+  /// An input that is longer than the context loses its end. Otherwise it throws InputTooLong.
   bool truncate = false;
   /// Keeps only the first so many values of each vector.
   std::optional<int> dimensions = {};
@@ -59,6 +55,18 @@ struct Ranking {
   std::vector<float> scores;  ///< By document. A cross-encoder's are logits.
   std::vector<int> order;     ///< The documents, best first. Of equals the earlier comes first.
   int64_t tokens = 0;
+};
+
+/// An input, or a document with the query, is longer than the context.
+class InputTooLong : public ContextExceeded {
+ public:
+  InputTooLong(std::string_view kind, size_t index, size_t tokens, int limit)
+      : ContextExceeded(tokens, limit), input(index) {
+    Error::operator=(Error(fmt::format("{} {} has {} tokens, which exceeds the available context size of {}",
+                                       kind, index, tokens, limit)));
+  }
+
+  size_t input;
 };
 
 /// Told how many of a request's inputs are done: on the caller's thread, after each batch that the engine

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <thread>
 
+#include "engine/embedder.h"
 #include "engine/scheduler.h"
 #include "quant/finite.h"
 
@@ -16,7 +17,7 @@ std::optional<text::Tokenizer> tokenizer_of(const gguf::File& file) {
 }
 
 SchedulerOptions scheduler_options(const Model& model, const EngineOptions& options) {
-  check_size(options.max_waiting, 0, INT_MAX, "number of requests that may wait");
+  model.expect_logits();
   return {.sizes = model.options(),
           .footprint = plan::footprint(model.plan(), model.options()),
           .vocabulary_size = model.vocabulary_size(),
@@ -30,6 +31,7 @@ std::unique_ptr<Model> draft_for(const Model& model, const EngineOptions& option
   sizes.context = sizes.pages = 0;
   sizes.adapters.clear();
   auto draft = std::make_unique<Model>(options.draft_model, sizes);
+  draft->expect_logits();
   check_same_vocabulary(model, *draft);
   return draft;
 }
@@ -182,16 +184,47 @@ Event Stream::next() {
   }
 }
 
-Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& options)
-    : worker_(std::make_unique<Worker>(std::move(file), options)) {}
+Engine::Engine(std::shared_ptr<const gguf::File> file, const EngineOptions& options) {
+  check_size(options.max_waiting, 0, INT_MAX, "number of requests that may wait");
+  const Purpose purpose = purpose_of(*file, options.task, options.pooling);
+  if (purpose.task == Task::Generate) {
+    worker_ = std::make_unique<Worker>(std::move(file), options);
+  } else {
+    embedder_ = std::make_unique<Embedder>(std::move(file), options, purpose);
+  }
+}
 
 Engine::~Engine() = default;
 
-const Model& Engine::model() const { return worker_->model(); }
-const text::Tokenizer& Engine::tokenizer() const { return worker_->reception().tokenizer(); }
-Statistics Engine::statistics() const { return worker_->statistics(); }
+const Model& Engine::model() const { return worker_ ? worker_->model() : embedder_->model(); }
+const text::Tokenizer& Engine::tokenizer() const {
+  return worker_ ? worker_->reception().tokenizer() : embedder_->tokenizer();
+}
+Statistics Engine::statistics() const { return worker_ ? worker_->statistics() : embedder_->statistics(); }
+Task Engine::task() const { return worker_ ? Task::Generate : embedder_->purpose().task; }
+int Engine::dimensions() const { return task() == Task::Embed ? embedder_->width() : 0; }
+
+void Engine::expect_task(Task task) const {
+  if (task != this->task()) refuse_task(this->task(), task);
+}
+
+Embeddings Engine::embed(const EmbeddingRequest& request, const InputsDone& progress) {
+  expect_task(Task::Embed);
+  return embedder_->embed(request, progress);
+}
+
+void Engine::check(const EmbeddingRequest& request) const {
+  expect_task(Task::Embed);
+  embedder_->accept(request);
+}
+
+Ranking Engine::rerank(const RerankRequest& request, const InputsDone& progress) {
+  expect_task(Task::Rerank);
+  return embedder_->rerank(request, progress);
+}
 
 Ticket Engine::submit(Request request, Listener listener) {
+  expect_task(Task::Generate);
   const std::shared_ptr<Job> job = worker_->reception().accept(std::move(request));
   job->listener = std::move(listener);
   worker_->submit(job);

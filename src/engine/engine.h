@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "engine/embedding.h"
 #include "engine/generation.h"
 #include "engine/model.h"
 
@@ -21,6 +22,10 @@ struct EngineOptions {
   bool speculate = true;
   /// A smaller model with the same vocabulary, to make the guesses.
   std::shared_ptr<const gguf::File> draft_model = {};
+  /// Unless set, a file with a classification head reranks, one with a pooling embeds, and others generate.
+  std::optional<Task> task = {};
+  /// In place of the file's. Any model embeds if it is given one.
+  std::optional<Pooling> pooling = {};
 };
 
 /// A request's events, for a thread that waits for them. Destroying the stream cancels the request.
@@ -41,6 +46,8 @@ class Stream {
   Ticket ticket_;
 };
 
+class Embedder;
+
 /// A model and its scheduler, on a thread of their own. Any thread may use it.
 class Engine {
  public:
@@ -58,12 +65,28 @@ class Engine {
   Ticket submit(Request request, Listener listener);
   Stream stream(Request request);
 
+  /// These wait for the result, and share batches with other threads' requests. An input's result is the same
+  /// bits in any batch. They throw as submit() does, before any work is done.
+  Embeddings embed(const EmbeddingRequest& request, const InputsDone& progress = {});
+  Ranking rerank(const RerankRequest& request, const InputsDone& progress = {});
+
+  /// Throws what embed() would for these inputs, at the cost of tokenizing them.
+  void check(const EmbeddingRequest& request) const;
+
+  Task task() const;
+  /// An Error unless that is the task.
+  void expect_task(Task task) const;
+  /// Of an embedding. 0 unless the task is to embed.
+  int dimensions() const;
+
   Statistics statistics() const;
 
  private:
   class Worker;
 
+  // It has one of the two.
   std::unique_ptr<Worker> worker_;
+  std::unique_ptr<Embedder> embedder_;
 };
 
 }  // namespace norma::engine

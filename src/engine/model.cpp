@@ -50,7 +50,8 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
                               .pages = options.pages,
                               .key_type = options.key_type,
                               .value_type = options.value_type,
-                              .profile = options.profile};
+                              .profile = options.profile,
+                              .round_halves = options.round_halves};
   const plan::Footprint bytes = cpu::footprint(plan, fitted);
   const uint64_t budget = memory / 10 * 9;
   fitted.resident_weights = bytes.weights < budget / 10 * 9;
@@ -70,7 +71,14 @@ Model::Model(plan::Plan plan, const ModelOptions& options)
       options_(fitted_options(plan_, options, usable_memory())),
       backend_((options.backend == BackendKind::Cpu ? cpu::compile : reference::compile)(plan_, options_)) {}
 
+void Model::expect_logits() const {
+  if (!is_encoder(plan_)) return;
+  fail("architecture '{}' is an encoder, which embeds or reranks but predicts no tokens",
+       file().metadata().get<std::string_view>("general.architecture"));
+}
+
 void Model::check_prompt(std::span<const Token> tokens) const {
+  expect_logits();
   engine::check_prompt(tokens, vocabulary_size(), options_.context);
 }
 
@@ -80,6 +88,7 @@ void Model::check_logits(std::span<const float> logits) const {
 }
 
 std::span<const float> Model::run(std::span<const plan::Span> batch) {
+  expect_logits();
   int tokens = 0;
   for (const plan::Span& span : batch) {
     const int count = static_cast<int>(span.tokens.size());

@@ -31,6 +31,7 @@ struct ModelOptions {
   plan::CacheType value_type = plan::CacheType::F16;
   plan::Profile* profile = nullptr;
   std::vector<plan::Adapter> adapters = {};
+  bool round_halves = false;  // As in plan::BackendOptions.
   int gpu_layers = -1;  // How many of the last layers BackendKind::Cuda takes from the CPU, or -1 for all.
   std::function<void(std::string_view)> on_notice =
       {};  // Told at load of what will run otherwise than asked.
@@ -58,6 +59,9 @@ class Model {
   const plan::Plan& plan() const { return plan_; }
   const plan::BackendOptions& options() const { return options_; }
   int vocabulary_size() const { return plan_.vocabulary_size; }
+
+  /// An Error if the model is an encoder.
+  void expect_logits() const;
 
   /// An Error unless a sequence can hold these tokens.
   void check_prompt(std::span<const Token> tokens) const;

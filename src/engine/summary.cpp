@@ -91,10 +91,11 @@ std::string summarize_memory(const plan::Plan& plan, const plan::BackendOptions&
   const auto state = static_cast<double>(bytes.sequence);
   const double cache = page * plan::pages_for(plan.context);
 
-  std::vector<TableRow> rows{
-      {"weights", size_in_words(weights)},
-      {"KV cache", fmt::format("{}, taken as it fills: {} a token", size_in_words(cache),
-                               size_in_words(page / plan::page_size))}};
+  std::vector<TableRow> rows{{"weights", size_in_words(weights)}};
+  if (page > 0) {
+    rows.push_back({"KV cache", fmt::format("{}, taken as it fills: {} a token", size_in_words(cache),
+                                            size_in_words(page / plan::page_size))});
+  }
   if (state > 0) rows.push_back({"recurrent state", size_in_words(state)});
   rows.push_back({"total", size_in_words(weights + cache + state) + ", besides a batch's working rows"});
   return fmt::format("Memory for one sequence of {} tokens\n{}", plan.context, aligned(rows));

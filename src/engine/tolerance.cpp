@@ -38,15 +38,23 @@ std::span<const float> run_at(std::span<const float> x, size_t first) {
   return x.subspan(first, std::min(rounding_run, x.size() - first));
 }
 
+/// A step of the activations of a run. Rounded halves have 15 bits for a run's length. Their weights are
+/// rounded alike, which doubles the variance.
+double rounding_step(gguf::TensorType type, bool round_halves, std::span<const float> run) {
+  if (gguf::info(type).block_values > 1) return largest_magnitude(run) / rounding_steps;
+  const bool is_half = type == gguf::TensorType::F16 || type == gguf::TensorType::BF16;
+  return round_halves && is_half ? std::sqrt(2 * sum_of_squares(run)) / INT16_MAX : 0;
+}
+
 /// Each activation moves by at most half a step, so by Hoeffding's inequality an output moves by more than
 /// 3 |weights * steps| with a chance below 2 e^-18. For errors spread evenly that is 10 standard deviations.
-void allow_for_rounding(const plan::Matrix& weight, int which, float scale, std::span<const float> x,
-                        std::span<double> allowed) {
-  if (gguf::info(weight.type).block_values == 1) return;
+void allow_for_rounding(const plan::Matrix& weight, int which, float scale, bool round_halves,
+                        std::span<const float> x, std::span<double> allowed) {
   std::vector<double> steps;
   for (size_t first = 0; first < x.size(); first += rounding_run) {
-    steps.push_back(largest_magnitude(run_at(x, first)) / rounding_steps);
+    steps.push_back(rounding_step(weight.type, round_halves, run_at(x, first)));
   }
+  if (std::ranges::max(steps) == 0) return;
   Floats row(weight.inputs);
   for (int output = 0; output < weight.outputs; ++output) {
     quant::dequantize(weight.type, weight.row(output, which), row);
@@ -58,12 +66,12 @@ void allow_for_rounding(const plan::Matrix& weight, int which, float scale, std:
   }
 }
 
-void allow_for_rounding(const plan::ExpertMatMul& op, std::span<const float> x, const Floats& choices,
-                        std::span<double> allowed) {
+void allow_for_rounding(const plan::ExpertMatMul& op, bool round_halves, std::span<const float> x,
+                        const Floats& choices, std::span<double> allowed) {
   const size_t inputs = op.weight.inputs;
   for (size_t choice = 0; choice < choices.size() / 2; ++choice) {
     const int expert = static_cast<int>(choices[choice]);
-    allow_for_rounding(op.weight, expert, op.scales.empty() ? 1 : op.scales[expert],
+    allow_for_rounding(op.weight, expert, op.scales.empty() ? 1 : op.scales[expert], round_halves,
                        x.subspan(choice * inputs % x.size(), inputs),
                        allowed.subspan(choice * op.weight.outputs));
   }
@@ -85,6 +93,7 @@ double precision_of(plan::CacheType type) {
 
 Tolerances::Tolerances(const plan::Plan& plan, const plan::BackendOptions& options)
     : plan_(plan),
+      round_halves_(options.round_halves),
       cache_precision_(std::max(precision_of(options.key_type), precision_of(options.value_type))) {}
 
 std::vector<double> Tolerances::of(plan::NodeId id, std::span<const Floats> values, const Floats& exact) {
@@ -99,9 +108,9 @@ std::vector<double> Tolerances::of(plan::NodeId id, std::span<const Floats> valu
                          [&](float value) { return float_tolerance * (std::abs(value) + typical); });
 
   if (const auto* product = std::get_if<plan::MatMul>(&node.op)) {
-    allow_for_rounding(product->weight, 0, product->scale, values[node.inputs[0]], allowed);
+    allow_for_rounding(product->weight, 0, product->scale, round_halves_, values[node.inputs[0]], allowed);
   } else if (const auto* experts = std::get_if<plan::ExpertMatMul>(&node.op)) {
-    allow_for_rounding(*experts, values[node.inputs[0]], values[node.inputs[1]], allowed);
+    allow_for_rounding(*experts, round_halves_, values[node.inputs[0]], values[node.inputs[1]], allowed);
   } else if (std::holds_alternative<plan::Attention>(node.op)) {
     allow_for_cache(node, values[node.inputs[0]], allowed);
   } else if (std::holds_alternative<plan::Route>(node.op)) {

@@ -30,6 +30,7 @@ class Tolerances {
                        std::span<double> allowed) const;
 
   const plan::Plan& plan_;
+  bool round_halves_;
   double cache_precision_;
   std::map<plan::NodeId, std::vector<Extremes>> caches_;
 };

@@ -218,7 +218,9 @@ void verify(std::shared_ptr<const gguf::File> file, ModelOptions options,
     fail("only the CPU back end can be verified against the reference");
   options.backend = BackendKind::Reference;  // It settles the plan and the sizes without loading any weights.
   const Model model(std::move(file), options);
-  verify(model.plan(), cpu::compile, model.options(), report);
+  plan::BackendOptions sizes = model.options();
+  sizes.round_halves |= is_encoder(model.plan());  // As it is when it embeds.
+  verify(model.plan(), cpu::compile, sizes, report);
 }
 
 }  // namespace norma::engine

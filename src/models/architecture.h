@@ -12,7 +12,7 @@ namespace norma::models {
 struct Architecture {
   std::string_view name;  // As in "general.architecture".
 
-  /// Records the model from tokens to logits.
+  /// Records the model from tokens to logits, or to an encoder's hidden states or scores.
   plan::Value (*describe)(plan::Builder);
 
   /// How to convert it from transformers. Empty if transformers does not have the model.

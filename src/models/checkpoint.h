@@ -172,7 +172,7 @@ struct Checkpoint {
   void (*map)(Mapping&) = nullptr;
 
   /// As under "architectures" in config.json.
-  std::array<std::string_view, 4> classes = {};
+  std::array<std::string_view, 12> classes = {};
 };
 
 }  // namespace norma::models

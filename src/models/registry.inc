@@ -1,5 +1,6 @@
 // One line for each architecture, in order of name: the Architecture that its file defines.
 NORMA_ARCHITECTURE(arcee)
+NORMA_ARCHITECTURE(bert)
 NORMA_ARCHITECTURE(bitnet)
 NORMA_ARCHITECTURE(chameleon)
 NORMA_ARCHITECTURE(codeshell)

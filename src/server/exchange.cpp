@@ -254,6 +254,7 @@ std::string summary_of(const Done& totals) {
 }  // namespace
 
 void Exchange::run(const Job& job, Writer& writer) {
+  model.engine().expect_task(engine::Task::Generate);
   JobRun job_run(*this, job, writer);
   if (job.streams) responder.begin(writer.stream_type());
   try {

@@ -65,6 +65,11 @@ ServedModel::ServedModel(ModelSettings settings)
 
 std::string ServedModel::description() const {
   const plan::BackendOptions& options = engine_.model().options();
+  if (task() != engine::Task::Generate) {
+    return fmt::format("{} for {} (threads {}, context {})", name(),
+                       task() == engine::Task::Embed ? "embeddings" : "reranking", options.threads,
+                       context());
+  }
   return fmt::format("{} (threads {}, context {}, KV cache {} tokens, {} sequences at once)", name(),
                      options.threads, context(), int64_t{options.pages} * plan::page_size, sequences());
 }

@@ -17,7 +17,8 @@ struct ModelSettings {
   std::string alias;          ///< By default, the file's name without its extension.
   std::string chat_template;  ///< In place of the file's.
   engine::EngineOptions engine;
-  Job defaults;  ///< For what a request leaves out.
+  Job defaults;                  ///< For what a request leaves out.
+  bool truncates_texts = false;  ///< For embedding and reranking, unless a request says.
 };
 
 /// The code around a gap that the model is to fill.
@@ -48,6 +49,8 @@ class ServedModel {
   int context() const { return engine_.model().options().context; }
   int sequences() const { return engine_.model().options().sequences; }
   int vocabulary_size() const { return engine_.model().vocabulary_size(); }
+  bool truncates_texts() const { return settings_.truncates_texts; }
+  engine::Task task() const { return engine_.task(); }
   int64_t parameter_count() const;
   int64_t weight_bytes() const;
 

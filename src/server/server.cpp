@@ -20,12 +20,15 @@ constexpr Route kRoutes[] = {
     {"POST", "/chat/completions", openai::chat_completions},
     {"POST", "/completions", openai::completions},
     {"POST", "/responses", openai::responses},
+    {"POST", "/embeddings", openai::embeddings},
     {"GET", "/models", openai::models},
     {"GET", "/models/", openai::model},
     {"POST", "/messages", anthropic::messages},
     {"POST", "/messages/count_tokens", anthropic::count_tokens},
     {"POST", "/api/chat", ollama::chat},
     {"POST", "/api/generate", ollama::generate},
+    {"POST", "/api/embed", ollama::embed},
+    {"POST", "/api/embeddings", ollama::embeddings},
     {"GET", "/api/tags", ollama::tags},
     {"GET", "/api/ps", ollama::running},
     {"POST", "/api/show", ollama::show},
@@ -33,6 +36,9 @@ constexpr Route kRoutes[] = {
     {"GET", "/api/version", ollama::version},
     {"POST", "/completion", llama_cpp::completion},
     {"POST", "/infill", llama_cpp::infill},
+    {"POST", "/embedding", llama_cpp::embedding},
+    {"POST", "/rerank", llama_cpp::rerank},
+    {"POST", "/reranking", llama_cpp::rerank},
     {"POST", "/tokenize", llama_cpp::tokenize},
     {"POST", "/detokenize", llama_cpp::detokenize},
     {"GET", "/tokenizer_info", llama_cpp::tokenizer_info},
@@ -60,9 +66,6 @@ const Route& route_of(const http::Request& request) {
     if (route.method == (request.method == "HEAD" ? "GET" : request.method)) return route;
     throw Refusal(405, fmt::format("{} takes only {}", printable(request.path), route.method));
   }
-  if (path.starts_with("/embed") || path.starts_with("/api/embed"))
-    throw Refusal(501, "norma does not serve embeddings");
-  if (path.starts_with("/rerank")) throw Refusal(501, "norma does not serve reranking");
   throw Refusal(404, fmt::format("there is no route {}", printable(request.path)));
 }
 

@@ -31,6 +31,9 @@ std::unique_ptr<Encoder> make_sentencepiece_encoder(const gguf::Metadata& metada
 std::unique_ptr<Encoder> make_listed_sentencepiece_encoder(const gguf::Metadata& metadata,
                                                            const Vocabulary& vocabulary);
 
+/// SentencePiece's Unigram model, which GGUF calls "t5".
+std::unique_ptr<Encoder> make_unigram_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
+
 std::unique_ptr<Encoder> make_wordpiece_encoder(const gguf::Metadata& metadata, const Vocabulary& vocabulary);
 
 }  // namespace norma::text

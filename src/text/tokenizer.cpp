@@ -20,7 +20,7 @@ std::string_view pretokenizer_name(const gguf::Metadata& metadata) {
   return name.empty() ? "default" : name;
 }
 
-enum class Algorithm { byte_level, sentencepiece, listed_sentencepiece, wordpiece };
+enum class Algorithm { byte_level, sentencepiece, listed_sentencepiece, unigram, wordpiece };
 
 bool is_gemma4(const gguf::Metadata& metadata) {
   return tokenizer_model(metadata) == "gemma4" || pretokenizer_name(metadata) == "gemma4";
@@ -35,6 +35,7 @@ Algorithm algorithm_of(const gguf::Metadata& metadata) {
   }
   if (model == "gpt2") return Algorithm::byte_level;
   if (model == "llama") return Algorithm::sentencepiece;
+  if (model == "t5") return Algorithm::unigram;
   if (model == "bert") return Algorithm::wordpiece;
   fail("the tokenizer '{}' is not supported", model);
 }
@@ -106,6 +107,14 @@ Tokenizer::Parts::Parts(const gguf::Metadata& metadata, Algorithm algorithm)
       encoder = make_listed_sentencepiece_encoder(metadata, vocabulary);
       // Gemma 4 needs its BOS, though early files say otherwise.
       adds_bos = is_gemma4(metadata) || stated_adds_bos.value_or(false);
+      break;
+    case Algorithm::unigram:
+      starts_with_space = metadata.get("tokenizer.ggml.add_space_prefix", false) ||
+                          metadata.get("tokenizer.ggml.remove_extra_whitespaces", false);
+      encoder = make_unigram_encoder(metadata, vocabulary);
+      eos = vocabulary.token_in_role(metadata, "eos", 1);
+      adds_bos = stated_adds_bos.value_or(false);
+      adds_eos = metadata.get("tokenizer.ggml.add_eos_token", true);
       break;
     case Algorithm::wordpiece:
       encoder = make_wordpiece_encoder(metadata, vocabulary);
@@ -198,5 +207,6 @@ const Vocabulary& Tokenizer::vocabulary() const { return parts_->vocabulary; }
 std::optional<Token> Tokenizer::bos() const { return parts_->bos; }
 std::optional<Token> Tokenizer::eos() const { return parts_->eos; }
 bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
+bool Tokenizer::adds_eos() const { return parts_->adds_eos; }
 
 }  // namespace norma::text

@@ -41,6 +41,7 @@ class Tokenizer {
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
   bool adds_bos() const;
+  bool adds_eos() const;
 
  private:
   struct Parts;

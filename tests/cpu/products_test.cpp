@@ -34,6 +34,27 @@ TEST_P(Products, EqualThoseOfTheDecodedWeights) {
   }
 }
 
+TEST_P(Products, OfRoundedHalvesAreAsCloseAsF16ActivationsWouldBeAndRepeat) {
+  options.round_halves = true;
+  for (const TensorType type : {TensorType::F16, TensorType::BF16}) {
+    PlanMaker maker;
+    constexpr int inputs = 2 * 256 + 7;
+    maker.add(plan::MatMul{maker.random_matrix(type, inputs, 75)},
+              {maker.rows(maker.normal(size_t{29} * inputs), inputs)}, 75);
+    // Rounding to F16 leaves errors of 2e-4 of the sums' spread, and the largest of so many is 4 times that.
+    EXPECT_LT(largest_difference(fast(maker.plan(), 29), slow(maker.plan(), 29)), 8e-4 * std::sqrt(inputs));
+    expect_same_bits_however_run(maker.plan(), 29, {1, 5, 13});
+  }
+}
+
+TEST_P(Products, OfRoundedHalvesDoNotOverflowWhenAllTermsAgree) {
+  options.round_halves = true;
+  PlanMaker maker;
+  const plan::Floats flat(512, -60000);
+  maker.add(plan::MatMul{maker.matrix_of(flat, 512, TensorType::F16)}, {maker.rows(flat, 512)}, 1);
+  EXPECT_NEAR(fast(maker.plan(), 1)[0] / (512 * 3.6e9), 1, 1e-3);
+}
+
 TEST_P(Products, KeepEachWeightAtAnyScale) {
   constexpr int inputs = 256;
   constexpr int outputs = 8;

@@ -15,8 +15,9 @@ bool has_gelu(const plan::Plan& plan) {
   return std::ranges::any_of(plan.nodes, [](const plan::Node& node) {
     const auto* plain = std::get_if<plan::Activate>(&node.op);
     const auto* gated = std::get_if<plan::Glu>(&node.op);
-    return (plain != nullptr && plain->function == plan::Activation::Gelu) ||
-           (gated != nullptr && gated->function == plan::Activation::Gelu);
+    using enum plan::Activation;
+    return (plain != nullptr && (plain->function == Gelu || plain->function == GeluErf)) ||
+           (gated != nullptr && gated->function == Gelu);
   });
 }
 
@@ -26,13 +27,16 @@ class EachFixture : public ::testing::TestWithParam<std::string> {
     const plan::BackendOptions options = exact_options();
     const plan::Plan plan = fixture_.plan();
     const auto backend = compile(plan, options);
-    const std::vector<float> logits = in_chunks(*backend, options, fixture_.tokens, 512);
+    const std::vector<float> rows = in_chunks(*backend, options, fixture_.tokens, 512);
+    const std::vector<float> logits = fixture_.as_recorded(rows);
     EXPECT_LT(largest_difference(logits, fixture_.logits), tolerance);
-    EXPECT_EQ(largest_difference(logits, in_chunks(*backend, options, fixture_.tokens, 1)), 0);
+    if (!is_encoder(plan)) {
+      EXPECT_EQ(largest_difference(rows, in_chunks(*backend, options, fixture_.tokens, 1)), 0);
+    }
     plan::BackendOptions threaded = options;
     threaded.threads = 5;
-    EXPECT_EQ(largest_difference(logits, among_others(*compile(plan, threaded), threaded, fixture_.tokens)),
-              0);
+    const auto among = is_encoder(plan) ? plan::among_other_texts : plan::among_others;
+    EXPECT_EQ(largest_difference(rows, among(*compile(plan, threaded), threaded, fixture_.tokens)), 0);
     if (!has_gelu(plan)) return;
 
     EXPECT_LT(largest_difference(logits, recorded("gelu-table")), gelu_table_tolerance);

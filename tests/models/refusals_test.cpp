@@ -78,11 +78,11 @@ bool selects_a_variant(const std::string& tensor) {
 
 /// The same, for the tensors that do so in only one architecture.
 bool selects_a_variant_of(const std::string& architecture, const std::string& tensor) {
-  static const std::set<std::pair<std::string, std::string>> tensors{{"codeshell", "token_embd.weight"},
-                                                                     {"gemma4", "blk.*.attn_v.weight"},
-                                                                     {"gemma4", "blk.*.ffn_gate_inp.weight"},
-                                                                     {"grok", "blk.*.ffn_up.weight"},
-                                                                     {"stablelm", "blk.*.ffn_norm.weight"}};
+  static const std::set<std::pair<std::string, std::string>> tensors{
+      {"bert", "token_types.weight"},          {"bert", "cls.weight"},
+      {"codeshell", "token_embd.weight"},      {"gemma4", "blk.*.attn_v.weight"},
+      {"gemma4", "blk.*.ffn_gate_inp.weight"}, {"grok", "blk.*.ffn_up.weight"},
+      {"stablelm", "blk.*.ffn_norm.weight"}};
   return tensors.contains({architecture, in_any_layer(tensor)});
 }
 
@@ -125,6 +125,18 @@ TEST_P(Refusal, AnUnboundTensorIsNamed) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Refusal, ::testing::ValuesIn(architecture_names()), test_name);
+
+TEST(Refusals, AnEncoderThatIsNotAsBertComputesIsNamed) {
+  const auto expect_refused = [](const std::string& key, gguf::Value value) {
+    EXPECT_THAT(Edited("bert-classifier").with_key(key, std::move(value)), FailsWith(quoted_name(key)));
+  };
+  expect_refused("bert.attention.causal", true);
+  expect_refused("bert.hidden_activation", "relu");
+  expect_refused("bert.classifier.activation", "gelu");
+  expect_refused("bert.classifier.pooling_type", 1U);
+  EXPECT_THAT(Edited("bert").without("blk.1.layer_output_norm.weight"), FailsWith("no tensor"));
+  EXPECT_THAT(Edited("bert").without("token_embd_norm.bias"), FailsWith("no tensor"));
+}
 
 TEST(Refusals, ATensorThatIsOptionalElsewhereIsStillRequired) {
   const auto expect_required = [](const std::string& tensor, const std::vector<std::string>& fixtures) {

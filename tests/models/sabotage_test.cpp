@@ -21,7 +21,8 @@ constexpr double rope_effect = 1e-3;
 double error_of(Plan plan, const Fixture& fixture) {
   const plan::BackendOptions options = exact_options();
   const auto backend = reference::compile(std::move(plan), options);
-  return largest_difference(in_chunks(*backend, options, fixture.tokens, 512), fixture.logits);
+  return largest_difference(fixture.as_recorded(in_chunks(*backend, options, fixture.tokens, 512)),
+                            fixture.logits);
 }
 
 /// LayerNorm for RMSNorm and the reverse, with the same epsilon and parameters.
@@ -104,6 +105,15 @@ TEST_P(Sabotage, TheOtherRopeLayoutShows) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Sabotage, ::testing::ValuesIn(architecture_names()), test_name);
+
+TEST(BertSabotage, TheTanhFormOfGeluShows) {
+  const Fixture fixture("bert");
+  Plan plan = fixture.plan();
+  for (Node& node : plan.nodes) {
+    if (auto* op = std::get_if<plan::Activate>(&node.op)) op->function = plan::Activation::Gelu;
+  }
+  EXPECT_GT(error_of(plan, fixture), 2e-4) << "twice what the fixtures allow";
+}
 
 TEST(OlmoSabotage, AnAllOnesRmsNormShowsAtEachSiteAlone) {
   const Fixture fixture("olmo");

@@ -1,10 +1,13 @@
 """Fixtures shared by the Python tests."""
 
+import functools
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+
+from tools.checkpoints.golden import Golden
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -35,6 +38,21 @@ def norma(build_dir):
         return process
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(norma, tmp_path_factory):
+    """Converts one of the checkpoints of tools/encoders/tiny.py, and returns the file with what it should give."""
+    from tools.encoders.tiny import CASES, GOLDENS
+
+    @functools.cache
+    def convert(name, precision="f32"):
+        golden = Golden.load(GOLDENS / f"{name}.npz")
+        folder = CASES[name].write(golden, tmp_path_factory.mktemp(name))
+        norma("convert", folder, "-o", folder / "tiny.gguf", "--outtype", precision)
+        return folder / "tiny.gguf", golden.logits
+
+    return convert
 
 
 @pytest.fixture(scope="session")

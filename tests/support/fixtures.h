@@ -46,6 +46,12 @@ struct Fixture {
 
   plan::Plan plan() const { return models::describe(file, context); }
 
+  /// Of a plan's rows for the tokens, those that the oracles give. A classifier's are the first token's.
+  std::vector<float> as_recorded(std::vector<float> rows) const {
+    if (file->find("cls.output.weight") != nullptr) rows.resize(rows.size() / tokens.size());
+    return rows;
+  }
+
   std::shared_ptr<const gguf::File> file;
   std::vector<Token> tokens;
   std::vector<float> logits;  // llama.cpp's, with any GELU computed exactly.

@@ -37,7 +37,7 @@ class CpuBackend final : public plan::Backend {
         work_{plan_,
               options,
               kernels,
-              Weights(plan_, kernels, pool_, options.resident_weights),
+              Weights(plan_, kernels, pool_, options),
               KvCache(plan_, kernels.attention, options),
               Places(plan_, schedule_, options),
               Batch(options.batch_size),

@@ -231,6 +231,7 @@ struct Kernels {
   RowKernels rows;
   NormKernel normalize;
   MatMulKernels (*matmul)(gguf::TensorType type);
+  MatMulKernels (*matmul_rounding_halves)(gguf::TensorType type);  // The same but for F16 and BF16.
   void (*finish)(const Epilogue& epilogue);
   AttentionKernels attention;
   FullAttentionKernels full_attention;

@@ -85,20 +85,22 @@ uint64_t resident_weight_bytes(const plan::Plan& plan, const Kernels& kernels) {
   return bytes;
 }
 
-Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool, bool resident) {
+Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool,
+                 const plan::BackendOptions& options) {
   std::vector<PackedMatrix*> in_order_of_use;
   size_t bytes = 0;
   for (const plan::Node& node : plan.nodes) {
     const plan::Matrix* source = plan::weights_of(node.op);
     if (source == nullptr || matrices_.contains(*source)) continue;
-    const MatMulKernels matmul = kernels.matmul(source->type);
+    const MatMulKernels matmul =
+        (options.round_halves ? kernels.matmul_rounding_halves : kernels.matmul)(source->type);
     const int panels = (source->outputs + kernels.panel_rows - 1) / kernels.panel_rows;
     PackedMatrix& packed = matrices_[*source] = {*source, matmul, kernels.panel_rows, panels,
                                                  matmul.panel_bytes(source->inputs)};
     in_order_of_use.push_back(&packed);
     bytes += strip_panels * packed.bank_bytes();
   }
-  if (!resident) return;
+  if (!options.resident_weights) return;
 
   memory_ = Memory(bytes);
   std::atomic<bool> is_damaged = false;

@@ -43,7 +43,8 @@ uint64_t resident_weight_bytes(const plan::Plan& plan, const Kernels& kernels);
 /// copy is in memory.
 class Weights {
  public:
-  Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool, bool resident);
+  Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool,
+          const plan::BackendOptions& options);
 
   const PackedMatrix& operator[](const plan::Matrix& matrix) const { return matrices_.at(matrix); }
 

@@ -171,7 +171,8 @@ Json json_of(const gguf::Value& value) {
 }
 
 Array capabilities_of(const ServedModel& model) {
-  if (!model.has_vocabulary()) return {};
+  if (model.task() == engine::Task::Embed) return {"embedding"};
+  if (!model.has_vocabulary() || model.task() == engine::Task::Rerank) return {};
   Array capabilities = {"completion", "tools"};
   if (model.can_infill()) capabilities.emplace_back("insert");
   const std::string_view source = model.chat_template().source();

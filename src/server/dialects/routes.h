@@ -8,6 +8,7 @@ namespace openai {
 void chat_completions(Exchange& exchange);
 void completions(Exchange& exchange);
 void responses(Exchange& exchange);
+void embeddings(Exchange& exchange);
 void models(Exchange& exchange);
 void model(Exchange& exchange);
 
@@ -23,6 +24,8 @@ void count_tokens(Exchange& exchange);
 namespace ollama {
 void chat(Exchange& exchange);
 void generate(Exchange& exchange);
+void embed(Exchange& exchange);
+void embeddings(Exchange& exchange);
 void tags(Exchange& exchange);
 void running(Exchange& exchange);
 void show(Exchange& exchange);
@@ -33,6 +36,8 @@ void version(Exchange& exchange);
 namespace llama_cpp {
 void completion(Exchange& exchange);
 void infill(Exchange& exchange);
+void embedding(Exchange& exchange);
+void rerank(Exchange& exchange);
 void tokenize(Exchange& exchange);
 void detokenize(Exchange& exchange);
 void tokenizer_info(Exchange& exchange);

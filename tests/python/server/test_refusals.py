@@ -211,7 +211,7 @@ def test_what_stops_a_server_from_starting(norma, server, random_model):
     assert "empty" in last_words("--api-key", " ", "-m", random_model)
     assert "in use" in last_words("--port", server.port, "-m", random_model)
     assert "top" in last_words("--top-p", 7, "-m", random_model)
-    assert "--embeddings" in last_words("-m", random_model, LLAMA_ARG_EMBEDDINGS=1)
+    assert "--mmproj" in last_words("-m", random_model, LLAMA_ARG_MMPROJ="a")
 
 
 def test_flags_win_over_variables_and_requests_over_flags(serve, random_model):

@@ -9,6 +9,7 @@ namespace norma::cpu::NORMA_ISA {
 RowKernels row_kernels();
 void normalize(const plan::NormParts& norm, int size, const float* x, float* out, int width);
 MatMulKernels matmul_kernels(gguf::TensorType type);
+MatMulKernels matmul_kernels_rounding_halves(gguf::TensorType type);
 void finish(const Epilogue& epilogue);
 AttentionKernels attention_kernels();
 FullAttentionKernels full_attention_kernels();

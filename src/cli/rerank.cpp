@@ -1,0 +1,41 @@
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/model_flags.h"
+#include "cli/text_list.h"
+#include "engine/engine.h"
+#include "json/json.h"
+
+namespace norma::cli {
+
+void rerank_command(Flags& flags) {
+  const ModelSource source(flags);
+  std::string query;
+  flags.option("-p,-q,--query", query, "What the documents should answer");
+  flags.required();
+  TextList list(flags, "-d,--document", "A document to score; may be repeated");
+  int top = 0;
+  engine::EngineOptions options{.task = engine::Task::Rerank};
+  flags.option("-n,--top-n", top, "Print only so many of the best; 0 for all");
+  add_model_options(flags, options.model);
+  flags.parse();
+  if (top < 0) fail("--top-n is {}, but must be 0 or more", top);
+
+  list.read();
+  engine::Engine engine(source.open(), options);
+  engine::Ranking ranking;
+  try {
+    ranking = engine.rerank({checked_utf8(query, "the query"), list.texts(), list.truncates()},
+                            list.progress("Reranking"));
+  } catch (const engine::InputTooLong& error) {
+    list.refuse(error, ", with the query,");
+  }
+  if (top > 0 && top < std::ssize(ranking.order)) ranking.order.resize(top);
+  std::string lines;
+  for (const int index : ranking.order) {
+    lines += fmt::format("{{\"index\":{},\"relevance_score\":{},\"document\":{}}}\n", index,
+                         ranking.scores[index], Json(list.texts()[index]).text());
+  }
+  write_answer(lines);
+}
+
+}  // namespace norma::cli

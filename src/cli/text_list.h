@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cli/flags.h"
+#include "engine/embedding.h"
+
+namespace norma::cli {
+
+/// The texts of a command: the uses of one flag, or else the lines of the file that -f names.
+class TextList {
+ public:
+  TextList(Flags& flags, std::string_view names, std::string_view help);
+
+  /// Once the flags are parsed. Blank lines are skipped, and reported.
+  void read();
+
+  const std::vector<std::string>& texts() const { return texts_; }
+  std::filesystem::path path() const { return path_; }
+  bool truncates() const { return truncates_; }
+
+  /// Names the text by its line. `company` is what else was counted, such as ", with the query,".
+  [[noreturn]] void refuse(const engine::InputTooLong& error, std::string_view company = "") const;
+
+  /// Shows how much of a file is done, given how many of its texts are.
+  engine::InputsDone progress(std::string_view task) const;
+
+ private:
+  std::string name_of(size_t text) const;
+
+  std::string flag_;
+  std::string path_;
+  bool truncates_ = false;
+  std::vector<std::string> texts_;
+  std::vector<size_t> line_numbers_;
+  std::vector<size_t> bytes_before_{0};  // For each text, and then for the end.
+};
+
+}  // namespace norma::cli

@@ -1,0 +1,111 @@
+#include "engine/embedder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "plan/fusion.h"
+#include "plan/passes.h"
+
+namespace norma::engine {
+namespace {
+
+/// Each has pages and any recurrent state of its own.
+constexpr int decoder_texts_in_a_batch = 32;
+
+/// The length that the model was tuned for, which may be less than it has positions. 0 if it states none.
+int tuned_length(const gguf::Metadata& metadata) {
+  const auto architecture = metadata.get<std::string_view>("general.architecture");
+  return metadata.get(fmt::format("{}.max_sequence_length", architecture), 0);
+}
+
+/// Cuts off the head that gives logits or scores.
+plan::Plan hidden_states(plan::Plan plan) {
+  const auto head = std::ranges::find_if(plan.nodes, [](const plan::Node& node) {
+    return plan::weights_of(node.op) != nullptr &&
+           (node.name.starts_with("output") || node.name.starts_with("cls"));
+  });
+  if (head == plan.nodes.end()) return plan;
+  const plan::NodeId hidden = head->inputs[0];
+  return plan::ending_at(std::move(plan), hidden);
+}
+
+Model model_for(Task task, std::shared_ptr<const gguf::File> file, ModelOptions options) {
+  if (options.context == 0) options.context = tuned_length(file->metadata());
+  plan::Plan plan = checked_plan(std::move(file), options);
+  if (task == Task::Embed) plan = hidden_states(std::move(plan));
+  if (const int labels = plan.nodes.back().width; task == Task::Rerank && labels != 1)
+    fail("the model is a classifier with {} labels, but a reranker has one", labels);
+
+  options.round_halves = true;
+  options.sequences = is_encoder(plan) ? options.batch_size : decoder_texts_in_a_batch;
+  if (is_encoder(plan)) options.batch_size = std::max(options.batch_size, plan.context);
+  return {std::move(plan), options};
+}
+
+int64_t tokens_in(const std::vector<FramedText>& texts) {
+  return std::transform_reduce(texts.begin(), texts.end(), int64_t{0}, std::plus{},
+                               [](const FramedText& text) { return std::ssize(text.tokens); });
+}
+
+/// A vector of zeros stays as it is.
+void scale_to_unit_length(std::span<float> vector) {
+  double squares = 0;
+  for (const double value : vector) squares += value * value;
+  const double factor = squares > 0 ? 1 / std::sqrt(squares) : 0;
+  for (float& value : vector) value = static_cast<float>(value * factor);
+}
+
+}  // namespace
+
+Embedder::Embedder(std::shared_ptr<const gguf::File> file, const EngineOptions& options, Purpose purpose)
+    : purpose_(purpose),
+      model_(model_for(purpose.task, std::move(file), options.model)),
+      framing_(model_.file().metadata(), model_.vocabulary_size(), model_.options().context),
+      queue_(model_.backend(), {.sizes = model_.options(),
+                                .batch_tokens = options.model.batch_size,
+                                .is_encoder = is_encoder(model_.plan()),
+                                .width = width(),
+                                .pooling = purpose.pooling,
+                                .max_requests = size_t{0} + options.max_waiting + options.model.sequences}) {}
+
+std::vector<float> Embedder::finite_rows(std::vector<FramedText> texts, const InputsDone& progress) {
+  std::vector<float> rows = queue_.run(std::move(texts), progress);
+  const auto bad = std::ranges::find_if(rows, [](float value) { return !std::isfinite(value); });
+  if (bad != rows.end())
+    fail("the model's output for input {} is not finite", (bad - rows.begin()) / width());
+  return rows;
+}
+
+std::vector<FramedText> Embedder::accept(const EmbeddingRequest& request) const {
+  check_size(request.dimensions.value_or(width()), 1, width(), "number of dimensions");
+  return framing_.frame(request);
+}
+
+Embeddings Embedder::embed(const EmbeddingRequest& request, const InputsDone& progress) {
+  std::vector<FramedText> texts = accept(request);
+  Embeddings result{.dimensions = request.dimensions.value_or(width()), .tokens = tokens_in(texts)};
+  result.values = finite_rows(std::move(texts), progress);
+
+  const size_t size = result.dimensions;
+  for (size_t input = 0; input < request.inputs.size(); ++input) {
+    float* vector = &result.values[input * size];
+    std::memmove(vector, &result.values[input * width()], size * sizeof(float));
+    if (request.normalize) scale_to_unit_length({vector, size});
+  }
+  result.values.resize(request.inputs.size() * size);
+  return result;
+}
+
+Ranking Embedder::rerank(const RerankRequest& request, const InputsDone& progress) {
+  std::vector<FramedText> texts = framing_.frame(request);
+  Ranking result{.order = std::vector<int>(texts.size()), .tokens = tokens_in(texts)};
+  result.scores = finite_rows(std::move(texts), progress);
+  std::iota(result.order.begin(), result.order.end(), 0);
+  std::ranges::stable_sort(result.order, std::greater{},
+                           [&](int document) { return result.scores[document]; });
+  return result;
+}
+
+}  // namespace norma::engine

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/purpose.h"
+#include "engine/text_queue.h"
+
+namespace norma::engine {
+
+/// What stands behind an Engine that embeds or reranks. Any thread may use it.
+class Embedder {
+ public:
+  Embedder(std::shared_ptr<const gguf::File> file, const EngineOptions& options, Purpose purpose);
+
+  const Model& model() const { return model_; }
+  const text::Tokenizer& tokenizer() const { return framing_.tokenizer(); }
+  const Purpose& purpose() const { return purpose_; }
+  int width() const { return model_.plan().nodes.back().width; }
+  Statistics statistics() const { return queue_.statistics(); }
+
+  std::vector<FramedText> accept(const EmbeddingRequest& request) const;
+  Embeddings embed(const EmbeddingRequest& request, const InputsDone& progress);
+  Ranking rerank(const RerankRequest& request, const InputsDone& progress);
+
+ private:
+  std::vector<float> finite_rows(std::vector<FramedText> texts, const InputsDone& progress);
+
+  Purpose purpose_;
+  Model model_;
+  Framing framing_;
+  TextQueue queue_;
+};
+
+}  // namespace norma::engine

@@ -1,0 +1,89 @@
+#include "engine/framing.h"
+
+#include <algorithm>
+
+namespace norma::engine {
+namespace {
+
+std::vector<Token> joined_tokens(std::initializer_list<std::span<const Token>> parts) {
+  std::vector<Token> tokens;
+  for (const std::span<const Token> part : parts) tokens.insert(tokens.end(), part.begin(), part.end());
+  return tokens;
+}
+
+std::span<const Token> at_most(size_t count, std::span<const Token> tokens) {
+  return tokens.first(std::min(count, tokens.size()));
+}
+
+/// As Hugging Face's tokenizers share it: the shorter text keeps up to half, rounded down.
+size_t room_for_query(size_t query, size_t document, size_t room) {
+  return query <= document ? std::min(query, room / 2) : room - std::min(document, room / 2);
+}
+
+}  // namespace
+
+Framing::Framing(const gguf::Metadata& metadata, int vocabulary_size, int context)
+    : vocabulary_size_(vocabulary_size), context_(context) {
+  if (!text::Tokenizer::present_in(metadata)) return;
+  const text::Tokenizer& tokenizer = tokenizer_.emplace(metadata);
+  if (const auto bos = tokenizer.bos(); bos && tokenizer.adds_bos()) before_ = {*bos};
+  if (const auto eos = tokenizer.eos(); eos && tokenizer.adds_eos()) between_ = after_ = {*eos};
+
+  // BERT's pairs are [CLS] a [SEP] b [SEP], with b marked. RoBERTa's are <s> a </s> </s> b </s>.
+  marks_second_text_ = metadata.get<std::string_view>("tokenizer.ggml.model") == "bert";
+  if (!marks_second_text_ && metadata.get("tokenizer.ggml.add_sep_token", true))
+    between_ = joined_tokens({after_, after_});
+}
+
+const text::Tokenizer& Framing::tokenizer() const {
+  if (!tokenizer_) fail("the model has no vocabulary, so it cannot read text");
+  return *tokenizer_;
+}
+
+std::vector<Token> Framing::bare_tokens(std::string_view text) const {
+  return tokenizer().encode(text, {.add_special = false});
+}
+
+size_t Framing::room_beside(size_t specials) const { return context_ - std::min<size_t>(context_, specials); }
+
+void Framing::check(const FramedText& text, std::string_view kind, size_t index) const {
+  if (text.tokens.empty()) fail("{} {} is empty", kind, index);
+  if (std::ssize(text.tokens) > context_) throw InputTooLong(kind, index, text.tokens.size(), context_);
+  check_tokens(text.tokens, vocabulary_size_);
+}
+
+std::vector<FramedText> Framing::frame(const EmbeddingRequest& request) const {
+  const size_t room = request.truncate ? room_beside(before_.size() + after_.size()) : SIZE_MAX;
+  std::vector<FramedText> texts;
+  texts.reserve(request.inputs.size());
+  for (const Input& input : request.inputs) {
+    if (const auto* text = std::get_if<std::string>(&input)) {
+      texts.push_back({joined_tokens({before_, at_most(room, bare_tokens(*text)), after_})});
+    } else {
+      texts.push_back(
+          {joined_tokens({at_most(request.truncate ? context_ : SIZE_MAX, std::get<Tokens>(input))})});
+    }
+    check(texts.back(), "input", texts.size() - 1);
+  }
+  return texts;
+}
+
+std::vector<FramedText> Framing::frame(const RerankRequest& request) const {
+  const size_t room =
+      request.truncate ? room_beside(before_.size() + between_.size() + after_.size()) : SIZE_MAX;
+  const Tokens whole_query = bare_tokens(request.query);
+  std::vector<FramedText> texts;
+  texts.reserve(request.documents.size());
+  for (const std::string& text : request.documents) {
+    const Tokens document = bare_tokens(text);
+    const auto query = at_most(room_for_query(whole_query.size(), document.size(), room), whole_query);
+    texts.push_back(
+        {joined_tokens({before_, query, between_, at_most(room - query.size(), document), after_})});
+    if (marks_second_text_)
+      texts.back().second_text = static_cast<int>(before_.size() + query.size() + between_.size());
+    check(texts.back(), "the query with document", texts.size() - 1);
+  }
+  return texts;
+}
+
+}  // namespace norma::engine

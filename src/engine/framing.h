@@ -1,0 +1,46 @@
+#pragma once
+
+#include <climits>
+#include <optional>
+#include <vector>
+
+#include "engine/embedding.h"
+#include "text/tokenizer.h"
+
+namespace norma::engine {
+
+/// What the model reads for one input, or for one pair of a query and a document.
+struct FramedText {
+  std::vector<Token> tokens;
+  int second_text = INT_MAX;  // As in plan::Span.
+};
+
+/// Puts special tokens around texts, and holds them to the context. Any thread may use it.
+class Framing {
+ public:
+  Framing(const gguf::Metadata& metadata, int vocabulary_size, int context);
+
+  /// An Error if the model has no vocabulary.
+  const text::Tokenizer& tokenizer() const;
+
+  /// These throw InputTooLong, or an Error for anything else that is wrong.
+  std::vector<FramedText> frame(const EmbeddingRequest& request) const;
+  std::vector<FramedText> frame(const RerankRequest& request) const;
+
+ private:
+  using Tokens = std::vector<Token>;
+
+  Tokens bare_tokens(std::string_view text) const;
+  size_t room_beside(size_t specials) const;
+  void check(const FramedText& text, std::string_view kind, size_t index) const;
+
+  std::optional<text::Tokenizer> tokenizer_;
+  int vocabulary_size_;
+  int context_;
+  Tokens before_;
+  Tokens between_;
+  Tokens after_;
+  bool marks_second_text_ = false;
+};
+
+}  // namespace norma::engine

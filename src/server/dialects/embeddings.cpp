@@ -1,0 +1,172 @@
+// Embedding and reranking, in every dialect.
+
+#include <atomic>
+#include <climits>
+
+#include "base/base64.h"
+#include "base/json_floats.h"
+#include "server/dialects/common.h"
+#include "server/dialects/routes.h"
+
+namespace norma::server {
+namespace {
+
+constexpr size_t kMostTextsInARequest = 16384;
+
+void expect_served(const ServedModel& model, engine::Task task) {
+  if (model.task() == task) return;
+  throw Refusal(
+      501, task == engine::Task::Embed
+               ? "this server does not serve embeddings; start it on an embedding model, or with --pooling"
+               : "this server does not serve reranking; start it on a cross-encoder");
+}
+
+void check_text_count(const Field& list) {
+  if (list.is_array() && list.json().array()->size() > kMostTextsInARequest &&
+      !list.json().array()->front().integer()) {
+    throw Refusal(400, fmt::format("'{}' has more than {} texts", list.place(), kMostTextsInARequest),
+                  list.place());
+  }
+}
+
+/// Runs `work(progress)` on the texts of a field. It stops as soon as the client hangs up.
+auto run_on_texts(Exchange& exchange, const Field& texts, auto work) {
+  const auto has_left = std::make_shared<std::atomic<bool>>();
+  exchange.responder.on_hang_up([has_left] { *has_left = true; });
+  try {
+    const auto result = work([&](size_t) {
+      if (*has_left) throw Refusal(499, "the client hung up");
+    });
+    exchange.summary = fmt::format("{} tokens", result.tokens);
+    return result;
+  } catch (const QueueFull& error) {
+    throw Refusal(429, error.what());
+  } catch (const engine::InputTooLong& error) {
+    Refusal refusal(400, fmt::format("{}; set 'truncate' to true to cut it", error.what()), texts.place());
+    refusal.overflow = {static_cast<int>(error.prompt_tokens), error.context};
+    throw Refusal(refusal);
+  }
+}
+
+engine::Input read_embedding_input(const ServedModel& model, const Field& input) {
+  if (input.is_string()) return input.string();
+  return read_tokens(model, input);
+}
+
+engine::Embeddings embed_field(Exchange& exchange, const Field& input) {
+  const Field& body = exchange.body;
+  expect_served(exchange.model, engine::Task::Embed);
+  check_text_count(input);
+  engine::Engine& engine = exchange.model.engine();
+  engine::EmbeddingRequest request{.truncate = body["truncate"].boolean(exchange.model.truncates_texts())};
+  if (body["dimensions"]) request.dimensions = body["dimensions"].integer(1, engine.dimensions());
+  if (const Field norm = body["embd_normalize"]) {
+    request.normalize = norm.integer(-1, INT_MAX) == 2;
+    if (!request.normalize && norm.integer(-1, INT_MAX) != -1) norm.refuse("it should be 2 or -1");
+  }
+  for (const Field& each : each_prompt(input))
+    request.inputs.push_back(read_embedding_input(exchange.model, each));
+  return run_on_texts(exchange, input,
+                      [&](const engine::InputsDone& done) { return engine.embed(request, done); });
+}
+
+/// Vectors go straight into the text, as a Json for each of their values would take ten times the memory.
+std::string list_of_vectors(const engine::Embeddings& vectors, auto element) {
+  std::string text = "[";
+  for (size_t i = 0; i < vectors.size(); ++i) text.append(i == 0 ? "" : ",").append(element(i, vectors[i]));
+  return text += ']';
+}
+
+/// The members, of which there are some, and then one whose JSON is already written.
+void reply_with_text(Exchange& exchange, const Object& members, std::string_view key, std::string_view json) {
+  std::string text = Json(members).text();
+  text.pop_back();
+  exchange.responder.respond({.body = fmt::format("{},\"{}\":{}}}", text, key, json)});
+}
+
+Object usage_of_texts(int64_t tokens) { return {{"prompt_tokens", tokens}, {"total_tokens", tokens}}; }
+
+}  // namespace
+
+void openai::embeddings(Exchange& exchange) {
+  const Field format = exchange.body["encoding_format"];
+  const bool as_base64 = format && format.one_of({"float", "base64"}) == 1;
+  const auto vectors = embed_field(exchange, exchange.body["input"].otherwise(exchange.body["content"]));
+  const std::string data = list_of_vectors(vectors, [&](size_t index, std::span<const float> vector) {
+    return fmt::format(R"({{"object":"embedding","index":{},"embedding":{}}})", index,
+                       as_base64 ? '"' + to_base64(std::as_bytes(vector)) + '"' : json_array_of(vector));
+  });
+  reply_with_text(
+      exchange,
+      {{"object", "list"}, {"model", exchange.model.name()}, {"usage", usage_of_texts(vectors.tokens)}},
+      "data", data);
+}
+
+void ollama::embed(Exchange& exchange) {
+  const auto start = std::chrono::steady_clock::now();
+  const Field input = exchange.body["input"];
+  expect_served(exchange.model, engine::Task::Embed);
+  // Clients load a model by sending it nothing.
+  if (!input || (input.is_array() && input.json().array()->empty()))
+    return exchange.reply(Object{{"model", exchange.model.name()}, {"embeddings", Array{}}});
+
+  const auto vectors = embed_field(exchange, input);
+  const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+  reply_with_text(exchange,
+                  {{"model", exchange.model.name()},
+                   {"total_duration", spent.count()},
+                   {"load_duration", 0},
+                   {"prompt_eval_count", vectors.tokens}},
+                  "embeddings", list_of_vectors(vectors, [](size_t, std::span<const float> vector) {
+                    return json_array_of(vector);
+                  }));
+}
+
+void ollama::embeddings(Exchange& exchange) {
+  const Field prompt = exchange.body["prompt"];
+  prompt.string();
+  reply_with_text(exchange, {{"model", exchange.model.name()}}, "embedding",
+                  json_array_of(embed_field(exchange, prompt)[0]));
+}
+
+void llama_cpp::embedding(Exchange& exchange) {
+  const auto vectors = embed_field(exchange, exchange.body["content"].otherwise(exchange.body["input"]));
+  exchange.responder.respond(
+      {.body = list_of_vectors(vectors, [](size_t index, std::span<const float> vector) {
+         return fmt::format(R"({{"index":{},"embedding":[{}]}})", index, json_array_of(vector));
+       })});
+}
+
+/// With `documents` it is Jina's and Cohere's dialect, and with `texts` that of Text Embeddings Inference.
+void llama_cpp::rerank(Exchange& exchange) {
+  const Field& body = exchange.body;
+  expect_served(exchange.model, engine::Task::Rerank);
+  const Field documents = body["documents"].otherwise(body["texts"]);
+  const bool is_bare = !body["documents"];
+  check_text_count(documents);
+  engine::RerankRequest request{.query = body["query"].string(),
+                                .truncate = body["truncate"].boolean(exchange.model.truncates_texts())};
+  for (const Field& document : documents.some_elements())
+    request.documents.push_back((document.json().object() ? document["text"] : document).string());
+  int most = INT_MAX;
+  body["top_n"].read(most, 0);
+  const bool returns_texts = body["return_documents"].otherwise(body["return_text"]).boolean(false);
+
+  const engine::Ranking ranking = run_on_texts(exchange, documents, [&](const engine::InputsDone& done) {
+    return exchange.model.engine().rerank(request, done);
+  });
+  Array results;
+  for (const int index : std::span(ranking.order).first(std::min<size_t>(most, ranking.order.size()))) {
+    Object result{{"index", index}, {is_bare ? "score" : "relevance_score", double{ranking.scores[index]}}};
+    if (const Object text{{"text", request.documents[index]}}; returns_texts)
+      result = result + (is_bare ? text : Object{{"document", text}});
+    results.emplace_back(std::move(result));
+  }
+  if (is_bare) return exchange.reply(results);
+  exchange.reply(Object{{"object", "list"},
+                        {"model", exchange.model.name()},
+                        {"usage", usage_of_texts(ranking.tokens)},
+                        {"results", results}});
+}
+
+}  // namespace norma::server

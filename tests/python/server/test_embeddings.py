@@ -1,0 +1,112 @@
+"""The routes that embed and rerank."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tools.encoders.tiny import LENGTH, LONG, QUERY, TEXTS
+
+SHORT = TEXTS[:-1]
+
+
+@pytest.fixture(scope="module")
+def embedder(serve_for_session, tiny_encoder):
+    return serve_for_session(tiny_encoder("bert-mean")[0])
+
+
+@pytest.fixture(scope="module")
+def wanted(tiny_encoder):
+    return pytest.approx(tiny_encoder("bert-mean")[1][:-1], abs=5e-6)
+
+
+def vectors_of(answer):
+    assert [entry["index"] for entry in answer["data"]] == list(range(len(answer["data"])))
+    return np.float32([entry["embedding"] for entry in answer["data"]])
+
+
+def error_of(server, path, status, **body):
+    response = server.http.post(path, json=body)
+    assert response.status_code == status, response.text
+    return response.json()["error"]
+
+
+def test_openai_gets_the_same_bits_as_base64_as_floats_and_for_ids(embedder, wanted):
+    answer = embedder.openai.embeddings.create(model="any", input=SHORT)  # The client asks for base64.
+    vectors = vectors_of(answer.model_dump())
+    assert vectors == wanted
+    assert (vectors_of(embedder.post("/v1/embeddings", input=SHORT, encoding_format="float")) == vectors).all()
+    ids = [embedder.post("/tokenize", content=text, add_special=True)["tokens"] for text in SHORT]
+    assert answer.usage.prompt_tokens == answer.usage.total_tokens == sum(map(len, ids))
+    assert (vectors_of(embedder.post("/v1/embeddings", input=ids)) == vectors).all()
+    assert (vectors_of(embedder.post("/v1/embeddings", input=ids[1])) == vectors[1:2]).all()
+    for size in (1, 2, 3):  # Each length of base64's padding.
+        shortened = embedder.openai.embeddings.create(model="any", input=SHORT[0], dimensions=size).data[0].embedding
+        assert shortened == pytest.approx(vectors[0, :size] / np.linalg.norm(vectors[0, :size]), abs=1e-6)
+
+
+def test_ollama_and_llama_cpp_get_them_too(embedder, wanted):
+    assert np.float32(embedder.ollama.embed("any", SHORT).embeddings) == wanted
+    assert np.float32([embedder.ollama.embeddings("any", text).embedding for text in SHORT]) == wanted
+    assert embedder.ollama.show("any").capabilities == ["embedding"]
+    assert embedder.post("/api/embed", model="any")["embeddings"] == []
+    assert np.float32([entry["embedding"][0] for entry in embedder.post("/embedding", content=SHORT)]) == wanted
+
+
+def test_clients_at_once_get_the_bits_that_they_get_alone(embedder):
+    alone = vectors_of(embedder.post("/v1/embeddings", input=SHORT))
+    orders = [np.random.default_rng(seed).integers(len(SHORT), size=1 + seed * 9) for seed in range(16)]
+    with ThreadPoolExecutor(8) as clients:
+        answers = clients.map(lambda order: embedder.post("/v1/embeddings", input=[SHORT[i] for i in order]), orders)
+    for order, answer in zip(orders, answers, strict=True):
+        assert (vectors_of(answer) == alone[order]).all()
+
+
+def test_a_long_text_is_cut_only_on_request(embedder, serve, tiny_encoder):
+    model, wanted = tiny_encoder("bert-mean")
+    error = error_of(embedder, "/v1/embeddings", 400, input=["a", LONG])
+    assert (error["code"], error["n_ctx"]) == ("context_length_exceeded", LENGTH) and "input 1 " in error["message"]
+    assert "truncate" in error_of(embedder, "/api/embed", 400, input=LONG)
+    assert embedder.ollama.embed("any", LONG, truncate=True).embeddings[0] == pytest.approx(wanted[-1], abs=5e-6)
+    lenient = serve(model, "--truncate", env={"LLAMA_ARG_EMBEDDINGS": "1"})
+    assert lenient.post("/api/embed", input=LONG)["prompt_eval_count"] == LENGTH
+    error_of(lenient, "/api/embed", 400, input=LONG, truncate=False)
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({}, "input"),
+        ({"input": []}, "input"),
+        ({"input": [100000]}, "input[0]"),
+        ({"input": ["a"] * 16385}, "input"),
+        ({"input": "a", "dimensions": 33}, "dimensions"),
+        ({"input": "a", "encoding_format": "hex"}, "encoding_format"),
+        ({"input": "a", "embd_normalize": 1}, "embd_normalize"),
+    ],
+)
+def test_a_bad_field_is_named(embedder, body, field):
+    assert error_of(embedder, "/v1/embeddings", 400, **body)["param"] == field
+
+
+def test_each_model_refuses_the_other_tasks(embedder, server, serve, random_model):
+    assert "loaded to embed" in error_of(embedder, "/v1/completions", 400, prompt="a")["message"]
+    assert "reranking" in error_of(embedder, "/v1/rerank", 501, query="a", documents=["b"])["message"]
+    assert "--pooling" in error_of(server, "/v1/embeddings", 501, input="a")["message"]
+    pooled = serve(random_model, "--embeddings", "--pooling", "last")
+    assert np.linalg.norm(vectors_of(pooled.post("/v1/embeddings", input="a"))) == pytest.approx(1)
+
+
+def test_rerank_in_both_dialects(serve, tiny_encoder):
+    model, scores = tiny_encoder("bert-cross")
+    reranker = serve(model, "--reranking")
+    best = np.argsort(-scores[: len(TEXTS)]).tolist()
+    documents = [{"text": TEXTS[0]}, *TEXTS[1:]]
+    answer = reranker.post("/v1/rerank", query=QUERY, documents=documents, top_n=4, truncate=True, return_documents=True)
+    assert answer["results"] == [
+        {"index": i, "relevance_score": pytest.approx(scores[i], abs=5e-6), "document": {"text": TEXTS[i]}} for i in best[:4]
+    ]
+    bare = reranker.post("/rerank", query=QUERY, texts=TEXTS, truncate=True)
+    assert bare == [{"index": i, "score": pytest.approx(scores[i], abs=5e-6)} for i in best]
+    assert "document 5" in error_of(reranker, "/v1/reranking", 400, query=QUERY, documents=TEXTS)["message"]
+    assert error_of(reranker, "/rerank", 400, query=QUERY, documents=[])["param"] == "documents"

@@ -1,0 +1,1 @@
+"""Embedding and reranking beside sentence-transformers, llama.cpp and ONNX Runtime."""

@@ -1,0 +1,23 @@
+"""What sentence-transformers computes, in float32. It cuts texts that are too long."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from sentence_transformers import CrossEncoder, SentenceTransformer
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+def vectors(folder: Path, texts: Sequence[str]) -> NDArray[np.float32]:
+    model = SentenceTransformer(str(folder), device="cpu")
+    return np.asarray(model.encode(list(texts), batch_size=8, normalize_embeddings=True))
+
+
+def scores(folder: Path, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
+    model = CrossEncoder(str(folder), device="cpu")
+    return np.asarray(model.predict(list(pairs), batch_size=8, activation_fn=torch.nn.Identity()))

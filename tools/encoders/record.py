@@ -1,0 +1,30 @@
+"""Records what sentence-transformers gives for the tiny checkpoints, under tests/encoders."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import transformers
+from safetensors.numpy import load_file
+
+from tools.checkpoints.golden import Golden
+from tools.encoders import oracle
+from tools.encoders.tiny import CASES, GOLDENS, PAIRS, TEXTS, Case
+
+
+def record(case: Case, folder: Path) -> Golden:
+    model_class = getattr(transformers, case.model_class)
+    model_class(model_class.config_class(**case.config())).save_pretrained(folder)
+    shapes = {name: list(values.shape) for name, values in sorted(load_file(folder / "model.safetensors").items())}
+    golden = Golden(json.loads((folder / "config.json").read_text()), shapes, [], np.empty(0, np.float32))
+    case.write(golden, folder)
+    golden.logits = oracle.vectors(folder, TEXTS) if case.pooling else oracle.scores(folder, PAIRS)
+    return golden
+
+
+if __name__ == "__main__":
+    for name, case in CASES.items():
+        with TemporaryDirectory() as temporary:
+            record(case, Path(temporary)).save(GOLDENS / f"{name}.npz")
+        print(name, flush=True)

@@ -1,0 +1,121 @@
+"""Tiny sentence-transformers checkpoints. `python -m tools.encoders.record` writes what they should give."""
+
+import json
+import string
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, models, normalizers, processors
+from tokenizers import pre_tokenizers as pre
+
+from tools.checkpoints.golden import Golden
+
+GOLDENS = Path(__file__).parents[2] / "tests/encoders"
+LENGTH = 40  # Less than the models have positions.
+LONG = "the quick brown fox jumps over the lazy dog, and then the other one"
+TEXTS = ["the cat sat", "a", "The Café is SHUT.", "then  the end?", "日本 x", LONG]
+QUERY = "where is the cat"
+# Each text of a pair is in turn the longer, the one that is cut, or both.
+PAIRS = [(QUERY, text) for text in TEXTS] + [(LONG, "the cat"), (LONG, LONG), (LONG + " too", LONG)]
+
+WORDS = ["the", "cat", "then", "he", "at", "er"]
+CHARACTERS = string.ascii_letters + "é.,?"
+
+
+def wordpiece(lowercase: bool) -> Tokenizer:
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]"]
+    pieces = specials + [prefix + piece for prefix in ("", "##") for piece in [*CHARACTERS, *WORDS]]
+    tokenizer = Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(pieces)}, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase)
+    tokenizer.pre_tokenizer = pre.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokenizer.add_special_tokens(specials)
+    return tokenizer
+
+
+def unigram() -> Tokenizer:
+    specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    pieces = ["▁", *CHARACTERS, *WORDS, *("▁" + word for word in WORDS)]
+    scores = [(piece, 0.0) for piece in specials] + [(piece, -3 - i * 7 % 11 / 3) for i, piece in enumerate(pieces)]
+    tokenizer = Tokenizer(models.Unigram(scores, unk_id=3))
+    tokenizer.pre_tokenizer = pre.Sequence([pre.WhitespaceSplit(), pre.Metaspace()])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A </s>", pair="<s> $A </s> </s> $B </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
+    )
+    tokenizer.add_special_tokens(specials)
+    return tokenizer
+
+
+def byte_level(for_decoder: bool) -> Tokenizer:
+    specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    merges = [("t", "h"), ("th", "e"), ("Ġ", "the"), ("a", "t")]
+    pieces = specials + sorted(pre.ByteLevel.alphabet()) + ["".join(merge) for merge in merges]
+    tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, merges))
+    tokenizer.pre_tokenizer = pre.ByteLevel(add_prefix_space=False)
+    if for_decoder:
+        tokenizer.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", 2)])
+    else:
+        tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    tokenizer.add_special_tokens(specials)
+    return tokenizer
+
+
+@dataclass(frozen=True)
+class Case:
+    model_class: str
+    tokenizer: Tokenizer
+    pooling: dict[str, Any] | None = None  # None for a cross-encoder.
+    settings: dict[str, Any] = field(default_factory=dict)
+    lowers_first: bool = False
+
+    def config(self) -> dict[str, Any]:
+        sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+        vocabulary = {"vocab_size": self.tokenizer.get_vocab_size() + 3, "max_position_embeddings": 130}
+        labels = {} if self.pooling else {"num_labels": 1}
+        return sizes | vocabulary | labels | {"layer_norm_eps": 0.01} | self.settings
+
+    def write(self, golden: Golden, folder: Path) -> Path:
+        def write_json(name: str, value: object) -> None:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(json.dumps(value))
+
+        golden.write_checkpoint(folder)
+        self.tokenizer.save(str(folder / "tokenizer.json"))
+        is_bert = self.model_class.startswith("Bert")
+        tokenizer_settings = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_input_names": ["input_ids", "attention_mask", *["token_type_ids"] * is_bert],
+            "pad_token": "[PAD]" if is_bert else "<pad>",
+            "eos_token": "[SEP]" if is_bert else "</s>",
+            "model_max_length": 128 if self.pooling else LENGTH,
+        }
+        write_json("tokenizer_config.json", tokenizer_settings)
+        if self.pooling:
+            modules = enumerate([("Transformer", ""), ("Pooling", "1_Pooling")])
+            write_json(
+                "modules.json",
+                [{"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"} for i, (kind, path) in modules],
+            )
+            write_json("1_Pooling/config.json", {"word_embedding_dimension": 32} | self.pooling)
+            write_json("sentence_bert_config.json", {"max_seq_length": LENGTH, "do_lower_case": self.lowers_first})
+        return folder
+
+
+MEAN = {"pooling_mode_mean_tokens": True, "pooling_mode_cls_token": False}
+FIRST = {"pooling_mode_mean_tokens": False, "pooling_mode_cls_token": True}
+ROBERTA = {"type_vocab_size": 1, "pad_token_id": 1}
+QWEN3 = {"head_dim": 8, "num_key_value_heads": 2, "tie_word_embeddings": True}
+
+CASES = {
+    "bert-mean": Case("BertModel", wordpiece(True), MEAN),
+    "bert-cased-first": Case("BertModel", wordpiece(False), FIRST, {"hidden_act": "gelu_new"}),
+    "bert-lowered-last": Case("BertModel", wordpiece(False), {"pooling_mode": "lasttoken"}, lowers_first=True),
+    "roberta-mean": Case("RobertaModel", byte_level(False), MEAN, ROBERTA),
+    "xlm-roberta-first": Case("XLMRobertaModel", unigram(), FIRST, ROBERTA),
+    "qwen3-last": Case("Qwen3ForCausalLM", byte_level(True), {"pooling_mode": "lasttoken"}, QWEN3),
+    "qwen3-mean": Case("Qwen3ForCausalLM", byte_level(True), MEAN, QWEN3),
+    "bert-cross": Case("BertForSequenceClassification", wordpiece(True)),
+    "roberta-cross": Case("RobertaForSequenceClassification", byte_level(False), None, ROBERTA),
+    "xlm-roberta-cross": Case("XLMRobertaForSequenceClassification", unigram(), None, ROBERTA),
+}
