@@ -44,6 +44,8 @@ def time(args: argparse.Namespace) -> None:
     engines = [kind(name, program) for kind, name, program in given if program]
     if not engines:
         sys.exit("name at least one engine: --norma, --llama-cpp or --ik")
+    if len(os.sched_getaffinity(0)) < args.t:  # Importing NumPy under OMP_PROC_BIND leaves one.
+        sys.exit(f"this process may use fewer than {args.t} processors: lower -t, or unset OMP_PROC_BIND")
     versions = [f"{peer.name} is {peer.version(args.models[0])}." for peer in engines if isinstance(peer, Peer)]
 
     print(f"Tokens a second on {args.t} threads, as medians of {args.r} alternating runs.", *versions, end="\n\n")
@@ -80,7 +82,7 @@ def main() -> None:
     timer.add_argument("-d", nargs="+", type=count, default=[0], help="depths at which to decode")
     timer.add_argument("-npl", nargs="+", type=positive, default=[1], help="streams to decode at once")
     timer.add_argument("-r", type=positive, default=5, help="runs of each engine")
-    timer.add_argument("-t", type=positive, default=os.cpu_count(), help="threads")
+    timer.add_argument("-t", type=positive, default=len(os.sched_getaffinity(0)), help="threads")
     timer.add_argument(
         "--cache", type=Path, default=Path("build/peer-settings.json"), help="where the best settings are kept"
     )
