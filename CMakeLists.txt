@@ -55,3 +55,7 @@ if(NORMA_TESTS)
   add_subdirectory(benchmarks/norms)
   add_subdirectory(benchmarks/text)
 endif()
+
+if(NORMA_SANITIZE)
+  include(cmake/Sanitizers.cmake)
+endif()

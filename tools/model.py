@@ -255,7 +255,10 @@ class Model:
         extra_keys: Mapping[str, Value] = {},
     ) -> None:
         """Writes a GGUF file with no vocabulary, holding one tensor in memory at a time."""
-        keys = {name if name.startswith("tokenizer.") else f"{self.architecture}.{name}": value for name, value in self.keys.items()}
+        keys = {
+            name if name.startswith("tokenizer.") else f"{self.architecture}.{name}": value
+            for name, value in self.keys.items()
+        }
         with replacing(path) as partial:
             writer = GGUFWriter(partial, self.architecture)
             writer.add_tokenizer_model("none")

@@ -155,6 +155,12 @@ class Api final : public http::Service {
 
 }  // namespace
 
+std::shared_ptr<http::Service> open_service(const ServerSettings& settings, ModelSettings model) {
+  const auto api = std::make_shared<Api>(settings);
+  api->open(std::move(model));
+  return api;
+}
+
 void serve(ServerSettings settings, const std::function<ModelSettings()>& find_model) {
   const http::Endpoint endpoint = http::resolve(settings.host);
   if (!endpoint.is_loopback && settings.guard.api_keys.empty() && !settings.is_open_to_all) {

@@ -23,6 +23,9 @@ struct ServerSettings {
   std::function<void(std::string_view)> log;
 };
 
+/// Every route, with no socket in front. It refers to `settings`.
+std::shared_ptr<http::Service> open_service(const ServerSettings& settings, ModelSettings model);
+
 /// Listens, answers 503 while `find_model` runs and its model loads, and then serves until SIGTERM or SIGINT.
 void serve(ServerSettings settings, const std::function<ModelSettings()>& find_model);
 

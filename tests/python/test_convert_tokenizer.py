@@ -71,11 +71,10 @@ def save(folder, tokenizer, **settings):
 def sentencepiece_model(**options):
     model = io.BytesIO()
     usual = {"model_type": "bpe", "normalization_rule_name": "identity", "remove_extra_whitespaces": False}
+    usual |= {"vocab_size": 400, "byte_fallback": True}
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(CORPUS),
         model_writer=model,
-        vocab_size=400,
-        byte_fallback=True,
         minloglevel=2,
         **usual | options,
     )

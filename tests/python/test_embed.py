@@ -43,13 +43,23 @@ def lines_of(process):
 def test_a_converted_model_agrees_with_sentence_transformers(build_dir, tiny_encoder, embed, name, backend):
     model, wanted = tiny_encoder(name)
     flags = (*EXACT, "--backend", backend)
-    got = embed(model, TEXTS, *flags) if CASES[name].pooling else running.rerank(build_dir / "norma", model, PAIRS, *flags)
+    got = (
+        embed(model, TEXTS, *flags)
+        if CASES[name].pooling
+        else running.rerank(build_dir / "norma", model, PAIRS, *flags)
+    )
     np.testing.assert_allclose(got, wanted, rtol=0, atol=5e-6)
 
 
 @pytest.mark.parametrize(
     ("name", "precision", "least_cosine"),
-    [("bert-mean", "f16", 0.99999), ("bert-mean", "bf16", 0.9999), ("bert-mean", "q8_0", 0.999), ("qwen3-mean", "f16", 0.99999), ("qwen3-last", "q8_0", 0.999)],
+    [
+        ("bert-mean", "f16", 0.99999),
+        ("bert-mean", "bf16", 0.9999),
+        ("bert-mean", "q8_0", 0.999),
+        ("qwen3-mean", "f16", 0.99999),
+        ("qwen3-last", "q8_0", 0.999),
+    ],
 )
 def test_a_vector_has_the_same_bits_alone_and_in_any_batch(tiny_encoder, embed, name, precision, least_cosine):
     model, wanted = tiny_encoder(name, precision)
@@ -111,7 +121,9 @@ def test_a_text_past_the_length_is_refused_by_its_line(norma, tiny_encoder, refu
     norma("embed", "-m", model, "-p", f"{fits} a", "-c", 128)
     assert "130 positions" in refusal("embed", "-m", model, "-p", "a", "-c", 131)
     cross_encoder, _ = tiny_encoder("bert-cross")
-    assert "-d number 2, with the query, has" in refusal("rerank", "-m", cross_encoder, "-q", "a", "-d", "a", "-d", LONG)
+    assert "-d number 2, with the query, has" in refusal(
+        "rerank", "-m", cross_encoder, "-q", "a", "-d", "a", "-d", LONG
+    )
 
 
 def test_a_model_that_cannot_do_the_job_is_refused_by_name(tiny_encoder, refusal, tmp_path):
@@ -141,7 +153,12 @@ def test_verify_and_inspect_know_an_encoder(norma, tiny_encoder):
         ("bert-mean", "1_Pooling/config.json", {"pooling_mode": "max"}, "'pooling_mode'"),
         ("bert-mean", "1_Pooling/config.json", {"pooling_mode_max_tokens": True}, "cannot be joined"),
         ("bert-mean", "1_Pooling/config.json", {"include_prompt": False}, "include_prompt"),
-        ("bert-mean", "config_sentence_transformers.json", {"default_prompt_name": "q", "prompts": {"q": "query: "}}, "default_prompt_name"),
+        (
+            "bert-mean",
+            "config_sentence_transformers.json",
+            {"default_prompt_name": "q", "prompts": {"q": "query: "}},
+            "default_prompt_name",
+        ),
         ("bert-mean", "config.json", {"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ("bert-mean", "config.json", {"hidden_act": "relu"}, "hidden_act"),
         ("bert-mean", "tokenizer_config.json", {"tokenize_chinese_chars": False}, "tokenize_chinese_chars"),

@@ -95,7 +95,10 @@ class Case:
             modules = enumerate([("Transformer", ""), ("Pooling", "1_Pooling")])
             write_json(
                 "modules.json",
-                [{"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"} for i, (kind, path) in modules],
+                [
+                    {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
+                    for i, (kind, path) in modules
+                ],
             )
             write_json("1_Pooling/config.json", {"word_embedding_dimension": 32} | self.pooling)
             write_json("sentence_bert_config.json", {"max_seq_length": LENGTH, "do_lower_case": self.lowers_first})

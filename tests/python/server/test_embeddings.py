@@ -102,9 +102,12 @@ def test_rerank_in_both_dialects(serve, tiny_encoder):
     reranker = serve(model, "--reranking")
     best = np.argsort(-scores[: len(TEXTS)]).tolist()
     documents = [{"text": TEXTS[0]}, *TEXTS[1:]]
-    answer = reranker.post("/v1/rerank", query=QUERY, documents=documents, top_n=4, truncate=True, return_documents=True)
+    answer = reranker.post(
+        "/v1/rerank", query=QUERY, documents=documents, top_n=4, truncate=True, return_documents=True
+    )
     assert answer["results"] == [
-        {"index": i, "relevance_score": pytest.approx(scores[i], abs=5e-6), "document": {"text": TEXTS[i]}} for i in best[:4]
+        {"index": i, "relevance_score": pytest.approx(scores[i], abs=5e-6), "document": {"text": TEXTS[i]}}
+        for i in best[:4]
     ]
     bare = reranker.post("/rerank", query=QUERY, texts=TEXTS, truncate=True)
     assert bare == [{"index": i, "score": pytest.approx(scores[i], abs=5e-6)} for i in best]

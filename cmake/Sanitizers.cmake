@@ -1,0 +1,35 @@
+# Adapts every target to a build with -fsanitize=${NORMA_SANITIZE}, where compiling takes longer than running.
+#
+# Only one instruction set's kernels are compiled, and the others borrow its table.
+
+function(norma_instrument folder)
+  set(compiled_isa portable)
+  if(TARGET norma_kernels_avx2)
+    set(compiled_isa avx2)
+  endif()
+
+  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(NOT type MATCHES "STATIC|OBJECT|SHARED|EXECUTABLE")
+      continue()
+    endif()
+    target_compile_options(${target} PRIVATE -fsanitize=${NORMA_SANITIZE} -fno-sanitize-recover=all -w)
+    set_property(TARGET ${target} APPEND PROPERTY LINK_OPTIONS -fsanitize=${NORMA_SANITIZE})
+    if(NOT target MATCHES "${NORMA_OPTIMISED_TARGETS}")
+      target_compile_options(${target} PRIVATE -O0)
+    endif()
+    if(target MATCHES "^norma_kernels_" AND NOT target STREQUAL norma_kernels_${compiled_isa})
+      set_target_properties(${target} PROPERTIES SOURCES "${PROJECT_SOURCE_DIR}/tests/support/borrowed_kernels.cpp")
+      target_compile_definitions(${target} PRIVATE NORMA_LENDER=${compiled_isa})
+      set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES norma_kernels_${compiled_isa})
+    endif()
+  endforeach()
+
+  get_directory_property(folders DIRECTORY "${folder}" SUBDIRECTORIES)
+  foreach(inner IN LISTS folders)
+    norma_instrument("${inner}")
+  endforeach()
+endfunction()
+
+norma_instrument("${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,96 @@
+// Targets for the files of models and checkpoints.
+
+#include <vector>
+
+#include "convert/convert.h"
+#include "convert/importance.h"
+#include "convert/tokenizer.h"
+#include "engine/feed.h"
+#include "fuzz/targets.h"
+#include "quant/dequantize.h"
+#include "text/tokenizer.h"
+
+namespace norma::fuzz {
+namespace {
+
+/// Weights would take up nearly all mutations, so inputs leave them out. These bytes are a small number in
+/// every type of float.
+std::string with_weights(std::string_view header) { return std::string(header).append(300 << 10, '\x3C'); }
+
+void use_tokenizer(const gguf::Metadata& metadata, std::string_view sample) {
+  const text::Tokenizer tokenizer(metadata);
+  for (const bool is_special : {true, false}) {
+    const auto tokens = tokenizer.encode(sample, {.add_special = is_special, .parse_special = is_special});
+    for (const Token token : tokens) promise(token >= 0 && token < tokenizer.size(), "tokens exist");
+    const std::string decoded = tokenizer.decode(tokens, ControlTokens::show);
+    promise(text::valid_utf8_prefix(decoded) == decoded.size(), "decoded text is UTF-8");
+  }
+}
+
+void convert_tokenizer(const std::filesystem::path& folder, bool is_for_encoder = false) {
+  constexpr int embeddings = 340;
+  gguf::Metadata metadata;
+  models::Mapping config("any", JsonNode::parse(R"({"type_vocab_size": 1})", "config.json"));
+  config.set("attention.causal", !is_for_encoder);
+  convert::add_tokenizer(metadata, folder, config, {}, embeddings);
+  use_tokenizer(metadata, "<s> The  Licensor's 2004 works,\r\n naïve 世界 🙂\xFF</s>");
+}
+
+}  // namespace
+
+/// A GGUF file, which may be an importance matrix, or an importance matrix in the older format.
+void gguf_file(std::string_view input) {
+  const std::filesystem::path path = scratch_file("a-00001-of-00002.gguf", input);
+  if (input.starts_with("GGUF")) {
+    const gguf::File file(path);
+    for (const auto& [key, value] : file.metadata().entries()) {
+      promise(!value.to_string().empty() && !value.type_name().empty(), "a value can be shown");
+    }
+    for (const gguf::Tensor& tensor : file.tensors()) {
+      std::vector<float> values(tensor.elements());
+      quant::dequantize(tensor.type, tensor.data.data(), values);
+    }
+    if (!file.metadata().contains("imatrix.chunk_size")) return;
+  }
+  convert::ImportanceMatrix::read(path).factors_for({"w", gguf::TensorType::F32, {4, 2, 2}});
+}
+
+/// A model up to its weights.
+void model_header(std::string_view input) {
+  const auto file = std::make_shared<gguf::File>(scratch_file("model.gguf", with_weights(input)));
+  engine::Model model(file, {.threads = 1, .batch_size = 3, .context = 64});
+  const Token tokens[] = {0, model.vocabulary_size() - 1, 0};
+  engine::Feed(model, 0, 64).append(tokens, 1, [](std::span<const float>) {});
+}
+
+/// config.json, a zero byte, and model.safetensors up to its weights. A size of 0 stands for the right one.
+void checkpoint(std::string_view input) {
+  auto [config, header] = cut_at(input, '\0');
+  gguf::Cursor cursor(header);
+  const auto size = cursor.number<uint64_t>();
+  std::string safetensors;
+  gguf::append_number<uint64_t>(safetensors, size == 0 ? cursor.rest().size() : size);
+  scratch_file("model.safetensors", safetensors + with_weights(cursor.rest()));
+  const std::filesystem::path folder = scratch_file("config.json", config).parent_path();
+  convert::convert_checkpoint(folder, folder / "out.gguf",
+                              {.mix = convert::Mix::Q8_0, .effort = {.threads = 1}});
+}
+
+/// A GGUF file with a vocabulary, and some text under the key "sample".
+void vocabulary(std::string_view input) {
+  const gguf::File file(scratch_file("vocabulary.gguf", input));
+  use_tokenizer(file.metadata(), file.metadata().get<std::string_view>("sample"));
+}
+
+/// tokenizer.json, and for a decoder a zero byte and tokenizer_config.json.
+void tokenizer_json(std::string_view input) {
+  const auto [tokenizer, settings] = cut_at(input, '\0');
+  scratch_file("tokenizer_config.json", settings.empty() ? "{}" : settings);
+  convert_tokenizer(scratch_file("tokenizer.json", tokenizer).parent_path(), settings.empty());
+}
+
+void sentencepiece_model(std::string_view input) {
+  convert_tokenizer(scratch_file("tokenizer.model", input).parent_path());
+}
+
+}  // namespace norma::fuzz

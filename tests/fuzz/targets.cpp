@@ -1,0 +1,61 @@
+#include "fuzz/targets.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <stdexcept>
+
+#include "base/descriptor.h"
+#include "text/support.h"
+
+namespace norma::fuzz {
+
+Target chosen_target() {
+  static constexpr std::pair<std::string_view, Target> targets[] = {{"gguf", gguf_file},
+                                                                    {"model", model_header},
+                                                                    {"checkpoint", checkpoint},
+                                                                    {"vocabulary", vocabulary},
+                                                                    {"unigram", vocabulary},
+                                                                    {"tokenizer_json", tokenizer_json},
+                                                                    {"sentencepiece", sentencepiece_model},
+                                                                    {"jinja", jinja_template},
+                                                                    {"gbnf", gbnf_grammar},
+                                                                    {"regex", regex_pattern},
+                                                                    {"schema", json_schema},
+                                                                    {"reply", reply},
+                                                                    {"request", request}};
+  const char* wanted = std::getenv("NORMA_FUZZ_TARGET");
+  for (const auto& [name, target] : targets) {
+    if (wanted != nullptr && name == wanted) return target;
+  }
+  throw std::invalid_argument("NORMA_FUZZ_TARGET does not name a target");
+}
+
+void promise(bool is_kept, std::string_view what) {
+  if (!is_kept) throw std::logic_error(fmt::format("it is not true that {}", what));
+}
+
+std::pair<std::string_view, std::string_view> cut_at(std::string_view input, char separator) {
+  const size_t at = input.find(separator);
+  return {input.substr(0, at), at == input.npos ? "" : input.substr(at + 1)};
+}
+
+std::filesystem::path scratch_file(std::string_view name, std::string_view bytes) {
+  static const struct Folder {
+    Folder() { create_directory(path); }
+    ~Folder() { remove_all(path); }
+    std::filesystem::path path =
+        std::filesystem::temp_directory_path() / fmt::format("norma-fuzz-{}", getpid());
+  } folder;
+  Descriptor(folder.path / name, O_WRONLY | O_CREAT | O_TRUNC).write(std::as_bytes(std::span(bytes)));
+  return folder.path / name;
+}
+
+const gguf::Metadata& small_vocabulary() {
+  static const gguf::Metadata metadata = text::vocabulary_with(
+      {"▁", "{\"", "\":", "\",\"", "\"}", "true", "null", "ab", "10", "é", "\\u", "</think>", "<tool_call>"});
+  return metadata;
+}
+
+}  // namespace norma::fuzz

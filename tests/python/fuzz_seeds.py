@@ -1,0 +1,260 @@
+"""First inputs for the targets of tests/fuzz, all made from this project's own tests.
+
+`python tests/python/fuzz_seeds.py FOLDER [TARGET...]` writes FOLDER/TARGET/seeds/ and FOLDER/TARGET/words.
+"""
+
+import base64
+import json
+import random
+import re
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+sys.path += [str(ROOT / folder) for folder in (".", *(f"tests/python/{name}" for name in ("chat", "server", "text")))]
+
+import gguf  # noqa: E402
+import numpy as np  # noqa: E402
+import server_support  # noqa: E402
+import test_convert_tokenizer  # noqa: E402
+import test_grammars  # noqa: E402
+import test_jinja  # noqa: E402
+
+from tools.checkpoints.golden import Golden, write_safetensors  # noqa: E402
+from tools.encoders import tiny  # noqa: E402
+
+BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+PIECES = ["▁", "a", "b", "c", "ab", "▁ab", "abc", "é"]
+# SentencePiece's trie, with one rule: a carriage return becomes "b".
+CHARACTER_MAP = struct.pack("<15I", 14 * 4, *[0] * 12, 1 << 31, 13 | 1 << 8 | 1 << 10) + b"b\0"
+
+
+def gguf_bytes(keys, tensors=()):
+    with tempfile.NamedTemporaryFile() as file:
+        writer = gguf.GGUFWriter(file.name, "llama")
+        for key, value in keys.items():
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+        for name, values, kind in tensors:
+            writer.add_tensor(name, values, raw_dtype=kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        return Path(file.name).read_bytes()
+
+
+def gguf_files():
+    keys = {"a": 1, "b": 2.5, "c": "text", "d": [True, False], "e": ["x", "y"], "split.count": 1, "split.no": 0}
+    for name in "F16 BF16 Q4_0 Q8_0 Q2_K Q4_K Q6_K IQ1_M IQ2_XS IQ3_S IQ4_XS TQ1_0 MXFP4".split():
+        kind = gguf.GGMLQuantizationType[name]
+        block = np.arange(gguf.GGML_QUANT_SIZES[kind][1], dtype=np.uint8)
+        yield gguf_bytes(keys, [("w", block, kind), ("output.weight", np.ones(2, np.float32), None)])
+    sums = [("w.in_sum2", np.ones((2, 4), np.float32), None), ("w.counts", np.ones((2, 1), np.float32), None)]
+    yield gguf_bytes({"imatrix.datasets": ["a"], "imatrix.chunk_count": 1, "imatrix.chunk_size": 8}, sums)
+    yield struct.pack("<II1sII8f", 1, 1, b"w", 3, 8, *range(8))
+
+
+def model_headers():
+    for path in sorted(ROOT.glob("tests/fixtures/*.gguf")):
+        if "layers" not in path.stem or "listed" in path.stem:
+            yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+
+
+def checkpoints():
+    for path in sorted(ROOT.glob("tests/checkpoints/*.npz")):
+        golden = Golden.load(path)
+        with tempfile.NamedTemporaryFile() as file:
+            write_safetensors(Path(file.name), {n: np.zeros(shape, np.float16) for n, shape in golden.shapes.items()})
+            header = file.read(int.from_bytes(file.read(8), "little"))
+        if len(header) < 12000:
+            yield json.dumps(golden.config).encode() + bytes(9) + header
+
+
+def vocabulary(model, pieces, **keys):
+    tokens = ["<unk>", "<s>", "</s>", "<think>", *pieces]
+    kinds = [2, 3, 3, 4, *(6 if piece in BYTES else 1 for piece in pieces)]
+    keys |= {"model": model, "tokens": tokens, "token_type": kinds, "bos_token_id": 1, "eos_token_id": 2}
+    keys |= {"scores": [-float(number) for number in range(len(tokens))], "unknown_token_id": 0}
+    sample = "<s>ab abc  12<think>\r\né世 a's"
+    return gguf_bytes({f"tokenizer.ggml.{key}": value for key, value in keys.items()} | {"sample": sample})
+
+
+def vocabularies():
+    yield vocabulary("llama", PIECES + BYTES, add_space_prefix=True)
+    yield vocabulary("llama", PIECES)
+    yield vocabulary("gemma4", PIECES + BYTES, merges=["a b", "▁ ab", "ab c"])
+    yield vocabulary("bert", PIECES, seperator_token_id=2, **{"normalizer.lowercase": True})
+    for name in ("gpt-2", "llama-bpe", "qwen2", "deepseek-v3", "gpt-4o", "tekken"):
+        spelled = [*sorted(test_convert_tokenizer.pre_tokenizers.ByteLevel.alphabet()), "ab", "Ġab", "abc"]
+        yield vocabulary("gpt2", spelled, pre=name, merges=["a b", "Ġ ab", "ab c"], **{"normalizer.nfc": True})
+
+
+def unigram_vocabularies():
+    yield vocabulary("t5", PIECES, add_space_prefix=True)
+    yield vocabulary("t5", [*PIECES, "b▁a"], remove_extra_whitespaces=True, precompiled_charsmap=list(CHARACTER_MAP))
+
+
+def tokenizer_jsons():
+    yield tiny.wordpiece(lowercase=True).to_str()
+    mapping = {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(CHARACTER_MAP).decode()}
+    yield json.dumps(json.loads(tiny.unigram().to_str()) | {"normalizer": mapping})
+    settings = {"bos_token": "<s>", "eos_token": {"content": "</s>"}, "add_bos_token": True}
+    settings |= {"added_tokens_decoder": {"9": {"content": "<|a|>", "special": True}}}
+    settings |= {"chat_template": [{"name": "default", "template": "a"}]}
+    vocabulary = {piece: number for number, piece in enumerate(["<s>", "</s>", "▁", "a", "b", "ab", "<0x0A>", "Ġ"])}
+    model = {"type": "BPE", "vocab": vocabulary, "merges": [["a", "b"]]}
+    frame = {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}]}
+    common = {"added_tokens": [{"id": 0, "content": "<s>", "special": True}], "post_processor": frame}
+    steps = [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"}]
+    for tokenizer in [
+        {"model": model, "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}, "normalizer": {"type": "NFC"}},
+        {"model": model | {"byte_fallback": True, "merges": ["a b"]}, "pre_tokenizer": {"type": "Metaspace"}},
+    ]:
+        yield f"{json.dumps(tokenizer | common)}\0{json.dumps(settings)}"
+
+
+def sentencepiece_models():
+    yield test_convert_tokenizer.sentencepiece_model(vocab_size=80, byte_fallback=False, user_defined_symbols="<a>")
+    yield test_convert_tokenizer.sentencepiece_model(vocab_size=340)
+
+
+def templates():
+    yield from ("{{ " + expression + " }}" for expression in test_jinja.EXPRESSIONS)
+    yield from test_jinja.STATEMENTS
+    yield server_support.TEMPLATE
+    yield (
+        "{{ tools | tojson }}{% for m in messages %}{{ m.content | trim }}{% for c in m.tool_calls %}<tool_call>\n"
+        '{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}}\n</tool_call>'
+        "{% endfor %}{% endfor %}{{ '<think>' if add_generation_prompt }}"
+    )
+
+
+def grammars():
+    yield from (f"root ::= {test_grammars.random_pattern(random.Random(seed), 3, False)[1]}" for seed in range(10))
+    yield '# Lists\nroot ::= item{2,3} ("\\x21" | [\\]\\u00e9-\\U000000ea+-])?\nitem ::= "(" item* ")" | [^()\\n] | .'
+    yield 'root ::= <think> !<[3]>* <|turn|> "a"+'
+    yield 'root ::= a | b\na ::= "[" (a | b)? "]a"\nb ::= "[" (b | a){0,} "]b" | ""'
+
+
+def patterns():
+    yield from (test_grammars.random_pattern(random.Random(seed), 3, seed < 5)[0] for seed in range(20))
+    yield from [r"^(?<n>\d{2,4}?)(?:-\w+)*\s\S[^\x41-\u00e9]$", r"(?=a)(?!ab)\p{L}+|\P{Nd}\u{1F600}."]
+
+
+def schemas():
+    yield from (json.dumps(schema) for schema, *_ in test_grammars.EXAMPLES.values())
+    yield from (json.dumps({"type": "string", "format": name}) for name in test_grammars.FORMATS)
+    yield from (json.dumps(test_grammars.random_schema(random.Random(seed))) for seed in range(40))
+
+
+def replies():
+    arguments = '{"s": "a\\"é", "n": 1, "l": [{}]}'
+    call = f'{{"name": "f", "arguments": {arguments}}}'
+    for text_format, call_format, reply in [
+        (8, 0, f"<think>a</think>b<tool_call>\n{call}\n</tool_call>"),
+        (
+            8,
+            1,
+            "<tool_call>\n<function=f>\n<parameter=s>\na\n</parameter>\n<parameter=n>\n1\n</parameter>\n</function>",
+        ),
+        (8, 2, "<tool_call>f<arg_key>l</arg_key><arg_value>[1]</arg_value></tool_call>"),
+        (2, 3, f"[THINK]a[/THINK][TOOL_CALLS][{call}, {call}]"),
+        (2, 4, f"[TOOL_CALLS]f[CALL_ID]x[ARGS]{arguments}"),
+        (8, 7, '<｜DSML｜function_calls>\n<｜DSML｜invoke name="f">\n<｜DSML｜parameter name="s" string="true">a'),
+        (1, 9, '<|channel>thought\na<channel|><|tool_call>call:f{s:<|"|>a<|"|>,l:[1,{k:true}]}<tool_call|>'),
+        (0, 10, "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b"),
+        (0, 10, f"<|channel|>commentary to=functions.f json<|message|>{arguments}"),
+        (7, 21, f"all\na>>>f\n{arguments}"),
+        (8, 22, call),
+    ]:
+        yield bytes([text_format, call_format, 0]) + reply.encode()
+
+
+def requests():
+    schema, tools, hello = server_support.SCHEMA, server_support.TOOLS, server_support.HELLO
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    called = [
+        *hello,
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "a"},
+    ]
+    use = {"type": "tool_use", "id": "1", "name": "weather", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "text", "text": "a"}]}
+    used = [*hello, {"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    items = [{"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"}]
+    items += [{"type": "function_call_output", "call_id": "1", "output": "a"}]
+    sampling = {"temperature": 1, "top_k": 5, "top_p": 0.9, "min_p": 0.1, "typical_p": 0.9, "xtc_probability": 0.5}
+    sampling |= {"repeat_penalty": 1.1, "repeat_last_n": 8, "dry_multiplier": 1, "dry_allowed_length": 1, "seed": 2}
+    sampling |= {"stop": ["a"], "logit_bias": {"7": 1}, "samplers": ["dry", "top_k"]}
+    formatted = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
+    bodies = [
+        ("/v1/chat/completions", {"messages": called, "tools": tools, "tool_choice": "none", "n": 2}),
+        ("/v1/chat/completions", {"messages": hello, "response_format": formatted, "reasoning_effort": "none"}),
+        ("/v1/chat/completions", {"messages": hello, "logprobs": True, "top_logprobs": 2, "max_tokens": 3}),
+        ("/v1/completions", {"prompt": ["a", "b"], "echo": True, "logprobs": 1, "max_tokens": 2} | sampling),
+        ("/v1/responses", {"input": hello + items, "instructions": "a", "text": {"format": {"type": "json_object"}}}),
+        ("/v1/messages", {"messages": used, "system": "a", "max_tokens": 3, "stop_sequences": ["a"]}),
+        ("/v1/messages/count_tokens", {"messages": hello, "tools": [{"name": "f", "input_schema": schema}]}),
+        ("/api/chat", {"messages": hello, "format": schema, "think": True, "options": {"num_ctx": 64} | sampling}),
+        ("/api/generate", {"prompt": "a", "system": "b", "raw": False, "context": [1, 7]}),
+        ("/completion", {"prompt": [1, "a", 9], "grammar": 'root ::= "a"+', "n_probs": 2, "n_predict": 2}),
+        ("/infill", {"input_prefix": "a", "input_suffix": "b", "input_extra": [{"filename": "c", "text": "d"}]}),
+        ("/tokenize", {"content": "a é", "with_pieces": True, "add_special": True}),
+        ("/detokenize", {"tokens": [1, 200]}),
+        ("/apply-template", {"messages": hello, "chat_template_kwargs": {"a": 1}}),
+        ("/v1/embeddings", {"input": ["a", "b c"], "encoding_format": "base64", "dimensions": 4}),
+        ("/api/embed", {"input": "a", "truncate": True}),
+        ("/embedding", {"content": [1, 7], "embd_normalize": 2}),
+        ("/api/show", {"model": "served"}),
+    ]
+    for path, body in bodies:
+        for streams in (False, True):
+            yield f"POST {path}\ncontent-type:application/json\n\n{json.dumps(body | {'stream': streams})}"
+    for path in "/ /v1/models /v1/models/served /api/tags /api/ps /props /slots /metrics /tokenizer_info".split():
+        yield f"GET {path}\nhost:localhost:8080\norigin:http://localhost:8080\nauthorization:Bearer a\n\n"
+
+
+# For each target, its seeds and the sources whose strings are its keywords.
+TARGETS = {
+    "gguf": (gguf_files, "gguf/*.cpp"),
+    "model": (model_headers, "blocks/*.cpp"),
+    "checkpoint": (checkpoints, "models/**/*.cpp"),
+    "vocabulary": (vocabularies, "text/*.cpp"),
+    "unigram": (unigram_vocabularies, "text/unigram.cpp"),
+    "tokenizer_json": (tokenizer_jsons, "convert/*tokenizer*.cpp"),
+    "sentencepiece": (sentencepiece_models, "text/vocabulary.cpp"),
+    "jinja": (templates, "jinja/*.cpp"),
+    "gbnf": (grammars, "grammar/gbnf.cpp"),
+    "regex": (patterns, "grammar/regex*.cpp"),
+    "schema": (schemas, "grammar/*schema*.cpp"),
+    "reply": (replies, "chat/formats.cpp"),
+    "request": (requests, "server/**/*.cpp"),
+}
+
+
+def write_seeds(target, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for number, seed in enumerate(TARGETS[target][0]()):
+        paths.append(folder / str(number))
+        paths[-1].write_bytes(seed if isinstance(seed, bytes) else seed.encode())
+    return paths
+
+
+def dictionary(target):
+    """In libFuzzer's form."""
+    sources = "".join(path.read_text() for path in (ROOT / "src").glob(TARGETS[target][1]))
+    literals = re.findall(r'"((?:[^"\\\n]|\\.)*)"', re.sub(r"#include.*|'\"'", "", sources))
+    words = {word.encode() for word in literals if re.fullmatch(r"[^\s\\]{1,20}|[^\s\\]{,40}[\w>]", word)}
+    return "".join('"' + "".join(f"\\x{byte:02X}" for byte in word) + '"\n' for word in sorted(words))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or TARGETS:
+        if name not in TARGETS:
+            sys.exit(f"there is no target '{name}': the targets are {', '.join(TARGETS)}")
+        write_seeds(name, Path(sys.argv[1], name, "seeds"))
+        Path(sys.argv[1], name, "words").write_text(dictionary(name))
+        print(name)
