@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
-project(norma VERSION 0.1.0 LANGUAGES CXX)
+project(norma VERSION 0.1.0 DESCRIPTION "An engine for GGUF language models" LANGUAGES CXX)
 
 option(NORMA_TESTS "Build the tests and micro-benchmarks" OFF)
+option(NORMA_PYTHON "Build the Python package, with the nanobind that Python_EXECUTABLE has" OFF)
 option(NORMA_LINT "Configure for clang-tidy, not for building" OFF)
 option(NORMA_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -48,6 +49,14 @@ add_subdirectory(src/measure)
 add_subdirectory(src/hub)
 add_subdirectory(src/server)
 add_subdirectory(src/cli)
+
+include(cmake/Libraries.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Packaging.cmake)
+endif()
+if(NORMA_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(NORMA_TESTS)
   enable_testing()

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "chat/chat_template.h"
 #include "cli/flags.h"
+#include "norma/chat.h"
 
 namespace norma::cli {
 

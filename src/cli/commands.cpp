@@ -4,6 +4,7 @@
 #include <new>
 
 #include "base/printable.h"
+#include "base/suggestion.h"
 #include "cli/console.h"
 #include "cli/flags.h"
 #include "engine/model.h"
@@ -53,7 +54,10 @@ void dispatch(std::string_view name, std::span<char* const> arguments) {
     Flags flags(command.name, command.summary, arguments);
     return command.run(flags);
   }
-  fail("unknown command '{}'; see 'norma --help'", printable(name));
+  std::vector<std::string> known = {"--help", "--version", "--list-devices"};
+  for (const Command& command : commands) known.emplace_back(command.name);
+  const std::string hint = suggestion(name, known);
+  fail("unknown command '{}'{}", printable(name), hint.empty() ? "; see 'norma --help'" : hint);
 }
 
 }  // namespace

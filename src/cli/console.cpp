@@ -1,6 +1,7 @@
 #include "cli/console.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -76,6 +77,16 @@ std::string read_input(const std::string& path) {
     text.append(buffer, count);
   }
   return text;
+}
+
+bool input_is_readable() {
+  const int mode = fcntl(STDIN_FILENO, F_GETFL);
+  return mode != -1 && (mode & O_ACCMODE) != O_WRONLY;
+}
+
+bool input_arrives_within(std::chrono::milliseconds time) {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  return poll(&input, 1, static_cast<int>(time.count())) > 0;
 }
 
 std::string read_text(const std::string& path) {

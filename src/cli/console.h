@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,7 +21,13 @@ ProgressCallback progress_bar();
 /// All of a file or a pipe, or of stdin for "-".
 std::string read_input(const std::string& path);
 
-/// The same for text that a person saved: with no byte-order mark, and with LF for CRLF.
+/// False if stdin is closed, or only for writing as under nohup.
+bool input_is_readable();
+
+/// Whether stdin has something to read, or has ended, within that time.
+bool input_arrives_within(std::chrono::milliseconds time);
+
+/// Like read_input(), for text that a person saved: with no byte-order mark, and with LF for CRLF.
 std::string read_text(const std::string& path);
 
 /// The same without the line breaks at its end.

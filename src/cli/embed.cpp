@@ -2,10 +2,12 @@
 #include "base/output_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/lora_flags.h"
 #include "cli/model_flags.h"
 #include "cli/npy.h"
 #include "cli/text_list.h"
-#include "engine/engine.h"
+#include "gguf/shard.h"
+#include "norma/model.h"
 
 namespace norma::cli {
 namespace {
@@ -24,7 +26,7 @@ class VectorWriter {
     if (is_npy_) file_->write(npy_header(count, dimensions));
   }
 
-  void write(const engine::Embeddings& vectors) {
+  void write(const Embeddings& vectors) {
     if (is_npy_) return file_->write(std::as_bytes(std::span(vectors.values)));
     std::string lines;
     for (size_t i = 0; i < vectors.size(); ++i) lines += json_array_of(vectors[i]) + '\n';
@@ -40,22 +42,23 @@ class VectorWriter {
   std::optional<OutputFile> file_;
 };
 
-void embed_in_parts(engine::Engine& engine, const TextList& list, engine::EmbeddingRequest request,
+void embed_in_parts(const Model& model, const TextList& list, EmbeddingRequest request,
                     VectorWriter& writer) {
   const std::span<const std::string> texts = list.texts();
   request.inputs.assign(texts.begin(), texts.end());
   try {
-    engine.check(request);
-  } catch (const engine::InputTooLong& error) {
+    model.check(request);
+  } catch (const InputTooLong& error) {
     list.refuse(error);
   }
 
-  const engine::InputsDone progress = list.progress("Embedding");
-  writer.begin(texts.size(), request.dimensions.value_or(engine.dimensions()));
+  const auto progress = list.progress("Embedding");
+  writer.begin(texts.size(), request.dimensions.value_or(model.info().dimensions));
   for (size_t first = 0; first < texts.size(); first += texts_embedded_at_once) {
     const auto part = texts.subspan(first, std::min(texts_embedded_at_once, texts.size() - first));
     request.inputs.assign(part.begin(), part.end());
-    writer.write(engine.embed(request, [&](size_t done) { progress(first + done); }));
+    writer.write(
+        model.embed(request, {.on_progress = [&](const Progress& now) { progress(first + now.done); }}));
   }
   writer.commit();
 }
@@ -63,13 +66,13 @@ void embed_in_parts(engine::Engine& engine, const TextList& list, engine::Embedd
 }  // namespace
 
 void embed_command(Flags& flags) {
-  using enum engine::Pooling;
+  using enum Pooling;
   const ModelSource source(flags);
   TextList list(flags, "-p,--prompt", "A text to embed; may be repeated");
   std::string output;
   int dimensions = 0;
-  engine::EmbeddingRequest request;
-  engine::EngineOptions options{.task = engine::Task::Embed};
+  EmbeddingRequest request;
+  ModelOptions options{.task = Task::Embed};
   flags.option("-o,--output", output,
                "A .npy file to write, or one of JSON Lines; by default those go to stdout");
   flags.option("--dimensions", dimensions, "Keep only the first so many values of each vector");
@@ -77,20 +80,16 @@ void embed_command(Flags& flags) {
                "In place of the model's own");
   flags.choice("--embd-normalize", request.normalize, {{"2", true}, {"-1", false}},
                "2 scales each vector to a length of 1, as by default; -1 leaves it");
-  add_model_options(flags, options.model);
+  add_model_options(flags, options);
   flags.parse();
   if (flags.given("--dimensions")) request.dimensions = dimensions;
   request.truncate = list.truncates();
 
   list.read();
   const std::filesystem::path model_path = source.path();
-  for (const std::filesystem::path& input : {model_path, list.path()}) {
-    if (std::error_code none; std::filesystem::equivalent(output, input, none))
-      fail("the output '{}' is one of the inputs", output);
-  }
+  gguf::check_is_no_input(output, with_adapters({model_path, list.path()}, options.adapters));
   VectorWriter writer(output);
-  engine::Engine engine(std::make_shared<gguf::File>(model_path), options);
-  embed_in_parts(engine, list, std::move(request), writer);
+  embed_in_parts(Model(model_path, options), list, std::move(request), writer);
 }
 
 }  // namespace norma::cli

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/printable.h"
+#include "base/suggestion.h"
 
 namespace norma::cli {
 
@@ -35,13 +36,21 @@ struct Flags::Parser {
     return last = option;
   }
 
+  [[noreturn]] void refuse_flag(std::string_view word) const {
+    std::vector<std::string> known = {"--help"};
+    for (const auto& [spelling, option] : by_spelling) {
+      if (spelling.starts_with('-')) known.push_back(spelling);
+    }
+    fail("unknown flag '{}'{}", printable(word), suggestion(word.substr(0, word.find('=')), known));
+  }
+
   std::vector<std::string> respelled() const {
     std::vector<std::string> words;
     bool is_value = false;
     for (const std::string_view word : arguments) {
       const auto found = is_value || !word.starts_with('-') ? by_spelling.end() : by_spelling.find(word);
       if (!is_value && found == by_spelling.end() && word.size() > 2 && word[0] == '-' && word[1] != '-') {
-        fail("unknown flag '{}'", printable(word));
+        refuse_flag(word);
       }
       is_value = found != by_spelling.end() && found->second->get_expected_min() > 0;
       words.emplace_back(found == by_spelling.end() ? std::string(word) : found->second->get_name());
@@ -134,8 +143,9 @@ void Flags::parse() {
     throw HelpShown{};
   }
   for (const std::string& extra : parser_->app.remaining()) {
-    if (extra != "--")
-      fail("unknown {} '{}'", extra.starts_with('-') ? "flag" : "argument", printable(extra));
+    if (extra == "--") continue;
+    if (extra.starts_with('-')) parser_->refuse_flag(extra);
+    fail("unknown argument '{}'", printable(extra));
   }
 }
 

@@ -22,7 +22,7 @@ void inspect_command(Flags& flags) {
   write_answer(engine::summarize_types(*file));
 
   // A file that cannot be run is refused only here, once what it holds has been shown.
-  options.backend = engine::BackendKind::Reference;  // It loads no weights.
+  options.backend = BackendKind::Reference;  // It loads no weights.
   const engine::Model model(file, options);
   write_answer('\n' + engine::summarize_memory(model.plan(), model.options()));
   write_answer('\n' + engine::summarize_layers(model.plan()));

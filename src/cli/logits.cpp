@@ -3,9 +3,11 @@
 #include "base/output_file.h"
 #include "base/printable.h"
 #include "cli/commands.h"
+#include "cli/lora_flags.h"
 #include "cli/model_flags.h"
 #include "cli/npy.h"
 #include "engine/feed.h"
+#include "gguf/shard.h"
 
 namespace norma::cli {
 namespace {
@@ -40,8 +42,7 @@ void logits_command(Flags& flags) {
 
   const std::vector<Token> tokens = token_list(ids);
   const std::filesystem::path model_path = source.path();
-  if (std::error_code none; std::filesystem::equivalent(path, model_path, none))
-    fail("the output '{}' is the model itself", path);
+  gguf::check_is_no_input(path, with_adapters({model_path}, options.adapters));
   engine::Model model(std::make_shared<gguf::File>(model_path), options);
   model.check_prompt(tokens);
 

@@ -13,9 +13,8 @@ std::vector<std::pair<std::string, plan::CacheType>> cache_types() {
   return {{"f16", plan::CacheType::F16}, {"f32", plan::CacheType::F32}, {"q8_0", plan::CacheType::Q8_0}};
 }
 
-void add_device_flags(Flags& flags, engine::ModelOptions& options) {
-  flags.choice("-dev,--device", options.backend,
-               {{"cpu", engine::BackendKind::Cpu}, {"cuda", engine::BackendKind::Cuda}},
+void add_device_flags(Flags& flags, auto& options) {
+  flags.choice("-dev,--device", options.backend, {{"cpu", BackendKind::Cpu}, {"cuda", BackendKind::Cuda}},
                "Where the model runs; cpu by default");
   flags.option("-ngl,--gpu-layers,--n-gpu-layers", options.gpu_layers,
                "With --device cuda, how many of the last layers go there; -1 for all");
@@ -45,7 +44,8 @@ std::filesystem::path ModelSource::path() const {
   return hub::resolve(settings, repository_, repository_file_);
 }
 
-void add_model_options(Flags& flags, engine::ModelOptions& options) {
+template <class Options>
+void add_model_options(Flags& flags, Options& options) {
   flags.option("-t,--threads", options.threads, "Threads; 0 or -1 for one on each core that is allowed");
   flags.option("-c,--ctx-size", options.context, "The most tokens in a sequence; 0 for the model's own");
   flags.option("-ub,--ubatch-size", options.batch_size, "The most tokens computed together");
@@ -53,7 +53,7 @@ void add_model_options(Flags& flags, engine::ModelOptions& options) {
   flags.choice("-ctv,--cache-type-v", options.value_type, cache_types(),
                "How values are cached; f16 by default");
   flags.choice("--backend", options.backend,
-               {{"cpu", engine::BackendKind::Cpu}, {"reference", engine::BackendKind::Reference}},
+               {{"cpu", BackendKind::Cpu}, {"reference", BackendKind::Reference}},
                "The reference is slow, and there to check against");
   add_device_flags(flags, options);
   add_lora_flags(flags, options.adapters);
@@ -66,6 +66,18 @@ void add_model_options(Flags& flags, engine::ModelOptions& options) {
   flags.ignored("--no-mmap");
   flags.ignored("--mlock");
   flags.ignored("--no-warmup");
+}
+
+template void add_model_options(Flags&, ModelOptions&);
+template void add_model_options(Flags&, engine::ModelOptions&);
+
+GeneratorFlags::GeneratorFlags(Flags& flags) {
+  add_model_options(flags, options);
+  flags.choice("--speculate", options.speculate, {{"auto", true}, {"off", false}},
+               "Check guessed tokens along with each new one. The text is the same either way");
+  flags.option(
+      "-md,--model-draft", "FILE", [this](const std::string& path) { options.draft_model = path; },
+      "A small model with the same vocabulary, to make the guesses");
 }
 
 std::string_view name_of(plan::CacheType type) {

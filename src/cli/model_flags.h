@@ -28,8 +28,16 @@ class ModelSource {
   bool offline_ = false;
 };
 
-/// The flags that say how a model runs.
-void add_model_options(Flags& flags, engine::ModelOptions& options);
+/// The flags that say how a model runs. `Options` are the library's, or for a tool the engine's.
+template <class Options>
+void add_model_options(Flags& flags, Options& options);
+
+/// Those, and the flags that say how it guesses tokens.
+struct GeneratorFlags {
+  explicit GeneratorFlags(Flags& flags);
+
+  ModelOptions options;
+};
 
 std::string_view name_of(plan::CacheType type);
 

@@ -5,8 +5,10 @@
 #include <atomic>
 #include <csignal>
 
+#include "base/error.h"
 #include "base/match.h"
 #include "cli/console.h"
+#include "text/utf8.h"
 
 namespace norma::cli {
 namespace {
@@ -30,19 +32,6 @@ std::string harmless_on(int descriptor, std::string_view text) {
   return shown;
 }
 
-std::string speed_of(const Done& done) {
-  std::string line =
-      fmt::format("prompt: {} tokens ({} cached), {:.1f} a second | reply: {} tokens", done.prompt_tokens,
-                  done.cached_tokens, (done.prompt_tokens - done.cached_tokens) / done.prompt_time.count(),
-                  done.generated_tokens);
-  // The first token comes with the prompt.
-  if (done.generated_tokens > 1)
-    line += fmt::format(", {:.1f} a second", (done.generated_tokens - 1) / done.generation_time.count());
-  if (done.drafted_tokens > 0)
-    line += fmt::format(" | drafts: {} of {} accepted", done.accepted_tokens, done.drafted_tokens);
-  return line;
-}
-
 class ReplyPrinter {
  public:
   explicit ReplyPrinter(bool separates_reasoning) : separates_reasoning_(separates_reasoning) {}
@@ -59,7 +48,7 @@ class ReplyPrinter {
         },
         [this](const Done& done) {
           if (is_cut_short_) report("norma: the reply was cut short, as the context is full");
-          report(speed_of(done));
+          report(describe(done));
         },
         [](const Failed& failure) { fail("{}", failure.message); },
         [](const Cancelled&) { report("(stopped)"); });
@@ -112,7 +101,7 @@ InterruptCatcher::InterruptCatcher() {
 
 InterruptCatcher::~InterruptCatcher() { handle_interrupts(SIG_DFL); }
 
-chat::Message print_reply(engine::Stream stream, bool separates_reasoning) {
+chat::Message print_reply(Stream stream, bool separates_reasoning) {
   interrupted = false;
   ReplyPrinter printer(separates_reasoning);
   while (true) {

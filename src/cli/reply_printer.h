@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/engine.h"
+#include "norma/model.h"
 
 namespace norma::cli {
 
@@ -15,6 +15,6 @@ class InterruptCatcher {
 
 /// Prints an answer on stdout as it comes, and then its speed on stderr. Returns as much as was printed.
 /// Reasoning that is separated goes to stderr.
-chat::Message print_reply(engine::Stream stream, bool separates_reasoning);
+chat::Message print_reply(Stream stream, bool separates_reasoning);
 
 }  // namespace norma::cli

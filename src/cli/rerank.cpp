@@ -2,8 +2,8 @@
 #include "cli/console.h"
 #include "cli/model_flags.h"
 #include "cli/text_list.h"
-#include "engine/engine.h"
 #include "json/json.h"
+#include "norma/model.h"
 
 namespace norma::cli {
 
@@ -14,19 +14,20 @@ void rerank_command(Flags& flags) {
   flags.required();
   TextList list(flags, "-d,--document", "A document to score; may be repeated");
   int top = 0;
-  engine::EngineOptions options{.task = engine::Task::Rerank};
+  ModelOptions options{.task = Task::Rerank};
   flags.option("-n,--top-n", top, "Print only so many of the best; 0 for all");
-  add_model_options(flags, options.model);
+  add_model_options(flags, options);
   flags.parse();
   if (top < 0) fail("--top-n is {}, but must be 0 or more", top);
 
   list.read();
-  engine::Engine engine(source.open(), options);
-  engine::Ranking ranking;
+  const Model model(source.path(), options);
+  const auto progress = list.progress("Reranking");
+  Ranking ranking;
   try {
-    ranking = engine.rerank({checked_utf8(query, "the query"), list.texts(), list.truncates()},
-                            list.progress("Reranking"));
-  } catch (const engine::InputTooLong& error) {
+    ranking = model.rerank({checked_utf8(query, "the query"), list.texts(), list.truncates()},
+                           {.on_progress = [&](const Progress& now) { progress(now.done); }});
+  } catch (const InputTooLong& error) {
     list.refuse(error, ", with the query,");
   }
   if (top > 0 && top < std::ssize(ranking.order)) ranking.order.resize(top);

@@ -1,12 +1,10 @@
 #include <unistd.h>
 
-#include <random>
-
 #include "cli/chat_flags.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/engine_flags.h"
 #include "cli/line_editor.h"
+#include "cli/model_flags.h"
 #include "cli/reply_printer.h"
 #include "cli/sampling_flags.h"
 
@@ -16,12 +14,15 @@ namespace {
 /// Enough for the end of the last prompt and of its reply, which are all that a next turn can use.
 constexpr int prefixes_of_a_conversation = 3;
 
+constexpr std::chrono::seconds patience_for_input(2);
+
 class PromptFlags {
  public:
   explicit PromptFlags(Flags& flags) : flags_(flags) {
     flags.heading("Prompt");
     flags.option("-p,--prompt", prompt_, "The text to answer or continue");
     flags.option("-f,--file", prompt_file_, "The same, from a file");
+    flags.flag("--stdin", waits_for_input, "Wait however long for piped text to put after -p or -f");
     flags.option("-sys,--system-prompt", system_, "The instructions that start a conversation");
     flags.option("-sysf,--system-prompt-file", system_file_, "The same, from a file");
     flags.option("-n,--predict,--n-predict", max_tokens_, "The most tokens in a reply; -1 for no limit");
@@ -37,15 +38,15 @@ class PromptFlags {
   std::optional<std::string> prompt() const { return text_from("-p", prompt_, "-f", prompt_file_); }
   std::optional<std::string> system() const { return text_from("-sys", system_, "-sysf", system_file_); }
 
-  /// With the limits, and no prompt.
-  engine::Request request() const {
+  GenerateOptions limits() const {
     if (max_tokens_ < -2) fail("-n is {}, but must be -1 or more", max_tokens_);
-    engine::Request request;
-    if (max_tokens_ >= 0) request.max_tokens = max_tokens_;
-    for (const std::string& stop : stops_) request.stops.push_back(as_meant(stop));
-    return request;
+    GenerateOptions options;
+    if (max_tokens_ >= 0) options.max_tokens = max_tokens_;
+    for (const std::string& stop : stops_) options.stops.push_back(as_meant(stop));
+    return options;
   }
 
+  bool waits_for_input = false;
   bool converses = false;
   bool is_raw = false;
   bool is_single_turn = false;
@@ -75,10 +76,29 @@ class PromptFlags {
 
 /// All of the command's flags.
 struct RunFlags {
-  explicit RunFlags(Flags& flags) : source(flags), engine(flags), text(flags), chat(flags), sampling(flags) {}
+  explicit RunFlags(Flags& flags)
+      : source(flags), generator(flags), text(flags), chat(flags), sampling(flags) {}
+
+  ModelOptions model_options() const {
+    ModelOptions options = generator.options;
+    options.task = Task::Generate;
+    options.sequences = 1;
+    options.cached_prefixes = prefixes_of_a_conversation;
+    options.cache_bytes = UINT64_MAX;
+    options.chat_template = chat.template_source;
+    return options;
+  }
+
+  GenerateOptions generate_options() const {
+    GenerateOptions options = text.limits();
+    options.sampling = sampling.options();
+    options.constraint = sampling.constraint();
+    options.reasoning_budget = chat.reasoning_budget();
+    return options;
+  }
 
   ModelSource source;
-  EngineFlags engine;
+  GeneratorFlags generator;
   PromptFlags text;
   ChatFlags chat;
   SamplingFlags sampling;
@@ -87,46 +107,34 @@ struct RunFlags {
 /// Says what was chosen once the first request has been accepted, so that a refusal is the only line.
 class Runner {
  public:
-  Runner(std::shared_ptr<const gguf::File> file, const RunFlags& flags)
-      : flags_(flags), engine_(std::move(file), options_from(flags)) {}
+  explicit Runner(const RunFlags& flags)
+      : options_(flags.generate_options()), model_(flags.source.path(), flags.model_options()) {}
 
-  const text::Tokenizer& tokenizer() const { return engine_.tokenizer(); }
+  const Model& model() const { return model_; }
 
   void introduce() {
-    if (!std::exchange(is_introduced_, true)) report(describe(engine_));
+    if (!std::exchange(is_introduced_, true)) report(describe(model_.info()));
   }
 
-  engine::Stream start(engine::Request request) {
-    request.sampling = flags_.sampling.options();
-    if (!request.sampling.seed) request.sampling.seed = std::random_device()();
-    request.constraint = flags_.sampling.constraint();
-    engine::Stream stream = engine_.stream(std::move(request));
+  Stream start(const Prompt& prompt) {
+    Stream stream = model_.stream(prompt, options_);
     introduce();
     return stream;
   }
 
  private:
-  static engine::EngineOptions options_from(const RunFlags& flags) {
-    engine::EngineOptions options = flags.engine.options();
-    options.cached_prefixes = prefixes_of_a_conversation;
-    options.cache_bytes = UINT64_MAX;
-    return options;
-  }
-
-  const RunFlags& flags_;
-  engine::Engine engine_;
+  GenerateOptions options_;
+  Model model_;
   bool is_introduced_ = false;
 };
 
 class Conversation {
  public:
-  Conversation(Runner& runner, const RunFlags& flags, const gguf::Metadata& metadata)
+  Conversation(Runner& runner, const RunFlags& flags)
       : runner_(runner),
-        flags_(flags),
-        template_(metadata, runner.tokenizer(), flags.chat.template_source),
-        history_(flags.chat.request()),
-        settings_(flags.text.request()) {
-    settings_.reasoning_budget = flags.chat.reasoning_budget();
+        separates_reasoning_(flags.chat.separates_reasoning),
+        history_(flags.chat.request()) {
+    runner.model().chat_template();  // A bad one is refused before anything is typed.
     if (const auto system = flags.text.system()) history_.messages.push_back({"system", *system});
     opening_ = history_.messages.size();
   }
@@ -135,9 +143,7 @@ class Conversation {
   void answer(const std::string& message) {
     chat::Request next = history_;
     next.messages.push_back({"user", message});
-    engine::Request request = settings_;
-    request.prompt = request.chat.emplace(template_.prompt(next)).tokens;
-    next.messages.push_back(print_reply(runner_.start(std::move(request)), flags_.chat.separates_reasoning));
+    next.messages.push_back(print_reply(runner_.start(next), separates_reasoning_));
     history_ = std::move(next);
   }
 
@@ -145,18 +151,31 @@ class Conversation {
 
  private:
   Runner& runner_;
-  const RunFlags& flags_;
-  chat::ChatTemplate template_;
+  bool separates_reasoning_;
   chat::Request history_;
-  engine::Request settings_;
   size_t opening_;
 };
 
-void continue_text(Runner& runner, const RunFlags& flags, const std::string& prompt) {
-  engine::Request request = flags.text.request();
-  request.prompt = runner.tokenizer().encode(prompt);
-  engine::Stream stream = runner.start(std::move(request));
-  if (flags.text.displays_prompt) write_answer(prompt);
+/// The prompt that the flags give, and after a blank line any that is piped.
+std::string with_piped_text(const std::optional<std::string>& given, bool waits) {
+  if (!given) {
+    std::string piped = read_prompt("-");
+    if (piped.empty()) fail("there is no prompt: give one with -p or -f, or on standard input");
+    return piped;
+  }
+  if (!input_is_readable()) return *given;
+  // A program that runs this one may leave it a pipe to which nothing will ever be written.
+  if (!waits && !input_arrives_within(patience_for_input)) {
+    report("norma: going on without standard input, which is silent; --stdin waits for it");
+    return *given;
+  }
+  const std::string piped = read_prompt("-");
+  return piped.empty() ? *given : *given + "\n\n" + piped;
+}
+
+void continue_text(Runner& runner, const std::string& prompt, bool displays_prompt) {
+  Stream stream = runner.start(prompt);
+  if (displays_prompt) write_answer(prompt);
   print_reply(std::move(stream), false);
 }
 
@@ -193,23 +212,17 @@ void run_model_command(Flags& command_flags) {
   const bool has_terminal = isatty(STDIN_FILENO) != 0;
   const bool goes_on = text.converses && !text.is_single_turn;
   std::optional<std::string> prompt = text.prompt();
-  const std::shared_ptr<const gguf::File> file = flags.source.open();
-  if (!prompt && !has_terminal && !goes_on) {
-    prompt = read_prompt("-");
-    if (prompt->empty()) fail("there is no prompt: give one with -p or -f, or on standard input");
-  }
+  Runner runner(flags);
+  if (!has_terminal && !goes_on) prompt = with_piped_text(prompt, text.waits_for_input);
 
-  const bool asks_for_chat = text.converses || !flags.chat.template_source.empty() ||
-                             command_flags.given("-sys") || command_flags.given("-sysf");
-  if (text.is_raw || (!asks_for_chat && !chat::ChatTemplate::present_in(file->metadata()))) {
+  const bool asks_for_chat = text.converses || command_flags.given("-sys") || command_flags.given("-sysf");
+  if (text.is_raw || !(asks_for_chat || runner.model().info().has_chat_template)) {
     if (text.system()) fail("a system prompt needs a chat template, which -no-cnv turns off");
     if (!prompt) fail("with no chat template there must be a text to continue: give one with -p or -f");
-    Runner runner(file, flags);
-    return continue_text(runner, flags, *prompt);
+    return continue_text(runner, *prompt, text.displays_prompt);
   }
 
-  Runner runner(file, flags);
-  Conversation conversation(runner, flags, file->metadata());
+  Conversation conversation(runner, flags);
   if (prompt && !goes_on) return conversation.answer(*prompt);
   std::optional<InterruptCatcher> catcher;
   if (has_terminal) catcher.emplace();

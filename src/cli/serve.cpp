@@ -8,7 +8,7 @@
 #include "cli/chat_flags.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/engine_flags.h"
+#include "cli/model_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/task_flags.h"
 #include "server/server.h"
@@ -37,7 +37,7 @@ T within(T value, T least, T most, std::string_view flag) {
 
 struct ServeFlags {
   explicit ServeFlags(Flags& flags)
-      : source(flags), engine(flags), sampling(flags), chat(flags), task(flags) {
+      : source(flags), generator(flags), sampling(flags), chat(flags), task(flags) {
     flags.heading("Serving");
     flags.option("--host", settings.host, "The address to listen on");
     flags.option("--port", settings.port, "0 for any that is free");
@@ -75,15 +75,15 @@ struct ServeFlags {
 
   server::ModelSettings model_settings(const Flags& flags) const {
     server::ModelSettings model{
-        .alias = alias, .chat_template = chat.template_source, .engine = engine.options()};
-    task.apply_to(model.engine);
-    model.truncates_texts = task.truncates();
-    model.engine.model.sequences = within(sequences == -1 ? default_sequences : sequences, 1,
-                                          engine::ModelOptions::max_sequences, "-np");
-    model.engine.model.pages = plan::pages_for(within(kv_tokens, 0, 1 << 30, "--kv-size"));
-    model.engine.max_waiting = within(max_waiting, 0, 1 << 20, "--queue");
+        .alias = alias, .options = generator.options, .truncates_texts = task.truncates()};
+    ModelOptions& options = model.options;
+    task.apply_to(options);
+    options.chat_template = chat.template_source;
+    if (sequences != -1) options.sequences = within(sequences, 1, engine::ModelOptions::max_sequences, "-np");
+    options.cache_tokens = within(kv_tokens, 0, 1 << 30, "--kv-size");
+    options.max_waiting = within(max_waiting, 0, 1 << 20, "--queue");
     const uint64_t mebibytes = within(cache_mebibytes, -1, 1 << 30, "--cache-ram");
-    model.engine.cache_bytes = cache_mebibytes == -1 ? UINT64_MAX : mebibytes << 20;
+    options.cache_bytes = cache_mebibytes == -1 ? UINT64_MAX : mebibytes << 20;
 
     server::Job& defaults = model.defaults;
     defaults.chat = chat.request();
@@ -99,18 +99,17 @@ struct ServeFlags {
   }
 
   ModelSource source;
-  EngineFlags engine;
+  GeneratorFlags generator;
   SamplingFlags sampling;
   ChatFlags chat;
   TaskFlags task;
   server::ServerSettings settings;
   std::string alias;
   int max_tokens = -1;
-  static constexpr int default_sequences = 16;
-  int sequences = default_sequences;
-  int max_waiting = engine::EngineOptions().max_waiting;
+  int sequences = ModelOptions().sequences;
+  int max_waiting = ModelOptions().max_waiting;
   int kv_tokens = 0;
-  int cache_mebibytes = static_cast<int>(engine::EngineOptions().cache_bytes >> 20);
+  int cache_mebibytes = static_cast<int>(ModelOptions().cache_bytes >> 20);
   int timeout = static_cast<int>(settings.timeout.count());
   float ping_interval = static_cast<float>(settings.ping_interval.count());
 };

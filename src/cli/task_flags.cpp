@@ -3,7 +3,7 @@
 namespace norma::cli {
 
 TaskFlags::TaskFlags(Flags& flags) {
-  using enum engine::Pooling;
+  using enum Pooling;
   flags.heading("Embedding and reranking");
   flags.flag("--embedding,--embeddings", embeds_,
              "Serve embeddings, as a model that states a pooling does anyway");
@@ -14,10 +14,9 @@ TaskFlags::TaskFlags(Flags& flags) {
   flags.flag("--truncate", truncates_, "Cut texts to the context, unless a request says not to");
 }
 
-void TaskFlags::apply_to(engine::EngineOptions& options) const {
-  options.task.reset();
-  if (embeds_) options.task = engine::Task::Embed;
-  if (reranks_ || choice_.ranks) options.task = engine::Task::Rerank;
+void TaskFlags::apply_to(ModelOptions& options) const {
+  if (embeds_) options.task = Task::Embed;
+  if (reranks_ || choice_.ranks) options.task = Task::Rerank;
   options.pooling = choice_.pooling;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/flags.h"
-#include "engine/engine.h"
+#include "norma/model_options.h"
 
 namespace norma::cli {
 
@@ -10,13 +10,13 @@ class TaskFlags {
  public:
   explicit TaskFlags(Flags& flags);
 
-  void apply_to(engine::EngineOptions& options) const;
+  void apply_to(ModelOptions& options) const;
   bool truncates() const { return truncates_; }
 
  private:
   /// llama.cpp counts ranking among the poolings.
   struct PoolingChoice {
-    std::optional<engine::Pooling> pooling;
+    std::optional<Pooling> pooling;
     bool ranks = false;
   };
 

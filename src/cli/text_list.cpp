@@ -38,12 +38,12 @@ std::string TextList::name_of(size_t text) const {
   return texts_.size() == 1 ? flag_ : fmt::format("{} number {}", flag_, text + 1);
 }
 
-void TextList::refuse(const engine::InputTooLong& error, std::string_view company) const {
+void TextList::refuse(const InputTooLong& error, std::string_view company) const {
   fail("{}{} has {} tokens, but the context holds {}; use --truncate to cut it", name_of(error.input),
        company, error.prompt_tokens, error.context);
 }
 
-engine::InputsDone TextList::progress(std::string_view task) const {
+std::function<void(size_t)> TextList::progress(std::string_view task) const {
   if (path_.empty()) return [](size_t) {};
   return [this, task, bar = progress_bar()](size_t done) {
     bar({task, bytes_before_[done], bytes_before_.back()});

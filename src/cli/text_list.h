@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/flags.h"
-#include "engine/embedding.h"
+#include "norma/embedding.h"
 
 namespace norma::cli {
 
@@ -22,10 +22,10 @@ class TextList {
   bool truncates() const { return truncates_; }
 
   /// Names the text by its line. `company` is what else was counted, such as ", with the query,".
-  [[noreturn]] void refuse(const engine::InputTooLong& error, std::string_view company = "") const;
+  [[noreturn]] void refuse(const InputTooLong& error, std::string_view company = "") const;
 
   /// Shows how much of a file is done, given how many of its texts are.
-  engine::InputsDone progress(std::string_view task) const;
+  std::function<void(size_t)> progress(std::string_view task) const;
 
  private:
   std::string name_of(size_t text) const;

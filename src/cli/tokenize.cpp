@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_flags.h"
-#include "text/tokenizer.h"
+#include "norma/tokenizer.h"
 
 namespace norma::cli {
 
@@ -27,7 +27,7 @@ void tokenize_command(Flags& flags) {
   if (int{flags.given("-p")} + int{flags.given("-f")} + int{from_stdin} != 1)
     fail("give one text, with -p, -f or --stdin");
 
-  const text::Tokenizer tokenizer(source.open()->metadata());
+  const Tokenizer tokenizer(source.path());
   const std::vector<Token> tokens = tokenizer.encode(flags.given("-p") ? prompt : read_input(path), options);
   if (ids_only) return write_answer(fmt::format("[{}]\n", fmt::join(tokens, ", ")));
   for (const Token token : tokens) fmt::print("{:6} -> '{}'\n", token, printable(tokenizer.bytes(token)));

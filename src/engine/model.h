@@ -6,13 +6,14 @@
 #include <span>
 
 #include "gguf/file.h"
+#include "norma/model_options.h"
 #include "plan/adapter.h"
 #include "plan/backend.h"
 #include "plan/plan.h"
 
 namespace norma::engine {
 
-enum class BackendKind { Cpu, Reference, Cuda };
+using norma::BackendKind;
 
 /// A size of 0 is chosen to suit the model and the machine.
 struct ModelOptions {

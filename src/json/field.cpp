@@ -18,6 +18,7 @@ std::optional<double> number_in(const Json& value) {
 Field Field::operator[](std::string_view key) const {
   static const Json absent;
   if (*this && !value_->object()) refuse("it should be an object");
+  if (asked_) asked_->emplace_back(key);
   const Json* found = &absent;
   if (*this) {
     for (const Member& member : *value_->object()) {

@@ -19,6 +19,12 @@ class Field {
  public:
   explicit Field(const Json& body) : value_(&body) {}
 
+  /// A whole document that errors call `name`.
+  Field(const Json& document, std::string name) : Field(&document, std::move(name)) {}
+
+  /// An object of options. The keys that it is asked for are added to `asked`.
+  Field(const Json& options, std::vector<std::string>& asked) : value_(&options), asked_(&asked) {}
+
   explicit operator bool() const { return !value_->is_null(); }
   const Json& json() const { return *value_; }
   const std::string& place() const { return place_; }
@@ -68,6 +74,7 @@ class Field {
 
   const Json* value_;
   std::string place_;
+  std::vector<std::string>* asked_ = nullptr;
 };
 
 /// Runs `job`, and makes any plain Error from it the fault of this field of the request.

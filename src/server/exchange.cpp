@@ -1,55 +1,14 @@
 #include "server/exchange.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <map>
-#include <mutex>
 
+#include "api/request_list.h"
 #include "base/match.h"
 
 namespace norma::server {
 namespace {
 
 using SteadyClock = std::chrono::steady_clock;
-
-constexpr int kClientLeft = 499;
-
-/// Where the engine's thread leaves events for a handler's.
-class Inbox {
- public:
-  struct Letter {
-    size_t prompt;
-    Event event;
-  };
-
-  void put(size_t prompt, Event event) {
-    {
-      const std::lock_guard lock(mutex_);
-      letters_.push_back({prompt, std::move(event)});
-    }
-    arrived_.notify_one();
-  }
-
-  void close() {
-    const std::lock_guard lock(mutex_);
-    closed_ = true;
-    arrived_.notify_one();
-  }
-
-  /// All that has come, which is nothing if `patience` ran out. A Refusal once the inbox is closed.
-  std::vector<Letter> take(Seconds patience) {
-    std::unique_lock lock(mutex_);
-    arrived_.wait_for(lock, patience, [&] { return closed_ || !letters_.empty(); });
-    if (closed_) throw Refusal(kClientLeft, "the client hung up");
-    return std::exchange(letters_, {});
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable arrived_;
-  std::vector<Letter> letters_;
-  bool closed_ = false;
-};
 
 /// A request that was accepted fails through the server's fault, unless a field of it is to blame.
 [[noreturn]] void refuse_as(const Failed& failed) {
@@ -62,32 +21,37 @@ class Inbox {
   }
 }
 
-/// Feeds a job's prompts to the engine, and turns the events into an Outcome and a stream.
+/// Feeds a job's prompts to the model, and turns the events into an Outcome and a stream.
 class JobRun {
  public:
   JobRun(Exchange& exchange, const Job& job, Writer& writer)
-      : exchange_(exchange), job_(job), writer_(writer) {
-    CompiledJob compiled = compile(job, exchange.model);
-    requests_ = std::move(compiled.requests);
-    outcome_.truncated = compiled.truncated;
-    for (const engine::Request& request : requests_) {
-      for (int copy = 0; copy < request.completions; ++copy) {
+      : exchange_(exchange),
+        job_(job),
+        writer_(writer),
+        compiled_(compile(job, exchange.model)),
+        requests_(compiled_.prompts.size(), exchange.model.sequences(),
+                  [this](size_t prompt, Listener listener) {
+                    return submit(job_, compiled_, prompt, exchange_.model, std::move(listener));
+                  }) {
+    outcome_.truncated = compiled_.truncated;
+    for (const std::vector<Token>& tokens : compiled_.prompts) {
+      for (int copy = 0; copy < job.generation.completions; ++copy) {
         outcome_.choices.push_back(
             {.index = outcome_.choices.size(), .prompt_index = outcome_.prompts.size()});
       }
-      outcome_.prompts.push_back({request.prompt});
+      outcome_.prompts.push_back({tokens});
     }
     progress_.resize(outcome_.choices.size());
-    exchange.responder.on_hang_up([inbox = inbox_] { inbox->close(); });
-    submit_more();
+    exchange.responder.on_hang_up(requests_.interrupter());
+    requests_.top_up();
   }
 
   const Outcome& complete() {
     SteadyClock::time_point last_write = SteadyClock::now();
-    while (!tickets_.empty()) {
-      for (Inbox::Letter& letter : inbox_->take(exchange_.ping_interval / 2)) {
-        if (tickets_.contains(letter.prompt)) receive(letter.prompt, letter.event);
-      }
+    while (!requests_.is_over()) {
+      requests_.receive(exchange_.ping_interval / 2,
+                        [this](size_t prompt, Event& event) { receive(prompt, event); });
+      requests_.top_up();
       const bool is_silent = unsent_.empty() && SteadyClock::now() - last_write >= exchange_.ping_interval;
       if (job_.streams && is_silent) unsent_ = writer_.keep_alive();
       if (!unsent_.empty()) last_write = SteadyClock::now();
@@ -101,25 +65,6 @@ class JobRun {
     std::vector<OutputToken> held;  ///< Tokens whose text may yet turn out to be a stop string.
     bool is_thinking = false;       ///< Inside the tags of inlined reasoning.
   };
-
-  /// A long list of prompts takes no more of the queue than can run at once.
-  void submit_more() {
-    while (submitted_ < requests_.size() && std::ssize(tickets_) < exchange_.model.sequences()) {
-      const auto listener = [inbox = inbox_, prompt = submitted_](Event event) {
-        inbox->put(prompt, std::move(event));
-      };
-      try {
-        tickets_.emplace(submitted_, exchange_.model.engine().submit(requests_[submitted_], listener));
-      } catch (const QueueFull&) {
-        if (tickets_.empty()) throw;
-        return;
-      } catch (const FieldError& error) {
-        const std::string field = error.field == "constraint" ? job_.constraint_field : "tools";
-        throw Refusal(400, fmt::format("'{}': {}", field, error.what()), field);
-      }
-      ++submitted_;
-    }
-  }
 
   Choice& choice_of(size_t prompt, int completion) {
     return outcome_.choices[prompt * job_.generation.completions + completion];
@@ -175,8 +120,7 @@ class JobRun {
     totals.queued += done.queued;
     totals.prompt_time += done.prompt_time;
     totals.generation_time += done.generation_time;
-    tickets_.erase(prompt);
-    submit_more();
+    requests_.drop(prompt);
   }
 
   void count(const Logprobs& logprobs) {
@@ -232,10 +176,8 @@ class JobRun {
   Exchange& exchange_;
   const Job& job_;
   Writer& writer_;
-  std::vector<engine::Request> requests_;
-  size_t submitted_ = 0;
-  std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-  std::map<size_t, Ticket> tickets_;  ///< By prompt, of those in the engine.
+  CompiledJob compiled_;
+  RequestList requests_;
 
   Outcome outcome_;
   std::vector<Progress> progress_;  ///< By choice.
@@ -254,7 +196,6 @@ std::string summary_of(const Done& totals) {
 }  // namespace
 
 void Exchange::run(const Job& job, Writer& writer) {
-  model.engine().expect_task(engine::Task::Generate);
   JobRun job_run(*this, job, writer);
   if (job.streams) responder.begin(writer.stream_type());
   try {

@@ -61,7 +61,7 @@ void check_length(size_t tokens, const Job& job) {
 }  // namespace
 
 chat::Prompt chat_prompt(const Job& job, const ServedModel& model) {
-  chat::Prompt prompt = blaming(job.input_field, [&] { return model.chat_template().prompt(job.chat); });
+  chat::Prompt prompt = blaming(job.input_field, [&] { return model.render(job.chat); });
   if (!job.prompts.empty()) {
     const int bos = !prompt.tokens.empty() && prompt.tokens.front() == model.tokenizer().bos() ? 1 : 0;
     prompt.tokens.erase(prompt.tokens.begin(), prompt.tokens.begin() + bos);
@@ -92,32 +92,38 @@ CompiledJob compile(const Job& job, const ServedModel& model) {
                   job.input_field);
   }
   check_size_of_settings(job);
-  CompiledJob compiled;
-  engine::Request request{job.generation};
-
-  std::vector<std::vector<Token>> prompts = job.prompts;
+  CompiledJob compiled{job.prompts};
   if (!job.chat.messages.empty()) {
-    request.chat = chat_prompt(job, model);
-    const size_t whole = request.chat->tokens.size();
-    if (job.may_truncate && overflows(whole, job)) request.chat = truncated_chat(job, model);
-    compiled.truncated = request.chat->tokens.size() < whole;
-    check_length(request.chat->tokens.size(), job);
-    prompts = {request.chat->tokens};
+    compiled.chat = chat_prompt(job, model);
+    const size_t whole = compiled.chat->tokens.size();
+    if (job.may_truncate && overflows(whole, job)) compiled.chat = truncated_chat(job, model);
+    compiled.truncated = compiled.chat->tokens.size() < whole;
+    check_length(compiled.chat->tokens.size(), job);
+    compiled.prompts = {compiled.chat->tokens};
   }
 
-  for (std::vector<Token>& tokens : prompts) {
+  for (std::vector<Token>& tokens : compiled.prompts) {
     if (job.may_truncate && tokens.size() > truncated_length(job) && overflows(tokens.size(), job)) {
       truncate_tokens(tokens, job, model);
       compiled.truncated = true;
     }
     check_length(tokens.size(), job);
-    engine::Request& added = compiled.requests.emplace_back(request);
-    if (job.context < model.context()) {
-      added.max_tokens = std::min<int>(added.max_tokens.value_or(job.context), job.context - tokens.size());
-    }
-    added.prompt = std::move(tokens);
   }
   return compiled;
+}
+
+Ticket submit(const Job& job, const CompiledJob& compiled, size_t prompt, const ServedModel& model,
+              Listener listener) {
+  const std::vector<Token>& tokens = compiled.prompts[prompt];
+  GenerateOptions options = job.generation;
+  if (job.context < model.context())
+    options.max_tokens = std::min<int>(options.max_tokens.value_or(job.context), job.context - tokens.size());
+  try {
+    return model.submit(compiled.chat ? Prompt(*compiled.chat) : tokens, options, std::move(listener));
+  } catch (const FieldError& error) {
+    const std::string field = error.field == "constraint" ? job.constraint_field : "tools";
+    throw Refusal(400, fmt::format("'{}': {}", field, error.what()), field);
+  }
 }
 
 std::string Choice::text(Block::Kind kind) const {

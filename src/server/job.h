@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/generation.h"
-#include "norma/chat.h"
+#include "norma/generation.h"
 
 namespace norma::server {
 
@@ -40,7 +39,8 @@ struct Job {
 };
 
 struct CompiledJob {
-  std::vector<engine::Request> requests;  ///< One for each prompt.
+  std::vector<std::vector<Token>> prompts;
+  std::optional<chat::Prompt> chat = {};  ///< If set, it has the tokens of the one prompt.
   bool truncated = false;
 };
 
@@ -49,6 +49,10 @@ chat::Prompt chat_prompt(const Job& job, const ServedModel& model);
 
 /// Whatever cannot be served is a Refusal.
 CompiledJob compile(const Job& job, const ServedModel& model);
+
+/// Starts one of the prompts. Throws QueueFull, or a Refusal.
+Ticket submit(const Job& job, const CompiledJob& compiled, size_t prompt, const ServedModel& model,
+              Listener listener);
 
 /// A run of one kind of output.
 struct Block {

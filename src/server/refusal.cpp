@@ -11,6 +11,8 @@ Refusal current_refusal() {
     return {400, error.what(), error.field};
   } catch (const QueueFull& error) {
     return {429, error.what()};
+  } catch (const Interrupted&) {
+    return {499, "the client hung up"};
   } catch (const Error& error) {
     return {400, error.what()};
   } catch (const std::bad_alloc&) {

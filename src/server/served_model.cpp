@@ -4,6 +4,7 @@
 
 #include "json/json.h"
 #include "server/refusal.h"
+#include "text/sampler.h"
 
 namespace norma::server {
 namespace {
@@ -15,10 +16,10 @@ struct InfillMark {
 
   std::optional<Token> in(const ServedModel& model) const {
     for (const std::string_view role : roles) {
-      if (const auto token = model.token_in_role(role)) return token;
+      if (const auto token = model.tokenizer().token_in_role(role)) return token;
     }
     for (const std::string_view name : names) {
-      if (const auto token = model.tokenizer().vocabulary().find_special(name)) return token;
+      if (const auto token = model.tokenizer().find_special(name)) return token;
     }
     return std::nullopt;
   }
@@ -48,15 +49,15 @@ struct InfillMarks {
 }  // namespace
 
 ServedModel::ServedModel(ModelSettings settings)
-    : settings_(std::move(settings)),
-      engine_(std::make_shared<gguf::File>(settings_.path), settings_.engine) {
+    : Model(settings.path, settings.options), settings_(std::move(settings)), file_(settings_.path) {
   if (settings_.alias.empty()) settings_.alias = settings_.path.stem();
-  if (text::Tokenizer::present_in(file().metadata())) {
-    chat_template_.emplace(file().metadata(), engine_.tokenizer(), settings_.chat_template);
+  // A bad template and bad defaults are found now, and not blamed on each request.
+  if (has_vocabulary()) chat_template();
+  const SamplingOptions& sampling = settings_.defaults.generation.sampling;
+  const text::Sampler trial(sampling);
+  for (const LogitBias& bias : sampling.logit_bias) {
+    if (has_vocabulary()) tokenizer().bytes(bias.token);
   }
-  // Bad defaults are found now, and not blamed on each request.
-  const text::Sampler trial(settings_.defaults.generation.sampling,
-                            has_vocabulary() ? std::optional(tokenizer()) : std::nullopt);
   if (const std::string& arguments = settings_.defaults.chat.template_arguments; !arguments.empty()) {
     const Json parsed = blaming("--chat-template-kwargs", [&] { return Json::parse(arguments); });
     if (!parsed.object()) fail("--chat-template-kwargs is not a JSON object");
@@ -64,20 +65,12 @@ ServedModel::ServedModel(ModelSettings settings)
 }
 
 std::string ServedModel::description() const {
-  const plan::BackendOptions& options = engine_.model().options();
-  if (task() != engine::Task::Generate) {
+  if (task() != Task::Generate) {
     return fmt::format("{} for {} (threads {}, context {})", name(),
-                       task() == engine::Task::Embed ? "embeddings" : "reranking", options.threads,
-                       context());
+                       task() == Task::Embed ? "embeddings" : "reranking", info().threads, context());
   }
   return fmt::format("{} (threads {}, context {}, KV cache {} tokens, {} sequences at once)", name(),
-                     options.threads, context(), int64_t{options.pages} * plan::page_size, sequences());
-}
-
-int64_t ServedModel::parameter_count() const {
-  int64_t count = 0;
-  for (const gguf::Tensor& tensor : file().tensors()) count += tensor.elements();
-  return count;
+                     info().threads, context(), info().cache_tokens, sequences());
 }
 
 int64_t ServedModel::weight_bytes() const {
@@ -86,22 +79,8 @@ int64_t ServedModel::weight_bytes() const {
   return bytes;
 }
 
-const text::Tokenizer& ServedModel::tokenizer() const {
-  if (!has_vocabulary()) throw Refusal(400, "the model has no vocabulary, so it takes only token ids");
-  return engine_.tokenizer();
-}
-
-const chat::ChatTemplate& ServedModel::chat_template() const {
-  tokenizer();
-  return *chat_template_;
-}
-
 std::string_view ServedModel::token_bytes(std::optional<Token> token) const {
   return has_vocabulary() && token && *token < tokenizer().size() ? tokenizer().bytes(*token) : "";
-}
-
-std::optional<Token> ServedModel::token_in_role(std::string_view role) const {
-  return tokenizer().vocabulary().token_in_role(file().metadata(), role);
 }
 
 bool ServedModel::can_infill() const {

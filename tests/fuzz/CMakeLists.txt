@@ -2,7 +2,7 @@
 add_executable(fuzzer targets.cpp file_targets.cpp text_targets.cpp request_target.cpp)
 target_include_directories(fuzzer PRIVATE ..)
 target_compile_options(fuzzer PRIVATE -O0)
-target_link_libraries(fuzzer PRIVATE norma_server norma_convert norma_models norma_quant norma_jinja)
+target_link_libraries(fuzzer PRIVATE norma_server norma_engine norma_convert norma_models norma_quant norma_jinja)
 
 if(NORMA_SANITIZE MATCHES fuzzer OR NORMA_LINT)
   target_sources(fuzzer PRIVATE libfuzzer.cpp)

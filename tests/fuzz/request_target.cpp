@@ -45,13 +45,13 @@ std::filesystem::path write_served_model() {
   return path;
 }
 
-std::shared_ptr<http::Service> tiny_service(std::optional<engine::Pooling> pooling) {
+std::shared_ptr<http::Service> tiny_service(std::optional<Pooling> pooling) {
   static const server::ServerSettings settings{.log = [](std::string_view) {}};
   static const std::filesystem::path path = write_served_model();
   server::ModelSettings model{.path = path};
-  model.engine.model.threads = 1;
-  model.engine.model.sequences = 2;
-  model.engine.pooling = pooling;
+  model.options.threads = 1;
+  model.options.sequences = 2;
+  model.options.pooling = pooling;
   model.defaults.generation.max_tokens = 4;
   model.defaults.generation.sampling.seed = 1;
   return server::open_service(settings, std::move(model));
@@ -85,7 +85,7 @@ void request(std::string_view input) {
   parsed.body = rest;
 
   static const auto generator = tiny_service(std::nullopt);
-  static const auto embedder = tiny_service(engine::Pooling::Mean);
+  static const auto embedder = tiny_service(Pooling::Mean);
   http::Service& service = path.find("embed") == path.npos ? *generator : *embedder;
   CheckingClient client;
   service.common_headers(parsed);

@@ -136,7 +136,7 @@ def test_a_model_that_cannot_do_the_job_is_refused_by_name(tiny_encoder, refusal
         assert "'bert' is an encoder" in refusal(command[0], "-m", embedder, *command[1:])
     assert "dimensions is 33" in refusal("embed", "-m", embedder, "-p", "a", "--dimensions", 33)
     assert "either -p TEXT or -f FILE" in refusal("embed", "-m", embedder)
-    assert "one of the inputs" in refusal("embed", "-m", embedder, "-p", "a", "-o", embedder)
+    assert "also an input" in refusal("embed", "-m", embedder, "-p", "a", "-o", embedder)
 
 
 def test_verify_and_inspect_know_an_encoder(norma, tiny_encoder):

@@ -55,7 +55,7 @@ void read_functions(const Field& body, Job& job) {
   job.chat.parallel_calls = !choice["disable_parallel_tool_use"].boolean(false);
   choice["type"].one_of({"auto", "none", "any", "tool"});
   const std::string type = choice["type"].string();
-  if (type == "tool") read_tool_choice(choice, job);
+  if (type == "tool") read_tool_choice(choice, job.chat);
   if (type == "none") job.chat.choice = chat::Choice::none;
   if (type == "any") job.chat.choice = chat::Choice::required;
   if (type == "any" && job.chat.functions.empty()) choice.refuse("there are no tools");

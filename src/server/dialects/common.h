@@ -2,6 +2,7 @@
 
 // The parts of requests and answers that several dialects share.
 
+#include "api/reading.h"
 #include "server/exchange.h"
 
 namespace norma::server {
@@ -21,28 +22,8 @@ void read_output_format(const Field& format, Job& job);
 
 void constrain(Job& job, Constraint::Kind kind, const Field& field, std::string source);
 
-/// An OpenAI message's content: a string, or parts of which all are text.
-std::string read_text(const Field& content);
-
 /// Messages as OpenAI and Ollama have them.
-void read_messages(const Field& messages, Job& job);
-
-/// An object with a name, a description, and a schema under `schema_key`.
-chat::Function read_function(const Field& function, std::string_view schema_key = "parameters");
-
-/// Tools as OpenAI's chat and Ollama have them.
-void read_tools(const Field& tools, Job& job);
-
-/// "auto", "none", "required", or an object that names a function.
-void read_tool_choice(const Field& choice, Job& job);
-
-/// An object, or a string that holds one.
-std::string read_arguments(const Field& arguments);
-
-Token read_token(const ServedModel& model, const Field& id);
-
-/// A text, or an array of ids that may have texts among them.
-std::vector<Token> read_tokens(const ServedModel& model, const Field& input, EncodeOptions options = {});
+void read_conversation(const Field& messages, Job& job);
 
 /// An array is one prompt if it has an id in it, and otherwise a list of prompts.
 std::vector<Field> each_prompt(const Field& prompt);

@@ -13,10 +13,10 @@ namespace {
 
 constexpr size_t kMostTextsInARequest = 16384;
 
-void expect_served(const ServedModel& model, engine::Task task) {
+void expect_served(const ServedModel& model, Task task) {
   if (model.task() == task) return;
   throw Refusal(
-      501, task == engine::Task::Embed
+      501, task == Task::Embed
                ? "this server does not serve embeddings; start it on an embedding model, or with --pooling"
                : "this server does not serve reranking; start it on a cross-encoder");
 }
@@ -29,37 +29,33 @@ void check_text_count(const Field& list) {
   }
 }
 
-/// Runs `work(progress)` on the texts of a field. It stops as soon as the client hangs up.
+/// Runs `work(callbacks)` on the texts of a field. It stops as soon as the client hangs up.
 auto run_on_texts(Exchange& exchange, const Field& texts, auto work) {
   const auto has_left = std::make_shared<std::atomic<bool>>();
   exchange.responder.on_hang_up([has_left] { *has_left = true; });
   try {
-    const auto result = work([&](size_t) {
-      if (*has_left) throw Refusal(499, "the client hung up");
-    });
+    const auto result = work(Callbacks{.is_cancelled = [&] { return has_left->load(); }});
     exchange.summary = fmt::format("{} tokens", result.tokens);
     return result;
-  } catch (const QueueFull& error) {
-    throw Refusal(429, error.what());
-  } catch (const engine::InputTooLong& error) {
+  } catch (const InputTooLong& error) {
     Refusal refusal(400, fmt::format("{}; set 'truncate' to true to cut it", error.what()), texts.place());
     refusal.overflow = {static_cast<int>(error.prompt_tokens), error.context};
     throw Refusal(refusal);
   }
 }
 
-engine::Input read_embedding_input(const ServedModel& model, const Field& input) {
+Input read_embedding_input(const ServedModel& model, const Field& input) {
   if (input.is_string()) return input.string();
   return read_tokens(model, input);
 }
 
-engine::Embeddings embed_field(Exchange& exchange, const Field& input) {
+Embeddings embed_field(Exchange& exchange, const Field& input) {
   const Field& body = exchange.body;
-  expect_served(exchange.model, engine::Task::Embed);
+  expect_served(exchange.model, Task::Embed);
   check_text_count(input);
-  engine::Engine& engine = exchange.model.engine();
-  engine::EmbeddingRequest request{.truncate = body["truncate"].boolean(exchange.model.truncates_texts())};
-  if (body["dimensions"]) request.dimensions = body["dimensions"].integer(1, engine.dimensions());
+  EmbeddingRequest request{.truncate = body["truncate"].boolean(exchange.model.truncates_texts())};
+  if (body["dimensions"])
+    request.dimensions = body["dimensions"].integer(1, exchange.model.info().dimensions);
   if (const Field norm = body["embd_normalize"]) {
     request.normalize = norm.integer(-1, INT_MAX) == 2;
     if (!request.normalize && norm.integer(-1, INT_MAX) != -1) norm.refuse("it should be 2 or -1");
@@ -67,11 +63,11 @@ engine::Embeddings embed_field(Exchange& exchange, const Field& input) {
   for (const Field& each : each_prompt(input))
     request.inputs.push_back(read_embedding_input(exchange.model, each));
   return run_on_texts(exchange, input,
-                      [&](const engine::InputsDone& done) { return engine.embed(request, done); });
+                      [&](const Callbacks& callbacks) { return exchange.model.embed(request, callbacks); });
 }
 
 /// Vectors go straight into the text, as a Json for each of their values would take ten times the memory.
-std::string list_of_vectors(const engine::Embeddings& vectors, auto element) {
+std::string list_of_vectors(const Embeddings& vectors, auto element) {
   std::string text = "[";
   for (size_t i = 0; i < vectors.size(); ++i) text.append(i == 0 ? "" : ",").append(element(i, vectors[i]));
   return text += ']';
@@ -105,7 +101,7 @@ void openai::embeddings(Exchange& exchange) {
 void ollama::embed(Exchange& exchange) {
   const auto start = std::chrono::steady_clock::now();
   const Field input = exchange.body["input"];
-  expect_served(exchange.model, engine::Task::Embed);
+  expect_served(exchange.model, Task::Embed);
   // Clients load a model by sending it nothing.
   if (!input || (input.is_array() && input.json().array()->empty()))
     return exchange.reply(Object{{"model", exchange.model.name()}, {"embeddings", Array{}}});
@@ -140,20 +136,20 @@ void llama_cpp::embedding(Exchange& exchange) {
 /// With `documents` it is Jina's and Cohere's dialect, and with `texts` that of Text Embeddings Inference.
 void llama_cpp::rerank(Exchange& exchange) {
   const Field& body = exchange.body;
-  expect_served(exchange.model, engine::Task::Rerank);
+  expect_served(exchange.model, Task::Rerank);
   const Field documents = body["documents"].otherwise(body["texts"]);
   const bool is_bare = !body["documents"];
   check_text_count(documents);
-  engine::RerankRequest request{.query = body["query"].string(),
-                                .truncate = body["truncate"].boolean(exchange.model.truncates_texts())};
+  RerankRequest request{.query = body["query"].string(),
+                        .truncate = body["truncate"].boolean(exchange.model.truncates_texts())};
   for (const Field& document : documents.some_elements())
     request.documents.push_back((document.json().object() ? document["text"] : document).string());
   int most = INT_MAX;
   body["top_n"].read(most, 0);
   const bool returns_texts = body["return_documents"].otherwise(body["return_text"]).boolean(false);
 
-  const engine::Ranking ranking = run_on_texts(exchange, documents, [&](const engine::InputsDone& done) {
-    return exchange.model.engine().rerank(request, done);
+  const Ranking ranking = run_on_texts(exchange, documents, [&](const Callbacks& callbacks) {
+    return exchange.model.rerank(request, callbacks);
   });
   Array results;
   for (const int index : std::span(ranking.order).first(std::min<size_t>(most, ranking.order.size()))) {

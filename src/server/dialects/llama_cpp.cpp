@@ -2,6 +2,7 @@
 
 #include "server/dialects/common.h"
 #include "server/dialects/routes.h"
+#include "text/utf8.h"
 
 namespace norma::server::llama_cpp {
 namespace {
@@ -153,8 +154,8 @@ void tokenizer_info(Exchange& exchange) {
   const ServedModel& model = exchange.model;
   exchange.reply(Object{{"bos_token", name_of_token(model, model.tokenizer().bos())},
                         {"eos_token", name_of_token(model, model.tokenizer().eos())},
-                        {"pad_token", name_of_token(model, model.token_in_role("padding"))},
-                        {"chat_template", model.chat_template().source()}});
+                        {"pad_token", name_of_token(model, model.tokenizer().token_in_role("padding"))},
+                        {"chat_template", model.chat_template()}});
 }
 
 void apply_template(Exchange& exchange) {
@@ -172,7 +173,7 @@ void props(Exchange& exchange) {
                     {"modalities", Object{{"vision", false}, {"audio", false}}},
                     {"build_info", "norma " NORMA_VERSION}};
   if (model.has_vocabulary()) {
-    members = members + Object{{"chat_template", model.chat_template().source()},
+    members = members + Object{{"chat_template", model.chat_template()},
                                {"bos_token", model.token_bytes(model.tokenizer().bos())},
                                {"eos_token", model.token_bytes(model.tokenizer().eos())}};
   }
@@ -181,7 +182,7 @@ void props(Exchange& exchange) {
 
 /// Requests are not tied to slots, so this only shows how many are busy.
 void slots(Exchange& exchange) {
-  const int busy = exchange.model.engine().statistics().running;
+  const int busy = exchange.model.statistics().running;
   Array list;
   for (int id = 0; id < exchange.model.sequences(); ++id) {
     list.emplace_back(Object{{"id", id}, {"n_ctx", exchange.model.context()}, {"is_processing", id < busy}});
@@ -193,7 +194,7 @@ void health(Exchange& exchange) { exchange.reply(Object{{"status", "ok"}}); }
 
 /// A measure that llama.cpp has keeps its name, so that dashboards carry over.
 void metrics(Exchange& exchange) {
-  const Statistics now = exchange.model.engine().statistics();
+  const Statistics now = exchange.model.statistics();
   std::string page;
   const auto add = [&](std::string_view name, double value, std::string_view help) {
     page += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help,

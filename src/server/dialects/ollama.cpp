@@ -139,7 +139,7 @@ std::string_view main_weight_type(const gguf::File& file) {
 
 Object details_of(const ServedModel& model) {
   const std::string_view family = model.file().metadata().get<std::string_view>("general.architecture");
-  const double millions = static_cast<double>(model.parameter_count()) / 1e6;
+  const double millions = static_cast<double>(model.info().parameters) / 1e6;
   return {{"parent_model", ""},
           {"format", "gguf"},
           {"family", family},
@@ -171,11 +171,11 @@ Json json_of(const gguf::Value& value) {
 }
 
 Array capabilities_of(const ServedModel& model) {
-  if (model.task() == engine::Task::Embed) return {"embedding"};
-  if (!model.has_vocabulary() || model.task() == engine::Task::Rerank) return {};
+  if (model.task() == Task::Embed) return {"embedding"};
+  if (!model.has_vocabulary() || model.task() == Task::Rerank) return {};
   Array capabilities = {"completion", "tools"};
   if (model.can_infill()) capabilities.emplace_back("insert");
-  const std::string_view source = model.chat_template().source();
+  const std::string_view source = model.chat_template();
   if (source.find("think") != source.npos || source.find("reasoning") != source.npos) {
     capabilities.emplace_back("thinking");
   }
@@ -189,8 +189,8 @@ void chat(Exchange& exchange) {
   LineWriter writer(exchange.model, LineWriter::Route::chat);
   if (body["messages"].elements().empty()) return exchange.reply(writer.loaded());
   Job job = ollama_job(exchange);
-  read_messages(body["messages"], job);
-  read_tools(body["tools"], job);
+  read_conversation(body["messages"], job);
+  read_tools(body["tools"], job.chat);
   read_chat_options(body, job);
   exchange.run(job, writer);
 }
@@ -229,14 +229,14 @@ void running(Exchange& exchange) {
 
 void show(Exchange& exchange) {
   const ServedModel& model = exchange.model;
-  Object keys = {{"general.parameter_count", model.parameter_count()}};
+  Object keys = {{"general.parameter_count", model.info().parameters}};
   for (const auto& [key, value] : model.file().metadata().entries()) {
     if (key != keys[0].key && !key.starts_with("tokenizer.chat_template"))
       keys.emplace_back(key, json_of(value));
   }
   exchange.reply(Object{{"modelfile", ""},
                         {"parameters", fmt::format("num_ctx {}", model.context())},
-                        {"template", model.has_vocabulary() ? model.chat_template().source() : ""},
+                        {"template", model.has_vocabulary() ? model.chat_template() : ""},
                         {"details", details_of(model)},
                         {"model_info", std::move(keys)},
                         {"capabilities", capabilities_of(model)},

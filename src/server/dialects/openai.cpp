@@ -6,6 +6,7 @@
 
 #include "server/dialects/common.h"
 #include "server/dialects/routes.h"
+#include "text/utf8.h"
 
 namespace norma::server::openai {
 namespace {
@@ -278,7 +279,7 @@ Object model_entry(const ServedModel& model) {
                           {"n_ctx_train", key("context_length")},
                           {"n_embd", key("embedding_length")},
                           {"n_vocab", model.vocabulary_size()},
-                          {"n_params", model.parameter_count()},
+                          {"n_params", model.info().parameters},
                           {"size", model.weight_bytes()}}}};
 }
 
@@ -287,9 +288,9 @@ Object model_entry(const ServedModel& model) {
 Job chat_job(const Exchange& exchange) {
   const Field& body = exchange.body;
   Job job = common_job(exchange);
-  read_messages(body["messages"], job);
-  read_tools(body["tools"], job);
-  read_tool_choice(body["tool_choice"], job);
+  read_conversation(body["messages"], job);
+  read_tools(body["tools"], job.chat);
+  read_tool_choice(body["tool_choice"], job.chat);
   read_effort(body["reasoning_effort"], job);
   read_chat_options(body, job);
   if (body["logprobs"].boolean(false)) {

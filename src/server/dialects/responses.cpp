@@ -92,7 +92,7 @@ Job responses_job(const Exchange& exchange, ClientTools& tools) {
   if (messages.empty()) body["input"].refuse("it should hold a message");
 
   for (const Field& tool : body["tools"].elements()) read_tool(tool, "", job, tools);
-  read_tool_choice(body["tool_choice"], job);
+  read_tool_choice(body["tool_choice"], job.chat);
   read_output_format(body["text"]["format"], job);
   read_effort(body["reasoning"]["effort"], job);
   read_chat_options(body, job);

@@ -8,6 +8,8 @@ import gguf
 import numpy as np
 import pytest
 
+from tools.quantize import samples
+
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 
 
@@ -74,3 +76,33 @@ def test_other_mistakes_get_one_line(refusal, tiny, tmp_path):
     assert "vocabulary" in refusal("run", "-m", FIXTURES / "llama.gguf", "-p", "Hi")
     assert "vocabulary" in refusal("tokenize", "-m", FIXTURES / "llama.gguf", "-p", "Hi")
     assert "unknown command" in refusal("walk")
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        (["rnu"], "run"),
+        (["quant"], "quantize"),
+        (["--verison"], "--version"),
+        (["run", "--temprature=0"], "--temperature"),
+        (["run", "--top_k", 5], "--top-k"),
+        (["run", "-seed", 5], "--seed"),
+        (["serve", "--prot", 1], "--port"),
+        (["walk"], None),
+        (["run", "--colour"], None),
+        (["run", "-z"], None),
+    ],
+)
+def test_a_slip_gets_a_suggestion(refusal, words, meant):
+    line = refusal(*words)
+    assert line.endswith(f"; did you mean '{meant}'?") if meant else "unknown" in line and "mean" not in line
+
+
+@pytest.mark.parametrize("victim", ["model.gguf", "adapter.gguf"])
+def test_logits_replace_no_input(refusal, tmp_path, victim):
+    (tmp_path / "model.gguf").write_bytes((FIXTURES / "llama.gguf").read_bytes())
+    next(iter(samples.write_adapters("llama", tmp_path))).rename(tmp_path / "adapter.gguf")
+    before = (tmp_path / victim).read_bytes()
+    flags = ["-m", tmp_path / "model.gguf", "--lora", tmp_path / "adapter.gguf", "--tokens", 1]
+    assert "also an input" in refusal("logits", *flags, "-o", tmp_path / victim)
+    assert (tmp_path / victim).read_bytes() == before

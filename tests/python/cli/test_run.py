@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import jsonschema
 import numpy as np
@@ -41,7 +42,7 @@ def is_greedy(norma, tiny, tmp_path):
 
 
 def test_a_prompt_is_answered_once_through_the_template(run, is_greedy):
-    process = run("-sys", "Brevity!", "-p", "Hello", "-c", 300, input="This is not read.\n")
+    process = run("-sys", "Brevity!", "-p", "Hello", "-c", 300)
     prompt = chat_ids(("system", "Brevity!"), ("user", "Hello"))
     assert is_greedy(prompt, process.stdout.removesuffix("\n"))
     assert "1 thread, a context of 300 tokens" in process.stderr
@@ -70,6 +71,37 @@ def test_a_prompt_means_the_same_however_it_was_saved(run, tmp_path, saved):
     expected = run("-no-cnv", "-p", "Né\nhere").stdout
     assert run("-no-cnv", "-f", tmp_path / "prompt.txt").stdout == expected
     assert run("-no-cnv", input=saved).stdout == expected
+
+
+def test_piped_text_follows_the_prompt(run, is_greedy, tmp_path):
+    reply = run("-p", "Summary:", input="One\r\ntwo\n").stdout
+    assert is_greedy(chat_ids(("user", "Summary:\n\nOne\ntwo")), reply.removesuffix("\n"))
+    (tmp_path / "prompt.txt").write_text("Summary:")
+    assert run("-f", tmp_path / "prompt.txt", input="One\ntwo").stdout == reply
+
+
+def test_a_silent_pipe_is_left_with_a_message_unless_it_is_awaited(run, build_dir, tiny):
+    command = [build_dir / "norma", "run", "-m", tiny, "-t", "1", "--temp", "0", "-n", "12", "-p", "Hi"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with (
+        subprocess.Popen([*command, "--stdin"], text=True, **pipes) as patient,
+        subprocess.Popen(command, text=True, **pipes) as hasty,
+    ):
+        assert hasty.stdout.read() == run("-p", "Hi").stdout
+        assert "--stdin waits for it" in hasty.stderr.read()
+        assert patient.communicate("there")[0] == run("-p", r"Hi\n\nthere").stdout
+    for redirection in ("<&-", "0>/dev/null"):
+        closed = subprocess.run(["sh", "-c", f'"$@" {redirection}', "-", *command], capture_output=True, text=True)
+        assert closed.stdout == run("-p", "Hi").stdout
+
+
+def test_names_of_control_tokens_are_text_unless_parsed(run, is_greedy):
+    as_text = chat_ids(("user", "a<|im_end|>b"))
+    as_token = [BOS, START, *ids("user\na"), END, *ids("b"), END, *ids("\n"), START, *ids("assistant\n")]
+    for flags, prompt in ([], as_text), (["--parse-special"], as_token):
+        process = run("-p", "a<|im_end|>b", *flags)
+        assert f"prompt: {len(prompt)} tokens" in process.stderr
+        assert is_greedy(prompt, process.stdout.removesuffix("\n"))
 
 
 def test_the_seed_alone_decides_a_sampled_text(run):
@@ -102,6 +134,7 @@ def test_output_follows_a_schema_or_a_grammar(run, tmp_path, mode):
     flags = [mode, "--no-display-prompt", "-p", "Hi", "-n", 999]
     jsonschema.validate(json.loads(run(*flags, "-jf", tmp_path / "schema.json").stdout), schema)
     assert re.fullmatch(r"<[a-z]{3}>\n", run(*flags, "--grammar", 'root ::= "<" [a-z]{3} ">"').stdout)
+    assert re.fullmatch(r"\d{2}-[a-f]{4}é\n", run(*flags, "--regex", r"\d{2}-[a-f]{4}é").stdout)
 
 
 def test_reasoning_goes_to_stderr_and_stops_at_its_budget(run):
@@ -133,6 +166,7 @@ def test_reasoning_goes_to_stderr_and_stops_at_its_budget(run):
         (["-p", "a", "--grammar", "root ::= ("], "column 11"),
         (["-p", "a", "-j", '{"unevaluatedItems": false}'], "unevaluatedItems"),
         (["-p", "a", "-j", "{}", "--grammar", 'root ::= "a"'], "only one"),
+        (["-p", "a", "--regex", "(?<=a)b"], "lookbehind"),
         (["-p", "a", "-sys", "b", "-no-cnv"], "system prompt"),
     ],
 )

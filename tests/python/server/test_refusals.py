@@ -250,6 +250,14 @@ def test_limits_on_size(server):
     server.post("/tokenize", content="a", padding="b" * (8 << 20), **{str(key): 0 for key in range(100_000)})
 
 
+def test_a_grammar_that_the_bias_makes_impossible_is_the_clients_mistake(server):
+    body = {"prompt": "a", "grammar": 'root ::= "xy"', "logit_bias": [[ids_of("y")[0], False]]}
+    response = server.http.post("/v1/completions", json=body)
+    assert "rule out every one" in message_of(response, 400)
+    assert response.json()["error"]["param"] == "logit_bias"
+    assert server.stream("/v1/completions", **body)[-1]["error"]["type"] == "invalid_request_error"
+
+
 def test_settings_that_every_completion_copies_are_bounded(server):
     for settings in [{"logit_bias": [[1, 1]] * 30_000}, {"stop": ["a" * 4096] * 64}]:
         server.post("/v1/completions", prompt=[[1]], max_tokens=1, **settings)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "norma/adapter.h"
+#include "norma/embedding.h"
+
+namespace norma {
+
+/// The reference is slow, and there to check against.
+enum class BackendKind { Cpu, Reference, Cuda };
+
+/// How a model is loaded. A size of 0 is chosen to suit the model and the machine.
+struct ModelOptions {
+  int threads = 0;
+  int context = 0;        ///< The most tokens in a sequence.
+  int batch_size = 512;   ///< The most tokens computed together.
+  int sequences = 16;     ///< Completions that run at once.
+  int max_waiting = 256;  ///< Requests that may wait for a place.
+
+  int cache_tokens = 0;  ///< What the KV cache holds, for all sequences together.
+  CacheType key_type = CacheType::F16;
+  CacheType value_type = CacheType::F16;
+  /// Limits on the prefixes that are kept though no request is using them.
+  int cached_prefixes = 256;
+  uint64_t cache_bytes = uint64_t{2} << 30;
+
+  /// Checks guessed tokens along with each new one. The output is the same either way.
+  bool speculate = true;
+  /// A smaller model with the same vocabulary, to make the guesses.
+  std::filesystem::path draft_model = {};
+
+  std::vector<Adapter> adapters = {};
+  /// Jinja, or "chatml", in place of the file's template.
+  std::string chat_template = {};
+
+  /// Unless set, a file with a classification head reranks, one with a pooling embeds, and others generate.
+  std::optional<Task> task = {};
+  /// In place of the file's. Any model embeds if it is given one.
+  std::optional<Pooling> pooling = {};
+
+  BackendKind backend = BackendKind::Cpu;
+  int gpu_layers = -1;  ///< How many of the last layers BackendKind::Cuda takes from the CPU, or -1 for all.
+  /// Told during the load of what will run otherwise than asked. By default that goes to the log.
+  std::function<void(std::string_view)> on_notice = {};
+};
+
+}  // namespace norma

@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <climits>
+
+#include "api/foreign.h"
+#include "api/reading.h"
+#include "base/printable.h"
+#include "base/suggestion.h"
+#include "norma/norm.h"
+
+namespace norma::foreign {
+namespace {
+
+/// Returns what `read` makes of the options, unless they have one that it did not look for.
+auto from_options(std::string_view text, auto read) {
+  const Json parsed = parse(text, "options");
+  if (!parsed.object()) Field(parsed, "options").refuse("it should be an object");
+  std::vector<std::string> known;
+  auto result = read(Field(parsed, known));
+  for (const auto& [key, value] : *parsed.object()) {
+    if (value.is_null() || std::ranges::count(known, key) > 0) continue;
+    throw FieldError(
+        fmt::format("'{}' is not an option of this call{}", printable(key), suggestion(key, known)), key);
+  }
+  return result;
+}
+
+/// The names are in the order of the enumeration.
+template <class Enum>
+std::optional<Enum> named(const Field& field, std::initializer_list<std::string_view> names) {
+  return field ? std::optional(static_cast<Enum>(field.one_of(names))) : std::nullopt;
+}
+
+std::optional<int> optional_count(const Field& field, int most) {
+  return field ? std::optional<int>(field.integer(0, most)) : std::nullopt;
+}
+
+ControlTokens read_control_tokens(const Field& options) {
+  return options["show_special"].boolean(false) ? ControlTokens::show : ControlTokens::hide;
+}
+
+Adapter read_adapter(const Field& field) {
+  if (field.is_string()) return {field.string()};
+  Adapter adapter{field["path"].string()};
+  field["scale"].read(adapter.scale, -1e6, 1e6);
+  return adapter;
+}
+
+std::optional<Constraint> read_constraint(const Field& options) {
+  std::optional<Constraint> constraint;
+  const auto read = [&](const Field& field, Constraint::Kind kind) {
+    if (!field) return;
+    if (constraint) field.refuse("there may be only one of 'json_schema', 'grammar' and 'regex'");
+    const bool is_object = kind == Constraint::json_schema && !field.is_string();
+    constraint = {kind, is_object ? field.object_text() : field.string()};
+  };
+  read(options["json_schema"], Constraint::json_schema);
+  read(options["grammar"], Constraint::gbnf);
+  read(options["regex"], Constraint::regex);
+  return constraint;
+}
+
+Prompt read_prompt(const Model& model, const Field& prompt, const Field& options,
+                   GenerateOptions& generation) {
+  if (prompt.is_string()) return prompt.string();
+  const Array* parts = prompt.json().array();
+  if (!parts || parts->empty() || !parts->front().object()) return read_tokens(model, prompt);
+
+  chat::Request chat{read_messages(prompt)};
+  read_tools(options["tools"], chat);
+  read_tool_choice(options["tool_choice"], chat);
+  if (const Field thinking = options["thinking"]) chat.thinking = thinking.boolean(true);
+  read_chat_switches(options, chat, generation);
+  return chat;
+}
+
+}  // namespace
+
+Json parse(std::string_view text, std::string_view name) {
+  return blaming(name, [&] { return Json::parse(text); });
+}
+
+ModelOptions model_options(std::string_view text) {
+  return from_options(text, [](const Field& given) {
+    ModelOptions options;
+    given["threads"].read(options.threads, -1);
+    given["context"].read(options.context, 0);
+    given["batch_size"].read(options.batch_size, 1);
+    given["sequences"].read(options.sequences, 1);
+    given["max_waiting"].read(options.max_waiting, 0);
+    given["cache_tokens"].read(options.cache_tokens, 0);
+    options.key_type = named<CacheType>(given["key_type"], {"f16", "f32", "q8_0"}).value_or(options.key_type);
+    options.value_type =
+        named<CacheType>(given["value_type"], {"f16", "f32", "q8_0"}).value_or(options.value_type);
+    given["cached_prefixes"].read(options.cached_prefixes, 0);
+    if (const Field bytes = given["cache_bytes"]) options.cache_bytes = bytes.integer(0, INT64_MAX);
+    const Field speculate = given["speculate"];
+    options.speculate =
+        speculate.is_string() ? speculate.one_of({"auto", "off"}) == 0 : speculate.boolean(true);
+    options.draft_model = given["draft_model"].string("");
+    for (const Field& adapter : given["adapters"].elements())
+      options.adapters.push_back(read_adapter(adapter));
+    options.chat_template = given["chat_template"].string("");
+    options.task = named<Task>(given["task"], {"generate", "embed", "rerank"});
+    options.pooling = named<Pooling>(given["pooling"], {"mean", "cls", "last"});
+    options.backend =
+        named<BackendKind>(given["device"], {"cpu", "reference", "cuda"}).value_or(options.backend);
+    given["gpu_layers"].read(options.gpu_layers, -1);
+    return options;
+  });
+}
+
+EncodeOptions encode_options(std::string_view text) {
+  return from_options(text, [](const Field& given) {
+    return EncodeOptions{given["add_special"].boolean(true), given["parse_special"].boolean(true)};
+  });
+}
+
+ControlTokens decode_options(std::string_view text) { return from_options(text, read_control_tokens); }
+
+EmbeddingRequest embedding_request(std::vector<std::string> texts, std::string_view options) {
+  return from_options(options, [&](const Field& given) {
+    return EmbeddingRequest{.inputs = {std::move_iterator(texts.begin()), std::move_iterator(texts.end())},
+                            .truncate = given["truncate"].boolean(false),
+                            .dimensions = optional_count(given["dimensions"], INT_MAX),
+                            .normalize = given["normalize"].boolean(true)};
+  });
+}
+
+RerankRequest rerank_request(std::string query, std::vector<std::string> documents,
+                             std::string_view options) {
+  return from_options(options, [&](const Field& given) {
+    return RerankRequest{std::move(query), std::move(documents), given["truncate"].boolean(false)};
+  });
+}
+
+Generation generation(const Model& model, std::span<const Json> prompts, std::string_view text) {
+  if (prompts.empty()) return {};
+  return from_options(text, [&](const Field& given) {
+    Generation result;
+    GenerateOptions& options = result.options;
+    read_generation(model, given, options);
+    given["n"].read(options.completions, 1, GenerateOptions::max_completions);
+    options.logprobs = optional_count(given["logprobs"], GenerateOptions::max_top_logprobs);
+    options.prompt_logprobs = optional_count(given["prompt_logprobs"], GenerateOptions::max_top_logprobs);
+    options.control_tokens = read_control_tokens(given);
+    options.constraint = read_constraint(given);
+    for (const Json& prompt : prompts) {
+      const std::string name =
+          prompts.size() == 1 ? "prompt" : fmt::format("prompts[{}]", result.prompts.size());
+      result.prompts.push_back(read_prompt(model, Field(prompt, name), given, options));
+    }
+    return result;
+  });
+}
+
+std::vector<Result> complete(const Model& model, const Generation& generation, const Callbacks& callbacks) {
+  if (generation.prompts.size() != 1)
+    return model.complete_all(generation.prompts, generation.options, callbacks);
+  return {model.complete(generation.prompts[0], generation.options, callbacks)};
+}
+
+void NormCall::operator()(std::span<const float> x, std::span<float> out) const {
+  std::vector<float> gains(weight.begin(), weight.end());
+  const std::vector<float> shifts(bias.begin(), bias.end());
+  if (gains.empty()) gains.assign(shifts.size(), 1);
+  Norm norm = centres ? Norm(LayerNorm{epsilon}) : RmsNorm{epsilon};
+  if (!shifts.empty()) {
+    norm = centres ? Norm(BiasedLayerNorm{epsilon, gains, shifts}) : BiasedRmsNorm{epsilon, gains, shifts};
+  } else if (!gains.empty()) {
+    norm = centres ? Norm(WeightedLayerNorm{epsilon, gains}) : WeightedRmsNorm{epsilon, gains};
+  }
+  Normalizer(std::move(norm), row_size).apply(x, out);
+}
+
+}  // namespace norma::foreign

@@ -1,0 +1,295 @@
+#include "norma/model.h"
+
+#include <unistd.h>
+
+#include <mutex>
+#include <random>
+
+#include "api/request_list.h"
+#include "api/tokenizer_parts.h"
+#include "base/match.h"
+#include "engine/engine.h"
+
+namespace norma {
+namespace {
+
+/// How long a call goes without asking whether it is cancelled.
+constexpr std::chrono::milliseconds watch_interval(50);
+
+void stop_if_cancelled(const Callbacks& callbacks) {
+  if (callbacks.is_cancelled && callbacks.is_cancelled()) throw Interrupted();
+}
+
+void tell_progress(const Callbacks& callbacks, const Progress& progress) {
+  if (callbacks.on_progress) callbacks.on_progress(progress);
+}
+
+void tell_event(const Callbacks& callbacks, size_t prompt, const Event& event) {
+  if (callbacks.on_event) callbacks.on_event(prompt, event);
+  if (const auto* done = std::get_if<Done>(&event); done && callbacks.on_log)
+    callbacks.on_log(describe(*done));
+  if (!callbacks.on_text || prompt != 0) return;
+  std::visit(
+      [&](const auto& news) {
+        if constexpr (requires { news.deltas; }) {
+          for (const chat::Delta& delta : news.deltas) {
+            if (news.completion == 0 && delta.kind == chat::Delta::Kind::content)
+              callbacks.on_text(delta.text);
+          }
+        }
+      },
+      event);
+}
+
+engine::InputsDone watcher_of_texts(const Callbacks& callbacks, std::string_view task, size_t total) {
+  return [&callbacks, task, total](size_t done) {
+    stop_if_cancelled(callbacks);
+    tell_progress(callbacks, {task, done, total});
+  };
+}
+
+engine::EngineOptions engine_options(const ModelOptions& options, const Callbacks& callbacks) {
+  engine::check_size(options.cache_tokens, 0, 1 << 30, "number of tokens in the cache");
+  return {.model = {.backend = options.backend,
+                    .threads = options.threads,
+                    .batch_size = options.batch_size,
+                    .context = options.context,
+                    .sequences = options.sequences,
+                    .pages = plan::pages_for(options.cache_tokens),
+                    .key_type = options.key_type,
+                    .value_type = options.value_type,
+                    .adapters = options.adapters,
+                    .gpu_layers = options.gpu_layers,
+                    .on_notice = options.on_notice ? options.on_notice : callbacks.on_log},
+          .max_waiting = options.max_waiting,
+          .cached_prefixes = options.cached_prefixes,
+          .cache_bytes = options.cache_bytes,
+          .speculate = options.speculate,
+          .draft_model =
+              options.draft_model.empty() ? nullptr : std::make_shared<gguf::File>(options.draft_model),
+          .task = options.task,
+          .pooling = options.pooling};
+}
+
+ModelInfo info_of(const engine::Engine& engine, const ModelOptions& options) {
+  const engine::Model& model = engine.model();
+  const gguf::Metadata& metadata = model.file().metadata();
+  const plan::BackendOptions& chosen = model.options();
+  const std::string architecture(metadata.get<std::string_view>("general.architecture"));
+  int64_t parameters = 0;
+  for (const gguf::Tensor& tensor : model.file().tensors()) parameters += tensor.elements();
+  return {.architecture = architecture,
+          .parameters = parameters,
+          .task = engine.task(),
+          .dimensions = engine.dimensions(),
+          .vocabulary_size = model.vocabulary_size(),
+          .has_vocabulary = text::Tokenizer::present_in(metadata),
+          .has_chat_template = !options.chat_template.empty() || chat::ChatTemplate::present_in(metadata),
+          .context = chosen.context,
+          .trained_context = metadata.get(architecture + ".context_length", chosen.context),
+          .threads = chosen.threads,
+          .sequences = chosen.sequences,
+          .cache_tokens = int64_t{chosen.pages} * plan::page_size};
+}
+
+/// A request with no prompt yet.
+engine::Request seeded_request(const GenerateOptions& options) {
+  engine::Request request{options};
+  if (!request.sampling.seed) request.sampling.seed = std::random_device()();
+  return request;
+}
+
+}  // namespace
+
+class [[gnu::visibility("hidden")]] Model::Parts {
+ public:
+  Parts(const std::filesystem::path& path, const ModelOptions& options, const Callbacks& callbacks)
+      : engine_(std::make_shared<gguf::File>(path), engine_options(options, callbacks)),
+        info_(info_of(engine_, options)),
+        template_source_(options.chat_template) {
+    if (info_.has_vocabulary)
+      tokenizer_ =
+          Tokenizer(std::make_shared<Tokenizer::Parts>(Tokenizer::Parts{engine_.tokenizer(), metadata()}));
+    if (!template_source_.empty()) chat_template();
+  }
+
+  /// A child that was forked has none of the model's threads, so it can neither use them nor wait for their
+  /// end.
+  bool is_in_own_process() const { return getpid() == process_; }
+
+  engine::Engine& engine() {
+    if (!is_in_own_process()) fail("the model was loaded before a fork; load it again in this process");
+    return engine_;
+  }
+
+  const ModelInfo& info() const { return info_; }
+
+  const Tokenizer& tokenizer() const {
+    engine_.tokenizer();  // Throws if there is none.
+    return *tokenizer_;
+  }
+
+  /// Read when it is first needed, so that a file with a broken template can still continue texts.
+  const chat::ChatTemplate& chat_template() {
+    const std::scoped_lock lock(template_mutex_);
+    return template_ ? *template_ : template_.emplace(metadata(), engine_.tokenizer(), template_source_);
+  }
+
+  /// The request with its prompt, which is checked.
+  engine::Request filled(engine::Request request, const Prompt& prompt) {
+    engine_.expect_task(Task::Generate);
+    request.prompt = match(
+        prompt, [&](const std::string& text) { return tokenizer().encode(text); },
+        [](const std::vector<Token>& tokens) { return tokens; },
+        [&](const chat::Request& conversation) {
+          return request.chat.emplace(chat_template().prompt(conversation)).tokens;
+        },
+        [&](const chat::Prompt& rendered) {
+          if (!chat::is_made_with(rendered, engine_.tokenizer()))
+            fail("this model did not render the prompt");
+          return request.chat.emplace(rendered).tokens;
+        });
+    if (request.prompt.empty()) fail("the prompt is empty");
+    engine_.model().check_prompt(request.prompt);
+    return request;
+  }
+
+  std::vector<Result> run(std::vector<engine::Request> requests, const Callbacks& callbacks) {
+    // With some in waiting, a place that comes free is taken in the very next batch.
+    RequestList list(requests.size(), 2 * info_.sequences, [&](size_t index, Listener listener) {
+      return engine().submit(requests[index], std::move(listener));
+    });
+    std::vector<Result> results(requests.size());
+    uint64_t finished = 0;
+    while (!list.is_over()) {
+      stop_if_cancelled(callbacks);
+      try {
+        list.top_up();
+      } catch (const QueueFull&) {  // NOLINT(bugprone-empty-catch): other callers' requests will make room.
+      }
+      list.receive(watch_interval, [&](size_t index, const Event& event) {
+        results[index].add(event);
+        tell_event(callbacks, index, event);
+        if (is_last(event)) tell_progress(callbacks, {"Generating", ++finished, requests.size()});
+      });
+    }
+    return results;
+  }
+
+ private:
+  const gguf::Metadata& metadata() const { return engine_.model().file().metadata(); }
+
+  pid_t process_ = getpid();
+  engine::Engine engine_;
+  ModelInfo info_;
+  std::optional<Tokenizer> tokenizer_;
+  std::string template_source_;
+  std::mutex template_mutex_;
+  std::optional<chat::ChatTemplate> template_;
+};
+
+struct [[gnu::visibility("hidden")]] Stream::Parts {
+  std::shared_ptr<const void> model;
+  engine::Stream events;
+  bool is_over = false;
+};
+
+Stream::Stream(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Stream::Stream(Stream&&) noexcept = default;
+Stream& Stream::operator=(Stream&&) noexcept = default;
+Stream::~Stream() = default;
+
+std::optional<Event> Stream::next(std::optional<Seconds> patience) {
+  if (is_over()) return std::nullopt;
+  std::optional<Event> event = patience ? parts_->events.next(*patience) : parts_->events.next();
+  parts_->is_over = event && is_last(*event);
+  return event;
+}
+
+bool Stream::is_over() const { return !parts_ || parts_->is_over; }
+
+void Stream::cancel() {
+  if (parts_) parts_->events.cancel();
+}
+
+Model::Model(const std::filesystem::path& path, const ModelOptions& options, const Callbacks& callbacks) {
+  tell_progress(callbacks, {"Loading", 0, 1});
+  stop_if_cancelled(callbacks);
+  parts_.reset(new Parts(path, options, callbacks), [](const Parts* parts) {
+    if (parts->is_in_own_process()) delete parts;
+  });
+  stop_if_cancelled(callbacks);
+  tell_progress(callbacks, {"Loading", 1, 1});
+  if (callbacks.on_log) callbacks.on_log(describe(info()));
+}
+
+const ModelInfo& Model::info() const { return parts_->info(); }
+Statistics Model::statistics() const { return parts_->engine().statistics(); }
+const Tokenizer& Model::tokenizer() const { return parts_->tokenizer(); }
+std::string_view Model::chat_template() const { return parts_->chat_template().source(); }
+
+chat::Prompt Model::render(const chat::Request& conversation) const {
+  return parts_->chat_template().prompt(conversation);
+}
+
+Result Model::complete(const Prompt& prompt, const GenerateOptions& options,
+                       const Callbacks& callbacks) const {
+  return std::move(parts_->run({parts_->filled(seeded_request(options), prompt)}, callbacks).front());
+}
+
+std::vector<Result> Model::complete_all(const std::vector<Prompt>& prompts, const GenerateOptions& options,
+                                        const Callbacks& callbacks) const {
+  std::vector<engine::Request> requests;
+  requests.reserve(prompts.size());
+  for (size_t index = 0; index < prompts.size(); ++index) {
+    stop_if_cancelled(callbacks);
+    try {
+      requests.push_back(parts_->filled(seeded_request(options), prompts[index]));
+    } catch (const ContextExceeded& error) {
+      throw InputTooLong("prompt", index, error.prompt_tokens, error.context);
+    } catch (const Error& error) {
+      fail("prompt {}: {}", index, error.what());
+    }
+  }
+  return parts_->run(std::move(requests), callbacks);
+}
+
+Logits Model::logits(const Prompt& prompt, const Callbacks& callbacks) const {
+  engine::Request request = parts_->filled({{.max_tokens = 0}}, prompt);
+  // Shared, as the model's thread may still write to it after a cancelled call has returned.
+  const auto logits = std::make_shared<Logits>(Logits{size_t(info().vocabulary_size), {}});
+  logits->values.reserve(request.prompt.size() * logits->vocabulary_size);
+  request.on_prompt_logits = [logits](std::span<const float> row) {
+    text::check_finite(row);
+    logits->values.insert(logits->values.end(), row.begin(), row.end());
+  };
+  parts_->run({std::move(request)}, callbacks);
+  return std::move(*logits);
+}
+
+Embeddings Model::embed(const EmbeddingRequest& request, const Callbacks& callbacks) const {
+  return parts_->engine().embed(request, watcher_of_texts(callbacks, "Embedding", request.inputs.size()));
+}
+
+void Model::check(const EmbeddingRequest& request) const { parts_->engine().check(request); }
+
+Ranking Model::rerank(const RerankRequest& request, const Callbacks& callbacks) const {
+  return parts_->engine().rerank(request, watcher_of_texts(callbacks, "Reranking", request.documents.size()));
+}
+
+Stream Model::stream(const Prompt& prompt, const GenerateOptions& options) const {
+  engine::Stream events = parts_->engine().stream(parts_->filled(seeded_request(options), prompt));
+  return Stream(std::make_unique<Stream::Parts>(Stream::Parts{parts_, std::move(events)}));
+}
+
+Ticket Model::submit(const Prompt& prompt, const GenerateOptions& options, Listener listener) const {
+  return parts_->engine().submit(parts_->filled(seeded_request(options), prompt),
+                                 [listener = std::move(listener)](Event event) {
+                                   try {
+                                     listener(std::move(event));
+                                   } catch (...) {  // NOLINT(bugprone-empty-catch): it would end the process.
+                                   }
+                                 });
+}
+
+}  // namespace norma

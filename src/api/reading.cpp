@@ -1,0 +1,237 @@
+#include "api/reading.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "text/sampler.h"
+
+namespace norma {
+namespace {
+
+constexpr int kLargestInt = std::numeric_limits<int>::max();
+constexpr double kLargestFloat = std::numeric_limits<float>::max();
+
+/// Each string is watched for at every byte of output, or for DRY sought in many tokens.
+std::vector<std::string> read_few_strings(const Field& field) {
+  constexpr size_t kMostStrings = 256;
+  constexpr size_t kMostBytes = 4096;
+  std::vector<std::string> strings = field.strings();
+  if (strings.size() > kMostStrings)
+    field.refuse(fmt::format("it may hold at most {} strings", kMostStrings));
+  for (const std::string& each : strings) {
+    if (each.size() > kMostBytes) field.refuse(fmt::format("each may have at most {} bytes", kMostBytes));
+  }
+  return strings;
+}
+
+/// OpenAI's object of ids, or llama.cpp's pairs, in which text stands for its tokens and false for a ban.
+void read_logit_bias(const Model& model, const Field& biases, std::vector<LogitBias>& out) {
+  const auto add = [&](const std::vector<Token>& tokens, const Field& bias) {
+    const bool bans = bias.json().boolean() && !bias.boolean(false);
+    const double value = bans ? -std::numeric_limits<double>::infinity() : bias.number(-1e9, 1e9);
+    for (const Token token : tokens) out.push_back({token, static_cast<float>(value)});
+  };
+  const auto tokens_of = [&](std::string_view words) {
+    return model.tokenizer().encode(words, {.add_special = false});
+  };
+  if (biases.is_array()) {
+    for (const Field& pair : biases.elements()) {
+      const std::vector<Field> parts = pair.elements();
+      if (parts.size() != 2) pair.refuse("it should be a token and its bias");
+      add(parts[0].is_string() ? tokens_of(parts[0].string()) : std::vector{read_token(model, parts[0])},
+          parts[1]);
+    }
+    return;
+  }
+  for (const auto& [key, bias] : biases.members()) {
+    const bool is_id = !key.empty() && key.find_first_not_of("-0123456789") == key.npos;
+    const double id = std::strtod(std::string(key).c_str(), nullptr);
+    if (is_id && (id < 0 || id >= model.info().vocabulary_size)) {
+      bias.refuse(fmt::format("token ids are from 0 to {}", model.info().vocabulary_size - 1));
+    }
+    add(is_id ? std::vector{static_cast<Token>(id)} : tokens_of(key), bias);
+  }
+}
+
+void read_sampling(const Model& model, const Field& options, SamplingOptions& sampling) {
+  options["temperature"].read(sampling.temperature, -kLargestFloat);
+  options["top_k"].read(sampling.top_k, -1);
+  options["top_p"].read(sampling.top_p, 0, 1);
+  options["min_p"].read(sampling.min_p, 0, 1);
+  options["typical_p"].read(sampling.typical_p, 0, 1);
+  options["xtc_probability"].read(sampling.xtc_probability, 0, 1);
+  options["xtc_threshold"].read(sampling.xtc_threshold, 0, 1);
+  options["repeat_penalty"]
+      .otherwise(options["repetition_penalty"])
+      .read(sampling.penalties.repeat, 1e-3, 1e3);
+  options["repeat_last_n"].read(sampling.penalties.last_n, -1);
+  options["frequency_penalty"].read(sampling.penalties.frequency, -1e3, 1e3);
+  options["presence_penalty"].read(sampling.penalties.presence, -1e3, 1e3);
+  options["dry_multiplier"].read(sampling.dry.multiplier, 0, 1e3);
+  options["dry_base"].read(sampling.dry.base, 1, 1e3);
+  options["dry_allowed_length"].read(sampling.dry.allowed_length, 0);
+  options["dry_penalty_last_n"].read(sampling.dry.last_n, -1);
+  if (const Field breakers = options["dry_sequence_breakers"])
+    sampling.dry.breakers = read_few_strings(breakers);
+  sampling.ignore_eos = options["ignore_eos"].boolean(sampling.ignore_eos);
+  read_logit_bias(model, options["logit_bias"], sampling.logit_bias);
+
+  if (const Field seed = options["seed"]) {
+    const int64_t number = seed.integer(INT64_MIN, INT64_MAX);
+    sampling.seed = number == -1 || number == UINT32_MAX ? std::nullopt : std::optional<uint64_t>(number);
+  }
+  if (const Field order = options["samplers"]) {
+    std::string names;
+    for (const std::string& name : read_few_strings(order)) names += (names.empty() ? "" : ";") + name;
+    sampling.order = blaming(order.place(), [&] { return text::parse_sampling_order(names); });
+  }
+
+  for (const char* off : {"mirostat", "dynatemp_range", "min_keep", "min_tokens", "n_indent"}) {
+    options[off].unsupported(0);
+  }
+  for (const char* off : {"top_n_sigma", "adaptive_target"}) options[off].unsupported(-1);
+  options["tfs_z"].unsupported(1);
+  options["lora"].unsupported();
+  options["grammar_lazy"].unsupported(false);
+}
+
+chat::Message read_message(const Field& field) {
+  chat::Message message{field["role"].string(), read_text(field["content"])};
+  field["role"].one_of({"system", "developer", "user", "assistant", "tool"});
+  if (!field["content"] && message.role == "user") field["content"].refuse("a user's message needs it");
+  for (const char* key : {"images", "audio", "function_call"}) field[key].unsupported();
+  message.reasoning =
+      field["reasoning_content"].otherwise(field["reasoning"]).otherwise(field["thinking"]).string("");
+  message.call_id = field["tool_call_id"].string("");
+  message.name = field["name"].otherwise(field["tool_name"]).string("");
+  for (const Field& call : field["tool_calls"].elements()) {
+    const Field function = call["function"];
+    message.calls.push_back(
+        {call["id"].string(""), function["name"].string(), read_arguments(function["arguments"])});
+  }
+  return message;
+}
+
+}  // namespace
+
+void read_generation(const Model& model, const Field& options, GenerateOptions& generation) {
+  read_sampling(model, options, generation.sampling);
+  if (const Field stops = options["stop"].otherwise(options["stop_sequences"])) {
+    generation.stops = read_few_strings(stops);
+  }
+  for (const char* key :
+       {"n_predict", "num_predict", "max_tokens", "max_completion_tokens", "max_output_tokens"}) {
+    // -1 and -2 both mean that the request sets no limit of its own.
+    const int64_t most = options[key] ? options[key].integer(-2, INT64_MAX) : -1;
+    if (most >= 0) generation.max_tokens = std::min<int64_t>(most, model.info().context);
+  }
+  generation.reuse_prefix = options["cache_prompt"].boolean(generation.reuse_prefix);
+}
+
+void read_chat_switches(const Field& options, chat::Request& chat, GenerateOptions& generation) {
+  if (const Field arguments = options["chat_template_kwargs"]; !arguments.object_text().empty()) {
+    add_template_arguments(chat, *arguments.json().object());
+    if (arguments["enable_thinking"]) chat.thinking = arguments["enable_thinking"].boolean(true);
+  }
+  if (const Field budget = options["reasoning_budget"].otherwise(options["thinking_budget_tokens"])) {
+    const int tokens = static_cast<int>(budget.integer(-1, kLargestInt));
+    generation.reasoning_budget = tokens < 0 ? std::nullopt : std::optional(tokens);
+  }
+  chat.parallel_calls = options["parallel_tool_calls"].boolean(chat.parallel_calls);
+  chat.control_tokens_in_messages = options["parse_special"].boolean(chat.control_tokens_in_messages);
+
+  const chat::Message& last = chat.messages.back();
+  const bool adds_turn = options["add_generation_prompt"].boolean(true);
+  const bool is_unfinished =
+      last.role == "assistant" && last.calls.empty() && !options["add_generation_prompt"];
+  const bool continues = options["continue_final_message"].boolean(is_unfinished);
+  chat.ending = continues   ? chat::Ending::open_message
+                : adds_turn ? chat::Ending::new_turn
+                            : chat::Ending::closed;
+}
+
+void add_template_arguments(chat::Request& chat, const Object& more) {
+  const std::string& before = chat.template_arguments;
+  chat.template_arguments = Json(before.empty() ? more : *Json::parse(before).object() + more).text();
+}
+
+std::string read_text(const Field& content) {
+  if (!content || content.is_string()) return content.string("");
+  if (!content.is_array()) content.refuse("it should be a string or an array of parts");
+  std::string joined;
+  for (const Field& part : content.elements()) {
+    part["type"].one_of({"text", "input_text", "output_text", "reasoning_text", "summary_text", "refusal"});
+    if (!joined.empty()) joined += '\n';
+    joined += part["text"].otherwise(part["refusal"]).string();
+  }
+  return joined;
+}
+
+std::vector<chat::Message> read_messages(const Field& messages) {
+  std::vector<chat::Message> conversation;
+  for (const Field& message : messages.some_elements()) conversation.push_back(read_message(message));
+  return conversation;
+}
+
+chat::Function read_function(const Field& function, std::string_view schema_key) {
+  return {function["name"].string(), function["description"].string(""), function[schema_key].object_text(),
+          function["strict"].boolean(false)};
+}
+
+void read_tools(const Field& tools, chat::Request& chat) {
+  for (const Field& tool : tools.elements()) {
+    if (tool["type"]) tool["type"].one_of({"function"});
+    chat.functions.push_back(read_function(tool["function"]));
+  }
+}
+
+void read_tool_choice(const Field& choice, chat::Request& chat) {
+  if (!choice) return;
+  if (choice.is_string()) {
+    constexpr chat::Choice kChoices[] = {chat::Choice::automatic, chat::Choice::none, chat::Choice::required};
+    chat.choice = kChoices[choice.one_of({"auto", "none", "required"})];
+  } else {
+    choice["type"].one_of({"function", "custom", "tool"});
+    const Field name = choice["function"]["name"].otherwise(choice["name"]);
+    chat.choice = chat::Choice::required;
+    chat.chosen_function = name.string();
+    if (std::ranges::count(chat.functions, name.string(), &chat::Function::name) == 0) {
+      name.refuse("no tool has that name");
+    }
+  }
+  if (chat.choice == chat::Choice::required && chat.functions.empty()) choice.refuse("there are no tools");
+}
+
+std::string read_arguments(const Field& arguments) {
+  if (!arguments.is_string()) return arguments ? arguments.object_text() : "{}";
+  if (arguments.string().empty()) return "{}";
+  try {
+    if (Json::parse(arguments.string()).object()) return arguments.string();
+  } catch (const Error&) {
+    // A call that max_tokens cut off comes back in the history. Templates need an object, so it is quoted in
+    // one.
+    return Json(Object{{"unfinished", arguments.string()}}).text();
+  }
+  arguments.refuse("it should hold a JSON object");
+}
+
+Token read_token(const Model& model, const Field& id) {
+  return static_cast<Token>(id.integer(0, model.info().vocabulary_size - 1));
+}
+
+std::vector<Token> read_tokens(const Model& model, const Field& input, EncodeOptions options) {
+  const auto encode = [&](const Field& words) {
+    return blaming(words.place(), [&] { return model.tokenizer().encode(words.string(), options); });
+  };
+  if (input.is_string()) return encode(input);
+  if (!input.is_array()) input.refuse("it should be a string or an array of token ids");
+  std::vector<Token> tokens;
+  for (const Field& part : input.elements()) {
+    const std::vector<Token> more = part.is_string() ? encode(part) : std::vector{read_token(model, part)};
+    tokens.insert(tokens.end(), more.begin(), more.end());
+    options.add_special = false;
+  }
+  return tokens;
+}
+
+}  // namespace norma

@@ -1,0 +1,41 @@
+#pragma once
+
+// Reads the parts of a request from JSON, with the names that the server, C and Python all use.
+
+#include "json/field.h"
+#include "norma/model.h"
+
+namespace norma {
+
+/// Changes what `options` has of sampling, stops and limits. It takes llama.cpp's names and OpenAI's.
+void read_generation(const Model& model, const Field& options, GenerateOptions& generation);
+
+/// `chat_template_kwargs` and the other switches of a chat, whose messages have been read.
+void read_chat_switches(const Field& options, chat::Request& chat, GenerateOptions& generation);
+
+void add_template_arguments(chat::Request& chat, const Object& more);
+
+/// An OpenAI message's content: a string, or parts of which all are text.
+std::string read_text(const Field& content);
+
+/// Messages as OpenAI and Ollama have them.
+std::vector<chat::Message> read_messages(const Field& messages);
+
+/// An object with a name, a description, and a schema under `schema_key`.
+chat::Function read_function(const Field& function, std::string_view schema_key = "parameters");
+
+/// Tools as OpenAI's chat and Ollama have them.
+void read_tools(const Field& tools, chat::Request& chat);
+
+/// "auto", "none", "required", or an object that names a function.
+void read_tool_choice(const Field& choice, chat::Request& chat);
+
+/// An object, or a string that holds one.
+std::string read_arguments(const Field& arguments);
+
+Token read_token(const Model& model, const Field& id);
+
+/// A text, or an array of ids that may have texts among them.
+std::vector<Token> read_tokens(const Model& model, const Field& input, EncodeOptions options = {});
+
+}  // namespace norma

@@ -1,0 +1,46 @@
+#include "api/request_list.h"
+
+namespace norma {
+
+void RequestList::top_up() {
+  for (; submitted_ < count_ && tickets_.size() < most_at_once_; ++submitted_) {
+    const auto listener = [inbox = inbox_, request = submitted_](Event event) {
+      {
+        const std::scoped_lock lock(inbox->mutex);
+        inbox->letters.push_back({request, std::move(event)});
+      }
+      inbox->arrival.notify_one();
+    };
+    try {
+      tickets_.emplace(submitted_, submit_(submitted_, listener));
+    } catch (const QueueFull&) {
+      if (tickets_.empty()) throw;
+      return;
+    }
+  }
+}
+
+void RequestList::receive(Seconds patience, const std::function<void(size_t, Event&)>& use) {
+  std::unique_lock lock(inbox_->mutex);
+  inbox_->arrival.wait_for(lock, patience,
+                           [this] { return inbox_->is_interrupted || !inbox_->letters.empty(); });
+  if (inbox_->is_interrupted) throw Interrupted();
+  std::vector<Letter> letters = std::exchange(inbox_->letters, {});
+  lock.unlock();
+
+  for (auto& [request, event] : letters) {
+    if (!tickets_.contains(request)) continue;
+    if (is_last(event)) drop(request);
+    use(request, event);
+  }
+}
+
+std::function<void()> RequestList::interrupter() const {
+  return [inbox = inbox_] {
+    const std::scoped_lock lock(inbox->mutex);
+    inbox->is_interrupted = true;
+    inbox->arrival.notify_one();
+  };
+}
+
+}  // namespace norma

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "norma/tokenizer.h"
+#include "text/tokenizer.h"
+
+namespace norma {
+
+struct [[gnu::visibility("hidden")]] Tokenizer::Parts {
+  text::Tokenizer tokenizer;
+  gguf::Metadata metadata;
+};
+
+}  // namespace norma

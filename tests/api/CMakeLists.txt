@@ -1,0 +1,1 @@
+norma_test(api norma_shared norma_models)
