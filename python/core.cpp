@@ -1,0 +1,228 @@
+// norma._core: the public API for the package's own use, with options and results as JSON.
+
+#include <cxxabi.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include "api/foreign.h"
+
+namespace nb = nanobind;
+
+namespace norma {
+namespace {
+
+using Strings = std::vector<std::string>;
+using Floats = nb::ndarray<const float, nb::c_contig, nb::device::cpu>;
+using Matrix = nb::ndarray<nb::numpy, float, nb::ndim<2>>;
+
+/// How often a call that waits looks for Ctrl-C. Each look may hold up another thread.
+constexpr std::chrono::milliseconds signal_interval(50);
+
+/// Lets other threads run while it exists.
+class Unlocked {
+ public:
+  Unlocked() = default;
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() { lock(); }
+
+  /// Runs `use`, which may use Python.
+  void locked(const auto& use) {
+    lock();
+    const auto unlock = [](Unlocked* self) { self->state_ = PyEval_SaveThread(); };
+    const std::unique_ptr<Unlocked, decltype(unlock)> guard(this);
+    use();
+  }
+
+ private:
+  /// An interpreter that is exiting ends any thread that asks for the lock, which would abort the process
+  /// from inside a destructor. Such a thread sleeps instead.
+  void lock() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (const abi::__forced_unwind&) {
+      while (true) pause();
+    }
+  }
+
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+/// Returns `work(callbacks)`, during which other threads run. Ctrl-C cancels it.
+auto waiting_for(nb::handle on_progress, nb::handle on_log, const auto& work) {
+  Unlocked unlocked;
+  Callbacks callbacks;
+  if (!on_progress.is_none()) {
+    callbacks.on_progress = [&](const Progress& now) {
+      unlocked.locked([&] { on_progress(now.done, now.total); });
+    };
+  }
+  if (!on_log.is_none())
+    callbacks.on_log = [&](std::string_view line) { unlocked.locked([&] { on_log(line); }); };
+  auto last_look = std::chrono::steady_clock::now();
+  callbacks.is_cancelled = [&] {
+    if (const auto now = std::chrono::steady_clock::now(); now - last_look >= signal_interval) {
+      last_look = now;
+      unlocked.locked([] {
+        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      });
+    }
+    return false;
+  };
+  return work(callbacks);
+}
+
+auto without_lock(const auto& work) {
+  const Unlocked unlocked;
+  return work();
+}
+
+/// The array takes over the values' memory.
+Matrix matrix_of(std::vector<float> values, size_t columns) {
+  auto owned = std::make_unique<std::vector<float>>(std::move(values));
+  const nb::capsule owner(owned.get(),
+                          [](void* floats) noexcept { delete static_cast<std::vector<float>*>(floats); });
+  std::vector<float>* floats = owned.release();
+  return {floats->data(), {floats->size() / columns, columns}, owner};
+}
+
+foreign::Generation generation_of(const Model& model, const Strings& prompts, std::string_view options) {
+  Array parsed;
+  for (const std::string& prompt : prompts) parsed.push_back(foreign::parse(prompt, "prompt"));
+  return foreign::generation(model, parsed, options);
+}
+
+/// A stream, and the result that it has added up to.
+struct Reading {
+  Stream stream;
+  Result result = {};
+
+  /// Nothing at the end.
+  std::optional<std::string> next_chunk(const Callbacks& callbacks) {
+    while (!stream.is_over()) {
+      callbacks.is_cancelled();
+      const std::optional<Event> event = stream.next(signal_interval);
+      if (!event) continue;
+      result.add(*event);
+      if (auto chunk = foreign::chunk_of(0, *event)) return std::move(chunk->json);
+    }
+    return std::nullopt;
+  }
+};
+
+void bind_errors(nb::module_& module) {
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  const nb::exception<ContextExceeded> too_long(module, "ContextExceeded", error);
+  const nb::exception<QueueFull> too_many(module, "QueueFull", error);
+  for (const nb::handle type : {nb::handle(error), nb::handle(too_long), nb::handle(too_many)})
+    type.attr("__module__") = "norma";
+}
+
+void bind_model(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_static("load",
+                  [](const std::filesystem::path& path, std::string_view options, nb::handle on_log) {
+                    return waiting_for(nb::none(), on_log, [&](const Callbacks& callbacks) {
+                      return Model(path, foreign::model_options(options), callbacks);
+                    });
+                  })
+      .def("info", [](const Model& model) { return foreign::json_of(model); })
+      .def("tokenize",
+           [](const Model& model, std::string_view text, std::string_view options) {
+             return without_lock(
+                 [&] { return model.tokenizer().encode(text, foreign::encode_options(options)); });
+           })
+      .def("detokenize",
+           [](const Model& model, const std::vector<Token>& tokens, std::string_view options) {
+             return without_lock(
+                 [&] { return model.tokenizer().decode(tokens, foreign::decode_options(options)); });
+           })
+      .def("render",
+           [](const Model& model, const std::string& messages, std::string_view options) {
+             return without_lock([&] {
+               return model
+                   .render(std::get<chat::Request>(generation_of(model, {messages}, options).prompts[0]))
+                   .text;
+             });
+           })
+      .def(
+          "complete",
+          [](const Model& model, const Strings& prompts, std::string_view options, nb::handle on_progress,
+             nb::handle on_log) {
+            return waiting_for(on_progress, on_log, [&](const Callbacks& callbacks) {
+              Strings replies;
+              for (const Result& result :
+                   foreign::complete(model, generation_of(model, prompts, options), callbacks))
+                replies.push_back(foreign::json_of(result));
+              return replies;
+            });
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("stream",
+           [](const Model& model, const std::string& prompt, std::string_view options) {
+             return without_lock([&] {
+               const foreign::Generation generation = generation_of(model, {prompt}, options);
+               return Reading{model.stream(generation.prompts[0], generation.options)};
+             });
+           })
+      .def("logits",
+           [](const Model& model, const std::string& prompt) {
+             Logits logits = waiting_for(nb::none(), nb::none(), [&](const Callbacks& callbacks) {
+               return model.logits(generation_of(model, {prompt}, "{}").prompts[0], callbacks);
+             });
+             return matrix_of(std::move(logits.values), logits.vocabulary_size);
+           })
+      .def(
+          "embed",
+          [](const Model& model, Strings texts, std::string_view options, nb::handle on_progress) {
+            Embeddings vectors = waiting_for(on_progress, nb::none(), [&](const Callbacks& callbacks) {
+              return model.embed(foreign::embedding_request(std::move(texts), options), callbacks);
+            });
+            return matrix_of(std::move(vectors.values), vectors.dimensions);
+          },
+          nb::arg(), nb::arg(), nb::arg().none())
+      .def(
+          "rerank",
+          [](const Model& model, const std::string& query, Strings documents, std::string_view options,
+             nb::handle on_progress) {
+            Ranking ranking = waiting_for(on_progress, nb::none(), [&](const Callbacks& callbacks) {
+              return model.rerank(foreign::rerank_request(query, std::move(documents), options), callbacks);
+            });
+            return matrix_of(std::move(ranking.scores), 1);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+}
+
+void normalize(bool centres, float epsilon, const Floats& weight, const Floats& bias, const Floats& x,
+               const nb::ndarray<float, nb::c_contig, nb::device::cpu>& out) {
+  const auto span_of = [](const auto& array) { return std::span(array.data(), array.size()); };
+  const size_t row_size = x.ndim() == 0 ? 0 : x.shape(x.ndim() - 1);
+  const foreign::NormCall norm{centres, epsilon, row_size, span_of(weight), span_of(bias)};
+  without_lock([&] { norm(span_of(x), span_of(out)); });
+}
+
+}  // namespace
+}  // namespace norma
+
+NB_MODULE(_core, module) {
+  using namespace norma;
+  nb::set_leak_warnings(false);  // A daemon thread may still hold a model when the interpreter exits.
+  module.attr("version") = NORMA_VERSION;
+  bind_errors(module);
+  bind_model(module);
+  nb::class_<Reading>(module, "Reading")
+      .def("next_chunk",
+           [](Reading& reading) {
+             return waiting_for(nb::none(), nb::none(),
+                                [&](const Callbacks& callbacks) { return reading.next_chunk(callbacks); });
+           })
+      .def("result", [](const Reading& reading) { return foreign::json_of(reading.result); });
+  module.def("normalize", normalize, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().noconvert());
+}

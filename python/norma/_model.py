@@ -1,0 +1,164 @@
+from __future__ import annotations
+
+import json
+import logging
+import numbers
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+
+from norma import _core
+from norma._command import pull
+from norma._options import ChatOptions, EmbedOptions, GenerateOptions, ModelOptions, Path, as_json, options_json
+from norma._results import Completion, Info, Stream, completion_from
+
+if TYPE_CHECKING:  # NumPy is slow to import, and the command has no use for it.
+    import numpy as np
+    from numpy.typing import NDArray
+
+Prompt = str | Sequence[int]
+Conversation = str | Sequence[Mapping[str, Any]]
+OnProgress = Callable[[int, int], object] | None
+
+_log = logging.getLogger("norma")
+
+
+class Model:
+    """A loaded model. Any number of threads may use it at once, and their work is batched together."""
+
+    def __init__(self, path: Path, **options: Unpack[ModelOptions]) -> None:
+        self._core: _core.Model | None = _core.Model.load(path, options_json(options), _log.info)
+
+    @classmethod
+    def from_hub(
+        cls, repo: str, *, file: str | None = None, offline: bool = False, **options: Unpack[ModelOptions]
+    ) -> Self:
+        """Loads "owner/repo" or "owner/repo:Q4_K_M" from Hugging Face, through the cache of `norma pull`."""
+        return cls(pull(repo, file, offline), **options)
+
+    @property
+    def info(self) -> Info:
+        return Info(**json.loads(self._open().info()))
+
+    def tokenize(self, text: str, *, add_special: bool = True, parse_special: bool = True) -> list[int]:
+        options = as_json({"add_special": add_special, "parse_special": parse_special})
+        return self._open().tokenize(_text(text), options)
+
+    def detokenize(self, tokens: Iterable[int], *, show_special: bool = False) -> str:
+        return self._open().detokenize(list(map(operator.index, tokens)), as_json({"show_special": show_special}))
+
+    def render(self, messages: Conversation, **options: Unpack[ChatOptions]) -> str:
+        """The text that `chat` would give the model."""
+        return self._open().render(as_json(_conversation(messages)), options_json(options))
+
+    # A string is also a sequence of strings, so the order of these overloads matters.
+    @overload
+    def complete(self, prompt: Prompt, *, stream: Literal[True], **options: Unpack[GenerateOptions]) -> Stream: ...
+    @overload
+    def complete(  # type: ignore[overload-overlap]
+        self, prompt: Prompt, *, stream: Literal[False] = False, **options: Unpack[GenerateOptions]
+    ) -> Completion: ...
+    @overload
+    def complete(
+        self, prompt: Iterable[Prompt], *, on_progress: OnProgress = None, **options: Unpack[GenerateOptions]
+    ) -> list[Completion]: ...
+    def complete(
+        self, prompt: Any, *, stream: bool = False, on_progress: OnProgress = None, **options: Any
+    ) -> Completion | list[Completion] | Stream:
+        """Continues a text or a list of tokens, with no chat template. A list of prompts gives a list of results."""
+        prompt = _listed(prompt)
+        if isinstance(prompt, str) or (prompt and isinstance(prompt[0], numbers.Integral)):
+            return self._generate(prompt, stream, options)
+        return self._generate_all(prompt, stream, on_progress, options)
+
+    @overload
+    def chat(self, messages: Conversation, *, stream: Literal[True], **options: Unpack[ChatOptions]) -> Stream: ...
+    @overload
+    def chat(  # type: ignore[overload-overlap]
+        self, messages: Conversation, *, stream: Literal[False] = False, **options: Unpack[ChatOptions]
+    ) -> Completion: ...
+    @overload
+    def chat(
+        self, messages: Iterable[Conversation], *, on_progress: OnProgress = None, **options: Unpack[ChatOptions]
+    ) -> list[Completion]: ...
+    def chat(
+        self, messages: Any, *, stream: bool = False, on_progress: OnProgress = None, **options: Any
+    ) -> Completion | list[Completion] | Stream:
+        """Replies to messages as OpenAI has them, or to one text from the user. A list of those gives a list."""
+        messages = _listed(messages)
+        if isinstance(messages, str) or (messages and isinstance(messages[0], Mapping)):
+            return self._generate(_conversation(messages), stream, options)
+        return self._generate_all(map(_conversation, messages), stream, on_progress, options)
+
+    def logits(self, prompt: Prompt) -> NDArray[np.float32]:
+        """A row for each token: the scores of the tokens that could follow it."""
+        return self._open().logits(as_json(_listed(prompt)))
+
+    def embed(
+        self, texts: str | Iterable[str], *, on_progress: OnProgress = None, **options: Unpack[EmbedOptions]
+    ) -> NDArray[np.float32]:
+        """The vector of a text, or a row for each of several."""
+        if isinstance(texts, str):
+            return self.embed([texts], on_progress=on_progress, **options).reshape(-1)
+        return self._open().embed(list(map(_text, texts)), options_json(options), on_progress)
+
+    def rerank(
+        self, query: str, documents: Iterable[str], *, truncate: bool = False, on_progress: OnProgress = None
+    ) -> NDArray[np.float32]:
+        """Each document's score, in the order given. A higher one answers the query better."""
+        if isinstance(documents, str):
+            raise TypeError("the documents should be a list of strings, not one string")
+        options = as_json({"truncate": truncate})
+        return self._open().rerank(_text(query), list(map(_text, documents)), options, on_progress).reshape(-1)
+
+    def close(self) -> None:
+        """Unloads the model, as soon as the calls and streams that are using it have ended."""
+        self._core = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _open(self) -> _core.Model:
+        if (core := self._core) is None:
+            raise _core.Error("the model is closed")
+        return core
+
+    def _generate(self, prompt: object, stream: bool, options: Mapping[str, Any]) -> Completion | Stream:
+        if stream:
+            return Stream(self._open().stream(as_json(prompt), options_json(options)))
+        return self._generate_all([prompt], False, None, options)[0]
+
+    def _generate_all(
+        self, prompts: Iterable[object], stream: bool, on_progress: OnProgress, options: Mapping[str, Any]
+    ) -> list[Completion]:
+        if stream:
+            raise _core.Error("a stream takes one prompt, not a list")
+        results = self._open().complete(list(map(as_json, prompts)), options_json(options), on_progress, _log.debug)
+        return list(map(completion_from, results))
+
+
+def _text(text: object) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"a text should be a str, not {type(text).__name__}")
+    if not text.isascii():
+        text.encode()  # Says where a lone surrogate is.
+    return text
+
+
+def _listed(items: Any) -> Any:
+    """Bytes would be taken for tokens, and a mapping for its keys."""
+    if isinstance(items, bytes | bytearray | Mapping) or not isinstance(items, Iterable):
+        raise TypeError(f"a prompt should be a str or a list, not {type(items).__name__}")
+    return items if isinstance(items, str) else list(items)
+
+
+def _conversation(messages: Any) -> list[Mapping[str, Any]]:
+    messages = _listed(messages)
+    if isinstance(messages, str):
+        return [{"role": "user", "content": messages}]
+    if not messages or not all(isinstance(message, Mapping) for message in messages):
+        raise TypeError("a conversation should be a str, or a list of messages that is not empty")
+    return list(messages)

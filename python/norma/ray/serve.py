@@ -1,0 +1,161 @@
+"""A Ray Serve application. Each replica runs `norma serve`, and a conversation stays on the one that has its prefix."""
+
+import ctypes
+import hashlib
+import json
+import logging
+import os
+import re
+import signal
+import subprocess
+import threading
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import aiohttp
+import yarl
+from ray import serve
+from ray.exceptions import RayActorError
+from ray.serve.config import RequestRouterConfig
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+
+import norma
+from norma._command import PROGRAM
+from norma.ray import locate
+
+MOST_BODY_BYTES = 32 << 20  # As in `norma serve`.
+OPENING_CHARACTERS = 1024
+ATTEMPTS = 3
+HOP_HEADERS = {"connection", "content-length", "expect", "keep-alive", "te", "transfer-encoding", "upgrade"}
+
+Headers = list[tuple[str, str]]
+
+_log = logging.getLogger("ray.serve")
+
+
+def application(
+    model: str | os.PathLike[str], *, replicas: int = 1, threads: int = 1, flags: Sequence[str] = (), **deployment: Any
+) -> serve.Application:
+    """Serves every route of `norma serve`, which gets the `flags`. Other keywords are for Ray's `serve.deployment`."""
+    router = RequestRouterConfig(
+        request_router_class="ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
+    )
+    settings = {
+        "name": "norma",
+        "num_replicas": replicas,
+        "max_ongoing_requests": 64,
+        "request_router_config": router,
+        **deployment,
+        "ray_actor_options": {"num_cpus": threads, **deployment.get("ray_actor_options", {})},
+    }
+    servers = serve.deployment(_Replica, **settings).bind(model, ["--threads", str(threads), *map(str, flags)])
+    ingress = serve.deployment(_Ingress, name="ingress", max_ongoing_requests=4096, ray_actor_options={"num_cpus": 0})
+    return ingress.bind(servers)
+
+
+def conversation_key(body: bytes) -> str | None:
+    """A name for what every turn of a conversation starts with: its messages up to the user's first."""
+    try:
+        request = json.loads(body)
+        turns = request.get("messages") or request.get("input")
+        if isinstance(turns, list) and isinstance(turns[0], dict):
+            first = next((at for at, turn in enumerate(turns) if turn.get("role") == "user"), 0)
+            opening = [request.get("system"), request.get("instructions"), *map(_words, turns[: first + 1])]
+        else:
+            opening = [request["prompt"][:OPENING_CHARACTERS]]
+        return hashlib.sha256(json.dumps(opening).encode()).hexdigest()
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None  # The replica will say what is wrong, if anything is.
+
+
+def _words(turn: Mapping[str, Any]) -> object:
+    """Without the marks that clients move from turn to turn, such as Anthropic's `cache_control`."""
+    content = turn.get("content")
+    return "\n".join(part.get("text", "") for part in content) if isinstance(content, list) else content
+
+
+def _end_to_end(headers: Iterable[tuple[str, str]]) -> Headers:
+    return [(name, value) for name, value in headers if name.lower() not in HOP_HEADERS]
+
+
+class _Replica:
+    """Passes requests on to a `norma serve` of its own, on loopback."""
+
+    def __init__(self, model: str | os.PathLike[str], flags: Sequence[str]) -> None:
+        command = [str(PROGRAM), "serve", "--model", str(locate(model)), *flags, "--host", "127.0.0.1", "--port", "0"]
+        port: Future[int] = Future()
+        self.keeper = threading.Thread(target=self.keep_server, args=(command, port), daemon=True)
+        self.keeper.start()
+        self.port = port.result()
+        self.name = serve.get_replica_context().replica_id.unique_id
+        self.session: aiohttp.ClientSession | None = None
+
+    @staticmethod
+    def keep_server(command: Sequence[str], port: Future[int]) -> None:
+        """Runs the server and copies its log. The kernel ends it with this thread, even if the replica is killed."""
+        prctl, set_parent_death_signal = ctypes.CDLL(None).prctl, 1
+        line = ""
+        try:
+            with subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                errors="replace",
+                preexec_fn=lambda: prctl(set_parent_death_signal, signal.SIGKILL),
+            ) as server:
+                for line in server.stderr or ():
+                    _log.info(line.rstrip())
+                    if not port.done() and (ready := re.fullmatch(r"Serving .*:(\d+)\n", line)):
+                        port.set_result(int(ready[1]))
+        finally:
+            if not port.done():
+                port.set_exception(norma.Error(f"norma serve did not start: {line.strip()}"))
+
+    def check_health(self) -> None:
+        if not self.keeper.is_alive():
+            raise norma.Error("norma serve has ended")
+
+    async def forward(self, method: str, path: str, headers: Headers, body: bytes) -> AsyncIterator[Any]:
+        """Yields the status with the headers, and then the pieces of the body."""
+        self.session = self.session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True), timeout=aiohttp.ClientTimeout()
+        )
+        url = yarl.URL.build(scheme="http", host="127.0.0.1", port=self.port, path=path)
+        async with self.session.request(method, url, headers=headers, data=body, allow_redirects=False) as answer:
+            yield answer.status, [*_end_to_end(answer.headers.items()), ("x-norma-replica", self.name)]
+            async for piece in answer.content.iter_any():
+                yield piece
+
+
+class _Ingress:
+    """Names each request's conversation, which Ray's router then hashes to a replica."""
+
+    def __init__(self, replicas: Any) -> None:
+        self.replicas = replicas
+
+    async def __call__(self, request: Request) -> Response:
+        body = bytearray()
+        async for piece in request.stream():
+            body += piece
+            if len(body) > MOST_BODY_BYTES:
+                return _refusal(413, f"the body is longer than {MOST_BODY_BYTES >> 20} MiB")
+        key = request.headers.get("x-session-id") or conversation_key(bytes(body))
+        forward = self.replicas.options(stream=True, method_name="forward", **({"session_id": key} if key else {}))
+        path = request.scope["path"].removeprefix(request.scope["root_path"]) or "/"
+
+        for _ in range(ATTEMPTS):  # Until the answer begins, another replica can take the place of one that died.
+            pieces = forward.remote(request.method, path, _end_to_end(request.headers.items()), bytes(body))
+            try:
+                status, headers = await anext(pieces)
+            except RayActorError:
+                continue
+            except aiohttp.ClientError:
+                break
+            return StreamingResponse(pieces, status, dict(headers))
+        return _refusal(503, "the replica has stopped")
+
+
+def _refusal(status: int, message: str) -> Response:
+    return JSONResponse({"error": {"message": message}}, status)
