@@ -20,8 +20,11 @@ struct alignas(32) WordRecord {
   void encode(const float* x, int size) {
     int32_t rounded[chunk_size];
     scale = round_to_range(x, size, limit, rounded);
-    for (int at = 0; at < size; at += 4) {
-      for (int i = 0; i < 4; ++i) codes[at + i] = static_cast<int16_t>(rounded[at + (i & 1) * 2 + i / 2]);
+    for (int at = 0; at < size; at += 8) {
+      using Eight = int16_t __attribute__((vector_size(16)));
+      const auto first = load<Eight>(rounded + at);
+      const auto second = load<Eight>(rounded + at + 4);
+      store(codes + at, __builtin_shufflevector(first, second, 0, 4, 2, 6, 8, 12, 10, 14));
     }
   }
 };
