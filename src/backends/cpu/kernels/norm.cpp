@@ -1,10 +1,9 @@
-// A row is read twice. Its moments are summed in double, where no float's square is rounded or out of range.
-// Its outputs are computed in float where that is sure to meet the bound of docs/numerics.md, and otherwise
-// in double. Among many rows, one loop writes a row and measures the next. A row has the same bits either
-// way.
+// A row is read twice: for its moments, and for its outputs, as plan/norm_arithmetic.h describes. Among many
+// rows, one loop writes a row and measures the next. A row has the same bits either way.
 
 #include "backends/cpu/kernels/simd.h"
 #include "backends/cpu/kernels/table.h"
+#include "plan/norm_arithmetic.h"
 
 namespace norma::cpu::NORMA_ISA {
 namespace {
@@ -27,10 +26,7 @@ NORMA_INLINE double sum_of_doubles(F64 v) {
   return parts[0];
 }
 
-struct Moments {
-  double mean;  // 0 for an RMS norm.
-  double variance;
-};
+using plan::Moments;
 
 /// Sums of x - `origin`, and of its square.
 template <bool centred>
@@ -56,9 +52,7 @@ class MomentSums {
       sum += x[at] - origin;
       square += (x[at] - origin) * (x[at] - origin);
     }
-    const double share = 1.0 / size;
-    const double mean = centred ? sum * share : 0;
-    return {mean, square * share - mean * mean};
+    return plan::moments_from(centred, sum, square, size);
   }
 
  private:
@@ -73,35 +67,17 @@ NORMA_INLINE Moments moments_of(const float* x, int size, double origin = 0) {
   return sums.finish(x, size, origin);
 }
 
-/// In float, a product is off by up to 6 roundings and its sum by one more. Where a bias cancels the product,
-/// that is (7 + 6 |bias|) * 2^-24, which must stay below 1e-6.
-constexpr float largest_bias_in_float = 1.5f;
-
-/// Far from zero, the variance is a small difference of large sums.
-NORMA_INLINE bool is_far_from_zero(const plan::NormParts& norm, Moments row) {
-  return row.mean * row.mean > 1024 * (row.variance + norm.epsilon);
-}
-
-NORMA_INLINE bool suits_float(const plan::NormParts& norm, Moments row) {
-  const double variance = row.variance + norm.epsilon;
-  return variance > 0x1p-200 && variance < 0x1p200 && !is_far_from_zero(norm, row) &&
-         norm.largest_bias <= largest_bias_in_float;
-}
-
-/// (x - mean) / spread in float. The mean is two floats, so that an output near 0 keeps its digits under a
-/// large weight.
+/// (x - mean) / spread in float.
 template <bool centred>
 class Standardizer {
  public:
   Standardizer() = default;
 
   NORMA_INLINE Standardizer(const plan::NormParts& norm, Moments row) {
-    const double variance = row.variance + norm.epsilon;
-    const double scale = __builtin_sqrt(variance) * (1 / variance);  // Neither waits for the other.
-    const auto rough = static_cast<float>(row.mean);
-    rough_mean_ = splat(rough);
-    scale_ = splat(static_cast<float>(scale));
-    rest_ = splat(static_cast<float>((rough - row.mean) * scale));
+    const auto [rough_mean, scale, rest] = float_standard(norm, row);
+    rough_mean_ = splat(rough_mean);
+    scale_ = splat(scale);
+    rest_ = splat(rest);
   }
 
   NORMA_INLINE F32 operator()(F32 x) const {
@@ -140,8 +116,7 @@ void write_in_double(const plan::NormParts norm, const NormRow row, Moments mome
     origin = static_cast<float>(moments.mean);
     moments = moments_of<centred>(row.x, row.size, origin);
   }
-  const double variance = moments.variance + norm.epsilon;
-  const double scale = variance == 0 ? 0 : 1 / __builtin_sqrt(variance);
+  const double scale = inverse_spread(norm, moments);
   const double one = norm.one_plus_weight ? 1 : 0;
   const auto result = [=](auto read) {
     auto y = (read(row.x) - origin - moments.mean) * scale;
