@@ -11,7 +11,7 @@ function(norma_instrument folder)
   get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
     get_target_property(type ${target} TYPE)
-    if(NOT type MATCHES "STATIC|OBJECT|SHARED|EXECUTABLE")
+    if(NOT type MATCHES "STATIC|OBJECT|SHARED|EXECUTABLE" OR target STREQUAL cuda_emulator) # It runs on fibers.
       continue()
     endif()
     target_compile_options(${target} PRIVATE -fsanitize=${NORMA_SANITIZE} -fno-sanitize-recover=all -w)

@@ -11,7 +11,11 @@ struct Device {
   int shared_bytes;  // The most that a block can have.
   uint64_t memory;
   uint64_t free_memory;
+  double bandwidth = 0;  // Bytes a second, from its memory's clock and width.
 };
+
+/// Rounded up.
+constexpr uint64_t mebibytes(uint64_t bytes) { return (bytes + (1 << 20) - 1) >> 20; }
 
 /// The first GPU that CUDA shows. If there is none to use, an Error says why.
 Device first_device();

@@ -1,10 +1,10 @@
 // Stands in for runtime.cu in a build without the toolkit.
 
-#include "backends/cuda/devices.h"
+#include "backends/cuda/runtime.h"
 #include "base/error.h"
 
 namespace norma::cuda {
 
-Device first_device() { fail("this build has no CUDA; configure it with -DNORMA_CUDA=ON"); }
+std::shared_ptr<Runtime> open_runtime() { fail("this build has no CUDA; configure it with -DNORMA_CUDA=ON"); }
 
 }  // namespace norma::cuda

@@ -1,0 +1,161 @@
+#include "backends/cuda/backend.h"
+
+#include <algorithm>
+#include <set>
+
+#include "backends/cuda/outputs.h"
+#include "backends/cuda/packing.h"
+#include "backends/cuda/workspace.h"
+#include "base/error.h"
+#include "base/match.h"
+#include "plan/passes.h"
+
+namespace norma::cuda {
+namespace {
+
+/// Larger batches take long enough to hide their launches, and seldom repeat a shape.
+constexpr int most_rows_in_graph = 64;
+constexpr size_t most_graphs = 256;
+
+class CudaBackend final : public plan::Backend {
+ public:
+  /// With no runtime it cannot run, but knows its footprint.
+  CudaBackend(std::shared_ptr<Runtime> runtime, plan::Plan plan, const plan::BackendOptions& options)
+      : runtime_(std::move(runtime)),
+        plan_(plan::drop_unwanted_rows(std::move(plan))),
+        stages_(stages_of(plan_)),
+        work_(runtime_.get(), plan_, stages_, options),
+        outputs_(work_.arena, work_.place(plan_.output()), options.batch_size) {
+    for (const Stage& stage : stages_.stages) {
+      steps_.push_back(match(
+          stage.work, [&](const plan::RowStage& work) { return row_step(work_, stage.rows, work); },
+          [&](const FusedProduct& work) { return product_step(work_, stage.rows, work); },
+          [&](const plan::SequenceStage& work) { return sequence_step(work_, work.node); }));
+    }
+    work_.allocate_scratch();
+  }
+
+  uint64_t bytes() const { return work_.arena.bytes(); }
+
+  uint64_t page_bytes() const {
+    uint64_t bytes = 0;
+    for (const auto& [id, cache] : work_.caches())
+      bytes += cache.heads * (cache.keys.head_bytes() + cache.values.head_bytes());
+    return bytes;
+  }
+
+  std::span<const float> run(std::span<const plan::Span> batch) override {
+    Shape shape = work_.batch.upload(*runtime_, batch);
+    shape.best_only = shape.best_only && outputs_.is_worth_selecting();
+    const int rows = shape.of(plan::Rows::All).count;
+    if (rows > most_rows_in_graph) {
+      launch_all(shape);
+    } else if (rows > 0) {
+      graph_for(shape).launch();
+    }
+    return outputs_.download(shape, *runtime_);
+  }
+
+  void copy_page(int from, int to) override {
+    for (const auto& [id, cache] : work_.caches()) {
+      for (const CachePart& part : {cache.keys, cache.values}) {
+        if (part.size == 0) continue;
+        runtime_->copy(Direction::WithinDevice, cache.head_of(part, to, 0), cache.head_of(part, from, 0),
+                       cache.heads * part.head_bytes());
+      }
+    }
+  }
+
+  /// Every page is allocated at the start.
+  void release_page(int /*page*/, plan::PagePart /*part*/) override {}
+
+  void save_state(int sequence, std::vector<float>& state) const override {
+    state.resize(work_.states().width);
+    if (state.empty()) return;
+    runtime_->copy(Direction::ToHost, state.data(), work_.states().row(sequence),
+                   std::span(state).size_bytes());
+    runtime_->wait();
+  }
+
+  void restore_state(int sequence, std::span<const float> state) override {
+    if (!state.empty()) work_.arena.upload(work_.states().row(sequence), std::as_bytes(state));
+  }
+
+ private:
+  void launch_all(const Shape& shape) const {
+    for (const auto& [rotation, kernel] : work_.turns())
+      runtime_->launch({{shape.of(plan::Rows::All).count}, threads_for(2 * kernel.out.width), 0, kernel});
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (shape.of(stages_.stages[i].rows).count > 0) steps_[i](shape, *runtime_);
+    }
+    outputs_.launch(shape, *runtime_);
+  }
+
+  Graph& graph_for(const Shape& shape) {
+    if (const auto known = graphs_.find(shape); known != graphs_.end()) return *known->second;
+    if (graphs_.size() == most_graphs) graphs_.clear();
+    return *graphs_.emplace(shape, runtime_->capture([&] { launch_all(shape); })).first->second;
+  }
+
+  std::shared_ptr<Runtime> runtime_;
+  plan::Plan plan_;
+  Stages stages_;
+  Workspace work_;
+  Outputs outputs_;
+  std::vector<Step> steps_;  // One for each stage.
+  std::map<Shape, std::unique_ptr<Graph>> graphs_;
+};
+
+}  // namespace
+
+Device first_device() { return open_runtime()->device(); }
+
+plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options) {
+  plan::BackendOptions without_pages = options;
+  without_pages.pages = 0;
+  const CudaBackend counted(nullptr, plan, without_pages);
+  return {.weights = counted.bytes(), .page = counted.page_bytes()};
+}
+
+std::vector<std::string> notices(const plan::Plan& plan, const plan::BackendOptions& options) {
+  std::set<std::string> lines;
+  if (options.key_type == CacheType::Q8_0 || options.value_type == CacheType::Q8_0)
+    lines.insert("CUDA has no kernel for a q8_0 cache; it is kept on the GPU as f16");
+  if (options.key_type == CacheType::F32 || options.value_type == CacheType::F32)
+    lines.insert("with an f32 cache, attention runs on the GPU without its tensor cores");
+  for (const plan::Node& node : plan.nodes) {
+    if (std::holds_alternative<plan::SelectKeys>(node.op))
+      lines.insert("sparse attention runs on the GPU without its tensor cores");
+    const plan::Matrix* weights = weights_of(node.op);
+    if (weights == nullptr) continue;
+    const gguf::TypeInfo& info = gguf::info(weights->type);
+    const double own = 8.0 * info.block_bytes / info.block_values;
+    const double packed = 8.0 * format_for(weights->type).chunk_bytes() / (tile_outputs * chunk_inputs);
+    if (packed > 1.1 * own) {
+      lines.insert(fmt::format(
+          "CUDA has no kernel for {}; it runs on the GPU widened from {:.2f} to {:.2f} bits a weight",
+          info.name, own, packed));
+    }
+  }
+  return {lines.begin(), lines.end()};
+}
+
+std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) {
+  return compile_on(open_runtime(), std::move(plan), options);
+}
+
+std::unique_ptr<plan::Backend> compile_on(std::shared_ptr<Runtime> runtime, plan::Plan plan,
+                                          const plan::BackendOptions& options) {
+  const plan::Footprint bytes = cuda::footprint(plan, options);
+  const Device& device = runtime->device();
+  if (bytes.weights + bytes.page * options.pages > device.free_memory) {
+    fail(
+        "the model needs {} MiB of GPU memory and its KV cache {} MiB, but {} has {} MiB free; lower -ngl or "
+        "-c",
+        mebibytes(bytes.weights), mebibytes(bytes.page * options.pages), device.name,
+        mebibytes(device.free_memory));
+  }
+  return std::make_unique<CudaBackend>(std::move(runtime), std::move(plan), options);
+}
+
+}  // namespace norma::cuda

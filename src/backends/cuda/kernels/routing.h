@@ -1,0 +1,119 @@
+#pragma once
+
+// Choosing experts, as plan::choose_experts does, and sorting tokens by them.
+
+#include "backends/cuda/kernels/functions.h"
+
+namespace norma::cuda {
+
+/// How many of the orders beat this one, where of equal ones the earlier wins. No two ranks are the same even
+/// among NaN, so every choice is written, and is a real expert.
+NORMA_DEVICE int rank_of(const uint32_t* orders, int count, int index) {
+  const uint32_t own = load(orders + index);
+  int rank = 0;
+  for (int other = 0; other < count; ++other) {
+    const uint32_t order = load(orders + other);
+    rank += order > own || (order == own && other < index) ? 1 : 0;
+  }
+  return rank;
+}
+
+NORMA_DEVICE void score_experts(const RouteRow& op, const float* logits, float* scores) {
+  const int experts = op.logits.width;
+  float top = -infinity;
+  float sum = 0;
+  switch (op.score) {
+    case plan::Route::Score::Sigmoid:
+      for (int e = thread(); e < experts; e += threads()) store(scores + e, sigmoid(load(logits + e)));
+      return;
+    case plan::Route::Score::Softmax:  // Each warp makes the whole sum, so its order is the same in any
+                                       // block.
+      for (int e = lane(); e < experts; e += warp_size) top = greater(top, load(logits + e));
+      top = top_of_lanes(top);
+      for (int e = lane(); e < experts; e += warp_size) sum += expf(load(logits + e) - top);
+      sum = sum_of_lanes(sum);
+      for (int e = thread(); e < experts; e += threads())
+        store(scores + e, expf(load(logits + e) - top) / sum);
+      return;
+  }
+}
+
+NORMA_DEVICE void route(const RouteRow& op, int row) {
+  const int experts = op.logits.width;
+  const int used = op.out.width / 2;
+  const int group_size = experts / op.groups;
+  float* scores = as<float>(shared_memory() + reduction_bytes);
+  float* chosen = scores + experts;
+  auto* orders = reinterpret_cast<uint32_t*>(chosen + used);
+  uint32_t* group_orders = orders + experts;
+  const auto merit = [&](int e) {
+    return load(scores + e) + (op.selection_bias != nullptr ? load(op.selection_bias + e) : 0);
+  };
+
+  score_experts(op, op.logits.row(row), scores);
+  sync_block();
+  for (int group = thread(); op.groups > 1 && group < op.groups; group += threads()) {
+    float best = -infinity;
+    float second = group_size > 1 ? -infinity : 0;
+    for (int e = group * group_size; e < (group + 1) * group_size; ++e) {
+      second = greater(second, lesser(best, merit(e)));
+      best = greater(best, merit(e));
+    }
+    store(group_orders + group, order_of(best + second));
+  }
+  sync_block();
+  for (int e = thread(); e < experts; e += threads()) {
+    const bool allowed = op.groups == 1 || rank_of(group_orders, op.groups, e / group_size) < op.used_groups;
+    store(orders + e, allowed ? order_of(merit(e)) : 0);
+  }
+  sync_block();
+  for (int e = thread(); e < experts; e += threads()) {
+    const int rank = rank_of(orders, experts, e);
+    if (rank >= used) continue;
+    store(op.out.row(row) + rank, static_cast<float>(e));
+    store(chosen + rank, load(scores + e));
+  }
+  sync_block();
+  for (int choice = thread(); choice < used; choice += threads()) {
+    float sum = 0;
+    for (int other = 0; other < used; ++other) sum += load(chosen + other);
+    const float divisor = op.renormalise ? greater(sum, 0x1p-14f) : 1;
+    store(op.out.row(row) + used + choice, load(chosen + choice) / divisor * op.scale);
+  }
+}
+
+NORMA_DEVICE int expert_of(const Place& choices, int entry) {
+  const int used = choices.width / 2;
+  return static_cast<int>(load(choices.row(entry / used) + entry % used));
+}
+
+/// The order of an expert's entries is left to chance, since no result depends on an entry's neighbours.
+NORMA_DEVICE void run(const GroupEntries& job) {
+  await_turn();
+  constexpr int columns = WideProduct::columns;
+  int* counts = as<int>(shared_memory());
+  int* next = counts + job.experts;
+  for (int e = thread(); e < job.experts; e += threads()) store(counts + e, 0);
+  for (int group = thread(); group < job.group_count(); group += threads())
+    store(job.groups + group, Group{});
+  sync_block();
+  for (int entry = thread(); entry < job.entries; entry += threads())
+    atomic_add(counts + expert_of(job.choices, entry), 1);
+  sync_block();
+  for (int e = thread(); e < job.experts; e += threads()) {
+    int first = 0;
+    int group = 0;
+    for (int earlier = 0; earlier < e; ++earlier) {
+      first += load(counts + earlier);
+      group += parts_in(load(counts + earlier), columns);
+    }
+    store(next + e, first);
+    for (int left = load(counts + e); left > 0; left -= columns, first += columns)
+      store(job.groups + group++, Group{e, first, lesser(left, columns)});
+  }
+  sync_block();
+  for (int entry = thread(); entry < job.entries; entry += threads())
+    store(job.sorted + atomic_add(next + expert_of(job.choices, entry), 1), entry);
+}
+
+}  // namespace norma::cuda

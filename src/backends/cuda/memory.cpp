@@ -1,0 +1,36 @@
+#include "backends/cuda/memory.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace norma::cuda {
+
+std::byte* Arena::allocate_bytes(size_t bytes, std::string_view purpose) {
+  bytes_ += bytes;
+  if (runtime_ == nullptr || bytes == 0) return nullptr;
+  Allocation memory(static_cast<std::byte*>(runtime_->allocate(Memory::Device, bytes)),
+                    {runtime_, Memory::Device});
+  if (!memory) {
+    fail("the GPU is out of memory: with its {} the model needs at least {} MiB, and {} MiB were free",
+         purpose, mebibytes(bytes_), mebibytes(runtime_->device().free_memory));
+  }
+  return allocations_.emplace_back(std::move(memory)).get();
+}
+
+void Arena::upload(void* to, std::span<const std::byte> bytes) const {
+  runtime_->copy(Direction::ToDevice, to, bytes.data(), bytes.size());
+  runtime_->wait();
+}
+
+void PinnedBuffer::reserve(Runtime& runtime, size_t bytes) {
+  if (bytes <= capacity_) return;
+  bytes = std::max(bytes, capacity_ + capacity_ / 2);
+  memory_.reset();
+  capacity_ = 0;
+  memory_ = {static_cast<std::byte*>(runtime.allocate(Memory::Pinned, bytes)), {&runtime, Memory::Pinned}};
+  if (!memory_) fail("the host has no room for {} MiB of memory to share with the GPU", mebibytes(bytes));
+  capacity_ = bytes;
+}
+
+}  // namespace norma::cuda

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "backends/cuda/runtime.h"
+
+namespace norma::cuda {
+
+struct Releaser {
+  Runtime* runtime;
+  Memory kind;
+
+  void operator()(std::byte* data) const { runtime->release(kind, data); }
+};
+
+using Allocation = std::unique_ptr<std::byte, Releaser>;
+
+/// Owns device memory. Without a runtime it only counts, and every pointer is null.
+class Arena {
+ public:
+  explicit Arena(Runtime* runtime) : runtime_(runtime) {}
+
+  Runtime* runtime() const { return runtime_; }
+  uint64_t bytes() const { return bytes_; }
+
+  /// Null for a count of 0. If there is no room, an Error names the `purpose`.
+  template <class T>
+  T* allocate(size_t count, std::string_view purpose) {
+    return reinterpret_cast<T*>(allocate_bytes(count * sizeof(T), purpose));
+  }
+
+  template <class T>
+  T* zeros(size_t count, std::string_view purpose) {
+    T* data = allocate<T>(count, purpose);
+    if (data != nullptr) runtime_->zero(data, count * sizeof(T));
+    return data;
+  }
+
+  template <class T>
+  T* copy_of(std::span<const T> values) {
+    T* data = allocate<T>(values.size(), "weights");
+    if (data != nullptr) upload(data, std::as_bytes(values));
+    return data;
+  }
+
+  /// It is done on return.
+  void upload(void* to, std::span<const std::byte> bytes) const;
+
+ private:
+  std::byte* allocate_bytes(size_t bytes, std::string_view purpose);
+
+  Runtime* runtime_;
+  uint64_t bytes_ = 0;
+  std::vector<Allocation> allocations_;
+};
+
+/// Host memory for copies, which grows to the most that has been asked for.
+class PinnedBuffer {
+ public:
+  /// What it held may be lost.
+  template <class T>
+  std::span<T> resized(Runtime& runtime, size_t count) {
+    reserve(runtime, count * sizeof(T));
+    return {reinterpret_cast<T*>(memory_.get()), count};
+  }
+
+ private:
+  void reserve(Runtime& runtime, size_t bytes);
+
+  Allocation memory_;
+  size_t capacity_ = 0;
+};
+
+}  // namespace norma::cuda

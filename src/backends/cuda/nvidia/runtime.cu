@@ -1,0 +1,169 @@
+// The Runtime on a real GPU, and the only file that nvcc compiles.
+
+#define NORMA_INTRINSICS_HEADER "backends/cuda/nvidia/intrinsics.h"
+
+#include <cstdlib>
+
+#include "backends/cuda/kernels/all.h"
+#include "backends/cuda/nvidia/failure.h"
+#include "backends/cuda/runtime.h"
+
+namespace norma::cuda {
+
+/// How many blocks of the largest size must fit a multiprocessor, which limits a kernel's registers.
+template <class Arguments>
+constexpr int resident_blocks =
+    std::is_same_v<Arguments, WideProduct> || std::is_same_v<Arguments, TiledAttention> ? 1
+    : std::is_same_v<Arguments, RowChains>                                              ? 3
+                                                                                        : 2;
+
+template <class Arguments>
+__global__ void __launch_bounds__(max_threads, resident_blocks<Arguments>)
+    kernel(const __grid_constant__ Arguments arguments) {
+  run(arguments);
+}
+
+namespace {
+
+/// A failure also waits for whoever next asks for the last error, unless it is taken now.
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  fail_to(action, cudaGetErrorString(status));
+}
+
+/// The calling thread may have chosen another device, or none.
+void select_device() { check(cudaSetDevice(0), "select the GPU"); }
+
+class NvidiaGraph final : public Graph {
+ public:
+  NvidiaGraph(cudaGraph_t graph, cudaStream_t stream) : stream_(stream) {
+    check(cudaGraphInstantiate(&ready_, graph, 0), "prepare a graph");
+  }
+  ~NvidiaGraph() override { cudaGraphExecDestroy(ready_); }
+
+  void launch() override {
+    select_device();
+    check(cudaGraphLaunch(ready_, stream_), "launch a graph");
+  }
+
+ private:
+  cudaGraphExec_t ready_ = nullptr;
+  cudaStream_t stream_;
+};
+
+class NvidiaRuntime final : public Runtime {
+ public:
+  NvidiaRuntime() {
+    int count = 0;
+    check(cudaGetDeviceCount(&count), "find a GPU");
+    select_device();
+    cudaDeviceProp properties;
+    check(cudaGetDeviceProperties(&properties, 0), "describe the GPU");
+    size_t free = 0;
+    size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "measure the GPU's memory");
+    int kilohertz = 0;
+    check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, 0), "describe the GPU");
+    const double bandwidth = 2e3 * kilohertz * properties.memoryBusWidth / 8;  // Two transfers a cycle.
+    device_ = {properties.name, properties.multiProcessorCount,
+               static_cast<int>(properties.sharedMemPerBlockOptin), total, free, bandwidth};
+    load_kernels(static_cast<Kernel*>(nullptr));
+    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "make a stream");
+  }
+  ~NvidiaRuntime() override { cudaStreamDestroy(stream_); }
+
+  const Device& device() const override { return device_; }
+
+  void* allocate(Memory kind, size_t bytes) override {
+    select_device();
+    void* data = nullptr;
+    const cudaError_t status = kind == Memory::Device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes);
+    if (status == cudaErrorMemoryAllocation) return cudaGetLastError(), nullptr;
+    check(status, "allocate memory");
+    return data;
+  }
+
+  void release(Memory kind, void* data) noexcept override {
+    cudaStreamSynchronize(stream_);
+    kind == Memory::Device ? cudaFree(data) : cudaFreeHost(data);
+  }
+
+  void zero(void* data, size_t bytes) override {
+    select_device();
+    check(cudaMemsetAsync(data, 0, bytes, stream_), "clear memory");
+  }
+
+  void copy(Direction direction, void* to, const void* from, size_t bytes) override {
+    select_device();
+    const cudaMemcpyKind kind = direction == Direction::ToDevice ? cudaMemcpyHostToDevice
+                                : direction == Direction::ToHost ? cudaMemcpyDeviceToHost
+                                                                 : cudaMemcpyDeviceToDevice;
+    check(cudaMemcpyAsync(to, from, bytes, kind, stream_), "copy memory");
+  }
+
+  void launch(const Launch& launch) override {
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(launch.blocks.x, launch.blocks.y, launch.blocks.z);
+    config.blockDim = dim3(launch.threads);
+    config.dynamicSmemBytes = launch.shared_bytes;
+    config.stream = stream_;
+    config.attrs = &overlap;
+    config.numAttrs = overlaps_ ? 1 : 0;
+    select_device();
+    std::visit([&](const auto& arguments) { start(config, arguments); }, launch.kernel);
+  }
+
+  std::unique_ptr<Graph> capture(const std::function<void()>& launches) override {
+    select_device();
+    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "capture a graph");
+    cudaGraph_t graph = nullptr;
+    try {
+      launches();
+    } catch (...) {
+      if (cudaStreamEndCapture(stream_, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+      throw;
+    }
+    check(cudaStreamEndCapture(stream_, &graph), "capture a graph");
+    const std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)> owner(graph, cudaGraphDestroy);
+    return std::make_unique<NvidiaGraph>(graph, stream_);
+  }
+
+  void wait() override { check(cudaStreamSynchronize(stream_), "run the model"); }
+
+ private:
+  template <class Arguments>
+  static void start(const cudaLaunchConfig_t& config, const Arguments& arguments) {
+    static_assert(std::is_trivially_copyable_v<Arguments> && sizeof(Arguments) <= 4096);
+    check(cudaLaunchKernelEx(&config, kernel<Arguments>, arguments), "launch a kernel");
+  }
+
+  template <class... Arguments>
+  void load_kernels(std::variant<Arguments...>*) {
+    (load_kernel<Arguments>(), ...);
+  }
+
+  template <class Arguments>
+  void load_kernel() {
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, kernel<Arguments>), "load the kernels");
+    check(cudaFuncSetAttribute(kernel<Arguments>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               device_.shared_bytes - static_cast<int>(attributes.sharedSizeBytes)),
+          "allow a kernel its shared memory");
+    // Code that was compiled for an older GPU does not await_turn(), even when it runs on a newer one.
+    overlaps_ = overlaps_ && attributes.ptxVersion >= 90;
+  }
+
+  Device device_;
+  cudaStream_t stream_ = nullptr;
+  bool overlaps_ = getenv("NORMA_CUDA_SERIAL") == nullptr;
+};
+
+}  // namespace
+
+std::shared_ptr<Runtime> open_runtime() { return std::make_shared<NvidiaRuntime>(); }
+
+}  // namespace norma::cuda

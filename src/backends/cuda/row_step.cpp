@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <stdexcept>
+
+#include "backends/cuda/workspace.h"
+
+namespace norma::cuda {
+namespace {
+
+/// A visitor of ops.
+struct RowOpMaker {
+  Workspace& work;
+  plan::NodeId id;
+
+  Place in(int index) const { return work.input(id, index); }
+  Place out() const { return work.place(id); }
+
+  template <class Op>
+    requires std::constructible_from<MapRow::Formula, Op>
+  RowOp operator()(const Op& op) const {
+    return MapRow{op, in(0), work.node(id).inputs.size() > 1 ? in(1) : Place{}, out()};
+  }
+
+  RowOp operator()(const plan::Normalize& op) const {
+    const auto parts = work.norm(op.norm);
+    return parts ? NormalizeRow{*parts, op.size, in(0), out()} : (*this)(plan::Scale{1});
+  }
+
+  RowOp operator()(const plan::Rope& op) const {
+    return RotateRow{op.layout == plan::Rope::Layout::Adjacent,
+                     op.head_size,
+                     op.first,
+                     work.turns_for(op.rotation),
+                     in(0),
+                     out()};
+  }
+
+  RowOp operator()(const plan::StoreKv&) const { return StoreRow{work.cache(id), in(0), in(1)}; }
+
+  RowOp operator()(const plan::Rearrange& op) const {
+    std::vector<RearrangeRow::Piece> pieces;
+    int to = 0;
+    for (const auto [input, first, size] : op.pieces) {
+      const Place whole = in(input);
+      pieces.push_back({{whole.data != nullptr ? whole.data + first : nullptr, whole.stride, size}, to});
+      to += size;
+    }
+    return RearrangeRow{work.arena.copy_of<RearrangeRow::Piece>(pieces), static_cast<int>(pieces.size()),
+                        out()};
+  }
+
+  RowOp operator()(const plan::Route& op) const {
+    return RouteRow{op.score,  op.renormalise, op.scale,
+                    op.groups, op.used_groups, work.floats(op.selection_bias),
+                    in(0),     out()};
+  }
+
+  RowOp operator()(const plan::MixExperts&) const { return MixRow{in(0), in(1), out()}; }
+
+  using Elsewhere =
+      std::variant<plan::Embed, plan::Constant, plan::MatMul, plan::ExpertMatMul, plan::Attention,
+                   plan::FullAttention, plan::SelectKeys, plan::CausalConv, plan::GatedDelta>;
+
+  template <class Op>
+    requires std::constructible_from<Elsewhere, Op>
+  RowOp operator()(const Op&) const {
+    throw std::logic_error("an op in a row stage is not a row's");
+  }
+};
+
+/// Splits nodes into lists that share no values but their inputs, each in the order given.
+std::vector<std::vector<plan::NodeId>> chains_among(const plan::Plan& plan,
+                                                    std::span<const plan::NodeId> nodes) {
+  std::vector<std::vector<plan::NodeId>> chains;
+  for (const plan::NodeId id : nodes) {
+    std::vector<plan::NodeId> joined;
+    std::erase_if(chains, [&](const std::vector<plan::NodeId>& chain) {
+      const bool feeds = std::ranges::find_first_of(chain, plan.nodes[id].inputs) != chain.end();
+      if (feeds) joined.insert(joined.end(), chain.begin(), chain.end());
+      return feeds;
+    });
+    joined.push_back(id);
+    chains.push_back(std::move(joined));
+  }
+  return chains;
+}
+
+/// It lacks only the number of rows.
+Launch launch_of_chains(Workspace& work, plan::Rows rows, std::span<const plan::NodeId> nodes) {
+  RowChains kernel{work.batch.view(rows)};
+  int chains = 0;
+  int count = 0;
+  int width = 0;
+  int shared_bytes = reduction_bytes;
+  for (const std::vector<plan::NodeId>& chain : chains_among(work.plan, nodes)) {
+    for (const plan::NodeId id : chain) {
+      const RowOp& op = kernel.ops[count++] = std::visit(RowOpMaker{work, id}, work.node(id).op);
+      if (const auto* route = std::get_if<RouteRow>(&op)) {
+        shared_bytes = std::max(shared_bytes, route->shared_bytes());
+        width = std::max(width, 4 * route->logits.width);  // A thread for each expert.
+      }
+      width = std::max({width, work.node(id).width, work.input(id, 0).width});
+    }
+    kernel.starts[++chains] = count;
+  }
+  return {{0, chains}, threads_for(width), shared_bytes, kernel};
+}
+
+}  // namespace
+
+Step row_step(Workspace& work, plan::Rows rows, const plan::RowStage& stage) {
+  std::vector<Launch> launches;
+  for (std::span rest(stage.nodes); !rest.empty();) {
+    const size_t count = std::min<size_t>(rest.size(), RowChains::max_ops);
+    launches.push_back(launch_of_chains(work, rows, rest.first(count)));
+    rest = rest.subspan(count);
+  }
+  return [rows, launches](const Shape& shape, Runtime& runtime) {
+    for (Launch launch : launches) {
+      launch.blocks.x = shape.of(rows).count;
+      runtime.launch(launch);
+    }
+  };
+}
+
+}  // namespace norma::cuda

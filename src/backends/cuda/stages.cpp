@@ -1,0 +1,141 @@
+#include "backends/cuda/stages.h"
+
+#include <algorithm>
+
+#include "backends/cuda/packing.h"
+#include "base/match.h"
+
+namespace norma::cuda {
+namespace {
+
+using plan::NodeId;
+
+class StageMaker {
+ public:
+  explicit StageMaker(const plan::Plan& plan)
+      : plan_(plan), readers_(plan.nodes.size()), done_(plan.nodes.size()) {
+    made_.lifetimes.resize(plan.nodes.size());
+    for (NodeId id = 0; id <= plan.output(); ++id) {
+      for (const NodeId input : node(id).inputs) readers_[input].push_back(id);
+      done_[id] = node(id).inputs.empty();
+    }
+  }
+
+  Stages run() && {
+    for (const plan::Stage& stage : plan::fuse(plan_).stages) {
+      match(
+          stage.work, [&](const plan::RowStage& work) { add_rows(stage.rows, work.nodes); },
+          [&](const plan::ProductStage& work) { add_product(stage.rows, work); },
+          [&](const plan::SequenceStage& work) {
+            note_node(work.node);
+            made_.stages.push_back({stage.rows, work});
+          });
+    }
+    note_read(plan_.output());
+    return std::move(made_);
+  }
+
+ private:
+  const plan::Node& node(NodeId id) const { return plan_.nodes[id]; }
+  const plan::Matrix* weights(NodeId id) const { return weights_of(node(id).op); }
+
+  // These are about the stage that is added next.
+
+  void note_made(NodeId id) {
+    const int stage = static_cast<int>(made_.stages.size());
+    made_.lifetimes[id] = {stage, stage};
+    done_[id] = true;
+  }
+
+  void note_read(NodeId id) {
+    if (auto& lifetime = made_.lifetimes[id]) lifetime->last_read = static_cast<int>(made_.stages.size());
+  }
+
+  void note_node(NodeId id) {
+    note_made(id);
+    for (const NodeId input : node(id).inputs) note_read(input);
+  }
+
+  /// A norm of any kind, of a whole row that only products read.
+  bool is_fused_norm(NodeId id) const {
+    const auto* op = std::get_if<plan::Normalize>(&node(id).op);
+    const auto takes_it_whole = [&](NodeId reader) {
+      return weights(reader) != nullptr && weights(reader)->inputs == op->size;
+    };
+    return op != nullptr && op->size == node(id).width && !readers_[id].empty() &&
+           std::ranges::all_of(readers_[id], takes_it_whole);
+  }
+
+  void add_rows(plan::Rows rows, std::vector<NodeId> nodes) {
+    std::erase_if(nodes, [&](NodeId id) { return done_[id] || is_fused_norm(id); });
+    if (nodes.empty()) return;
+    for (const NodeId id : nodes) note_node(id);
+    made_.stages.push_back({rows, plan::RowStage{std::move(nodes)}});
+  }
+
+  /// Makes the result's only reader the result, if its op is an `Op`.
+  template <class Op>
+  const Op* absorb(FusedOutput& output) {
+    const std::vector<NodeId>& readers = readers_[output.result];
+    const Op* op = readers.size() == 1 ? std::get_if<Op>(&node(readers[0]).op) : nullptr;
+    if (op == nullptr) return nullptr;
+    for (const NodeId input : node(readers[0]).inputs) {
+      if (input == output.result) continue;
+      if (!done_[input]) return nullptr;
+      output.addend = input;
+    }
+    absorbed_.push_back(output.result);
+    output.result = readers[0];
+    return op;
+  }
+
+  FusedOutput with_followers(FusedOutput output) {
+    if (!output.second) {
+      if (const auto* clamp = absorb<plan::Clamp>(output)) output.clamp = *clamp;
+      if (const auto* activate = absorb<plan::Activate>(output)) output.function = activate->function;
+    }
+    absorb<plan::Add>(output);
+    return output;
+  }
+
+  void add_product(plan::Rows rows, const plan::ProductStage& stage) {
+    FusedProduct product{stage.inputs[0]};
+    if (is_fused_norm(stage.inputs[0])) product = {node(stage.inputs[0]).inputs[0], stage.inputs[0]};
+    if (stage.inputs.size() > 1) product.choices = stage.inputs[1];
+
+    std::vector<NodeId> unfused_glus;  // A warp takes a gate and its up in the same format.
+    for (const auto& [result, up, gate] : stage.outputs) {
+      if (!gate) {
+        product.outputs.push_back(with_followers({result, up}));
+      } else if (*gate != up && format_for(weights(*gate)->type) == format_for(weights(up)->type)) {
+        product.outputs.push_back(
+            with_followers({result, *gate, up, std::get<plan::Glu>(node(result).op).function}));
+      } else {
+        product.outputs.insert(product.outputs.end(), {{*gate, *gate}, {up, up}});
+        unfused_glus.push_back(result);
+      }
+    }
+
+    for (const NodeId id : std::exchange(absorbed_, {})) done_[id] = true;
+    note_read(product.source);
+    if (product.choices) note_read(*product.choices);
+    for (const FusedOutput& output : product.outputs) {
+      note_made(output.result);
+      if (output.addend) note_read(*output.addend);
+    }
+    made_.stages.push_back({rows, std::move(product)});
+    add_rows(rows, std::move(unfused_glus));
+  }
+
+  const plan::Plan& plan_;
+  std::vector<std::vector<NodeId>> readers_;
+  std::vector<bool> done_;        // By an earlier stage, or by the host.
+  std::vector<NodeId> absorbed_;  // By the stage being made.
+  Stages made_;
+};
+
+}  // namespace
+
+Stages stages_of(const plan::Plan& plan) { return StageMaker(plan).run(); }
+
+}  // namespace norma::cuda

@@ -1,0 +1,44 @@
+#pragma once
+
+// plan::fuse()'s stages, with more moved into the products, since on a GPU each stage costs a launch.
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "plan/fusion.h"
+
+namespace norma::cuda {
+
+/// result = function(clamp(first)) * second + addend. Only `result` is kept in memory.
+struct FusedOutput {
+  plan::NodeId result;
+  plan::NodeId first;
+  std::optional<plan::NodeId> second = {};
+  std::optional<plan::Activation> function = {};
+  std::optional<plan::Clamp> clamp = {};
+  std::optional<plan::NodeId> addend = {};
+};
+
+/// Products of the same vectors: `source`, or else its `norm`.
+struct FusedProduct {
+  plan::NodeId source;
+  std::optional<plan::NodeId> norm;
+  std::optional<plan::NodeId> choices;
+  std::vector<FusedOutput> outputs;
+};
+
+struct Stage {
+  plan::Rows rows;
+  std::variant<plan::RowStage, FusedProduct, plan::SequenceStage> work;
+};
+
+/// An Embed or a Constant is in no stage, and has no lifetime: the host puts it in place.
+struct Stages {
+  std::vector<Stage> stages;
+  std::vector<std::optional<plan::Lifetime>> lifetimes;
+};
+
+Stages stages_of(const plan::Plan& plan);
+
+}  // namespace norma::cuda

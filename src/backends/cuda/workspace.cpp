@@ -1,0 +1,112 @@
+#include "backends/cuda/workspace.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "backends/cuda/packing.h"
+#include "base/error.h"
+
+namespace norma::cuda {
+
+Workspace::Workspace(Runtime* runtime, const plan::Plan& its_plan, const Stages& stages,
+                     const plan::BackendOptions& its_options)
+    : plan(its_plan),
+      options(its_options),
+      arena(runtime),
+      batch(arena, options, is_encoder(plan)),
+      places_(plan.nodes.size()) {
+  place_values(stages);
+  size_t state_floats = 0;
+  for (plan::NodeId id = 0; id <= plan.output(); ++id) {
+    const plan::Op& op = node(id).op;
+    if (const auto* store = std::get_if<plan::StoreKv>(&op)) caches_[id] = new_cache(*store, options.pages);
+    if (const auto* embed = std::get_if<plan::Embed>(&op))
+      batch.add_embedding(*embed, node(id).rows, places_[id] = new_rows(node(id).width));
+    if (const auto* constant = std::get_if<plan::Constant>(&op))
+      places_[id] = {arena.copy_of<float>(constant->values), 0, node(id).width};
+    if (recurrent_floats(op) > 0) state_offsets_[id] = static_cast<int>(state_floats);
+    state_floats += recurrent_floats(op);
+  }
+  if (state_floats > INT_MAX)
+    fail("the model's recurrent state of {} values is too large for CUDA", state_floats);
+  const int width = static_cast<int>(state_floats);
+  states_ = {arena.zeros<float>(state_floats * options.sequences, "recurrent state"), width, width};
+}
+
+Place Workspace::new_rows(int width) {
+  return {arena.allocate<float>(static_cast<size_t>(width) * options.batch_size, "buffers"), width, width};
+}
+
+/// A buffer is taken over by a later value of the same width.
+void Workspace::place_values(const Stages& stages) {
+  std::multimap<int, plan::NodeId> by_stage;
+  for (plan::NodeId id = 0; id <= plan.output(); ++id) {
+    if (const auto& lifetime = stages.lifetimes[id]) by_stage.emplace(lifetime->made, id);
+  }
+  struct Buffer {
+    Place place;
+    int last_read;
+  };
+  std::map<int, std::vector<Buffer>> by_width;
+  for (const auto& entry : by_stage) {
+    const plan::NodeId id = entry.second;
+    std::vector<Buffer>& buffers = by_width[node(id).width];
+    auto free =
+        std::ranges::find_if(buffers, [&](const Buffer& buffer) { return buffer.last_read < entry.first; });
+    if (free == buffers.end()) free = buffers.insert(free, {new_rows(node(id).width)});
+    free->last_read = stages.lifetimes[id]->last_read;
+    places_[id] = free->place;
+  }
+}
+
+/// It starts as zeros, and the columns that pad a head stay so.
+Cache Workspace::new_cache(const plan::StoreKv& op, int pages) {
+  const auto part = [&](int size, CacheType type) {
+    CachePart made{nullptr, size, type == CacheType::F32};
+    made.data = arena.zeros<std::byte>(made.head_bytes() * op.heads * pages, "KV cache");
+    return made;
+  };
+  return {part(op.key_size, options.key_type), part(op.value_size, options.value_type), op.heads};
+}
+
+Cache Workspace::passing_cache(int heads, int size) {
+  const auto [entry, is_new] = passing_caches_.try_emplace({heads, size});
+  if (is_new) entry->second = new_cache({heads, size, size}, Batch::encoder_pages(options));
+  return entry->second;
+}
+
+Place Workspace::state_of(plan::NodeId id) const {
+  if (states_.data == nullptr || !state_offsets_.contains(id)) return {};
+  return {states_.data + state_offsets_.at(id), states_.stride,
+          static_cast<int>(recurrent_floats(node(id).op))};
+}
+
+PackedMatrix Workspace::weights(const plan::Matrix& matrix) {
+  const auto [entry, is_new] = weights_.try_emplace(matrix);
+  if (is_new) entry->second = pack(matrix, arena, options.threads);
+  return entry->second;
+}
+
+std::optional<plan::NormParts> Workspace::norm(const Norm& norm) {
+  std::optional<plan::NormParts> parts = plan::parts_of(norm);
+  if (!parts) return parts;
+  for (const float** values : {&parts->weight, &parts->bias}) {
+    if (*values != nullptr) *values = floats({*values, static_cast<size_t>(parts->parameters)});
+  }
+  return parts;
+}
+
+Place Workspace::turns_for(const plan::Rotation& rotation) {
+  for (const auto& [known, kernel] : turns_) {
+    if (*known == rotation) return kernel.out;
+  }
+  const Turns kernel{batch.view(plan::Rows::All), arena.copy_of<double>(rotation.frequencies), rotation.gain,
+                     new_rows(2 * static_cast<int>(rotation.frequencies.size()))};
+  return turns_.emplace_back(&rotation, kernel).second.out;
+}
+
+void Workspace::allocate_scratch() {
+  for (Scratch* each : {&scratch, &units, &groups, &sorted}) each->allocate(arena);
+}
+
+}  // namespace norma::cuda

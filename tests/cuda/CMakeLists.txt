@@ -1,0 +1,11 @@
+file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cpp)
+add_library(cuda_emulator STATIC ${emulator_sources})
+target_include_directories(cuda_emulator PRIVATE ..)
+target_link_libraries(cuda_emulator PUBLIC norma_cuda)
+target_compile_options(cuda_emulator PRIVATE -O2 -fno-strict-aliasing)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(cuda_emulator PRIVATE -mf16c) # Without it each half is converted by a call.
+endif()
+
+norma_test(cuda cuda_emulator norma_models norma_reference)
+set_target_properties(test_cuda cuda_emulator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -1,0 +1,152 @@
+// The host's side: state, graphs, memory, and a split between two back ends.
+
+#include "cuda/rig.h"
+#include "plan/split.h"
+#include "support/errors.h"
+#include "support/fixtures.h"
+
+namespace norma::testing {
+namespace {
+
+using CudaBackend = OnGpu;
+
+/// Sequence 1 carries on from a copy of sequence 0's page and state.
+void expect_to_carry_on_from_a_copy(plan::Backend& backend, std::span<const Token> tokens) {
+  const auto run = [&](int sequence, int page, int position, int count) {
+    const plan::Span span{sequence, {&page, 1}, position, tokens.subspan(position, count), 1};
+    const auto output = backend.run({&span, 1});
+    return plan::Floats(output.begin(), output.end());
+  };
+  run(0, 3, 0, 5);
+  plan::Floats state;
+  backend.save_state(0, state);
+  backend.copy_page(3, 7);
+  const plan::Floats expected = run(0, 3, 5, 2);
+  backend.restore_state(1, state);
+  EXPECT_EQ(run(1, 7, 5, 2), expected);
+}
+
+TEST_F(CudaBackend, CarriesOnFromACopiedPageAndState) {
+  const Fixture fixture("qwen35");
+  expect_to_carry_on_from_a_copy(*compiled(fixture.plan()), fixture.tokens);
+}
+
+TEST_F(CudaBackend, TakesTheLastLayersFromAnotherBackEnd) {
+  options = exact_options();
+  for (const char* name : {"qwen35", "gemma4-layer-inputs"}) {
+    const Fixture fixture(name);
+    const plan::Plan plan = fixture.plan();
+    const auto on_gpu = [](plan::Plan part, const plan::BackendOptions& sizes) {
+      return cuda::compile_on(runtime_of(Gpu::First), std::move(part), sizes);
+    };
+    const plan::Split split = split_at(plan, start_of_last_layers(plan, 2));
+    EXPECT_LT(cuda::footprint(split.last, options).weights, cuda::footprint(plan, options).weights);
+    const auto backend = compile_split(split, options, reference::compile, on_gpu);
+    EXPECT_LT(largest_difference(among_others(*backend, options, fixture.tokens), fixture.logits), 1e-4)
+        << name;
+    expect_to_carry_on_from_a_copy(*backend, fixture.tokens);
+  }
+}
+
+TEST_F(CudaBackend, CopiesBackOnlyTheBestOutputsIfAskedTo) {
+  constexpr int width = 8 * cuda::KeepBest::part_size + 5;
+  constexpr int best = 40;
+  plan::Floats table = maker.normal(size_t{3} * width);
+  std::fill_n(table.begin() + 100, 70, 9);  // More ties than a part keeps.
+  table[2 * width + 77] = -INFINITY;
+  maker.add(plan::Scale{1}, {maker.rows(table, width)}, width);
+  options.batch_size = 1;
+  const auto backend = compiled(maker.plan());
+  const auto run = [&](Token token, int count) {
+    const int page = 0;
+    const plan::Span span{.pages = {&page, 1}, .tokens = {&token, 1}, .wanted = 1, .best = count};
+    return backend->run({&span, 1});
+  };
+  const auto best_of = [](std::span<const float> row) {
+    std::vector<std::pair<float, int>> order;
+    for (int i = 0; i < width; ++i) order.emplace_back(-row[i], i);
+    std::partial_sort(order.begin(), order.begin() + best, order.end());
+    order.resize(best);
+    return order;
+  };
+  for (const Token token : {0, 1}) {
+    const std::span<const float> row = run(token, best);
+    EXPECT_EQ(best_of(row), best_of(std::span(table).subspan(token * width)));
+    EXPECT_GT(std::ranges::count(row, std::numeric_limits<float>::lowest()), width * 0.98);
+  }
+  EXPECT_EQ(run(2, best)[77], -INFINITY);
+  EXPECT_EQ(largest_difference(run(1, 1000), std::span(table).subspan(width, width)), 0);
+}
+
+TEST_F(CudaBackend, SaysWhatHasNoKernelOfItsOwn) {
+  const auto x = random_rows(1, 256);
+  for (const auto type : {gguf::TensorType::Q4_K, gguf::TensorType::Q6_K, gguf::TensorType::BF16})
+    maker.add(plan::MatMul{maker.random_matrix(type, 256, 1)}, {x}, 1);
+  EXPECT_THAT(cuda::notices(maker.plan(), options), ::testing::IsEmpty());
+  maker.add(plan::MatMul{maker.random_matrix(gguf::TensorType::IQ4_XS, 256, 1)}, {x}, 1);
+  options.key_type = CacheType::Q8_0;
+  using ::testing::HasSubstr;
+  EXPECT_THAT(
+      cuda::notices(maker.plan(), options),
+      ::testing::UnorderedElementsAre(HasSubstr("IQ4_XS; it runs on the GPU widened from 4.25 to 8.50"),
+                                      HasSubstr("q8_0 cache; it is kept on the GPU as f16")));
+}
+
+/// These look inside the runtime, so they are always emulated.
+class CudaHost : public OnGpu {
+ protected:
+  std::shared_ptr<EmulatedRuntime> runtime = std::make_shared<EmulatedRuntime>();
+};
+
+TEST_F(CudaHost, ReplaysOneGraphAndWaitsOnceForEachStep) {
+  const Fixture fixture("llama");
+  const auto backend = cuda::compile_on(runtime, fixture.plan(), options);
+  const int waits = runtime->counts().waits;
+  const plan::Floats logits = in_chunks(*backend, options, fixture.tokens, 1);
+  EXPECT_EQ(runtime->counts().graphs_captured, 1);
+  EXPECT_EQ(runtime->counts().graphs_launched, std::ssize(fixture.tokens));
+  EXPECT_EQ(runtime->counts().waits - waits, std::ssize(fixture.tokens));
+  EXPECT_EQ(logits, in_steps(*backend, options, fixture.tokens, {}));
+}
+
+/// Products with their norms and residuals, RoPE with the cache's write, and attention.
+TEST_F(CudaHost, LaunchesSixKernelsForALayerWhateverItsNorms) {
+  for (const char* name : {"llama", "olmo-clamped", "starcoder2"}) {
+    const Fixture fixture(name);
+    const plan::Plan plan = fixture.plan();
+    const auto layers = std::ranges::count_if(
+        plan.nodes, [](const plan::Node& node) { return std::holds_alternative<plan::Attention>(node.op); });
+    const int before = runtime->counts().kernels;
+    in_chunks(*cuda::compile_on(runtime, plan, options), options, std::span(fixture.tokens).first(1), 1);
+    // One makes the rotations, one is the head, and four set the last layer's wanted rows apart.
+    EXPECT_EQ(runtime->counts().kernels - before, 6 * layers + 6) << name;
+  }
+}
+
+TEST_F(CudaHost, KnowsItsFootprintAndGivesItBack) {
+  const plan::Plan plan = Fixture("deepseek32").plan();
+  const plan::Footprint bytes = cuda::footprint(plan, options);
+  auto backend = cuda::compile_on(runtime, plan, options);
+  EXPECT_EQ(runtime->used(), bytes.weights + options.pages * bytes.page);
+  backend.reset();
+  EXPECT_EQ(runtime->used(), 0);
+}
+
+TEST_F(CudaHost, SaysWhenMemoryRunsOutAndLeaksNone) {
+  const plan::Plan plan = Fixture("llama-experts").plan();
+  const auto compile = [&] { cuda::compile_on(runtime, plan, options); };
+  const plan::Footprint bytes = cuda::footprint(plan, options);
+  const uint64_t needed = bytes.weights + options.pages * bytes.page;
+  for (const uint64_t left : {uint64_t{0}, needed / 3, needed - 1}) {
+    runtime = std::make_shared<EmulatedRuntime>();
+    const uint64_t taken = runtime->device().free_memory - left;
+    runtime->take_memory(taken);
+    EXPECT_THAT(compile, FailsWith("the GPU is out of memory"));
+    EXPECT_EQ(runtime->used(), taken);
+  }
+  options.pages = 1 << 20;
+  EXPECT_THAT(compile, FailsWith("the emulator has 1024 MiB free; lower -ngl or -c"));
+}
+
+}  // namespace
+}  // namespace norma::testing

@@ -1,0 +1,111 @@
+#pragma once
+
+// The names of src/backends/cuda/nvidia/intrinsics.h, on the host. A call that threads must make together
+// passes its line, by which the emulator tells that they are at the same one.
+
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "base/half.h"
+
+#define NORMA_DEVICE inline
+#define NORMA_DEVICE_CALL inline
+#define NORMA_DEVICE_UNROLL
+#define NORMA_DEVICE_ROLLED
+
+namespace norma::cuda {
+namespace emulator {
+
+struct Identity {
+  int thread, threads;
+  int block_x, block_y, block_z;
+  int blocks_y, blocks_z;
+};
+
+/// Of the thread that is running.
+inline Identity running;
+
+// These check an access, and return where the bytes really are.
+const void* checked_load(const void* address, size_t size, size_t alignment);
+void* checked_store(void* address, size_t size, size_t alignment);
+
+uint64_t shuffle(uint64_t value, int mask, int line);
+void await_copies(int pending);
+
+}  // namespace emulator
+
+inline int thread() { return emulator::running.thread; }
+inline int threads() { return emulator::running.threads; }
+inline int block_x() { return emulator::running.block_x; }
+inline int block_y() { return emulator::running.block_y; }
+inline int block_z() { return emulator::running.block_z; }
+inline int blocks_y() { return emulator::running.blocks_y; }
+inline int blocks_z() { return emulator::running.blocks_z; }
+
+std::byte* shared_memory();
+
+template <class T>
+T load(const T* from) {
+  T value;
+  std::memcpy(&value, emulator::checked_load(from, sizeof(T), alignof(T)), sizeof(T));
+  return value;
+}
+
+template <class T>
+void store(T* to, T value) {
+  std::memcpy(emulator::checked_store(to, sizeof(T), alignof(T)), &value, sizeof(T));
+}
+
+void stream_words(const std::byte* from, uint32_t& a, uint32_t& b, uint32_t& c, uint32_t& d);
+int atomic_add(int* to, int value);
+
+void sync_block(int line = __builtin_LINE());
+void sync_warp(int line = __builtin_LINE());
+
+template <class T>
+T shuffle_xor(T value, int mask, int line = __builtin_LINE()) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = emulator::shuffle(bits, mask, line);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+void copy_async(std::byte* to, const std::byte* from);
+void commit_copies();
+
+template <int pending>
+void await_copies() {
+  emulator::await_copies(pending);
+}
+
+void prefetch(const std::byte* from, int bytes);
+void await_turn();
+void mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1, int line = __builtin_LINE());
+
+inline uint32_t to_halves(float first, float second) {
+  const auto bits = [](float value) -> uint32_t { return std::bit_cast<uint16_t>(static_cast<Half>(value)); };
+  return bits(first) | bits(second) << 16;
+}
+
+inline float from_half(uint16_t half) { return std::bit_cast<Half>(half); }
+
+inline uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t c) {
+  const auto half = [=](int shift) {
+    return from_half(a >> shift) * from_half(b >> shift) + from_half(c >> shift);
+  };
+  return to_halves(half(0), half(16));
+}
+
+inline uint32_t subtract_halves(uint32_t a, uint32_t b) { return fma_halves(b, to_halves(-1, -1), a); }
+inline uint32_t multiply_halves(uint32_t a, uint32_t b) { return fma_halves(a, b, to_halves(-0.0f, -0.0f)); }
+
+inline uint32_t mask_and_set(uint32_t word, uint32_t mask, uint32_t set) { return (word & mask) | set; }
+inline uint32_t bits_of(float value) { return std::bit_cast<uint32_t>(value); }
+inline float float_of(uint32_t bits) { return std::bit_cast<float>(bits); }
+inline float fast_exp(float x) { return std::exp2(x * 1.44269504f); }
+
+}  // namespace norma::cuda

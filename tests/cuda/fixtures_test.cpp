@@ -1,0 +1,56 @@
+#include "cuda/rig.h"
+#include "plan/split.h"
+#include "support/architectures.h"
+
+namespace norma::testing {
+namespace {
+
+/// As on the CPU.
+constexpr double fixture_tolerance = 1e-4;
+
+class CudaFixture : public ::testing::TestWithParam<std::string> {
+ protected:
+  Fixture fixture{GetParam()};
+  plan::Plan plan = fixture.plan();
+  plan::BackendOptions options = exact_options();
+};
+
+/// One prompt takes the wide kernels. A few tokens beside another sequence, and one alone, take the narrow
+/// ones.
+TEST_P(CudaFixture, MatchesTheOracleAndHasTheSameBitsInOtherBatches) {
+  options.batch_size = 64;
+  const std::span<const Token> tokens = fixture.tokens;
+  const plan::Floats logits =
+      in_steps(*cuda::compile_on(runtime_of(Gpu::First), plan, options), options, tokens, {});
+  EXPECT_LT(largest_difference(fixture.as_recorded(logits), fixture.logits), fixture_tolerance);
+
+  const auto backend = cuda::compile_on(runtime_of(Gpu::Second), plan, options);
+  if (is_encoder(plan)) {
+    EXPECT_EQ(among_other_texts(*backend, options, tokens), logits);
+    return;
+  }
+  const std::vector pages{pages_of(1, options), pages_of(2, options)};
+  const auto rows = [&](size_t first, size_t count) {
+    return std::span(logits).subspan(first * plan.vocabulary_size, count * plan.vocabulary_size);
+  };
+  const std::vector<plan::Span> mixed{{2, pages[1], 0, tokens.last(3), 0},
+                                      {1, pages[0], 0, tokens.first(4), 2}};
+  EXPECT_EQ(largest_difference(backend->run(mixed), rows(2, 2)), 0);
+  const plan::Span next{1, pages[0], 4, tokens.subspan(4, 1), 1};
+  EXPECT_EQ(largest_difference(backend->run({&next, 1}), rows(4, 1)), 0);
+}
+
+/// The cut is what is tested here, so the reference runs both parts, and no bit may change.
+TEST_P(CudaFixture, CanBeSplitBeforeItsLastLayer) {
+  const plan::NodeId cut = start_of_last_layers(plan, 1);
+  if (cut == 0) return;
+  const std::span tokens = std::span(fixture.tokens).first(3);
+  const auto split = compile_split(split_at(plan, cut), options, reference::compile, reference::compile);
+  EXPECT_EQ(in_steps(*split, options, tokens, is_encoder(plan) ? std::vector<int>{} : std::vector{2}),
+            in_steps(*reference::compile(plan, options), options, tokens, {}));
+}
+
+INSTANTIATE_TEST_SUITE_P(, CudaFixture, ::testing::ValuesIn(fixture_names()), test_name);
+
+}  // namespace
+}  // namespace norma::testing

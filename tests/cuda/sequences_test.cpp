@@ -1,0 +1,140 @@
+// The ops that read other tokens, at sizes that cross every tile and page.
+
+#include "cuda/rig.h"
+
+namespace norma::testing {
+namespace {
+
+class CudaSequences : public OnGpu {
+ protected:
+  void add_attention(const plan::Attention& op, plan::StoreKv shape, int tokens, float query_spread = 1) {
+    maker = {};
+    const auto queries = random_rows(tokens, op.heads * shape.key_size, query_spread);
+    const auto cache = maker.add(shape,
+                                 {random_rows(tokens, shape.heads * shape.key_size),
+                                  random_rows(tokens, shape.heads * shape.value_size)},
+                                 0);
+    maker.add(op, {queries, cache}, op.heads * shape.value_size);
+  }
+
+  /// The reference's cache is rounded in the same way. What is left is the rounding of queries and weights by
+  /// 2^-11, beside values of up to 4.
+  double attention_tolerance() const { return options.value_type == CacheType::F32 ? 5e-6 : 4 * 0x1p-11; }
+
+  void use_cache(CacheType type) { options.key_type = options.value_type = type; }
+};
+
+/// A prompt is walked page by page. Smaller steps share their pages out.
+TEST_F(CudaSequences, AttentionMatchesTheReferenceWithTheSameBitsInAnyBatch) {
+  const std::vector<std::pair<plan::Attention, plan::StoreKv>> cases{
+      {{.heads = 2, .scale = 0.5f}, {1, 7, 5}},
+      {{.heads = 1, .scale = 0.1f, .mask = plan::Window{70}}, {1, 128, 128}},
+      {{.heads = 6, .scale = 0.3f, .mask = plan::Window{21}, .score_cap = 2, .sinks = {0, 1, 2, -1, -2, 3}},
+       {2, 40, 36}},
+      {{.heads = 1, .scale = 0.2f, .mask = plan::Window{5}, .sinks = {1}}, {1, 16, 170}}};
+  for (const auto& [op, shape] : cases) {
+    add_attention(op, shape, 200);
+    for (const CacheType type : {CacheType::F16, CacheType::F32}) {
+      use_cache(type);
+      const plan::Floats found = repeatably(maker.plan(), 200, {1, 62, 1, 1, 50, 30, 1, 3});
+      EXPECT_LT(largest_difference(found, slow(maker.plan(), 200)), attention_tolerance()) << shape.key_size;
+    }
+  }
+}
+
+TEST_F(CudaSequences, AttentionKeepsSequencesApart) {
+  add_attention({.heads = 4, .scale = 0.3f}, {2, 16, 16}, 100);
+  EXPECT_EQ(largest_difference(among_others(*compiled(maker.plan()), options, counting(100)),
+                               fast(maker.plan(), 100)),
+            0);
+}
+
+TEST_F(CudaSequences, AttentionTakesHugeQueriesAndSaturatesHugeValues) {
+  add_attention({.heads = 1, .scale = 3e-10f}, {1, 16, 16}, 9, 1e9f);
+  EXPECT_LT(largest_difference(fast(maker.plan(), 9), slow(maker.plan(), 9)), attention_tolerance());
+
+  maker = {};
+  const auto x = maker.rows({1e9f, -1e9f}, 2);
+  maker.add(plan::Attention{1, 1}, {x, maker.add(plan::StoreKv{1, 2, 2}, {x, x}, 0)}, 2);
+  EXPECT_EQ(fast(maker.plan(), 1), (plan::Floats{65504, -65504}));
+}
+
+TEST_F(CudaSequences, AttentionIgnoresWhatAnEarlierSequenceLeftInItsPages) {
+  plan::Floats table = maker.normal(size_t{6} * 8);
+  table.back() = std::nanf("");
+  const auto x = maker.rows(table, 8);
+  maker.add(plan::Attention{1, 1}, {x, maker.add(plan::StoreKv{1, 8, 8}, {x, x}, 0)}, 8);
+  for (const CacheType type : {CacheType::F16, CacheType::F32}) {
+    use_cache(type);
+    const auto backend = compiled(maker.plan());
+    EXPECT_TRUE(std::isnan(in_steps(*backend, options, std::vector<Token>(64, 5), {}).back()));
+    EXPECT_EQ(largest_difference(in_chunks(*backend, options, counting(5), 1), fast(maker.plan(), 5)), 0);
+  }
+}
+
+TEST_F(CudaSequences, FullAttentionSeesItsWholeTextAndNoOther) {
+  constexpr int tokens = 70;
+  maker.add(plan::FullAttention{2, 0.3f},
+            {random_rows(tokens, 24), random_rows(tokens, 24), random_rows(tokens, 24)}, 24);
+  for (const CacheType type : {CacheType::F16, CacheType::F32}) {
+    use_cache(type);
+    const plan::Floats found = fast(maker.plan(), tokens);
+    // Here the reference does not round keys and values.
+    EXPECT_LT(largest_difference(found, slow(maker.plan(), tokens)), 2 * attention_tolerance());
+    const auto backend = compiled(maker.plan(), Gpu::Second);
+    EXPECT_EQ(among_other_texts(*backend, options, counting(tokens)), found);
+    const std::vector<Token> text = counting(tokens);
+    const plan::Span first{.tokens = text, .wanted = 1, .wants_first = true};
+    EXPECT_EQ(largest_difference(backend->run({&first, 1}), std::span(found).first(24)), 0);
+  }
+}
+
+TEST_F(CudaSequences, SelectionMatchesTheReferenceEvenAmongTies) {
+  constexpr int tokens = 150;
+  const auto small_integers = [&](int width) {
+    plan::Floats values = maker.normal(static_cast<size_t>(tokens) * width);
+    for (float& value : values) value = std::round(value);
+    return maker.rows(values, width);
+  };
+  const auto keys = small_integers(4);
+  const auto selection = maker.add(
+      plan::SelectKeys{},
+      {small_integers(8), small_integers(2), maker.add(plan::StoreKv{1, 4, 0}, {keys, keys}, 0)}, 40);
+  EXPECT_EQ(repeatably(maker.plan(), tokens, {1, 70}), slow(maker.plan(), tokens));
+
+  const auto cache = maker.add(plan::StoreKv{1, 9, 5}, {random_rows(tokens, 9), random_rows(tokens, 5)}, 0);
+  maker.add(plan::Attention{2, 0.3f, plan::Selected{}}, {random_rows(tokens, 18), cache, selection}, 10);
+  EXPECT_LT(largest_difference(fast(maker.plan(), tokens), slow(maker.plan(), tokens)), 5e-6);
+}
+
+TEST_F(CudaSequences, AttentionPassesOnANaNFromTheIndexer) {
+  const auto x = random_rows(6, 8);
+  const auto weight = maker.add(plan::Constant{{std::nanf("")}}, {}, 1);
+  const auto selection =
+      maker.add(plan::SelectKeys{}, {x, weight, maker.add(plan::StoreKv{1, 8, 0}, {x, x}, 0)}, 2);
+  maker.add(plan::Attention{1, 1, plan::Selected{}},
+            {x, maker.add(plan::StoreKv{1, 8, 8}, {x, x}, 0), selection}, 8);
+  EXPECT_TRUE(std::isnan(fast(maker.plan(), 6).back()));
+}
+
+TEST_F(CudaSequences, ConvolutionMatchesTheReference) {
+  for (const int taps : {2, 4, 9}) {
+    maker = {};
+    maker.add(plan::CausalConv{taps, maker.normal(static_cast<size_t>(taps) * 300)}, {random_rows(40, 300)},
+              300);
+    EXPECT_LT(largest_difference(repeatably(maker.plan(), 40, {1, 2, 7}), slow(maker.plan(), 40)), 1e-5);
+  }
+}
+
+TEST_F(CudaSequences, DeltaRuleMatchesTheReference) {
+  for (const int size : {3, 37}) {
+    maker = {};
+    // From a head that never forgets to one that forgets at once.
+    const plan::GatedDelta op{2, 4, size, 1e-6f, {0, -0.02f, -1, -300}};
+    maker.add(op, {random_rows(12, 8 * size), random_rows(12, 4, 8), random_rows(12, 4, 3)}, 4 * size);
+    EXPECT_LT(largest_difference(repeatably(maker.plan(), 12, {1, 5}), slow(maker.plan(), 12)), 1e-5);
+  }
+}
+
+}  // namespace
+}  // namespace norma::testing
