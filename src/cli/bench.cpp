@@ -98,7 +98,7 @@ nlohmann::ordered_json measure(engine::Model& model, const std::string& path, co
   const plan::BackendOptions& options = model.options();
   return {{"build_commit", NORMA_VERSION},
           {"cpu_info", cpu::default_kernels().name},
-          {"backends", "CPU"},
+          {"backends", model.is_on_gpu() ? "CUDA" : "CPU"},
           {"model_filename", path},
           {"model_type", model.file().metadata().get<std::string_view>("general.architecture")},
           {"model_size", plan::footprint(model.plan(), options).weights},

@@ -14,7 +14,8 @@ void verify_command(Flags& flags) {
   flags.parse();
 
   std::optional<std::string> culprit;
-  const std::string_view kernels = cpu::default_kernels().name;
+  const std::string_view kernels =
+      options.backend == engine::BackendKind::Cuda ? "CUDA" : cpu::default_kernels().name;
   engine::verify(source.open(), options, [&](const engine::Check& check) {
     write_answer(fmt::format("{:8}{}\n", check.failure ? "FAILED" : "ok", check.claim));
     if (!check.failure) return;

@@ -24,6 +24,12 @@ class Completion {
   int room() const { return end_ - size(); }
   bool is_over() const { return room() <= 0 || met_end_token_ || stops_.stopped_by(); }
 
+  /// How many of the largest of `count` logits matter, or 0 if all may.
+  int logits_needed(int count) const {
+    return matcher_ || request_.logprobs || request_.wants_every_position() ? 0
+                                                                            : sampler_.logits_needed(count);
+  }
+
   /// Chooses the next token, from the logits of the last.
   Generated advance(std::span<const float> logits);
 

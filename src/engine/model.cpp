@@ -4,26 +4,42 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/isa.h"
+#include "backends/cuda/backend.h"
 #include "backends/cuda/devices.h"
 #include "backends/reference/backend.h"
 #include "engine/checks.h"
 #include "engine/machine.h"
 #include "models/architecture.h"
 #include "plan/footprint.h"
+#include "plan/split.h"
 #include "quant/finite.h"
 #include "text/candidates.h"
 
 namespace norma::engine {
+namespace {
+
+/// Settles the pages, unless they were given, and then the context.
+void fit_cache(plan::BackendOptions& fitted, const ModelOptions& options, uint64_t room, uint64_t page_bytes,
+               uint64_t most_pages) {
+  if (options.pages == 0) {
+    const uint64_t least = options.context > 0 ? plan::pages_for(options.context) : 1;
+    fitted.pages = static_cast<int>(std::clamp(room / std::max<uint64_t>(page_bytes, 1), least, most_pages));
+  }
+  fitted.context =
+      static_cast<int>(std::min<int64_t>(fitted.context, int64_t{fitted.pages} * plan::page_size));
+}
+
+}  // namespace
 
 std::string describe_devices() {
-  constexpr uint64_t mebibyte = 1 << 20;
+  using cuda::mebibytes;
   const std::string processor =
       fmt::format("cpu:  {} kernels, {} cores, {} MiB\n", cpu::default_kernels().name, usable_cores(),
-                  usable_memory() / mebibyte);
+                  mebibytes(usable_memory()));
   try {
     const cuda::Device gpu = cuda::first_device();
-    return processor + fmt::format("cuda: {}, {} MiB, {} MiB free\n", gpu.name, gpu.memory / mebibyte,
-                                   gpu.free_memory / mebibyte);
+    return processor + fmt::format("cuda: {}, {} MiB, {} MiB free\n", gpu.name, mebibytes(gpu.memory),
+                                   mebibytes(gpu.free_memory));
   } catch (const Error& error) {
     return processor + fmt::format("cuda: not available: {}\n", error.what());
   }
@@ -36,7 +52,6 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptio
   check_size(options.sequences, 1, ModelOptions::max_sequences, "number of sequences");
   check_size(options.pages, 0, ModelOptions::max_context, "number of cache pages");
   check_size(options.gpu_layers, -1, ModelOptions::max_context, "number of GPU layers");
-  if (options.backend == BackendKind::Cuda) cuda::first_device();
   plan::Plan plan = models::describe(std::move(file), options.context);
   for (const plan::Adapter& adapter : options.adapters) plan = plan::adapted(std::move(plan), adapter);
   return plan;
@@ -55,21 +70,37 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
   const plan::Footprint bytes = cpu::footprint(plan, fitted);
   const uint64_t budget = memory / 10 * 9;
   fitted.resident_weights = bytes.weights < budget / 10 * 9;
-  if (fitted.pages == 0) {
-    const uint64_t room = fitted.resident_weights ? budget - bytes.weights : budget / 4;
-    const uint64_t least = options.context > 0 ? plan::pages_for(options.context) : 1;
-    const uint64_t enough = uint64_t(plan::pages_for(plan.context)) * options.sequences;
-    fitted.pages = static_cast<int>(std::clamp(room / std::max<uint64_t>(bytes.page, 1), least, enough));
-  }
-  fitted.context =
-      static_cast<int>(std::min<int64_t>(fitted.context, int64_t{fitted.pages} * plan::page_size));
+  fit_cache(fitted, options, fitted.resident_weights ? budget - bytes.weights : budget / 4, bytes.page,
+            uint64_t(plan::pages_for(plan.context)) * options.sequences);
   return fitted;
 }
 
 Model::Model(plan::Plan plan, const ModelOptions& options)
-    : plan_(std::move(plan)),
-      options_(fitted_options(plan_, options, usable_memory())),
-      backend_((options.backend == BackendKind::Cpu ? cpu::compile : reference::compile)(plan_, options_)) {}
+    : plan_(std::move(plan)), is_on_gpu_(options.backend == BackendKind::Cuda && options.gpu_layers != 0) {
+  if (is_on_gpu_) {
+    load_on_gpu(options);
+    return;
+  }
+  options_ = fitted_options(plan_, options, usable_memory());
+  backend_ = (options.backend == BackendKind::Reference ? reference::compile : cpu::compile)(plan_, options_);
+}
+
+void Model::load_on_gpu(const ModelOptions& options) {
+  if (options.profile != nullptr) fail("only the CPU can be profiled");
+  const plan::NodeId cut = options.gpu_layers < 0 ? 0 : start_of_last_layers(plan_, options.gpu_layers);
+  plan::Split split = cut > 0 ? split_at(plan_, cut) : plan::Split{.last = plan_};
+  options_ = cut > 0 ? fitted_options(split.first, options, usable_memory())
+                     : fitted_options(plan_, options, UINT64_MAX);
+
+  // What the cache leaves is for graphs, and for a draft model.
+  const plan::Footprint bytes = cuda::footprint(split.last, options_);
+  const uint64_t free = cuda::first_device().free_memory;
+  fit_cache(options_, options, (free - std::min(free, bytes.weights)) / 5 * 4, bytes.page, options_.pages);
+
+  if (options.on_notice) std::ranges::for_each(cuda::notices(split.last, options_), options.on_notice);
+  backend_ = cut > 0 ? compile_split(std::move(split), options_, cpu::compile, cuda::compile)
+                     : cuda::compile(std::move(split.last), options_);
+}
 
 void Model::expect_logits() const {
   if (!is_encoder(plan_)) return;

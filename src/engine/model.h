@@ -34,8 +34,9 @@ struct ModelOptions {
   std::vector<plan::Adapter> adapters = {};
   bool round_halves = false;  // As in plan::BackendOptions.
   int gpu_layers = -1;  // How many of the last layers BackendKind::Cuda takes from the CPU, or -1 for all.
-  std::function<void(std::string_view)> on_notice =
-      {};  // Told at load of what will run otherwise than asked.
+
+  /// Told at load of what will run otherwise than was asked.
+  std::function<void(std::string_view)> on_notice = {};
 };
 
 /// A line for each device: what it is, or why it cannot be used.
@@ -61,6 +62,9 @@ class Model {
   const plan::BackendOptions& options() const { return options_; }
   int vocabulary_size() const { return plan_.vocabulary_size; }
 
+  /// Whether any of it is.
+  bool is_on_gpu() const { return is_on_gpu_; }
+
   /// An Error if the model is an encoder.
   void expect_logits() const;
 
@@ -77,9 +81,12 @@ class Model {
   plan::Backend& backend() { return *backend_; }
 
  private:
+  void load_on_gpu(const ModelOptions& options);
+
   plan::Plan plan_;
   plan::BackendOptions options_;
   std::unique_ptr<plan::Backend> backend_;
+  bool is_on_gpu_;
 };
 
 }  // namespace norma::engine

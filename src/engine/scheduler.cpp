@@ -254,6 +254,7 @@ void Scheduler::run_batch() {
   for (const Sequence* sequence : batch_) {
     spans.push_back({sequence->slot, sequence->prefix.pages(), sequence->prefix.size(), sequence->input,
                      sequence->wanted});
+    spans.back().best = sequence->completion.logits_needed(options_.vocabulary_size);
   }
   const auto give_up = [this](Sequence& sequence, const std::exception& error) {
     sequence.prefix = Prefix(pool_);

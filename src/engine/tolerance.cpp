@@ -40,19 +40,22 @@ std::span<const float> run_at(std::span<const float> x, size_t first) {
 
 /// A step of the activations of a run. Rounded halves have 15 bits for a run's length. Their weights are
 /// rounded alike, which doubles the variance.
-double rounding_step(gguf::TensorType type, bool round_halves, std::span<const float> run) {
+double rounding_step(gguf::TensorType type, Operands operands, bool round_halves,
+                     std::span<const float> run) {
   if (gguf::info(type).block_values > 1) return largest_magnitude(run) / rounding_steps;
+  if (operands == Operands::Halves)
+    return type == gguf::TensorType::F32 ? 0 : largest_magnitude(run) * 0x1p-10;
   const bool is_half = type == gguf::TensorType::F16 || type == gguf::TensorType::BF16;
   return round_halves && is_half ? std::sqrt(2 * sum_of_squares(run)) / INT16_MAX : 0;
 }
 
 /// Each activation moves by at most half a step, so by Hoeffding's inequality an output moves by more than
 /// 3 |weights * steps| with a chance below 2 e^-18. For errors spread evenly that is 10 standard deviations.
-void allow_for_rounding(const plan::Matrix& weight, int which, float scale, bool round_halves,
-                        std::span<const float> x, std::span<double> allowed) {
+void allow_for_rounding(const plan::Matrix& weight, int which, float scale, Operands operands,
+                        bool round_halves, std::span<const float> x, std::span<double> allowed) {
   std::vector<double> steps;
   for (size_t first = 0; first < x.size(); first += rounding_run) {
-    steps.push_back(rounding_step(weight.type, round_halves, run_at(x, first)));
+    steps.push_back(rounding_step(weight.type, operands, round_halves, run_at(x, first)));
   }
   if (std::ranges::max(steps) == 0) return;
   Floats row(weight.inputs);
@@ -66,23 +69,23 @@ void allow_for_rounding(const plan::Matrix& weight, int which, float scale, bool
   }
 }
 
-void allow_for_rounding(const plan::ExpertMatMul& op, bool round_halves, std::span<const float> x,
-                        const Floats& choices, std::span<double> allowed) {
+void allow_for_rounding(const plan::ExpertMatMul& op, Operands operands, bool round_halves,
+                        std::span<const float> x, const Floats& choices, std::span<double> allowed) {
   const size_t inputs = op.weight.inputs;
   for (size_t choice = 0; choice < choices.size() / 2; ++choice) {
     const int expert = static_cast<int>(choices[choice]);
-    allow_for_rounding(op.weight, expert, op.scales.empty() ? 1 : op.scales[expert], round_halves,
+    allow_for_rounding(op.weight, expert, op.scales.empty() ? 1 : op.scales[expert], operands, round_halves,
                        x.subspan(choice * inputs % x.size(), inputs),
                        allowed.subspan(choice * op.weight.outputs));
   }
 }
 
-double precision_of(plan::CacheType type) {
+double precision_of(plan::CacheType type, Operands operands) {
   switch (type) {
     case plan::CacheType::F32:
       return 0x1p-22;
     case plan::CacheType::F16:
-      return 0x1p-14;
+      return operands == Operands::Halves ? 0x1p-10 : 0x1p-14;
     case plan::CacheType::Q8_0:
       return 0x1p-8;
   }
@@ -91,10 +94,12 @@ double precision_of(plan::CacheType type) {
 
 }  // namespace
 
-Tolerances::Tolerances(const plan::Plan& plan, const plan::BackendOptions& options)
+Tolerances::Tolerances(const plan::Plan& plan, const plan::BackendOptions& options, Operands operands)
     : plan_(plan),
+      operands_(operands),
       round_halves_(options.round_halves),
-      cache_precision_(std::max(precision_of(options.key_type), precision_of(options.value_type))) {}
+      cache_precision_(
+          std::max(precision_of(options.key_type, operands), precision_of(options.value_type, operands))) {}
 
 std::vector<double> Tolerances::of(plan::NodeId id, std::span<const Floats> values, const Floats& exact) {
   const plan::Node& node = plan_.nodes[id];
@@ -108,9 +113,11 @@ std::vector<double> Tolerances::of(plan::NodeId id, std::span<const Floats> valu
                          [&](float value) { return float_tolerance * (std::abs(value) + typical); });
 
   if (const auto* product = std::get_if<plan::MatMul>(&node.op)) {
-    allow_for_rounding(product->weight, 0, product->scale, round_halves_, values[node.inputs[0]], allowed);
+    allow_for_rounding(product->weight, 0, product->scale, operands_, round_halves_, values[node.inputs[0]],
+                       allowed);
   } else if (const auto* experts = std::get_if<plan::ExpertMatMul>(&node.op)) {
-    allow_for_rounding(*experts, round_halves_, values[node.inputs[0]], values[node.inputs[1]], allowed);
+    allow_for_rounding(*experts, operands_, round_halves_, values[node.inputs[0]], values[node.inputs[1]],
+                       allowed);
   } else if (std::holds_alternative<plan::Attention>(node.op)) {
     allow_for_cache(node, values[node.inputs[0]], allowed);
   } else if (std::holds_alternative<plan::Route>(node.op)) {

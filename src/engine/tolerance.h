@@ -9,10 +9,13 @@
 
 namespace norma::engine {
 
+/// What a back end's products and attention round their operands to.
+enum class Operands { Integers, Halves };
+
 /// How far a node's values may lie from exact ones, given what a back end is allowed to round.
 class Tolerances {
  public:
-  Tolerances(const plan::Plan& plan, const plan::BackendOptions& options);
+  Tolerances(const plan::Plan& plan, const plan::BackendOptions& options, Operands operands);
 
   /// One for each value of `exact`, which was computed from `values`, a row for each node of the plan. A
   /// StoreKv must be shown each token of the sequence in turn.
@@ -30,6 +33,7 @@ class Tolerances {
                        std::span<double> allowed) const;
 
   const plan::Plan& plan_;
+  Operands operands_;
   bool round_halves_;
   double cache_precision_;
   std::map<plan::NodeId, std::vector<Extremes>> caches_;

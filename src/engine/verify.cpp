@@ -6,9 +6,9 @@
 #include <random>
 
 #include "backends/cpu/backend.h"
+#include "backends/cuda/backend.h"
 #include "backends/reference/backend.h"
 #include "base/error.h"
-#include "engine/tolerance.h"
 #include "plan/passes.h"
 #include "plan/paths.h"
 
@@ -76,12 +76,13 @@ std::vector<ForwardPath> forward_paths(const plan::Plan& plan) {
 
 class Verifier {
  public:
-  Verifier(const plan::Plan& plan, const CompilePlan& compile, const plan::BackendOptions& options)
+  Verifier(const plan::Plan& plan, const CompilePlan& compile, const plan::BackendOptions& options,
+           Operands operands)
       : plan_(plan),
         compile_(compile),
         options_(options),
         tokens_(options.context),
-        tolerances_(plan, options) {
+        tolerances_(plan, options, operands) {
     std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run is to check the same tokens.
     for (Token& token : tokens_) token = static_cast<Token>(random() % plan.vocabulary_size);
 
@@ -200,13 +201,13 @@ class Verifier {
 }  // namespace
 
 void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOptions options,
-            const std::function<void(const Check&)>& report) {
+            const std::function<void(const Check&)>& report, Operands operands) {
   options.context = std::min(options.context, verified_positions);
   options.batch_size = 2 * verified_positions;
   options.sequences = 3;
   options.pages = options.sequences * plan::pages_for(options.context);
 
-  Verifier verifier(plan, compile, options);
+  Verifier verifier(plan, compile, options, operands);
   report(verifier.against_reference());
   const auto backend = compile(plan, options);
   for (const ForwardPath& path : forward_paths(plan)) report(verifier.along(path, *backend));
@@ -214,13 +215,16 @@ void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOpt
 
 void verify(std::shared_ptr<const gguf::File> file, ModelOptions options,
             const std::function<void(const Check&)>& report) {
-  if (options.backend != BackendKind::Cpu)
-    fail("only the CPU back end can be verified against the reference");
+  if (options.backend == BackendKind::Reference) fail("the reference cannot be verified against itself");
+  const bool on_gpu = options.backend == BackendKind::Cuda;
   options.backend = BackendKind::Reference;  // It settles the plan and the sizes without loading any weights.
   const Model model(std::move(file), options);
   plan::BackendOptions sizes = model.options();
   sizes.round_halves |= is_encoder(model.plan());  // As it is when it embeds.
-  verify(model.plan(), cpu::compile, sizes, report);
+  if (!on_gpu) return verify(model.plan(), cpu::compile, sizes, report);
+  // The tolerances allow an encoder's attention no rounding, and on the GPU it goes through a cache.
+  if (is_encoder(model.plan())) sizes.key_type = sizes.value_type = CacheType::F32;
+  verify(model.plan(), cuda::compile, sizes, report, Operands::Halves);
 }
 
 }  // namespace norma::engine

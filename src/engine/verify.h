@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/model.h"
+#include "engine/tolerance.h"
 
 namespace norma::engine {
 
@@ -35,9 +36,9 @@ constexpr int verified_positions = plan::page_size + 8;
 ///
 /// Of the options it uses the threads and the cache types, and `context` if that is fewer positions.
 void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOptions options,
-            const std::function<void(const Check&)>& report);
+            const std::function<void(const Check&)>& report, Operands operands = Operands::Integers);
 
-/// Verifies the CPU back end on a model file.
+/// Verifies the CPU or the CUDA back end on all of a model file.
 void verify(std::shared_ptr<const gguf::File> file, ModelOptions options,
             const std::function<void(const Check&)>& report);
 

@@ -129,6 +129,21 @@ bool Sampler::has_effect(SamplingStep step) const {
   return false;
 }
 
+int Sampler::kept_first(std::span<const SamplingStep> steps) const {
+  const bool starts_with_top_k = !steps.empty() && steps.front() == SamplingStep::top_k;
+  const bool is_greedy = options_.temperature <= 0 && reaches_temperature_with_best(steps);
+  return is_greedy ? 1 : starts_with_top_k ? options_.top_k : 0;
+}
+
+int Sampler::logits_needed(int count) const {
+  const int kept = kept_first(options_.order);
+  const auto raises = [](const LogitBias& entry) { return entry.bias > 0; };
+  if (kept == 0 || std::ranges::any_of(options_.logit_bias, raises)) return 0;
+  const int padding = tokenizer_ ? std::max<int>(0, count - tokenizer_->size()) : 0;
+  return static_cast<int>(
+      std::min<int64_t>(count, int64_t{kept} + padding + std::ssize(options_.logit_bias)));
+}
+
 void Sampler::apply_bias() {
   for (const auto& [token, bias] : options_.logit_bias) {
     if (static_cast<size_t>(token) >= adjusted_.size())
@@ -183,9 +198,7 @@ Token Sampler::sample(std::span<const float> logits, std::span<const Token> hist
   }
 
   // A top-k that comes first is done in the same pass as the selection.
-  const bool starts_with_top_k = !steps.empty() && steps.front() == SamplingStep::top_k;
-  const bool is_greedy = options_.temperature <= 0 && reaches_temperature_with_best(steps);
-  candidates_.select(logits, is_greedy ? 1 : starts_with_top_k ? options_.top_k : 0, allowed);
+  candidates_.select(logits, kept_first(steps), allowed);
   for (; !steps.empty(); steps = steps.subspan(1)) apply(steps, history);
   candidates_.normalize();
   return candidates_.pick(uniform_for(options_.seed.value_or(0), history.size(), Draw::token));

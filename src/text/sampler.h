@@ -28,11 +28,16 @@ class Sampler {
   Token sample(std::span<const float> logits, std::span<const Token> history,
                const TokenMask* allowed = nullptr);
 
+  /// How many of the largest of `count` logits can sway a choice that has no mask, or 0 if any may.
+  int logits_needed(int count) const;
+
   /// What the last token was drawn from.
   std::span<const Candidates::Entry> distribution() const { return candidates_.entries(); }
 
  private:
   bool has_effect(SamplingStep step) const;
+  /// How many tokens the first of `steps` keeps, where that alone decides the rest. Otherwise 0.
+  int kept_first(std::span<const SamplingStep> steps) const;
   void apply_bias();
   void penalize(SamplingStep step, std::span<const Token> history);
   /// Does the first of `steps` to the candidates.

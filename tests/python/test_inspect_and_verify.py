@@ -95,7 +95,7 @@ def test_verify_names_where_a_model_stops_being_finite(norma, tmp_path):
         (["inspect"], "name one model"),
         (["inspect", "a.gguf", "-m", "b.gguf"], "only one model"),
         (["inspect", FIXTURES / "olmo.npy"], "GGUF"),
-        (["verify", "-m", FIXTURES / "olmo.gguf", "--backend", "reference"], "only the CPU back end"),
+        (["verify", "-m", FIXTURES / "olmo.gguf", "--backend", "reference"], "verified against itself"),
         (["verify", "-m", FIXTURES / "olmo.gguf", "-t", -2], "number of threads"),
     ],
 )

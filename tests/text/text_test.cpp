@@ -239,6 +239,16 @@ TEST(Sampler, NeverDrawsPaddingOrAnIgnoredEnd) {
   EXPECT_EQ(Sampler({.ignore_eos = true, .temperature = 0}, tokenizer).sample(logits, {}), 9);
 }
 
+TEST(Sampler, KnowsHowManyOfTheBestLogitsItNeeds) {
+  EXPECT_EQ(Sampler({}).logits_needed(300), 40);
+  EXPECT_EQ(Sampler({.logit_bias = {{5, -1}}, .temperature = 0}).logits_needed(300), 2);
+  EXPECT_EQ(Sampler({.logit_bias = {{5, 1}}}).logits_needed(300), 0);
+  EXPECT_EQ(Sampler({.penalties = {.repeat = 1.1f}, .temperature = 0}).logits_needed(300), 0);
+  EXPECT_EQ(Sampler({.top_k = 0}).logits_needed(300), 0);
+  const Tokenizer tokenizer(vocabulary_with({}));
+  EXPECT_EQ(Sampler({}, tokenizer).logits_needed(tokenizer.size() + 7), 47);
+}
+
 TEST(Sampler, RefusesBadNumbers) {
   for (const float bad : {NAN, INFINITY, -INFINITY}) {
     for (const size_t place : {0, 77, 999}) {

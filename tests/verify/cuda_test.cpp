@@ -1,0 +1,115 @@
+// The engine with BackendKind::Cuda, on the emulator.
+
+#include "backends/cuda/backend.h"
+#include "cuda/emulator/emulator.h"
+#include "engine/engine.h"
+#include "engine/verify.h"
+#include "support/errors.h"
+#include "support/fixtures.h"
+#include "support/plan_maker.h"
+#include "support/running.h"
+
+namespace norma {
+namespace {
+
+cuda::Device emulated_gpu = cuda::emulator::small_h100();
+
+}  // namespace
+
+/// The linker takes this one, and so has no need of the back end's own.
+std::shared_ptr<cuda::Runtime> cuda::open_runtime() {
+  return std::make_shared<emulator::EmulatedRuntime>(emulator::Order::Forward, emulated_gpu);
+}
+
+namespace testing {
+namespace {
+
+constexpr auto on_cuda = engine::BackendKind::Cuda;
+
+TEST(Cuda, RunsAnyNumberOfTheLastLayers) {
+  const Fixture fixture("llama");
+  for (const int layers : {-1, 0, 1, 99}) {
+    engine::Model model(fixture.file, {.backend = on_cuda,
+                                       .threads = 1,
+                                       .batch_size = 32,
+                                       .context = Fixture::context,
+                                       .key_type = CacheType::F32,
+                                       .value_type = CacheType::F32,
+                                       .gpu_layers = layers});
+    EXPECT_EQ(model.is_on_gpu(), layers != 0);
+    EXPECT_LT(
+        largest_difference(in_chunks(model.backend(), model.options(), fixture.tokens, 32), fixture.logits),
+        1e-4);
+  }
+}
+
+TEST(Cuda, FitsTheContextToItsMemoryAndSaysWhatItChanges) {
+  const plan::Plan plan = Fixture("llama").plan();
+  std::string notices;
+  engine::ModelOptions options{.backend = on_cuda,
+                               .value_type = CacheType::Q8_0,
+                               .on_notice = [&](std::string_view line) { notices += line; }};
+  const plan::Footprint bytes = cuda::footprint(plan, engine::Model(plan, options).options());
+  EXPECT_THAT(notices, ::testing::HasSubstr("kept on the GPU as f16"));
+
+  const cuda::Device usual = emulated_gpu;
+  emulated_gpu.free_memory = bytes.weights + 3 * bytes.page;
+  EXPECT_EQ(engine::Model(plan, options).options().context, 2 * plan::page_size);
+  options.context = Fixture::context;
+  EXPECT_THAT([&] { engine::Model(plan, options); }, FailsWith("lower -ngl or -c"));
+  emulated_gpu = usual;
+}
+
+TEST(Cuda, SpeculationAndThePrefixCacheChangeNoToken) {
+  const Fixture fixture("qwen35");
+  const auto generated = [&](engine::Engine& engine) {
+    engine::Request request{.prompt = fixture.tokens};
+    request.max_tokens = 12;
+    request.sampling.seed = 1;
+    std::vector<Token> tokens;
+    for (engine::Stream stream = engine.stream(request); tokens.size() < 12;) {
+      const Event event = stream.next();
+      if (std::holds_alternative<Failed>(event)) break;
+      if (const auto* token = std::get_if<Generated>(&event)) tokens.push_back(token->token);
+    }
+    return tokens;
+  };
+  const engine::ModelOptions sizes{.backend = on_cuda, .threads = 1, .batch_size = 32, .context = 128};
+  engine::Engine plain(fixture.file, {.model = sizes, .speculate = false});
+  const std::vector<Token> expected = generated(plain);
+  ASSERT_EQ(expected.size(), 12);
+  engine::Engine drafting(fixture.file, {.model = sizes, .draft_model = fixture.file});
+  EXPECT_EQ(generated(drafting), expected);
+  EXPECT_EQ(generated(drafting), expected);
+}
+
+TEST(Cuda, PassesVerifyWhichStillSeesAWrongProduct) {
+  const auto failures = [](float scale) {
+    PlanMaker maker;
+    auto x = maker.rows(maker.normal(size_t{8} * 256), 256);
+    for (const auto type : {gguf::TensorType::Q4_K, gguf::TensorType::BF16})
+      x = maker.add(
+          plan::MatMul{maker.random_matrix(type, 256, type == gguf::TensorType::Q4_K ? 256 : 32), 0.1f}, {x},
+          type == gguf::TensorType::Q4_K ? 256 : 32);
+    maker.add(plan::Attention{2, 0.25f}, {x, maker.add(plan::StoreKv{2, 16, 16}, {x, x}, 0)}, 32);
+    plan::Plan plan = maker.plan();
+    plan.vocabulary_size = 8;
+    const auto compile = [=](plan::Plan changed, const plan::BackendOptions& options) {
+      if (auto* product =
+              changed.nodes.size() > 2 ? std::get_if<plan::MatMul>(&changed.nodes[2].op) : nullptr)
+        product->scale *= scale;
+      return cuda::compile(std::move(changed), options);
+    };
+    int count = 0;
+    engine::verify(
+        plan, compile, {.context = 20},
+        [&](const engine::Check& check) { count += check.failure.has_value(); }, engine::Operands::Halves);
+    return count;
+  };
+  EXPECT_EQ(failures(1), 0);
+  EXPECT_EQ(failures(1.02f), 1);
+}
+
+}  // namespace
+}  // namespace testing
+}  // namespace norma
