@@ -26,6 +26,7 @@ endif()
 # Repeatable results need the source's order of float operations, so the compiler may not fuse any.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
+include(cmake/Cuda.cmake)
 include(cmake/Layers.cmake)
 
 add_subdirectory(src/base)

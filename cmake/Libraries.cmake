@@ -36,6 +36,9 @@ add_library(norma_shared SHARED "${whole}")
 add_dependencies(norma_shared norma_static) # So that only one of them makes the object.
 
 set(NORMA_STATIC_NEEDS -lfmt -lpcre2-8 -lutf8proc -lstdc++ -lm -pthread)
+if(NORMA_CUDA)
+  list(APPEND NORMA_STATIC_NEEDS "-L${CUDAToolkit_LIBRARY_DIR}" -lcudart_static -ldl -lrt)
+endif()
 target_link_libraries(norma_static INTERFACE ${NORMA_STATIC_NEEDS})
 target_link_libraries(norma_shared PRIVATE norma_api) # For the libraries that the layers link.
 

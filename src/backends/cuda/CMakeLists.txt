@@ -1,15 +1,8 @@
-option(NORMA_CUDA "Build for NVIDIA GPUs too, which needs the CUDA toolkit" OFF)
-
 # The host's code needs no toolkit. All that does is behind open_runtime().
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 norma_layer(backends/cuda SOURCES ${sources} USES norma_plan PRIVATE norma_cuda_runtime)
 
 if(NORMA_CUDA)
-  if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
-  endif()
-  enable_language(CUDA)
-  find_package(CUDAToolkit 12.3 REQUIRED GLOBAL)
   add_library(norma_cuda_runtime STATIC nvidia/runtime.cu nvidia/failure.cpp)
   # As on the CPU, the compiler may fuse no float operations.
   set_target_properties(norma_cuda_runtime PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF

@@ -15,6 +15,7 @@ foreach(package fmt nlohmann_json)
 endforeach()
 target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
 
+include("${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake")
 include("${PROJECT_SOURCE_DIR}/cmake/Layers.cmake")
 add_compile_options(-O2 -ffp-contract=off -fno-math-errno)
 foreach(layer base gguf quant plan blocks models backends/reference backends/cuda)

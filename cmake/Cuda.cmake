@@ -1,0 +1,10 @@
+# CMake needs a language to be enabled above every target that links its code.
+option(NORMA_CUDA "Build for NVIDIA GPUs too, which needs the CUDA toolkit" OFF)
+
+if(NORMA_CUDA)
+  if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12.3 REQUIRED)
+endif()
