@@ -116,12 +116,20 @@ struct Reading {
   }
 };
 
-void bind_errors(nb::module_& module) {
-  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
-  const nb::exception<ContextExceeded> too_long(module, "ContextExceeded", error);
-  const nb::exception<QueueFull> too_many(module, "QueueFull", error);
-  for (const nb::handle type : {nb::handle(error), nb::handle(too_long), nb::handle(too_many)})
-    type.attr("__module__") = "norma";
+/// A later error's translation comes first, so bases are bound before what derives from them.
+template <class Thrown>
+nb::handle bind_error(nb::module_& module, const std::string& name, nb::handle base) {
+  PyObject* type = PyErr_NewException(("norma." + name).c_str(), base.ptr(), nullptr);
+  module.attr(name.c_str()) = nb::handle(type);
+  const auto translate = [](const std::exception_ptr& thrown, void* python_type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Thrown& error) {  // Its message may quote bytes that are not UTF-8, which "%s" replaces.
+      PyErr_Format(static_cast<PyObject*>(python_type), "%s", error.what());
+    }
+  };
+  nb::register_exception_translator(translate, type);
+  return type;
 }
 
 void bind_model(nb::module_& module) {
@@ -214,7 +222,9 @@ NB_MODULE(_core, module) {
   using namespace norma;
   nb::set_leak_warnings(false);  // A daemon thread may still hold a model when the interpreter exits.
   module.attr("version") = NORMA_VERSION;
-  bind_errors(module);
+  const nb::handle error = bind_error<Error>(module, "Error", PyExc_RuntimeError);
+  bind_error<ContextExceeded>(module, "ContextExceeded", error);
+  bind_error<QueueFull>(module, "QueueFull", error);
   bind_model(module);
   nb::class_<Reading>(module, "Reading")
       .def("next_chunk",

@@ -4,6 +4,7 @@ import json
 import logging
 import numbers
 import operator
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
@@ -27,7 +28,7 @@ class Model:
     """A loaded model. Any number of threads may use it at once, and their work is batched together."""
 
     def __init__(self, path: Path, **options: Unpack[ModelOptions]) -> None:
-        self._core: _core.Model | None = _core.Model.load(path, options_json(options), _log.info)
+        self._core: _core.Model | None = _core.Model.load(os.fspath(path), options_json(options), _log.info)
 
     @classmethod
     def from_hub(
@@ -45,7 +46,10 @@ class Model:
         return self._open().tokenize(_text(text), options)
 
     def detokenize(self, tokens: Iterable[int], *, show_special: bool = False) -> str:
-        return self._open().detokenize(list(map(operator.index, tokens)), as_json({"show_special": show_special}))
+        ids = list(map(operator.index, tokens))
+        if (largest := max(ids, key=abs, default=0)).bit_length() > 31:
+            raise _core.Error(f"token {largest} is outside the vocabulary")
+        return self._open().detokenize(ids, as_json({"show_special": show_special}))
 
     def render(self, messages: Conversation, **options: Unpack[ChatOptions]) -> str:
         """The text that `chat` would give the model."""
@@ -67,8 +71,8 @@ class Model:
     ) -> Completion | list[Completion] | Stream:
         """Continues a text or a list of tokens, with no chat template. A list of prompts gives a list of results."""
         prompt = _listed(prompt)
-        if isinstance(prompt, str) or (prompt and isinstance(prompt[0], numbers.Integral)):
-            return self._generate(prompt, stream, options)
+        if _is_one_prompt(prompt):
+            return self._generate(prompt, stream, on_progress, options)
         return self._generate_all(prompt, stream, on_progress, options)
 
     @overload
@@ -87,12 +91,15 @@ class Model:
         """Replies to messages as OpenAI has them, or to one text from the user. A list of those gives a list."""
         messages = _listed(messages)
         if isinstance(messages, str) or (messages and isinstance(messages[0], Mapping)):
-            return self._generate(_conversation(messages), stream, options)
+            return self._generate(_conversation(messages), stream, on_progress, options)
         return self._generate_all(map(_conversation, messages), stream, on_progress, options)
 
     def logits(self, prompt: Prompt) -> NDArray[np.float32]:
         """A row for each token: the scores of the tokens that could follow it."""
-        return self._open().logits(as_json(_listed(prompt)))
+        prompt = _listed(prompt)
+        if prompt and not _is_one_prompt(prompt):
+            raise TypeError("logits are for one prompt: a str, or a list of tokens")
+        return self._open().logits(as_json(prompt))
 
     def embed(
         self, texts: str | Iterable[str], *, on_progress: OnProgress = None, **options: Unpack[EmbedOptions]
@@ -126,10 +133,12 @@ class Model:
             raise _core.Error("the model is closed")
         return core
 
-    def _generate(self, prompt: object, stream: bool, options: Mapping[str, Any]) -> Completion | Stream:
+    def _generate(
+        self, prompt: object, stream: bool, on_progress: OnProgress, options: Mapping[str, Any]
+    ) -> Completion | Stream:
         if stream:
             return Stream(self._open().stream(as_json(prompt), options_json(options)))
-        return self._generate_all([prompt], False, None, options)[0]
+        return self._generate_all([prompt], False, on_progress, options)[0]
 
     def _generate_all(
         self, prompts: Iterable[object], stream: bool, on_progress: OnProgress, options: Mapping[str, Any]
@@ -153,6 +162,10 @@ def _listed(items: Any) -> Any:
     if isinstance(items, bytes | bytearray | Mapping) or not isinstance(items, Iterable):
         raise TypeError(f"a prompt should be a str or a list, not {type(items).__name__}")
     return items if isinstance(items, str) else list(items)
+
+
+def _is_one_prompt(prompt: Sequence[object]) -> bool:
+    return isinstance(prompt, str) or (len(prompt) > 0 and isinstance(prompt[0], numbers.Integral))
 
 
 def _conversation(messages: Any) -> list[Mapping[str, Any]]:

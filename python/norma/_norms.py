@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 def rms_norm(
     x: ArrayLike,
     weight: ArrayLike | None = None,
-    bias: ArrayLike | None = None,
-    *,
     eps: float = 1e-5,
+    *,
+    bias: ArrayLike | None = None,
     out: NDArray[np.float32] | None = None,
 ) -> NDArray[np.float32]:
     """x / sqrt(mean(x²) + eps) * weight + bias, in float32. `out` may be `x`."""
@@ -27,8 +27,8 @@ def layer_norm(
     x: ArrayLike,
     weight: ArrayLike | None = None,
     bias: ArrayLike | None = None,
-    *,
     eps: float = 1e-5,
+    *,
     out: NDArray[np.float32] | None = None,
 ) -> NDArray[np.float32]:
     """(x - mean(x)) / sqrt(var(x) + eps) * weight + bias, in float32. `out` may be `x`."""

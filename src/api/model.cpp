@@ -159,6 +159,7 @@ class [[gnu::visibility("hidden")]] Model::Parts {
     RequestList list(requests.size(), 2 * info_.sequences, [&](size_t index, Listener listener) {
       return engine().submit(requests[index], std::move(listener));
     });
+    if (!callbacks.on_text && !callbacks.on_event) list.sleep_through_tokens();
     std::vector<Result> results(requests.size());
     uint64_t finished = 0;
     while (!list.is_over()) {

@@ -4,12 +4,14 @@ namespace norma {
 
 void RequestList::top_up() {
   for (; submitted_ < count_ && tickets_.size() < most_at_once_; ++submitted_) {
-    const auto listener = [inbox = inbox_, request = submitted_](Event event) {
+    const auto listener = [inbox = inbox_, request = submitted_,
+                           is_quiet = sleeps_through_tokens_](Event event) {
+      const bool wakes = !is_quiet || is_last(event);
       {
         const std::scoped_lock lock(inbox->mutex);
         inbox->letters.push_back({request, std::move(event)});
       }
-      inbox->arrival.notify_one();
+      if (wakes) inbox->arrival.notify_one();
     };
     try {
       tickets_.emplace(submitted_, submit_(submitted_, listener));

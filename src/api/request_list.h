@@ -25,6 +25,10 @@ class RequestList {
   RequestList(size_t count, size_t most_at_once, Submit submit)
       : count_(count), most_at_once_(most_at_once), submit_(std::move(submit)) {}
 
+  /// Of those submitted from now on, only a request's last event ends a wait early. A thread that wakes for
+  /// each token takes a core from the model.
+  void sleep_through_tokens() { sleeps_through_tokens_ = true; }
+
   /// Submits as many as there is room for. Throws QueueFull only if none of the list is then running.
   void top_up();
 
@@ -51,6 +55,7 @@ class RequestList {
   size_t most_at_once_;
   Submit submit_;
   size_t submitted_ = 0;
+  bool sleeps_through_tokens_ = false;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
   std::map<size_t, Ticket> tickets_;
 };

@@ -50,6 +50,10 @@ std::string as_typed(std::string_view saved, std::string_view source) {
   return checked_utf8(std::move(text), source);
 }
 
+std::string name_of_input(const std::string& path) {
+  return path == "-" ? "the input" : fmt::format("'{}'", printable(path));
+}
+
 std::string without_last_breaks(std::string text) {
   text.erase(text.find_last_not_of('\n') + 1);
   return text;
@@ -67,7 +71,7 @@ void report(std::string_view line) { fmt::print(stderr, "{}{}\n", clear_line(), 
 
 ProgressCallback progress_bar() { return ProgressBar{}; }
 
-std::string read_input(const std::string& path) {
+std::string read_input(const std::string& path, size_t most_bytes) {
   std::optional<Descriptor> file;
   if (path != "-") file.emplace(path, O_RDONLY);
   std::string text;
@@ -75,6 +79,7 @@ std::string read_input(const std::string& path) {
   while (const ssize_t count = read(file ? file->get() : STDIN_FILENO, buffer, sizeof buffer)) {
     if (count < 0) fail("cannot read '{}': {}", path, std::generic_category().message(errno));
     text.append(buffer, count);
+    if (text.size() > most_bytes) fail("{} is longer than {} MiB", name_of_input(path), most_bytes >> 20);
   }
   return text;
 }
@@ -89,11 +94,11 @@ bool input_arrives_within(std::chrono::milliseconds time) {
   return poll(&input, 1, static_cast<int>(time.count())) > 0;
 }
 
-std::string read_text(const std::string& path) {
-  return as_typed(read_input(path), path == "-" ? "the input" : fmt::format("'{}'", printable(path)));
+std::string read_text(const std::string& path, size_t most_bytes) {
+  return as_typed(read_input(path, most_bytes), name_of_input(path));
 }
 
-std::string read_prompt(const std::string& path) { return without_last_breaks(read_text(path)); }
+std::string read_prompt(const std::string& path) { return without_last_breaks(read_text(path, 64 << 20)); }
 
 std::optional<std::string> read_line() {
   std::string line;

@@ -19,7 +19,7 @@ void report(std::string_view line);
 ProgressCallback progress_bar();
 
 /// All of a file or a pipe, or of stdin for "-".
-std::string read_input(const std::string& path);
+std::string read_input(const std::string& path, size_t most_bytes = SIZE_MAX);
 
 /// False if stdin is closed, or only for writing as under nohup.
 bool input_is_readable();
@@ -28,9 +28,9 @@ bool input_is_readable();
 bool input_arrives_within(std::chrono::milliseconds time);
 
 /// Like read_input(), for text that a person saved: with no byte-order mark, and with LF for CRLF.
-std::string read_text(const std::string& path);
+std::string read_text(const std::string& path, size_t most_bytes = SIZE_MAX);
 
-/// The same without the line breaks at its end.
+/// The same without the line breaks at its end. Past 64 MiB it is refused, as a pipe may never end.
 std::string read_prompt(const std::string& path);
 
 /// The next line of stdin as such a prompt, or nothing at the end.

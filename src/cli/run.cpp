@@ -170,7 +170,7 @@ std::string with_piped_text(const std::optional<std::string>& given, bool waits)
     return *given;
   }
   const std::string piped = read_prompt("-");
-  return piped.empty() ? *given : *given + "\n\n" + piped;
+  return *given + (given->empty() || piped.empty() ? "" : "\n\n") + piped;
 }
 
 void continue_text(Runner& runner, const std::string& prompt, bool displays_prompt) {

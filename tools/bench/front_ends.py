@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -33,6 +34,7 @@ def python_speed(model: Path, threads: int, tokens: int, stream: bool) -> float:
 
 
 def peer_speed(model: Path, threads: int, tokens: int) -> float:
+    os.environ["OMP_PROC_BIND"] = "true"
     import llama_cpp
 
     peer = llama_cpp.Llama(str(model), n_threads=threads, n_threads_batch=threads, n_ctx=CONTEXT, verbose=False)
@@ -68,6 +70,7 @@ def main() -> None:
     parser.add_argument("-t", type=int, default=2, help="threads")
     parser.add_argument("-n", type=int, default=64, help="tokens")
     parser.add_argument("-r", type=int, default=15, help="rounds")
+    parser.add_argument("--no-peer", action="store_true", help="leave out llama-cpp-python")
     parser.add_argument("--only", help=argparse.SUPPRESS)
     args = parser.parse_args()
     work = (args.model, args.t, args.n)
@@ -77,6 +80,8 @@ def main() -> None:
         "Python, streaming": lambda: python_speed(*work, stream=True),
         "llama-cpp-python": lambda: peer_speed(*work),
     }
+    if args.no_peer:
+        del in_python["llama-cpp-python"]
     if args.only:
         return print(in_python[args.only](), file=sys.stderr)
 

@@ -34,7 +34,7 @@ auto run_on_texts(Exchange& exchange, const Field& texts, auto work) {
   const auto has_left = std::make_shared<std::atomic<bool>>();
   exchange.responder.on_hang_up([has_left] { *has_left = true; });
   try {
-    const auto result = work(Callbacks{.is_cancelled = [&] { return has_left->load(); }});
+    auto result = work(Callbacks{.is_cancelled = [&] { return has_left->load(); }});
     exchange.summary = fmt::format("{} tokens", result.tokens);
     return result;
   } catch (const InputTooLong& error) {

@@ -174,6 +174,10 @@ def test_bad_input_gets_one_line(refusal, tiny, flags, cause):
     assert cause in refusal("run", "-m", tiny, *flags)
 
 
+def test_an_endless_prompt_is_refused(refusal, tiny):
+    assert "longer than 64 MiB" in refusal("run", "-m", tiny, "-f", "/dev/zero")
+
+
 def test_a_prompt_in_utf_16_is_refused(refusal, tiny, tmp_path):
     (tmp_path / "prompt.txt").write_text("Hello", encoding="utf-16")
     assert "not UTF-8" in refusal("run", "-m", tiny, "-f", tmp_path / "prompt.txt")

@@ -163,6 +163,7 @@ def test_norms_follow_their_definitions(package, centres, parameters):
     ("call", "cause"),
     [
         ("package.Model('missing.gguf')", "missing.gguf"),
+        ("package.Model(b'caf\\xe9.gguf')", "caf.*gguf"),
         ("package.Model(__file__)", "not a GGUF"),
         ("package.Model(file, contxt=8)", "did you mean 'context'"),
         ("package.Model(file, key_type='q4')", "'key_type'"),
@@ -181,6 +182,7 @@ def test_norms_follow_their_definitions(package, centres, parameters):
         ("model.chat('a', json_schema={'unevaluatedItems': False})", "unevaluatedItems"),
         ("model.logits([])", "empty"),
         ("model.detokenize([-1])", "-1"),
+        ("model.detokenize([1 << 40])", "outside the vocabulary"),
         ("model.embed('a')", "embed"),
         ("package.rms_norm([1.0, 2], [1.0])", "'weight'"),
         ("package.rms_norm([1.0], eps=-1)", "epsilon"),
@@ -198,6 +200,8 @@ def test_a_mistake_is_an_error_that_names_it(package, model, random_file, call, 
 def test_what_is_no_conversation_is_a_type_error(model, prompt):
     with pytest.raises(TypeError):
         model.chat(prompt)
+    with pytest.raises(TypeError):
+        model.logits(prompt)
 
 
 def test_dropping_a_stream_or_closing_the_model_stops_the_work(package, random_file, caplog):
