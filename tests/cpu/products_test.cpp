@@ -83,6 +83,7 @@ TEST_P(Products, KeepEachWeightAtAnyScale) {
 }
 
 TEST_P(Products, KeepTheSpecialValuesOfSmallFloats) {
+  options.resident_weights = false;  // Packing them at load would refuse the NaN.
   const auto first_times_127 = [&](TensorType type, uint8_t first_byte, uint8_t others) {
     std::vector<uint8_t> bytes(gguf::row_bytes(type, 64), others);
     bytes[0] = first_byte;

@@ -75,8 +75,9 @@ size_t allocations_in_running(const plan::Plan& plan, std::span<const Token> tok
   const auto span = [&](int sequence, int position, int count) {
     return plan::Span{sequence, pages[sequence], position, tokens.subspan(position, count), count};
   };
-  const std::vector<plan::Span> batches[] = {
+  std::vector<std::vector<plan::Span>> batches{
       {span(0, 0, 5)}, {span(0, 5, 1), span(1, 0, 7)}, {span(0, 6, 1), span(1, 7, 1)}};
+  if (is_encoder(plan)) batches = {{span(0, 0, 5)}, {span(0, 0, 1), span(1, 0, 7)}};  // Only whole texts.
   return allocations_in([&] {
     for (const auto& batch : batches) backend->run(batch);
   });

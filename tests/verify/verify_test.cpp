@@ -39,7 +39,9 @@ Change scaled_product(float factor) {
 
 TEST(Verify, EveryArchitecturePasses) {
   for (const std::string& architecture : architecture_names()) {
-    EXPECT_EQ(culprits(Fixture(architecture).plan(), cpu::compile), Culprits(4)) << architecture;
+    const plan::Plan plan = Fixture(architecture).plan();
+    const size_t paths = is_encoder(plan) ? 3 : 4;  // An encoder has no decoding.
+    EXPECT_EQ(culprits(plan, cpu::compile), Culprits(paths)) << architecture;
   }
 }
 
