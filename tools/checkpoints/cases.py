@@ -231,7 +231,11 @@ CASES = {
     "granitemoe-shared": case("GraniteMoeShared", **GRANITE, **LOCAL_EXPERTS, shared_intermediate_size=24),
     "gpt-oss": case("GptOss", **LOCAL_EXPERTS, head_dim=12, sliding_window=5, rope_scaling=scaling("yarn")),
     "gpt-oss-unrounded": case(
-        "GptOss", **LOCAL_EXPERTS, head_dim=12, sliding_window=5, rope_scaling=scaling("yarn", truncate=False)
+        "GptOss",
+        **LOCAL_EXPERTS,
+        head_dim=12,
+        sliding_window=5,
+        rope_scaling=scaling("yarn", truncate=False, original_max_position_embeddings=24),
     ),
     "bitnet": case("BitNet", hidden_act="silu", tie_word_embeddings=True),
     "muse-glimmer": Case(
