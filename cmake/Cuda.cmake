@@ -7,4 +7,6 @@ if(NORMA_CUDA)
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12.3 REQUIRED)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20) # Debian 12's CMake does not know that nvcc has it.
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()

@@ -63,8 +63,8 @@ TEST_F(CudaBackend, CopiesBackOnlyTheBestOutputsIfAskedTo) {
     return backend->run({&span, 1});
   };
   const auto best_of = [](std::span<const float> row) {
-    std::vector<std::pair<float, int>> order;
-    for (int i = 0; i < width; ++i) order.emplace_back(-row[i], i);
+    std::vector<std::pair<float, int>> order(width);
+    for (int i = 0; i < width; ++i) order[i] = {-row[i], i};
     std::partial_sort(order.begin(), order.begin() + best, order.end());
     order.resize(best);
     return order;

@@ -11,8 +11,7 @@ class CudaEmulator : public ::testing::Test {
  protected:
   using Body = std::function<void(int* global, int* shared)>;
 
-  /// In two blocks of 64 threads, with 64 words of each kind of memory. Only the first 32 global ones are
-  /// set.
+  /// In two blocks of 64 threads, with 64 words of each kind of memory. The first 32 global ones are set.
   static auto launching(const Body& body, bool in_turn = true) {
     return [=] {
       EmulatedRuntime runtime;

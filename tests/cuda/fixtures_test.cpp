@@ -15,8 +15,7 @@ class CudaFixture : public ::testing::TestWithParam<std::string> {
   plan::BackendOptions options = exact_options();
 };
 
-/// One prompt takes the wide kernels. A few tokens beside another sequence, and one alone, take the narrow
-/// ones.
+/// One prompt takes the wide kernels. A few tokens among others, and one alone, take the narrow ones.
 TEST_P(CudaFixture, MatchesTheOracleAndHasTheSameBitsInOtherBatches) {
   options.batch_size = 64;
   const std::span<const Token> tokens = fixture.tokens;

@@ -32,8 +32,7 @@ TEST_F(CudaProducts, KeepEachWeightOfEachType) {
     plan::Floats values(found.size());
     quant::dequantize(type, weight.data, values);
 
-    // Three roundings, of terms up to twice the largest value near them. A wrong code of 8 bits is twice
-    // that.
+    // Three roundings, of terms up to twice the largest value near them. A wrong code is off by more.
     const int group = std::min(gguf::info(type).block_values, 32);
     const double share = type == TensorType::F32 ? 0x1p-21 : group == 1 ? 0 : 6 * 0x1p-11;
     for (int first = 0; first < size * outputs; first += group) {

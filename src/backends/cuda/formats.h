@@ -89,8 +89,7 @@ constexpr int activation_offset(int input) {
 }
 
 /// Values are stored in halves as multiples of a unit: the power of two that puts the largest just below
-/// 2^15. `largest` is the bits of that float. So any finite range fits, and nothing is rounded by the
-/// scaling.
+/// 2^15. `largest` is the bits of that float. So any finite range fits, and scaling rounds nothing.
 constexpr uint32_t unit_bits(uint32_t largest) {
   const uint32_t exponent = largest >> 23 & 0xFF;
   return (exponent > 15 ? exponent - 14 : 1) << 23;

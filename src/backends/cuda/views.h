@@ -1,7 +1,6 @@
 #pragma once
 
-// Plain descriptions of what is in the device's memory. The host makes them, and only kernels follow their
-// pointers.
+// Plain descriptions of what is in the device's memory. Only kernels follow their pointers.
 
 #include <cstddef>
 
@@ -41,8 +40,7 @@ struct BatchView {
   const int* pages;
 };
 
-/// Keys or values. A head's entries in a page are in the order in which a warp gives them to the tensor
-/// cores.
+/// Keys or values. A head's entries in a page are in the order in which an mma takes them.
 struct CachePart {
   std::byte* data;
   int size;

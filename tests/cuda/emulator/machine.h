@@ -29,8 +29,7 @@ void run_grid(Order order, Grid blocks, int threads, int shared_bytes, const std
 /// Whether the running thread has called await_turn().
 inline bool has_turn = false;
 
-// memory.cpp. Device addresses are not mapped on the host, so following one without load() or store()
-// crashes.
+// memory.cpp. Device addresses are not mapped, so following one without load() or store() crashes.
 
 void* new_allocation(size_t bytes);
 

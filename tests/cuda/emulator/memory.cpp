@@ -53,8 +53,7 @@ struct Region {
   }
 };
 
-// An address is a tag that no host address has, the number of a region, and an offset. Region 0 is shared
-// memory.
+// An address is a tag that no host address has, a region's number, and an offset. Region 0 is shared memory.
 constexpr uint64_t address_tag = uint64_t{0xDE} << 56;
 constexpr int offset_bits = 34;
 
@@ -69,8 +68,7 @@ struct Location {
 };
 
 std::byte* address_of(size_t region) {
-  return reinterpret_cast<std::byte*>(address_tag | region
-                                                        << offset_bits);  // NOLINT(performance-no-int-to-ptr)
+  return std::bit_cast<std::byte*>(address_tag | region << offset_bits);
 }
 
 Location locate(const void* address, size_t size, size_t alignment) {

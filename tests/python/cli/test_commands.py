@@ -21,6 +21,16 @@ def test_tokenize_prints_a_json_array(norma, tiny):
     assert tokens("--no-bos", "--no-parse-special") == [4 + byte for byte in "é<|im_end|>".encode()]
 
 
+def test_without_a_gpu_only_asking_for_one_fails(norma, refusal):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    for command in (["--list-devices"], ["run", "--list-devices"]):
+        processor, gpu = norma(*command, env=hidden).stdout.splitlines()
+        assert processor.startswith("cpu:") and gpu.startswith("cuda: not available: ")
+    bench = ["bench", "-m", FIXTURES / "llama.gguf", "-p", 4, "-n", 0, "-r", 1, "-o", "json"]
+    assert json.loads(norma(*bench, "-ngl", 99, env=hidden).stdout)[0]["backends"] == "CPU"
+    assert gpu.removeprefix("cuda: not available: ") in refusal(*bench, "--device", "cuda", env=hidden)
+
+
 @pytest.mark.parametrize("flags", [["--backend", "reference"], ["-ub", 1, "-t", 1], ["-ub", 5, "-t", 2]])
 def test_logits_are_those_of_llama_cpp(norma, tmp_path, flags):
     model = FIXTURES / "olmo-clamped.gguf"

@@ -23,8 +23,7 @@ class Softmax {
     sum_ = 1;
   }
 
-  /// Takes keys whose weights, relative to the score `top`, add up to `sum`. If none is visible, nothing
-  /// changes.
+  /// Takes keys whose weights, relative to the score `top`, add up to `sum`. Hidden keys change nothing.
   NORMA_DEVICE Shares add(float top, float sum) {
     const float highest = greater(top_, top);
     const Shares shares{fast_exp(top_ - highest), fast_exp(top - highest)};
@@ -195,8 +194,7 @@ class QueryTile {
     }
 
     uint32_t weights[4][4];
-    uint32_t written[8];  // The rest of a page may hold another sequence's NaN, which a weight of 0 would not
-                          // hide.
+    uint32_t written[8];  // The rest of a page may hold an old NaN, which a weight of 0 would not hide.
     NORMA_DEVICE_UNROLL for (int i = 0; i < 8; ++i) {
       weights[i / 2][i % 2 * 2] = to_halves(scores[i][0], scores[i][1]);
       weights[i / 2][i % 2 * 2 + 1] = to_halves(scores[i][2], scores[i][3]);

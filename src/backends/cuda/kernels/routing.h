@@ -26,8 +26,7 @@ NORMA_DEVICE void score_experts(const RouteRow& op, const float* logits, float* 
     case plan::Route::Score::Sigmoid:
       for (int e = thread(); e < experts; e += threads()) store(scores + e, sigmoid(load(logits + e)));
       return;
-    case plan::Route::Score::Softmax:  // Each warp makes the whole sum, so its order is the same in any
-                                       // block.
+    case plan::Route::Score::Softmax:  // Each warp makes the whole sum, in the same order in any block.
       for (int e = lane(); e < experts; e += warp_size) top = greater(top, load(logits + e));
       top = top_of_lanes(top);
       for (int e = lane(); e < experts; e += warp_size) sum += expf(load(logits + e) - top);

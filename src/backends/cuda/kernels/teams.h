@@ -79,8 +79,7 @@ NORMA_DEVICE void store_quad(float* row, int at, int size, Quad quad) {
   }
 }
 
-/// The bits of a float that is at least as large as `largest` and each value. They order as integers, NaN
-/// last.
+/// The largest of `largest` and the bits of each magnitude. They order as integers, with NaN last.
 NORMA_DEVICE uint32_t largest_bits(uint32_t largest, Quad quad) {
   NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) largest = greater(largest, bits_of(quad[i]) & 0x7FFFFFFF);
   return largest;
