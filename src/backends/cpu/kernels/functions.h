@@ -65,14 +65,26 @@ NORMA_INLINE F32 softplus(F32 x) {
 }
 
 /// max(x, 0) - |x| P(Z < -|x|), through a polynomial for the logarithm of that chance. It is within 3e-7.
-NORMA_INLINE F32 gelu_erf(F32 x) {
-  const F32 distance = min(-negative_magnitude(x), splat(6));
-  F32 logarithm = splat(1.91753142e-5f);
+template <int count>
+NORMA_INLINE void gelu_erf(F32 (&x)[count]) {
+  F32 distance[count];
+  F32 chance[count];
+  NORMA_UNROLL for (int i = 0; i < count; ++i) {
+    distance[i] = min(as<F32>(magnitude_bits(x[i])), splat(6));
+    chance[i] = splat(1.91753142e-5f);
+  }
   NORMA_UNROLL for (const float term : {-4.99408243e-4f, 5.48718102e-3f, -3.68415205e-2f, -0.318133661f,
                                         -0.797907154f, -0.693146731f}) {
-    logarithm = fma(logarithm, distance, splat(term));
+    NORMA_UNROLL for (int i = 0; i < count; ++i) chance[i] = fma(chance[i], distance[i], splat(term));
   }
-  return fma(-distance, exp_nonpositive(logarithm), max(F32{}, x));
+  exp_nonpositive(chance);
+  NORMA_UNROLL for (int i = 0; i < count; ++i) x[i] = fma(-distance[i], chance[i], max(F32{}, x[i]));
+}
+
+NORMA_INLINE F32 gelu_erf(F32 x) {
+  F32 one[] = {x};
+  gelu_erf(one);
+  return one[0];
 }
 
 /// Calls `body` with the function, so that a loop inside it is compiled for each.

@@ -11,11 +11,43 @@ namespace {
 
 constexpr int chunk_words = chunk_size / 2;
 
+/// The words of so many values, in whole vectors.
+constexpr int words_for(int size) { return parts_needed(size, 2 * lanes) * lanes; }
+
+/// Calls `body` with each two vectors of an array. Past its end they are 0.
+NORMA_INLINE void for_each_two_vectors(const float* x, int size, auto body) {
+  int at = 0;
+  for (; at + 2 * lanes <= size; at += 2 * lanes) body(at, load<F32>(x + at), load<F32>(x + at + lanes));
+  if (at < size) body(at, Tail{at, min(size - at, lanes)}(x), Tail{at + lanes, size - at - lanes}(x));
+}
+
 struct alignas(cache_line) RoundedChunk {
-  float words[chunk_words];  // Each is two integers.
+  float words[chunk_words];  // Each is two integers, of values that lie a vector apart.
   float scale;
 
-  void encode(const float* x, int size) { scale = encode_query<IntegerCache>(x, size, words); }
+  /// As step_for_scores(), but in one pass where the squares are sure to be in range.
+  static float step_of(const float* x, int size) {
+    I32 largest{};
+    F32 squares[2] = {};
+    for_each_two_vectors(x, size, [&](int, F32 a, F32 b) {
+      largest = max(largest, max(magnitude_bits(a), magnitude_bits(b)));
+      squares[0] = fma(a, a, squares[0]);
+      squares[1] = fma(b, b, squares[1]);
+    });
+    const auto most = as<float>(max_of_lanes(largest));
+    const bool is_in_range = most > 0x1p-40f && most < 0x1p40f;
+    if (!is_in_range) return step_for_scores<IntegerCache>(x, size);
+    return max(__builtin_sqrtf(sum_of_lanes(squares[0] + squares[1])) * (1 / IntegerCache::length_limit),
+               most * (1 / IntegerCache::element_limit));
+  }
+
+  void encode(const float* x, int size) {
+    scale = step_of(x, size);
+    const float inverse = scale > 0x1p-126f ? 1 / scale : 0;
+    for_each_two_vectors(x, size, [=, this](int at, F32 a, F32 b) {
+      store(words + at / 2, low_halves(round_to_int(a * inverse), round_to_int(b * inverse)));
+    });
+  }
 };
 
 /// One chunk of a panel. The last of a row has only the words that it needs.
@@ -25,7 +57,7 @@ struct RoundedPanel {
 };
 
 size_t rounded_panel_bytes(int inputs) {
-  return (parts_needed(inputs, chunk_size) + parts_needed(inputs, 2)) * sizeof(RoundedPanel::scales);
+  return (parts_needed(inputs, chunk_size) + words_for(inputs)) * sizeof(RoundedPanel::scales);
 }
 
 [[gnu::flatten]] void encode_rounded(const float* x, int size, std::byte* record, size_t chunk_stride) {
@@ -49,42 +81,54 @@ template <class Format>
       RoundedChunk chunk;
       chunk.encode(values, size);
       reinterpret_cast<float*>(panel->scales)[row] = chunk.scale;
-      for (int i = 0; i < parts_needed(size, 2); ++i)
+      for (int i = 0; i < words_for(size); ++i)
         reinterpret_cast<int32_t*>(panel->words[i])[row] = load<int32_t>(chunk.words + i);
     }
   }
 }
 
-/// Adds one chunk of one panel, for every row. Meanwhile it fetches the chunk that comes next.
-[[gnu::flatten, gnu::noinline]] void sweep_rounded(const RoundedPanel& panel, const std::byte* next,
-                                                   int words, const RoundedChunk* records, const int* rows,
-                                                   int row_count, float* sums, bool is_first) {
-  const size_t share = sizeof(RoundedPanel) / parts_needed(row_count, word_tile_rows);
-  for_each_tile<word_tile_rows>(row_count, [&]<int height>(int first) {
-    for (size_t at = 0; at < share; at += cache_line) prefetch_far(next + at);
-    next += share;
-    I32 totals[height][panel_vectors] = {};
-    add_products(
-        totals, 0, words, [&](ptrdiff_t i, int v) { return panel.words[i][v]; },
-        [&](int row) { return records[rows[first + row]].words; });
-    for_each_sum<height>([&](int row, int v) {
-      float* sum = sums + (first + row) * strip_size + v * lanes;
-      store(sum, fma(to_float(totals[row][v]), panel.scales[v] * records[rows[first + row]].scale,
-                     is_first ? F32{} : load<F32>(sum)));
-    });
+/// It is a function of its own so that its sums have every register.
+template <int height>
+[[gnu::flatten, gnu::noinline]] void add_rounded_tile(const RoundedPanel& panel, int words,
+                                                      const RoundedChunk* records, const int* rows,
+                                                      float* sums) {
+  constexpr int unrolled = 4;
+  const RoundedChunk* x[height];
+  NORMA_UNROLL for (int row = 0; row < height; ++row) x[row] = records + rows[row];
+  I32 totals[height][panel_vectors];
+  for_each_sum<height>([&](int row, int v) { totals[row][v] = I32{}; });
+  const float* next[height];
+  NORMA_UNROLL for (int row = 0; row < height; ++row) next[row] = x[row]->words;
+  for (const auto* weights = panel.words; weights < panel.words + words; weights += unrolled) {
+    NORMA_UNROLL for (int step = 0; step < unrolled; ++step) {
+      const I32 pair[] = {weights[step][0], weights[step][1]};
+      NORMA_UNROLL for (int row = 0; row < height; ++row)
+          multiply_add(totals[row], pair, broadcast(next[row]++));
+    }
+  }
+  for_each_sum<height>([&](int row, int v) {
+    float* sum = sums + row * strip_size + v * lanes;
+    store(sum, fma(to_float(totals[row][v]), panel.scales[v] * x[row]->scale, load<F32>(sum)));
   });
 }
 
+/// While the rows go through one chunk of a panel, it fetches what follows that in memory.
 void multiply_rounded(const Product& product) {
+  __builtin_memset(product.sums, 0, sizeof(float) * product.row_count * strip_size);
+  const size_t share = sizeof(RoundedPanel) / parts_needed(product.row_count, word_tile_rows);
   for (int chunk = 0; chunk * chunk_size < product.inputs; ++chunk) {
-    const int words = parts_needed(min(chunk_size, product.inputs - chunk * chunk_size), 2);
+    const int words = words_for(min(chunk_size, product.inputs - chunk * chunk_size));
     const auto* records =
         reinterpret_cast<const RoundedChunk*>(product.records + chunk * product.chunk_stride);
     for (int i = 0; i < product.panel_count; ++i) {
       const std::byte* panel = product.panels + i * product.bank_stride + chunk * sizeof(RoundedPanel);
-      sweep_rounded(*reinterpret_cast<const RoundedPanel*>(panel), panel + rounded_panel_bytes(2 * words),
-                    words, records, product.rows, product.row_count, product.sums + i * panel_rows,
-                    chunk == 0);
+      const std::byte* ahead = panel + rounded_panel_bytes(2 * words);
+      for_each_tile<word_tile_rows>(product.row_count, [&]<int height>(int first) {
+        for (size_t at = 0; at < share; at += cache_line) prefetch_far(ahead + at);
+        ahead += share;
+        add_rounded_tile<height>(*reinterpret_cast<const RoundedPanel*>(panel), words, records,
+                                 product.rows + first, product.sums + first * strip_size + i * panel_rows);
+      });
     }
   }
 }

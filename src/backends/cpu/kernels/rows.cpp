@@ -31,6 +31,14 @@ void soft_cap_row(const float* x, float cap, float* out, int size) {
 }
 
 void activate_row(plan::Activation function, const float* x, float* out, int size) {
+  constexpr int together = 4;  // The exact GELU is so long a chain that one vector would mostly wait.
+  constexpr int step = together * lanes;
+  for (; function == plan::Activation::GeluErf && size >= step; x += step, out += step, size -= step) {
+    F32 values[together];
+    NORMA_UNROLL for (int i = 0; i < together; ++i) values[i] = load<F32>(x + i * lanes);
+    gelu_erf(values);
+    NORMA_UNROLL for (int i = 0; i < together; ++i) store(out + i * lanes, values[i]);
+  }
   with_activation(function, [=](auto f) { for_each_vector(size, [=](auto at) { at.put(out, f(at(x))); }); });
 }
 
@@ -64,12 +72,16 @@ void quantize_row(const float* x, int size, int8_t* codes, float* scales) {
   }
 }
 
+NORMA_INLINE void write_scaled(const ScaledSums part, int row, float* out, int outputs) {
+  const float* sums = part.sums + row * strip_size;
+  if (part.bias == nullptr)
+    return for_each_vector(outputs, [=](auto at) { at.put(out, at(sums) * part.scale); });
+  for_each_vector(outputs, [=](auto at) { at.put(out, at(sums) * part.scale + at(part.bias)); });
+}
+
 void apply_scale_and_bias(const ScaledSums& part, int rows, int outputs) {
   if (part.scale == 1 && part.bias == nullptr) return;
-  for (float* sums = part.sums; sums < part.sums + rows * strip_size; sums += strip_size) {
-    scale_row(sums, part.scale, sums, outputs);
-    if (part.bias != nullptr) add_rows(sums, part.bias, sums, outputs);
-  }
+  for (int row = 0; row < rows; ++row) write_scaled(part, row, part.sums + row * strip_size, outputs);
 }
 
 }  // namespace
@@ -82,17 +94,18 @@ RowKernels row_kernels() {
 void finish(const Epilogue& epilogue) {
   constexpr int rows_ahead = 4;
   const auto& [main, gate, function, outputs, rows, row_count, first_out, row_stride] = epilogue;
-  apply_scale_and_bias(main, row_count, outputs);
-  if (gate != nullptr) apply_scale_and_bias(*gate, row_count, outputs);
+  if (gate != nullptr) {
+    apply_scale_and_bias(main, row_count, outputs);
+    apply_scale_and_bias(*gate, row_count, outputs);
+  }
   for (int i = 0; i < row_count; ++i) {
     const float* later = first_out + rows[min(i + rows_ahead, row_count - 1)] * row_stride;
     prefetch(reinterpret_cast<const std::byte*>(later), outputs * sizeof(float));
-    const float* sums = main.sums + i * strip_size;
     float* out = first_out + rows[i] * row_stride;
     if (gate != nullptr) {
-      glu_rows(function, gate->sums + i * strip_size, sums, out, outputs);
+      glu_rows(function, gate->sums + i * strip_size, main.sums + i * strip_size, out, outputs);
     } else {
-      for_each_vector(outputs, [=](auto at) { at.put(out, at(sums)); });
+      write_scaled(main, i, out, outputs);
     }
   }
 }
