@@ -38,6 +38,12 @@ Model model_for(Task task, std::shared_ptr<const gguf::File> file, ModelOptions 
   if (const int labels = plan.nodes.back().width; task == Task::Rerank && labels != 1)
     fail("the model is a classifier with {} labels, but a reranker has one", labels);
 
+  if (task == Task::Rerank && plan.file->find("cls.weight") == nullptr && options.on_notice) {
+    options.on_notice(
+        "the file has no tensor 'cls.weight', which llama.cpp's converter drops from BERT; "
+        "for the model's true scores, convert it with norma");
+  }
+
   options.round_halves = true;
   options.sequences = is_encoder(plan) ? options.batch_size : decoder_texts_in_a_batch;
   if (is_encoder(plan)) options.batch_size = std::max(options.batch_size, plan.context);

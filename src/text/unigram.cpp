@@ -76,8 +76,8 @@ class UnigramEncoder : public Encoder {
   /// A character that no piece spells may be unknown. Of equal cuts, that with the longer last piece wins.
   void find_best_cuts(std::string_view word, std::vector<Cut>& cuts) const {
     const auto after = [word](size_t at) {
-      while (++at < word.size() && (word[at] & 0xC0) == 0x80) {
-      }
+      ++at;
+      while (at < word.size() && (word[at] & 0xC0) == 0x80) ++at;
       return at;
     };
     cuts.assign(word.size() + 1, {});

@@ -125,6 +125,20 @@ TEST(Tokenizer, RefusesWhatItDoesNotKnowByName) {
   EXPECT_THAT(load, FailsWith("tokenizer 'rwkv'"));
 }
 
+TEST(Unigram, TakesTheLikeliestCutAndOneTokenForUnknownCharacters) {
+  gguf::Metadata metadata = vocabulary_with({"a", "bcd", "abc", "d", "▁", "d▁a"});
+  metadata.set("tokenizer.ggml.model", "t5");
+  metadata.set("tokenizer.ggml.unknown_token_id", 0U);
+  const auto encode = [&](std::string_view text) {
+    return Tokenizer(metadata).encode(text, {.add_special = false});
+  };
+  EXPECT_THAT(encode("abcd"), ElementsAre(kFirstPiece, kFirstPiece + 1)) << "not the longest piece first";
+  EXPECT_THAT(encode("a世\xFF界a"), ElementsAre(kFirstPiece, 0, kFirstPiece));
+  EXPECT_THAT(encode("d a "), ElementsAre(kFirstPiece + 5, kFirstPiece + 4));
+  metadata.set("tokenizer.ggml.precompiled_charsmap", std::vector<uint8_t>{8, 0, 0, 0, 1, 2, 3, 4, 0});
+  EXPECT_THAT([&] { encode("a"); }, FailsWith("character map is damaged"));
+}
+
 TEST(WordSplitter, CopesWithLongRuns) {
   // A pattern that backtracks would overflow its stack here, or take minutes.
   for (const Pretokenizer& pretokenizer : pretokenizers()) {

@@ -1,5 +1,9 @@
-"""Records what sentence-transformers gives for the tiny checkpoints, under tests/encoders."""
+"""Records what sentence-transformers gives for the tiny checkpoints, under tests/encoders.
 
+Given the folders of all-MiniLM-L6-v2 and ms-marco-MiniLM-L6-v2, it records those instead.
+"""
+
+import argparse
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +14,9 @@ from safetensors.numpy import load_file
 
 from tools.checkpoints.golden import Golden
 from tools.encoders import oracle
+from tools.encoders.texts import REAL_PAIRS, REAL_TEXTS
 from tools.encoders.tiny import CASES, GOLDENS, PAIRS, TEXTS, Case
+from tools.files import replacing
 
 
 def record(case: Case, folder: Path) -> Golden:
@@ -23,8 +29,18 @@ def record(case: Case, folder: Path) -> Golden:
     return golden
 
 
-if __name__ == "__main__":
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.encoders.record", description=__doc__)
+    parser.add_argument("--real", nargs=2, type=Path, metavar=("EMBEDDER", "RERANKER"))
+    if real := parser.parse_args().real:
+        with replacing(GOLDENS / "real.npz") as partial:
+            np.savez(partial, vectors=oracle.vectors(real[0], REAL_TEXTS), scores=oracle.scores(real[1], REAL_PAIRS))
+        return
     for name, case in CASES.items():
         with TemporaryDirectory() as temporary:
             record(case, Path(temporary)).save(GOLDENS / f"{name}.npz")
         print(name, flush=True)
+
+
+if __name__ == "__main__":
+    main()

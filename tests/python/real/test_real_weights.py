@@ -1,4 +1,7 @@
-"""A published model, downloaded and converted by `-hf`, against what tools/real_weights.py recorded of transformers."""
+"""Published models, downloaded and converted by `-hf`, against what was recorded of transformers.
+
+tools/real_weights.py and tools/encoders/record.py make the recordings.
+"""
 
 import json
 from pathlib import Path
@@ -6,25 +9,48 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tools.encoders.texts import REAL_PAIRS, REAL_TEXTS
+
 HERE = Path(__file__).parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct:F16"
 OUT_OF_REACH = ("cannot list", "cannot download", "the server answered", "offline it cannot be downloaded")
 
 
-def test_smollm2_agrees_with_transformers(norma, build_dir, tmp_path):
+@pytest.fixture
+def online(norma, build_dir):
+    """Runs a command that may download, and skips the test if it cannot."""
+
+    def run(*arguments, **options):
+        env = {"NORMA_CACHE": build_dir / "models"}  # Kept, so that only the first run downloads.
+        process = norma(*arguments, env=env, check=False, **options)
+        if process.returncode != 0 and any(cause in process.stderr for cause in OUT_OF_REACH):
+            pytest.skip(process.stderr.strip())
+        assert process.returncode == 0, process.stderr
+        return [json.loads(line) for line in process.stdout.splitlines()]
+
+    return run
+
+
+def test_minilm_agrees_with_sentence_transformers(online):
+    model = "sentence-transformers/all-MiniLM-L6-v2:F16"
+    vectors = online("embed", "-hf", model, "-t", 1, "-f", "-", "--truncate", input="\n".join(REAL_TEXTS))
+    assert (vectors * np.load(HERE / "../../encoders/real.npz")["vectors"]).sum(axis=1).min() > 0.9999
+
+
+def test_the_ms_marco_cross_encoder_agrees_with_sentence_transformers(online):
+    model, query = "cross-encoder/ms-marco-MiniLM-L6-v2:F16", REAL_PAIRS[0][0]
+    results = online("rerank", "-hf", model, "-t", 1, "-q", query, "-f", "-", "--truncate", input="\n".join(REAL_TEXTS))
+    scores = [result["relevance_score"] for result in sorted(results, key=lambda result: result["index"])]
+    assert scores == pytest.approx(np.load(HERE / "../../encoders/real.npz")["scores"], abs=0.02)
+
+
+def test_smollm2_agrees_with_transformers(online, tmp_path):
     recorded = json.loads((HERE / "SmolLM2-135M-Instruct.json").read_text())
     tokens = recorded["tokens"]
-    env = {"NORMA_CACHE": build_dir / "models"}  # Kept, so that only the first run downloads.
+    (tokenized,) = online("tokenize", "-hf", MODEL, "-f", HERE / "text.txt", "--ids")
+    assert tokenized[: len(tokens)] == tokens
 
-    tokenized = norma("tokenize", "-hf", MODEL, "-f", HERE / "text.txt", "--ids", env=env, check=False)
-    if tokenized.returncode != 0 and any(cause in tokenized.stderr for cause in OUT_OF_REACH):
-        pytest.skip(tokenized.stderr.strip())
-    assert tokenized.returncode == 0, tokenized.stderr
-    assert json.loads(tokenized.stdout)[: len(tokens)] == tokens
-
-    norma(
-        "logits", "-hf", MODEL, "-c", len(tokens), "-t", 1, "--tokens", tokens, "-o", tmp_path / "logits.npy", env=env
-    )
+    online("logits", "-hf", MODEL, "-c", len(tokens), "-t", 1, "--tokens", tokens, "-o", tmp_path / "logits.npy")
     logits = np.load(tmp_path / "logits.npy")
     assert (logits.argmax(axis=1) == recorded["top_tokens"]).mean() >= 0.99
     assert logits.max(axis=1) == pytest.approx(recorded["top_logits"], abs=0.1)

@@ -1,14 +1,18 @@
 """Token ids and word boundaries, against Hugging Face's tokenizers."""
 
 import json
+from pathlib import Path
 
 import gguf
 import pytest
 from huggingface_hub import hf_hub_download
+from sentencepiece import SentencePieceProcessor
 from text_support import varied_strings
 from tokenizers import Regex, Tokenizer, models, normalizers
 from tokenizers import pre_tokenizers as pre
 
+from tools.checkpoints.golden import Golden
+from tools.encoders.texts import OTHER_SCRIPTS, paragraphs
 from tools.vocabularies import write_vocabulary
 
 BYTE_LEVEL = pre.ByteLevel(add_prefix_space=False)
@@ -70,6 +74,32 @@ def test_published_wordpiece_tokenizer(text_driver, tmp_path, case):
         tmp_path / "v.gguf", spelled, kinds, {"model": "bert", "normalizer.lowercase": case == "uncased"}
     )
     assert_same_ids(text_driver, model, oracle, with_special_tokens(oracle, varied_strings(2000, case)))
+
+
+@pytest.fixture(scope="module")
+def xlm_roberta(norma, tmp_path_factory):
+    """The published Unigram tokenizer, converted with the weights of a tiny model."""
+    oracle = download("FacebookAI/xlm-roberta-base")
+    golden = Golden.load(Path(__file__).parents[2] / "encoders/xlm-roberta-first.npz")
+    golden.shapes["embeddings.word_embeddings.weight"][0] = oracle.get_vocab_size()
+    folder = golden.write_checkpoint(tmp_path_factory.mktemp("xlm-roberta"))
+    oracle.save(str(folder / "tokenizer.json"), pretty=False)
+    norma("convert", folder, "-o", folder / "model.gguf")
+    return folder / "model.gguf", oracle
+
+
+def test_published_unigram_tokenizer(text_driver, xlm_roberta):
+    """Hugging Face maps a grapheme at a time, and loses some of its marks. SentencePiece, which trained it, does not."""
+    model, oracle = xlm_roberta
+    pieces = SentencePieceProcessor(hf_hub_download("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model"))
+    texts = [*varied_strings(2000, "unigram"), "", " ", "a\0b", "▁a▁", "好" * 20000]
+    text_driver("load", model=str(model))
+    for text, ids in zip(texts, text_driver("encode", texts=texts), strict=True):
+        wanted = [id + 1 if id else 3 for id in pieces.encode(text)]  # XLM-R renumbers them.
+        # The pieces of a run of one character score the same in any order, and rounding decides.
+        has_run = any(character * 3 in text for character in set(text))
+        assert sorted(ids) == sorted(wanted) if has_run else ids == wanted, ascii(text)
+    assert_same_ids(text_driver, model, oracle, with_special_tokens(oracle, OTHER_SCRIPTS + paragraphs(100)))
 
 
 @pytest.mark.parametrize(
