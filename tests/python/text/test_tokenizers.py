@@ -89,7 +89,6 @@ def xlm_roberta(norma, tmp_path_factory):
 
 
 def test_published_unigram_tokenizer(text_driver, xlm_roberta):
-    """Hugging Face maps a grapheme at a time, and loses some of its marks. SentencePiece, which trained it, does not."""
     model, oracle = xlm_roberta
     pieces = SentencePieceProcessor(hf_hub_download("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model"))
     texts = [*varied_strings(2000, "unigram"), "", " ", "a\0b", "▁a▁", "好" * 20000]
