@@ -64,7 +64,7 @@ class GenerateOptions(TypedDict, total=False):
     samplers: Sequence[str]
     logit_bias: Mapping[int, float]
     ignore_eos: bool
-    json_schema: Mapping[str, Any] | str | None
+    json_schema: Mapping[str, object] | str | None
     grammar: str | None
     regex: str | None
     logprobs: int | None
@@ -74,12 +74,12 @@ class GenerateOptions(TypedDict, total=False):
 
 
 class ChatOptions(GenerateOptions, total=False):
-    tools: Sequence[Mapping[str, Any]] | None
-    tool_choice: Literal["auto", "none", "required"] | Mapping[str, Any] | None
+    tools: Sequence[Mapping[str, object]] | None
+    tool_choice: Literal["auto", "none", "required"] | Mapping[str, object] | None
     parallel_tool_calls: bool
     thinking: bool | None
     reasoning_budget: int | None
-    chat_template_kwargs: Mapping[str, Any] | None
+    chat_template_kwargs: Mapping[str, object] | None
     add_generation_prompt: bool
     continue_final_message: bool
     parse_special: bool

@@ -83,7 +83,8 @@ def main() -> None:
     if args.no_peer:
         del in_python["llama-cpp-python"]
     if args.only:
-        return print(in_python[args.only](), file=sys.stderr)
+        print(in_python[args.only](), file=sys.stderr)
+        return
 
     def speed_of(name: str) -> float:
         if name in in_python:
