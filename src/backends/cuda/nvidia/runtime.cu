@@ -66,8 +66,12 @@ class NvidiaRuntime final : public Runtime {
     int kilohertz = 0;
     check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, 0), "describe the GPU");
     const double bandwidth = 2e3 * kilohertz * properties.memoryBusWidth / 8;  // Two transfers a cycle.
-    device_ = {properties.name, properties.multiProcessorCount,
-               static_cast<int>(properties.sharedMemPerBlockOptin), total, free, bandwidth};
+    device_ = {properties.name,
+               properties.multiProcessorCount,
+               static_cast<int>(properties.sharedMemPerBlockOptin),
+               total,
+               free,
+               bandwidth};
     load_kernels(static_cast<Kernel*>(nullptr));
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "make a stream");
   }
@@ -78,7 +82,8 @@ class NvidiaRuntime final : public Runtime {
   void* allocate(Memory kind, size_t bytes) override {
     select_device();
     void* data = nullptr;
-    const cudaError_t status = kind == Memory::Device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes);
+    const cudaError_t status =
+        kind == Memory::Device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes);
     if (status == cudaErrorMemoryAllocation) return cudaGetLastError(), nullptr;
     check(status, "allocate memory");
     return data;
