@@ -44,7 +44,7 @@ void walk_through(const grammar::Grammar& grammar) {
   }
 }
 
-void compile_and_walk(auto compile, std::string_view source, auto... options) {
+void compile_and_walk(auto compile, std::string_view source, const auto&... options) {
   grammar::Builder builder(small_lexicon().tokenizer());
   const grammar::Symbol root = compile(builder, source, options...);
   walk_through(builder.build(root));
