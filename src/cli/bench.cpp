@@ -32,6 +32,46 @@ struct Test {
   }
 };
 
+/// The flags that size the tests. Each may list several values, and every combination is run.
+class Sizes {
+ public:
+  explicit Sizes(Flags& flags) {
+    flags.list("-p,--n-prompt", prompts_, "Tokens to prefill; 0 leaves that test out");
+    flags.list("-n,--n-gen", steps_, "Steps to decode; 0 leaves that test out");
+    flags.list("-d,--n-depth", depths_, "Tokens already in the cache");
+    flags.list("-npl,--streams", streams_, "Sequences at once; their tokens count together");
+  }
+
+  void check() const {
+    if (std::min({std::ranges::min(prompts_), std::ranges::min(steps_), std::ranges::min(depths_)}) < 0)
+      fail("-p, -n and -d must be 0 or more");
+    if (std::ranges::min(streams_) < 1) fail("-npl must be 1 or more");
+  }
+
+  int most_streams() const { return std::ranges::max(streams_); }
+  int64_t most_positions() const {
+    return int64_t{std::ranges::max(depths_)} + std::max({std::ranges::max(prompts_), std::ranges::max(steps_), 1});
+  }
+
+  std::vector<Test> tests() const {
+    std::vector<Test> all;
+    for (const int depth : depths_) {
+      for (const int streams : streams_) {
+        for (const int prompt : prompts_) all.push_back({prompt, 0, depth, streams});
+        for (const int steps : steps_) all.push_back({0, steps, depth, streams});
+      }
+    }
+    std::erase_if(all, [](const Test& test) { return test.prompt + test.steps == 0; });
+    return all;
+  }
+
+ private:
+  std::vector<int> prompts_ = {512};
+  std::vector<int> steps_ = {128};
+  std::vector<int> depths_ = {0};
+  std::vector<int> streams_ = {1};
+};
+
 class Stopwatch {
  public:
   Stopwatch(engine::Model& model, const Test& test)
@@ -144,35 +184,31 @@ std::string profile_table(std::string_view test, const plan::Profile& profile, c
 
 void bench_command(Flags& flags) {
   const ModelSource source(flags);
-  Test sizes{.prompt = 512, .steps = 128, .depth = 0, .streams = 1};
+  Sizes sizes(flags);
   int runs = 5;
   bool as_json = false;
   bool profiling = false;
   plan::Profile profile;
   engine::ModelOptions options;
-  flags.option("-p,--n-prompt", sizes.prompt, "Tokens to prefill; 0 leaves that test out");
-  flags.option("-n,--n-gen", sizes.steps, "Steps to decode; 0 leaves that test out");
-  flags.option("-d,--n-depth", sizes.depth, "Tokens already in the cache");
-  flags.option("-npl,--streams", sizes.streams, "Sequences at once; their tokens count together");
   flags.option("-r,--repetitions", runs, "Timed runs of each test");
   flags.choice("-o,--output", as_json, {{"md", false}, {"json", true}}, "The format; md by default");
   flags.flag("--profile", profiling, "Show where the time goes, against this machine's limits");
   add_model_options(flags, options);
   flags.parse();
-  if (std::min({sizes.prompt, sizes.steps, sizes.depth, runs - 1}) < 0)
-    fail("-p, -n and -d must be 0 or more, and -r 1 or more");
-  const int64_t needed = int64_t{sizes.depth} + std::max({sizes.prompt, sizes.steps, 1});
+  sizes.check();
+  if (runs < 1) fail("-r must be 1 or more");
+  const int64_t needed = sizes.most_positions();
   const int allowed = options.context > 0 ? options.context : engine::ModelOptions::max_context;
   if (needed > allowed)
     fail("the tests need {} positions, which exceeds the available context size of {}", needed, allowed);
 
   options.context = static_cast<int>(needed);
-  options.sequences = sizes.streams;
+  options.sequences = sizes.most_streams();
   options.profile = profiling ? &profile : nullptr;
-  options.batch_size = std::max(options.batch_size, sizes.streams);
+  options.batch_size = std::max(options.batch_size, sizes.most_streams());
   const std::string path = source.path();
   engine::Model model(std::make_shared<gguf::File>(path), options);
-  if (model.options().pages < plan::pages_for(options.context) * sizes.streams)
+  if (model.options().pages < plan::pages_for(options.context) * sizes.most_streams())
     fail("the streams' caches do not fit in memory");
 
   auto results = nlohmann::ordered_json::array();
@@ -180,9 +216,7 @@ void bench_command(Flags& flags) {
   if (!as_json)
     write_answer(fmt::format("| {:<20} | threads | {:>20} |\n|{:-<22}|{:-<8}:|{:-<21}:|\n", "test", "t/s", "",
                              "", ""));
-  for (const Test& test : {Test{sizes.prompt, 0, sizes.depth, sizes.streams},
-                           Test{0, sizes.steps, sizes.depth, sizes.streams}}) {
-    if (test.tokens() == 0) continue;
+  for (const Test& test : sizes.tests()) {
     const auto& result = results.emplace_back(measure(model, path, test, runs));
     if (profiling)
       profiles += profile_table(test.name(), profile, cpu::measure_limits(model.options().threads));

@@ -8,6 +8,18 @@
 #include "base/suggestion.h"
 
 namespace norma::cli {
+namespace {
+
+template <class T>
+T number_from(std::string_view text, std::string_view lead) {
+  T number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc{} || end != text.end())
+    fail("{} '{}', but must be a {}number in range", lead, printable(text), std::is_integral_v<T> ? "whole " : "");
+  return number;
+}
+
+}  // namespace
 
 /// CLI11 allows only one letter after one dash, so it knows each flag by its last spelling alone.
 struct Flags::Parser {
@@ -84,13 +96,8 @@ void Flags::option(std::string_view names, std::string_view kind, std::function<
 template <class T>
 void Flags::option(std::string_view names, T& target, std::string_view help) {
   if constexpr (std::is_arithmetic_v<T>) {
-    const auto read = [&target,
-                       flag = std::string(names.substr(0, names.find(',')))](const std::string& text) {
-      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), target);
-      if (error != std::errc{} || end != text.data() + text.size()) {
-        fail("{} is '{}', but must be a {}number in range", flag, printable(text),
-             std::is_integral_v<T> ? "whole " : "");
-      }
+    const auto read = [&target, flag = first_spelling(names)](const std::string& text) {
+      target = number_from<T>(text, flag + " is");
     };
     option(names, "N", read, help);
     parser_->last->default_str(fmt::format("{}", target));
@@ -107,6 +114,21 @@ template void Flags::option(std::string_view, std::vector<std::string>&, std::st
 template void Flags::option(std::string_view, int&, std::string_view);
 template void Flags::option(std::string_view, int64_t&, std::string_view);
 template void Flags::option(std::string_view, float&, std::string_view);
+
+void Flags::list(std::string_view names, std::vector<int>& target, std::string_view help) {
+  const auto read = [&target, flag = first_spelling(names), is_default = true](std::string_view text) mutable {
+    constexpr std::string_view separators = ", []\t\r\n";
+    if (std::exchange(is_default, false)) target.clear();
+    for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos;) {
+      const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);
+      target.push_back(number_from<int>(word, fmt::format("an item of {} is", flag)));
+      at = text.find_first_not_of(separators, at + word.size());
+    }
+    if (target.empty()) fail("{} lists no number", flag);
+  };
+  option(names, "N,...", read, help);
+  parser_->last->default_str(fmt::format("{}", fmt::join(target, ",")));
+}
 
 void Flags::flag(std::string_view names, bool& target, std::string_view help, bool value) {
   parser_->add(names,

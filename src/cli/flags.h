@@ -29,6 +29,9 @@ class Flags {
   template <class T>
   void option(std::string_view names, T& target, std::string_view help);
 
+  /// Whole numbers with commas between, or a JSON array of them. Each use of the flag adds to the last.
+  void list(std::string_view names, std::vector<int>& target, std::string_view help);
+
   /// Calls `use` with the value of each use of the flag. `kind` stands for the value in the help.
   void option(std::string_view names, std::string_view kind, std::function<void(const std::string&)> use,
               std::string_view help);
@@ -38,8 +41,7 @@ class Flags {
               std::string_view help) {
     std::string kind;
     for (const auto& [name, value] : choices) kind += (kind.empty() ? "" : "|") + name;
-    const auto choose = [&target, choices, kind,
-                         flag = std::string(names.substr(0, names.find(',')))](const std::string& text) {
+    const auto choose = [&target, choices, kind, flag = first_spelling(names)](const std::string& text) {
       for (const auto& [name, value] : choices) {
         if (name == text) return void(target = value);
       }
@@ -71,6 +73,10 @@ class Flags {
 
  private:
   struct Parser;
+
+  static std::string first_spelling(std::string_view names) {
+    return std::string(names.substr(0, names.find(',')));
+  }
 
   std::unique_ptr<Parser> parser_;
 };

@@ -7,8 +7,8 @@
 #include "backends/cuda/backend.h"
 #include "backends/cuda/devices.h"
 #include "backends/reference/backend.h"
+#include "base/machine.h"
 #include "engine/checks.h"
-#include "engine/machine.h"
 #include "models/architecture.h"
 #include "plan/footprint.h"
 #include "plan/split.h"
@@ -58,7 +58,9 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptio
 }
 
 plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory) {
-  plan::BackendOptions fitted{.threads = options.threads > 0 ? options.threads : usable_cores(),
+  // More threads than can run at once would only wait for one another.
+  const int threads = options.threads > 0 ? std::min(options.threads, usable_processors()) : usable_cores();
+  plan::BackendOptions fitted{.threads = threads,
                               .batch_size = options.batch_size,
                               .context = plan.context,
                               .sequences = options.sequences,

@@ -1,4 +1,4 @@
-#include "engine/machine.h"
+#include "base/machine.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -33,6 +33,7 @@ TEST_F(Machine, CoresFollowAQuotaAnywhereAboveTheProcess) {
   EXPECT_EQ(usable_cores(root), allowed);
   write("sys/fs/cgroup/outer/cpu.max", "150000 100000");
   EXPECT_EQ(usable_cores(root), 1);
+  EXPECT_EQ(usable_processors(root), 2);
 
   write("proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/job");
   write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000");
@@ -40,6 +41,7 @@ TEST_F(Machine, CoresFollowAQuotaAnywhereAboveTheProcess) {
   EXPECT_EQ(usable_cores(root), allowed);
   write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "50000");
   EXPECT_EQ(usable_cores(root), 1);
+  EXPECT_EQ(usable_processors(root), 1);
 }
 
 TEST_F(Machine, ThreadsOfOneCoreCountOnce) {
@@ -47,6 +49,7 @@ TEST_F(Machine, ThreadsOfOneCoreCountOnce) {
     write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list", "0-1023");
   }
   EXPECT_EQ(usable_cores(root), 1);
+  EXPECT_EQ(usable_processors(root), usable_cores(root / "nowhere"));
 }
 
 TEST_F(Machine, MemoryIsTheLeastOfWhatIsAvailableAndAllowed) {

@@ -1,6 +1,7 @@
 """`norma tokenize`, `logits` and `bench`, and what every command says about a bad model."""
 
 import json
+import os
 import struct
 from pathlib import Path
 
@@ -50,6 +51,15 @@ def test_bench_gives_llama_benchs_fields(norma):
     for test, tokens in zip(both, (16, 8), strict=True):
         assert test["avg_ts"] == pytest.approx(np.mean([1e9 * tokens / ns for ns in test["samples_ns"]]), rel=1e-3)
     assert [test["n_gen"] for test in results("-p", 0, "-n", 4)] == [4]
+    listed = results("-p", "8,0,2", "-n", 4, "-n", 1, "-d", "0,70", "-npl", "1,3")
+    assert [(test["n_depth"], test["n_parallel"], test["n_prompt"], test["n_gen"]) for test in listed] == [
+        (depth, streams, *size) for depth in (0, 70) for streams in (1, 3) for size in ((8, 0), (2, 0), (0, 4), (0, 1))
+    ]
+
+
+def test_there_are_no_more_threads_than_processors(norma):
+    output = norma("bench", "-m", FIXTURES / "llama.gguf", "-p", 4, "-n", 0, "-r", 1, "-t", 1024, "-o", "json").stdout
+    assert 1 <= json.loads(output)[0]["n_threads"] <= len(os.sched_getaffinity(0))
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +93,9 @@ def test_other_mistakes_get_one_line(refusal, tiny, tmp_path):
     assert "token 260" in refusal(*logits, "260")
     assert "'x'" in refusal(*logits, "1,x")
     assert "context size of 8" in refusal("bench", "-m", tiny, "-c", 8)
+    assert "-p is '8k'" in refusal("bench", "-m", tiny, "-p", "4,8k")
+    assert "-n lists no number" in refusal("bench", "-m", tiny, "-n", ",")
+    assert "-npl must be 1 or more" in refusal("bench", "-m", tiny, "-npl", "2,0")
     assert "vocabulary" in refusal("run", "-m", FIXTURES / "llama.gguf", "-p", "Hi")
     assert "vocabulary" in refusal("tokenize", "-m", FIXTURES / "llama.gguf", "-p", "Hi")
     assert "unknown command" in refusal("walk")

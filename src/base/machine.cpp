@@ -1,4 +1,4 @@
-#include "engine/machine.h"
+#include "base/machine.h"
 
 #include <sched.h>
 
@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 
-namespace norma::engine {
+namespace norma {
 namespace {
 
 using Path = std::filesystem::path;
@@ -59,21 +59,36 @@ double core_quota(const Path& root) {
   return cores;
 }
 
-}  // namespace
-
-int usable_cores(const Path& root) {
+std::vector<size_t> allowed_processors() {
   std::vector<cpu_set_t> mask(8);
   const size_t mask_bytes = mask.size() * sizeof(cpu_set_t);
   sched_getaffinity(0, mask_bytes, mask.data());
-  std::set<std::string> cores;
+  std::vector<size_t> allowed;
   for (size_t cpu = 0; cpu < 8 * mask_bytes; ++cpu) {
-    if (!CPU_ISSET_S(cpu, mask_bytes, mask.data())) continue;
+    if (CPU_ISSET_S(cpu, mask_bytes, mask.data())) allowed.push_back(cpu);
+  }
+  return allowed;
+}
+
+int at_most(size_t count, double quota) {
+  return std::max(1, static_cast<int>(std::min(static_cast<double>(count), quota)));
+}
+
+}  // namespace
+
+int usable_cores(const Path& root) {
+  std::set<std::string> cores;
+  for (const size_t cpu : allowed_processors()) {
     std::string siblings = std::to_string(cpu);
     std::ifstream(root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >>
         siblings;
     cores.insert(siblings);
   }
-  return std::max(1, static_cast<int>(std::min(static_cast<double>(cores.size()), core_quota(root))));
+  return at_most(cores.size(), core_quota(root));
+}
+
+int usable_processors(const Path& root) {
+  return at_most(allowed_processors().size(), std::ceil(core_quota(root)));
 }
 
 uint64_t usable_memory(const Path& root) {
@@ -90,4 +105,4 @@ uint64_t usable_memory(const Path& root) {
   return static_cast<uint64_t>(std::min(bytes, 0x1p62));
 }
 
-}  // namespace norma::engine
+}  // namespace norma

@@ -5,13 +5,16 @@
 #include <cstdint>
 #include <filesystem>
 
-namespace norma::engine {
+namespace norma {
 
 /// The physical cores in the affinity mask, or fewer if a cgroup's quota is lower. /proc and /sys are read
 /// under `root`.
 int usable_cores(const std::filesystem::path& root = "/");
 
+/// The most threads that can run at once. A core counts for each of its hardware threads.
+int usable_processors(const std::filesystem::path& root = "/");
+
 /// Bytes that can be taken without swapping or passing a cgroup's limit or that on address space.
 uint64_t usable_memory(const std::filesystem::path& root = "/");
 
-}  // namespace norma::engine
+}  // namespace norma
