@@ -143,21 +143,33 @@ void Scheduler::let_a_new_request_ahead() {
   }
 }
 
-/// Starts the first in line, if it fits.
-bool Scheduler::admit() {
-  if (waiting_.empty() || free_slots_.empty()) return false;
-  let_a_new_request_ahead();
-  Sequence& sequence = waiting_.front();
-  find_prefix(sequence);
-  if (!running_.empty()) {
-    Holdings holdings = in_use();
-    holdings.add(sequence.prefix);
-    // With a page to spare for each of the others, it is not paused again at once.
-    const int needed = holdings.pages() + sequence.prefix.pages_missing(sequence.completion.size()) +
-                       static_cast<int>(running_.size());
-    if (needed > pool_.size() || is_computed_by_another(sequence)) return false;
+/// With a page to spare for each of the others, so that it is not paused again at once.
+bool Scheduler::fits(const Sequence& sequence) const {
+  if (running_.empty()) return true;
+  Holdings holdings = in_use();
+  holdings.add(sequence.prefix);
+  return holdings.pages() + sequence.prefix.pages_missing(sequence.completion.size()) + std::ssize(running_) <=
+         pool_.size();
+}
+
+/// Starts those in line until one does not fit. One whose prompt another is computing keeps a place for
+/// itself, and lets the next go ahead.
+void Scheduler::admit() {
+  for (size_t passed = 0; passed < std::min(waiting_.size(), free_slots_.size());) {
+    if (passed == 0) let_a_new_request_ahead();
+    const auto next = std::next(waiting_.begin(), static_cast<int>(passed));
+    find_prefix(*next);
+    if (is_computed_by_another(*next)) {
+      ++passed;
+      continue;
+    }
+    if (!fits(*next)) return;
+    running_.splice(running_.end(), waiting_, next);
+    start(*next);
   }
-  running_.splice(running_.end(), waiting_, waiting_.begin());
+}
+
+void Scheduler::start(Sequence& sequence) {
   reserve(sequence, sequence.completion.size());
   sequence.slot = free_slots_.back();
   free_slots_.pop_back();
@@ -167,7 +179,6 @@ bool Scheduler::admit() {
     job.totals.queued = job.enter(Stage::Prompt);
     job.totals.cached_tokens = sequence.prefix.size();
   }
-  return true;
 }
 
 void Scheduler::remember(const Sequence& sequence, int length) {
@@ -193,17 +204,37 @@ void Scheduler::retire() {
 
 void Scheduler::plan_batch() {
   reserve_or_pause();
+  admit();
   batch_.clear();
   int room = options_.sizes.batch_size;
   for (Sequence& sequence : running_) {
     if (sequence.is_streaming() && room > 0) room -= add_to_batch(sequence, room);
   }
-  if (!batch_.empty()) room = std::min(room, chunk_beside_streams);
-  for (Sequence& sequence : running_) {
-    if (!sequence.is_streaming() && room > 0) room -= add_to_batch(sequence, room);
-  }
-  while (room > 0 && admit()) room -= add_to_batch(running_.back(), room);
+  add_prompts(batch_.empty() ? room : std::min(room, chunk_beside_streams));
   if (speculator_ && is_decoding()) add_drafts();
+}
+
+/// Those that are nearest their end go first. A quarter of the room is the oldest's, so that none starves.
+void Scheduler::add_prompts(int room) {
+  std::vector<Sequence*> prompts;
+  for (Sequence& sequence : running_) {
+    if (!sequence.is_streaming()) prompts.push_back(&sequence);
+  }
+  if (prompts.empty()) return;
+  const Sequence* oldest = prompts.front();
+  const int kept = std::min(oldest->pending(), (room + 3) / 4);
+  room -= kept;
+  std::ranges::stable_sort(prompts, {}, &Sequence::pending);
+
+  bool is_awaited = false;
+  for (Sequence* sequence : prompts) {
+    if (sequence == oldest) room += kept;
+    if (is_awaited && sequence->pending() > room) room = std::min(room, chunk_beside_streams);
+    if (room == 0) continue;
+    const int count = add_to_batch(*sequence, room);
+    is_awaited |= count == sequence->pending();
+    room -= count;
+  }
 }
 
 bool Scheduler::is_decoding() const {

@@ -63,7 +63,9 @@ class Scheduler {
   bool reserve(Sequence& sequence, int end);
   void reserve_or_pause();
   void let_a_new_request_ahead();
-  bool admit();
+  bool fits(const Sequence& sequence) const;
+  void admit();
+  void start(Sequence& sequence);
   void find_prefix(Sequence& sequence);
   bool is_computed_by_another(const Sequence& sequence) const;
   void remember(const Sequence& sequence, int length);
@@ -71,6 +73,7 @@ class Scheduler {
 
   // One batch.
   void plan_batch();
+  void add_prompts(int room);
   int add_to_batch(Sequence& sequence, int room);
   bool is_decoding() const;
   void add_drafts();

@@ -92,6 +92,35 @@ TEST_P(EveryKind, ANewRequestDoesNotWaitForAllOfAnothersCompletions) {
   rig.check_outcomes();
 }
 
+TEST_P(EveryKind, AShortRequestDoesNotWaitForALongPrefill) {
+  for (const int copies : {1, 2}) {  // The second waits for the first, at the head of the line.
+    Rig rig(GetParam());
+    for (int copy = 0; copy < copies; ++copy) rig.submit(request_for(random_tokens(2000, 1), 1));
+    rig.step();
+    const auto brief = rig.submit(request_for(random_tokens(20, 2), 1));
+    rig.step();
+    EXPECT_LE(rig.backend.batch_sizes.back(), 20 + Scheduler::chunk_beside_streams);
+    if (GetParam().is_recurrent) rig.step();  // It stops for a snapshot.
+    EXPECT_TRUE(rig.outcomes[brief].last);
+    rig.finish();
+    rig.check_outcomes();
+  }
+}
+
+TEST(Scheduler, ShortRequestsDoNotStarveALongOne) {
+  Rig rig({});
+  const auto lengthy = rig.submit(request_for(random_tokens(2000, 1), 1));
+  for (unsigned step = 0; step < 16; ++step) {
+    for (unsigned i = 0; i < 3; ++i) {
+      Request brief = request_for(random_tokens(300, 2 + 3 * step + i), 1);
+      brief.reuse_prefix = false;
+      rig.submit(brief);
+    }
+    rig.step();
+  }
+  EXPECT_TRUE(rig.outcomes[lengthy].last);
+}
+
 TEST_P(EveryKind, APromptIsReusedAfterALongReply) {
   Rig rig(GetParam());
   const Request request = request_for(random_tokens(700, 1), 300);
