@@ -1,9 +1,9 @@
 #include "cli/flags.h"
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <map>
 
+#include "base/number.h"
 #include "base/printable.h"
 #include "base/suggestion.h"
 
@@ -11,12 +11,9 @@ namespace norma::cli {
 namespace {
 
 template <class T>
-T number_from(std::string_view text, std::string_view lead) {
-  T number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc{} || end != text.end())
-    fail("{} '{}', but must be a {}number in range", lead, printable(text), std::is_integral_v<T> ? "whole " : "");
-  return number;
+T number_from(std::string_view text, std::string_view what) {
+  if (const std::optional<T> number = number_in<T>(text)) return *number;
+  fail("{} is '{}', but must be a {}number in range", what, printable(text), std::is_integral_v<T> ? "whole " : "");
 }
 
 }  // namespace
@@ -97,7 +94,7 @@ template <class T>
 void Flags::option(std::string_view names, T& target, std::string_view help) {
   if constexpr (std::is_arithmetic_v<T>) {
     const auto read = [&target, flag = first_spelling(names)](const std::string& text) {
-      target = number_from<T>(text, flag + " is");
+      target = number_from<T>(text, flag);
     };
     option(names, "N", read, help);
     parser_->last->default_str(fmt::format("{}", target));
@@ -121,7 +118,7 @@ void Flags::list(std::string_view names, std::vector<int>& target, std::string_v
     if (std::exchange(is_default, false)) target.clear();
     for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos;) {
       const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);
-      target.push_back(number_from<int>(word, fmt::format("an item of {} is", flag)));
+      target.push_back(number_from<int>(word, "an item of " + flag));
       at = text.find_first_not_of(separators, at + word.size());
     }
     if (target.empty()) fail("{} lists no number", flag);

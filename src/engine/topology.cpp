@@ -3,10 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "base/match.h"
+#include "gguf/layer_name.h"
 #include "plan/norm_parts.h"
 
 namespace norma::engine {
@@ -18,18 +18,6 @@ template <class... Ops>
 bool is_one_of(const Node& node) {
   return (std::holds_alternative<Ops>(node.op) || ...);
 }
-
-/// A node's name taken apart: "blk.3.attn_norm" is site "attn_norm" of layer 3.
-struct Place {
-  std::optional<int> layer;
-  std::string_view site;
-
-  explicit Place(std::string_view name) : site(name) {
-    constexpr std::string_view prefix = "blk.";
-    if (!name.starts_with(prefix)) return;
-    site = {std::from_chars(name.begin() + prefix.size(), name.end(), layer.emplace()).ptr + 1, name.end()};
-  }
-};
 
 std::string norm_in_words(const Normalize& op, int width) {
   const auto parts = parts_of(op.norm);
@@ -112,7 +100,7 @@ class ResidualStream {
   Branch branch_to(NodeId id, NodeId stream) const {
     const Node& node = plan_.nodes[id];
     if (id == stream || (contains_[id] && !is_one_of<Normalize>(node))) return {"x", id};
-    if (node.inputs.empty()) return {std::string(Place(node.name).site), id};
+    if (node.inputs.empty()) return {std::string(gguf::LayerName(node.name).site), id};
 
     if (is_one_of<MatMul, MixExperts>(node)) {
       NodeId entry = id;
@@ -123,7 +111,7 @@ class ResidualStream {
     }
     Branch branch = branch_to(node.inputs[0], stream);
     if (is_one_of<Normalize>(node)) {
-      branch.formula = fmt::format("{}({})", Place(node.name).site, branch.formula);
+      branch.formula = fmt::format("{}({})", gguf::LayerName(node.name).site, branch.formula);
       (contains_[id] ? branch.normed_before : branch.normed_after) = true;
     } else if (const auto* scale = std::get_if<Scale>(&node.op)) {
       const bool is_sum = is_one_of<Add>(plan_.input(node, 0));
@@ -174,14 +162,14 @@ Stretch stage_between(const Plan& plan, const ResidualStream& stream, NodeId fir
   for (NodeId id = first; id < end; ++id) {
     const Node& node = plan.nodes[id];
     if (auto words = part_in_words(plan, node); !words.empty()) {
-      stretch.parts.emplace_back(Place(node.name).site, std::move(words));
+      stretch.parts.emplace_back(gguf::LayerName(node.name).site, std::move(words));
     }
     if (auto branch = stream.added_by(id)) {
       stretch.steps.push_back("x += " + branch->formula);
       branches.push_back(*std::move(branch));
     }
   }
-  if (Place(plan.nodes[first].name).layer) stretch.topology = topology_of(branches);
+  if (gguf::LayerName(plan.nodes[first].name).layer) stretch.topology = topology_of(branches);
   return stretch;
 }
 
@@ -204,8 +192,8 @@ std::vector<Stretch> stretches_of(const Plan& plan) {
   std::vector<Stretch> stretches;
   std::vector<std::set<int>> layers;  // Of each stretch.
   for (NodeId first = 0, end = 0; first <= plan.output(); first = end) {
-    const std::optional<int> layer = Place(plan.nodes[first].name).layer;
-    while (end <= plan.output() && Place(plan.nodes[end].name).layer == layer) ++end;
+    const std::optional<int> layer = gguf::LayerName(plan.nodes[first].name).layer;
+    while (end <= plan.output() && gguf::LayerName(plan.nodes[end].name).layer == layer) ++end;
     Stretch stretch = stage_between(plan, stream, first, end);
     if (stretch.steps.empty() && stretch.parts.empty()) continue;
     if (!layer) stretch.name = first == 0 ? "Input" : end > plan.output() ? "Output" : "Between layers";

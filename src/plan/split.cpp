@@ -2,22 +2,16 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <numeric>
 
+#include "gguf/layer_name.h"
 #include "plan/passes.h"
 
 namespace norma::plan {
 namespace {
 
 /// -1 for a node of no layer.
-int layer_named_by(const Node& node) {
-  constexpr std::string_view prefix = "blk.";
-  int layer = -1;
-  if (node.name.starts_with(prefix))
-    std::from_chars(node.name.data() + prefix.size(), node.name.data() + node.name.size(), layer);
-  return layer;
-}
+int layer_named_by(const Node& node) { return gguf::LayerName(node.name).layer.value_or(-1); }
 
 bool embeds_tokens(const Node& node) {
   const auto* embed = std::get_if<Embed>(&node.op);
