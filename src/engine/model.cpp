@@ -68,7 +68,8 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
                               .key_type = options.key_type,
                               .value_type = options.value_type,
                               .profile = options.profile,
-                              .round_halves = options.round_halves};
+                              .round_halves = options.round_halves,
+                              .on_loaded = options.on_loaded};
   const plan::Footprint bytes = cpu::footprint(plan, fitted);
   const uint64_t budget = memory / 10 * 9;
   fitted.resident_weights = bytes.weights < budget / 10 * 9;

@@ -37,6 +37,7 @@ struct ModelOptions {
 
   /// Told at load of what will run otherwise than was asked.
   std::function<void(std::string_view)> on_notice = {};
+  std::function<void(uint64_t bytes)> on_loaded = {};  // As in plan::BackendOptions.
 };
 
 /// A line for each device: what it is, or why it cannot be used.

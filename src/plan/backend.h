@@ -1,6 +1,7 @@
 #pragma once
 
 #include <climits>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -45,6 +46,9 @@ struct BackendOptions {
   bool resident_weights = true;  // If not, they are read from the file whenever used, with the same results.
   Profile* profile = nullptr;    // If given, a back end that can adds up its time there.
   bool round_halves = false;     // F16 and BF16 products may be made in 16-bit integers, with scales.
+
+  /// Told on the compiling thread of each further part of the file's weights that is ready. It may throw.
+  std::function<void(uint64_t bytes)> on_loaded = {};
 };
 
 /// The windowed part of a page is that of the caches for which window_of() is not 0.
