@@ -65,10 +65,14 @@ Floats row_of(const Matrix& matrix, int row, int which = 0) {
   return values;
 }
 
-/// A 16-bit cache saturates, so that a huge key or value stays finite.
+/// A 16-bit cache has the precision of halves. It has scales too, so its range is not theirs.
 Floats as_stored(Floats values, CacheType type) {
   if (type == CacheType::F16) {
-    for (float& value : values) value = static_cast<Half>(std::clamp(value, -65504.0f, 65504.0f));
+    for (float& value : values) {
+      int exponent = 0;
+      const float rounded = static_cast<Half>(std::frexp(value, &exponent));
+      value = std::ldexp(rounded, exponent);
+    }
   }
   return values;
 }
