@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <condition_variable>
+#include <set>
 #include <thread>
 
 #include "engine/embedder.h"
@@ -34,6 +35,26 @@ std::unique_ptr<Model> draft_for(const Model& model, const EngineOptions& option
   draft->expect_logits();
   check_same_vocabulary(model, *draft);
   return draft;
+}
+
+/// Within a handler, ends a request with that exception. Its listener hears nothing more.
+void abandon(Job& job, const char* message) noexcept {
+  job.cancelled = true;
+  try {
+    if (const Listener listener = std::exchange(job.listener, {})) listener(Failed{message});
+  } catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell.
+  }
+}
+
+/// A listener that throws, if only for want of memory, ends its own request and no other.
+void tell(Job& job, Event event) noexcept {
+  try {
+    if (job.listener) job.listener(std::move(event));
+  } catch (const std::exception& error) {
+    abandon(job, error.what());
+  } catch (...) {
+    abandon(job, "the listener threw an exception");
+  }
 }
 
 Seconds steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
@@ -95,28 +116,32 @@ class Engine::Worker {
         for (const std::shared_ptr<Job>& job : unfinished_) job->cancelled = true;
       }
       lock.unlock();
-      deliver(step());
+      try {
+        step();
+      } catch (const std::exception& error) {
+        fail_all(error);
+      }
       lock.lock();
     }
   }
 
-  /// If the scheduler itself runs out of memory, every request fails, and a new one takes its place.
-  std::vector<Notice> step() {
-    try {
-      take_arrivals();
-      std::vector<Notice> notices = scheduler_->step();
-      for (Notice& notice : notices) name_any_damage(notice.event);
-      return notices;
-    } catch (const std::exception& error) {
-      scheduler_.reset();
-      scheduler_ = new_scheduler();
-      const std::scoped_lock lock(mutex_);
-      inbox_.clear();
-      std::vector<Notice> notices;
-      notices.reserve(unfinished_.size());
-      for (const std::shared_ptr<Job>& job : unfinished_) notices.push_back({job, Failed{error.what()}});
-      return notices;
-    }
+  void step() {
+    if (!scheduler_) scheduler_ = new_scheduler();
+    take_arrivals();
+    std::vector<Notice> notices = scheduler_->step();
+    for (Notice& notice : notices) name_any_damage(notice.event);
+    deliver(std::move(notices));
+  }
+
+  /// If the scheduler itself runs out of memory, every request fails, and the next gets a new scheduler.
+  void fail_all(const std::exception& error) {
+    scheduler_.reset();
+    std::unique_lock lock(mutex_);
+    inbox_.clear();
+    statistics_.running = statistics_.waiting = statistics_.pages_in_use = statistics_.pages_cached = 0;
+    const std::set<std::shared_ptr<Job>> jobs = std::exchange(unfinished_, {});
+    lock.unlock();
+    for (const std::shared_ptr<Job>& job : jobs) abandon(*job, error.what());
   }
 
   /// Loading does not read every weight. The rest are read at the first sign of damage.
@@ -143,7 +168,7 @@ class Engine::Worker {
         if (is_last(notice.event)) unfinished_.erase(notice.job);
       }
     }
-    for (Notice& notice : notices) notice.job->listener(std::move(notice.event));
+    for (Notice& notice : notices) tell(*notice.job, std::move(notice.event));
   }
 
   Model model_;

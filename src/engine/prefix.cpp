@@ -10,11 +10,12 @@ using plan::pages_for;
 
 PagePool::PagePool(plan::Backend& backend, const plan::Footprint& footprint, int pages)
     : backend_(backend), footprint_(footprint), holders_(pages) {
-  for (int page = 0; page < pages; ++page) free_.insert(free_.end(), page);
+  for (int page = 0; page < pages; ++page) free_.push(page);
 }
 
 int PagePool::take() {
-  const int page = free_.extract(free_.begin()).value();
+  const int page = free_.top();
+  free_.pop();
   hold(page, true);
   return page;
 }
@@ -28,7 +29,7 @@ void PagePool::let_go(int page, bool with_window) {
   if (--holders_[page].page == 0) {
     holders_[page].window = 0;
     backend_.release_page(page, plan::PagePart::Whole);
-    free_.insert(page);
+    free_.push(page);
   } else if (with_window) {
     let_go_of_window(page);
   }

@@ -3,7 +3,7 @@
 // Who holds which page of the KV cache. Nothing here touches a tensor.
 
 #include <memory>
-#include <set>
+#include <queue>
 #include <span>
 #include <vector>
 
@@ -38,7 +38,9 @@ class PagePool {
   plan::Backend& backend_;
   plan::Footprint footprint_;
   std::vector<Holders> holders_;
-  std::set<int> free_;  // The lowest is taken first, which keeps the resident ones together.
+  /// The lowest is taken first, which keeps the resident ones together. It starts full, so destructors that
+  /// let go of pages never allocate.
+  std::priority_queue<int, std::vector<int>, std::greater<>> free_;
 };
 
 /// Tokens that have been computed, with the pages and state needed to carry on after them. Prefixes share

@@ -107,6 +107,19 @@ TEST(Engine, TheReferenceBackEndSharesPagesAndStateToo) {
   }
 }
 
+TEST(Engine, AListenerThatThrowsEndsOnlyItsOwnRequest) {
+  Outcome spoilt;
+  {
+    Engine engine(testing::Fixture("llama").file, {.model = {.threads = 1, .sequences = 2}});
+    const Ticket ticket = engine.submit(request_for({1, 2}, 9), [&](const Event& event) {
+      if (std::holds_alternative<Generated>(event)) throw std::bad_alloc();
+      spoilt.add(event);
+    });
+    EXPECT_EQ(outcome_of(engine.stream(request_for({3, 4}, 9))).done().generated_tokens, 9);
+  }
+  EXPECT_THROW(std::rethrow_exception(std::get<Failed>(spoilt.last.value()).cause), std::bad_alloc);
+}
+
 TEST(Engine, TheQueueIsBoundedAndEveryAcceptedRequestEnds) {
   std::latch gate(1);
   std::vector<Outcome> outcomes(3);
