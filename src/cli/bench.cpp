@@ -50,7 +50,8 @@ class Sizes {
 
   int most_streams() const { return std::ranges::max(streams_); }
   int64_t most_positions() const {
-    return int64_t{std::ranges::max(depths_)} + std::max({std::ranges::max(prompts_), std::ranges::max(steps_), 1});
+    return int64_t{std::ranges::max(depths_)} +
+           std::max({std::ranges::max(prompts_), std::ranges::max(steps_), 1});
   }
 
   std::vector<Test> tests() const {

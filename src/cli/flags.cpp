@@ -1,5 +1,7 @@
 #include "cli/flags.h"
 
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <map>
 
@@ -13,7 +15,8 @@ namespace {
 template <class T>
 T number_from(std::string_view text, std::string_view what) {
   if (const std::optional<T> number = number_in<T>(text)) return *number;
-  fail("{} is '{}', but must be a {}number in range", what, printable(text), std::is_integral_v<T> ? "whole " : "");
+  fail("{} is '{}', but must be a {}number in range", what, printable(text),
+       std::is_integral_v<T> ? "whole " : "");
 }
 
 }  // namespace
@@ -113,7 +116,8 @@ template void Flags::option(std::string_view, int64_t&, std::string_view);
 template void Flags::option(std::string_view, float&, std::string_view);
 
 void Flags::list(std::string_view names, std::vector<int>& target, std::string_view help) {
-  const auto read = [&target, flag = first_spelling(names), is_default = true](std::string_view text) mutable {
+  const auto read = [&target, flag = first_spelling(names),
+                     is_default = true](std::string_view text) mutable {
     constexpr std::string_view separators = ", []\t\r\n";
     if (std::exchange(is_default, false)) target.clear();
     for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos;) {

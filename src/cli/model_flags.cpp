@@ -46,7 +46,8 @@ std::filesystem::path ModelSource::path() const {
 
 template <class Options>
 void add_model_options(Flags& flags, Options& options) {
-  flags.option("-t,--threads", options.threads, "Threads, up to the processors that are allowed; 0 or -1 for one on each core");
+  flags.option("-t,--threads", options.threads,
+               "Threads, up to the processors that are allowed; 0 or -1 for one on each core");
   flags.option("-c,--ctx-size", options.context, "The most tokens in a sequence; 0 for the model's own");
   flags.option("-ub,--ubatch-size", options.batch_size, "The most tokens computed together");
   flags.choice("-ctk,--cache-type-k", options.key_type, cache_types(), "How keys are cached; f16 by default");

@@ -148,7 +148,8 @@ bool Scheduler::fits(const Sequence& sequence) const {
   if (running_.empty()) return true;
   Holdings holdings = in_use();
   holdings.add(sequence.prefix);
-  return holdings.pages() + sequence.prefix.pages_missing(sequence.completion.size()) + std::ssize(running_) <=
+  return holdings.pages() + sequence.prefix.pages_missing(sequence.completion.size()) +
+             std::ssize(running_) <=
          pool_.size();
 }
 
@@ -230,10 +231,8 @@ void Scheduler::add_prompts(int room) {
   for (Sequence* sequence : prompts) {
     if (sequence == oldest) room += kept;
     if (is_awaited && sequence->pending() > room) room = std::min(room, chunk_beside_streams);
-    if (room == 0) continue;
-    const int count = add_to_batch(*sequence, room);
-    is_awaited |= count == sequence->pending();
-    room -= count;
+    is_awaited |= sequence->pending() <= room;
+    if (room > 0) room -= add_to_batch(*sequence, room);
   }
 }
 
