@@ -241,7 +241,8 @@ def test_a_variant_that_the_graph_lacks_is_refused(refusal, folder, golden, sett
 
 def test_the_manual_lists_the_classes_that_are_recorded():
     table = (GOLDENS.parents[1] / "docs/convert.md").read_text().partition("## Models")[2].split("\n\n")[1]
-    listed = {name for row in table.splitlines()[2:] for name in row.split(" | ")[1].split(", ")}
+    decoders = [row for row in table.splitlines()[2:] if not row.startswith("| `bert` ")]
+    listed = {name for row in decoders for name in row.split(" | ")[1].split(", ")}
     recorded = {Golden.load(path).config["architectures"][0] for path in GOLDENS.glob("*.npz")}
     assert listed == {name.removesuffix("ForCausalLM") for name in recorded}
 

@@ -159,7 +159,7 @@ def test_chat_templates(folder, keys):
         ("pre_tokenizer", pre_tokenizers.ByteLevel(add_prefix_space=True), '"add_prefix_space":true'),
         ("pre_tokenizer", byte_level(pre_tokenizers.Split(Regex("x+"), "isolated")).pre_tokenizer, "no name for"),
         ("post_processor", processors.TemplateProcessing("a a $A", special_tokens=[("a", 9)]), "only add a BOS"),
-        ("model", models.WordPiece({"a": 0}), "WordPiece"),
+        ("model", models.WordLevel({"a": 0}), "WordLevel"),
         ("model", models.BPE({"a": SIZE}, []), f"the model has {SIZE} embeddings"),
     ],
 )
