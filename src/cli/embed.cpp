@@ -82,12 +82,13 @@ void embed_command(Flags& flags) {
                "2 scales each vector to a length of 1, as by default; -1 leaves it");
   add_model_options(flags, options);
   flags.parse();
+  if (output == "-") output.clear();
   if (flags.given("--dimensions")) request.dimensions = dimensions;
   request.truncate = list.truncates();
 
   list.read();
   const std::filesystem::path model_path = source.path();
-  gguf::check_is_no_input(output, with_adapters({model_path, list.path()}, options.adapters));
+  gguf::check_is_no_input(output, with_adapters({model_path, input_file(list.path())}, options.adapters));
   VectorWriter writer(output);
   embed_in_parts(Model(model_path, options), list, std::move(request), writer);
 }

@@ -3,6 +3,7 @@
 #include "cli/console.h"
 #include "cli/lora_flags.h"
 #include "cli/model_flags.h"
+#include "cli/text_list.h"
 #include "gguf/shard.h"
 #include "measure/importance.h"
 
@@ -24,12 +25,12 @@ void imatrix_command(Flags& flags) {
   flags.parse();
 
   const std::filesystem::path model_path = source.path();
-  gguf::check_is_no_input(output, with_adapters({model_path, text_path}, model_options.adapters));
+  gguf::check_is_no_input(output, with_adapters({model_path, input_file(text_path)}, model_options.adapters));
   {
     const OutputFile trial(output);
   }  // A path that cannot be written is refused before the long work.
   const auto file = std::make_shared<gguf::File>(model_path);
-  auto chunks = measure::Chunks::of_text(file->metadata(), read_input(text_path), model_options.context);
+  auto chunks = measure::Chunks::of_text(file->metadata(), read_text(text_path), model_options.context);
   chunks.keep_first(most_chunks);
   options.on_chunk = [&](int done) { report(fmt::format("Chunk {} of {}", done, chunks.count())); };
   convert::ImportanceMatrix matrix = measure_importance(file, model_options, chunks, options);

@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/lora_flags.h"
 #include "cli/model_flags.h"
+#include "cli/text_list.h"
 #include "gguf/shard.h"
 
 namespace norma::cli {
@@ -72,14 +73,14 @@ void perplexity_command(Flags& flags) {
   if (compares) base.emplace(base_path);
   measure::Chunks chunks =
       base ? base->chunks()
-           : measure::Chunks::of_text(file->metadata(), read_input(text_path), options.context);
+           : measure::Chunks::of_text(file->metadata(), read_text(text_path), options.context);
   chunks.keep_first(most_chunks);
   options.context = chunks.size;
   engine::Model model(file, options);
 
   std::optional<measure::PredictionWriter> record;
   if (!compares && !base_path.empty()) {
-    gguf::check_is_no_input(base_path, with_adapters({model_path, text_path}, options.adapters));
+    gguf::check_is_no_input(base_path, with_adapters({model_path, input_file(text_path)}, options.adapters));
     record.emplace(base_path, chunks, model.vocabulary_size());
   }
   const auto show_chunk = [&, done = 0](std::span<const TokenScore> scores) mutable {

@@ -9,6 +9,8 @@ TextList::TextList(Flags& flags, std::string_view names, std::string_view help)
     : flag_(names.substr(0, names.find(','))) {
   flags.option(names, texts_, help);
   flags.option("-f,--file", path_, "A file with one of those on each line, or - for stdin");
+  flags.choice("--blank-lines", blank_lines_, {{"skip", BlankLines::Skip}, {"keep", BlankLines::Keep}},
+               "Leave them out, or take each as a text. Otherwise one before the last text is refused");
   flags.flag("--truncate", truncates_, "Cut what is longer than the context, which is otherwise refused");
 }
 
@@ -18,19 +20,25 @@ void TextList::read() {
   if (path_.empty()) return;
 
   const std::string whole = read_text(path_);
+  const char line_end = whole.find('\n') == whole.npos ? '\r' : '\n';
   size_t number = 0;
   for (std::string_view rest = whole; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+    std::string_view line = rest.substr(0, rest.find(line_end));
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    line = line.substr(0, line.find_last_not_of('\r') + 1);
     ++number;
-    if (line.find_first_not_of(" \t") == std::string_view::npos) continue;
+    if (blank_lines_ != BlankLines::Keep && line.find_first_not_of(" \t") == line.npos) continue;
+    if (blank_lines_ == BlankLines::Refuse && number != texts_.size() + 1) {
+      fail(
+          "line {} of '{}' is blank: use --blank-lines keep for a result on every line, or --blank-lines "
+          "skip",
+          texts_.size() + 1, printable(path_));
+    }
     texts_.emplace_back(line);
     line_numbers_.push_back(number);
     bytes_before_.push_back(whole.size() - rest.size());
   }
   if (texts_.empty()) fail("'{}' has no text", printable(path_));
-  if (const size_t blank = line_numbers_.back() - texts_.size(); blank > 0)
-    report(fmt::format("Skipping {} blank line{}", blank, blank == 1 ? "" : "s"));
 }
 
 std::string TextList::name_of(size_t text) const {

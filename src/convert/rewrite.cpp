@@ -127,7 +127,10 @@ void split(const fs::path& input, std::span<const ShardPlan> shards, const Effor
     copy_tensors(writers.emplace_front(shard.path, metadata, tensors), file, tensors, shard.path, effort);
     left = left.subspan(shard.tensors);
   }
-  for (gguf::Writer& writer : writers) writer.commit();  // The first shard, which stands for all, comes last.
+  // The first shard stands for all. It comes last, and an earlier one goes first, so old and new never mix.
+  std::error_code absent;
+  if (shards.size() > 1) fs::remove(shards.front().path, absent);
+  for (gguf::Writer& writer : writers) writer.commit();
 }
 
 void merge(const fs::path& first_shard, const fs::path& output, const Effort& effort) {

@@ -101,6 +101,12 @@ def test_a_short_text_or_an_output_that_is_an_input_is_refused(norma, model, tex
         assert "also an input" in norma(*flags, path, *EXACT, check=False).stderr
 
 
+@pytest.mark.parametrize(("command", "flag"), [("perplexity", "--kl-divergence-base"), ("imatrix", "-o")])
+def test_a_text_in_another_encoding_is_refused(norma, model, text, tmp_path, command, flag):
+    text.write_bytes(text.read_text().encode("utf-16"))
+    assert "is not UTF-8" in norma(command, "-m", model, "-f", text, flag, tmp_path / "out", *EXACT, check=False).stderr
+
+
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 def test_importance_is_each_experts_own_inputs(norma, text, tmp_path, backend):
     """With attention silenced, the first layer's inputs follow from the embedding."""
