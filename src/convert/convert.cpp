@@ -17,14 +17,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int most_embeddings = 1 << 24;
+
+const models::Architecture* architecture_with_class(std::string_view name) {
+  for (const models::Architecture* architecture : models::architectures()) {
+    if (!name.empty() && std::ranges::count(architecture->checkpoint.classes, name)) return architecture;
+  }
+  return nullptr;
+}
+
 const models::Architecture& architecture_of(const JsonNode& config) {
   const std::vector<JsonNode> classes = config["architectures"].elements();
   if (classes.empty()) config["architectures"].refuse("it should name the model's class");
   const auto name = classes[0].get<std::string_view>();
-  for (const models::Architecture* architecture : models::architectures()) {
-    if (!name.empty() && std::ranges::count(architecture->checkpoint.classes, name)) return *architecture;
-  }
-  fail("cannot convert a model of the class '{}'", printable(name));
+  const models::Architecture* found = architecture_with_class(name);
+  // A decoder that embeds is often saved without its head, as a "Qwen3Model".
+  if (constexpr std::string_view bare = "Model"; !found && name.ends_with(bare))
+    found = architecture_with_class(fmt::format("{}ForCausalLM", name.substr(0, name.size() - bare.size())));
+  if (!found) fail("cannot convert a model of the class '{}'", printable(name));
+  return *found;
 }
 
 models::Mapping map_configuration(const fs::path& folder) {
@@ -39,19 +50,25 @@ models::Mapping map_configuration(const fs::path& folder) {
   }
   models::Mapping mapping(architecture.name, config);
   architecture.checkpoint.map(mapping);
+  if (!is_encoder(mapping)) mapping.expect("is_causal", true);
   map_sentence_settings(mapping, folder);
   return mapping;
 }
 
 void check_output_is_no_input(const fs::path& folder, const fs::path& output) {
-  std::error_code ignored;  // A file that cannot be reached is not the same as another.
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    const fs::path name = entry.path().filename();
-    const bool is_input = is_checkpoint_file(name.string()) || name.extension() == ".safetensors";
-    if (is_input && fs::equivalent(entry, output, ignored)) {
-      fail("cannot write '{}': it is part of the checkpoint", output.string());
+  const auto check = [&](const fs::path& below) {
+    std::error_code ignored;  // A file that cannot be reached is not the same as another.
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder / below, ignored)) {
+      const fs::path name = below / entry.path().filename();
+      const bool is_input = is_settings_file(name.string()) || name.extension() == ".safetensors";
+      if (is_input && fs::equivalent(entry, output, ignored))
+        fail("cannot write '{}': it is part of the checkpoint", output.string());
     }
-  }
+  };
+  check("");
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable))
+    check(entry.path().filename());
 }
 
 void add_sampling_defaults(gguf::Metadata& metadata, const JsonNode& generation) {
@@ -71,7 +88,8 @@ int vocabulary_size_of(const std::vector<Target>& targets) {
       targets, [](const Target& target) { return target.tensor.name == "token_embd.weight"; });
   if (embedding == targets.end()) fail("the checkpoint has no token embedding");
   const gguf::Shape& shape = embedding->tensor.shape;
-  if (shape.size() != 2 || shape[1] > 1 << 24) fail("the token embedding is {}", gguf::to_string(shape));
+  if (shape.size() != 2 || shape[1] > most_embeddings)
+    fail("the token embedding is {}", gguf::to_string(shape));
   return static_cast<int>(shape[1]);
 }
 
@@ -112,7 +130,8 @@ void check_model_loads(const fs::path& path) {
 void convert_checkpoint(const fs::path& folder, const fs::path& output, const Options& options) {
   const models::Mapping mapping = map_configuration(folder);
   check_output_is_no_input(folder, output);
-  const std::vector<SourceTensor> sources = read_safetensors(folder);
+  std::vector<SourceTensor> sources = read_safetensors(folder);
+  append_dense_tensors(sources, folder, mapping);
   std::vector<Target> targets = plan_targets(sources, mapping);
   const Mix mix = options.mix.value_or(natural_mix(sources));
   const gguf::Metadata metadata =
@@ -135,9 +154,15 @@ void convert_checkpoint(const fs::path& folder, const fs::path& output, const Op
   writer.commit();
 }
 
-void check_configuration(const fs::path& folder) { map_configuration(folder); }
+void check_settings(const fs::path& folder) {
+  const models::Mapping mapping = map_configuration(folder);
+  if (const JsonNode size = mapping["vocab_size"]) {
+    if (size.positive() > most_embeddings) size.refuse();
+    describe_checkpoint(folder, mapping, size.positive(), "", Mix::F16);
+  }
+}
 
-bool is_checkpoint_file(std::string_view path) {
+bool is_settings_file(std::string_view path) {
   static constexpr std::string_view names[] = {"config.json",
                                                "generation_config.json",
                                                "model.safetensors.index.json",
@@ -150,7 +175,6 @@ bool is_checkpoint_file(std::string_view path) {
                                                "chat_template.jinja",
                                                "merges.txt"};
   return std::ranges::count(names, path) || is_sentence_settings_file(path) ||
-         (path.starts_with("model") && path.ends_with(".safetensors") && path.find('/') == path.npos) ||
          (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"));
 }
 

@@ -23,10 +23,10 @@ struct Options {
 void convert_checkpoint(const std::filesystem::path& folder, const std::filesystem::path& output,
                         const Options& options = {});
 
-/// Throws the Error that the checkpoint's config.json would cause. It needs no other file.
-void check_configuration(const std::filesystem::path& folder);
+/// Throws any Error that the checkpoint's settings or tokenizer would cause. It needs no weights.
+void check_settings(const std::filesystem::path& folder);
 
-/// Whether conversion would read the file with this path within a checkpoint's folder.
-bool is_checkpoint_file(std::string_view path);
+/// Whether conversion would read the file with this path in a checkpoint's folder, the model's weights aside.
+bool is_settings_file(std::string_view path);
 
 }  // namespace norma::convert

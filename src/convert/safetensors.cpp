@@ -1,7 +1,6 @@
 #include "convert/safetensors.h"
 
 #include <map>
-#include <set>
 
 #include "base/error.h"
 #include "base/json_node.h"
@@ -49,16 +48,7 @@ std::set<std::string> safetensors_names(const std::filesystem::path& folder) {
   std::error_code ignored;
   if (exists(folder / "model.safetensors", ignored)) return {"model.safetensors"};
 
-  std::set<std::string> names;
-  const JsonNode index = JsonNode::read_if_present(folder / "model.safetensors.index.json");
-  for (const auto& [tensor, shard] : index["weight_map"].members()) {
-    const auto name = shard.get<std::string_view>();
-    if (!name.ends_with(".safetensors") || name.find_first_of(std::string_view("/\0", 2)) != name.npos) {
-      shard.refuse("it should name a safetensors file in the same folder");
-    }
-    names.emplace(name);
-  }
-  if (!names.empty()) return names;
+  if (std::set<std::string> names = indexed_shards(folder); !names.empty()) return names;
 
   for (const char* pickle : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
     if (exists(folder / pickle, ignored)) {
@@ -116,6 +106,19 @@ gguf::TensorType SourceTensor::checked_type() const {
 void SourceTensor::release() const {
   if (file) file->release(data);
   if (exponents) exponents->release();
+}
+
+std::set<std::string> indexed_shards(const std::filesystem::path& folder) {
+  std::set<std::string> names;
+  const JsonNode index = JsonNode::read_if_present(folder / "model.safetensors.index.json");
+  for (const auto& [tensor, shard] : index["weight_map"].members()) {
+    const auto name = shard.get<std::string_view>();
+    if (!name.ends_with(".safetensors") || name.find_first_of(std::string_view("/\0", 2)) != name.npos) {
+      shard.refuse("it should name a safetensors file in the same folder");
+    }
+    names.emplace(name);
+  }
+  return names;
 }
 
 std::vector<SourceTensor> read_safetensors(const std::filesystem::path& folder) {

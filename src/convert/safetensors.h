@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -30,6 +31,9 @@ struct SourceTensor {
   /// Drops the data from resident memory. It can still be read.
   void release() const;
 };
+
+/// The files that a checkpoint's index names, if it has one.
+std::set<std::string> indexed_shards(const std::filesystem::path& folder);
 
 /// The tensors of a checkpoint, whether in one file or in shards.
 std::vector<SourceTensor> read_safetensors(const std::filesystem::path& folder);

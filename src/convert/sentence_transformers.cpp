@@ -1,8 +1,10 @@
 #include "convert/sentence_transformers.h"
 
 #include <algorithm>
+#include <array>
+#include <map>
 
-#include "base/error.h"
+#include "base/printable.h"
 
 namespace norma::convert {
 namespace {
@@ -10,6 +12,7 @@ namespace {
 constexpr std::string_view kModulesFile = "modules.json";
 constexpr std::string_view kTransformerFile = "sentence_bert_config.json";
 constexpr std::string_view kPipelineFile = "config_sentence_transformers.json";
+constexpr std::array<std::string_view, 2> kDenseNames{"dense_2", "dense_3"};  // As in llama.cpp.
 
 /// The values of "pooling_type".
 enum class PoolingType { Mean = 1, First = 2, Last = 3, Rank = 4 };
@@ -41,25 +44,79 @@ PoolingType read_pooling(const JsonNode& settings) {
   place.refuse("only mean, CLS and last-token pooling are supported");
 }
 
-/// Vectors are scaled to unit length whether or not a module asks for it.
-std::optional<PoolingType> read_modules(const std::filesystem::path& folder) {
-  if (std::error_code absent; !exists(folder / kModulesFile, absent)) return std::nullopt;
+/// What follows the model itself. Vectors are scaled to unit length whether or not a module asks for it.
+struct Modules {
   std::optional<PoolingType> pooling;
+  std::vector<std::filesystem::path> dense;  // The folder of each.
+};
+
+std::filesystem::path folder_of_module(const std::filesystem::path& folder, const JsonNode& module) {
+  const auto path = module["path"].get<std::string_view>();
+  if (!is_sentence_settings_file(fmt::format("{}/config.json", path)))
+    module["path"].refuse("it should be a name such as 1_Pooling or 2_Dense");
+  return folder / path;
+}
+
+Modules read_modules(const std::filesystem::path& folder) {
+  Modules modules;
+  if (std::error_code absent; !exists(folder / kModulesFile, absent)) return modules;
+  bool is_scaled = false;
   for (const JsonNode& module : JsonNode::read(folder / kModulesFile).elements()) {
     const auto type = module["type"].get<std::string_view>();
-    const auto path = module["path"].get<std::string_view>("");
-    const std::string settings = fmt::format("{}/config.json", path);
-    if (type.starts_with("sentence_transformers.") && type.ends_with(".Transformer")) {
-      if (!path.empty()) module["path"].refuse("the model should be in the folder itself");
-    } else if (type.ends_with(".Pooling") && !pooling) {
-      if (!is_sentence_settings_file(settings))
-        module["path"].refuse("it should be a name such as 1_Pooling");
-      pooling = read_pooling(JsonNode::read(folder / settings));
-    } else if (!type.ends_with(".Normalize")) {
-      module["type"].refuse("only Transformer, Pooling and Normalize modules are supported");
+    const auto is_a = [&](std::string_view kind) {
+      return type.starts_with("sentence_transformers.") && type.ends_with(kind);
+    };
+    if (is_a(".Transformer")) {
+      if (!module["path"].get<std::string_view>("").empty())
+        module["path"].refuse("the model should be in the folder itself");
+    } else if (is_a(".Pooling") && !modules.pooling) {
+      modules.pooling = read_pooling(JsonNode::read(folder_of_module(folder, module) / "config.json"));
+    } else if (is_a(".Dense") && modules.pooling && !is_scaled && modules.dense.size() < kDenseNames.size()) {
+      modules.dense.push_back(folder_of_module(folder, module));
+    } else if (is_a(".Normalize") && modules.pooling) {
+      is_scaled = true;
+    } else {
+      module["type"].refuse(
+          "only Transformer, Pooling, up to two Dense, and Normalize are supported, in that order");
     }
   }
-  return pooling;
+  return modules;
+}
+
+void map_dense_module(models::Mapping& mapping, std::string_view name, const JsonNode& settings) {
+  if (!is_encoder(mapping)) settings.refuse("only an encoder can have a Dense module");
+  if (settings["use_residual"].get(false)) settings["use_residual"].refuse();
+  for (const std::string_view end : {"module_input_name", "module_output_name"}) {
+    constexpr std::string_view pooled = "sentence_embedding";
+    if (settings[end].get(pooled) != pooled) settings[end].refuse();
+  }
+  const auto activation = settings["activation_function"].get<std::string_view>("torch.nn.Tanh");
+  if (activation.ends_with(".Tanh")) {
+    mapping.set(fmt::format("{}_activation", name), "tanh");
+  } else if (!activation.ends_with(".Identity")) {
+    settings["activation_function"].refuse("only Tanh and Identity are supported");
+  }
+  mapping.tensor(name, name);
+}
+
+/// In newer files, the model's own module can change what it reads and gives.
+void check_transformer_module(const JsonNode& settings) {
+  const JsonNode inputs = settings["modality_config"];
+  if (inputs["message"]) inputs["message"].refuse("texts are not put in a chat template");
+  const JsonNode output = inputs["text"]["method_output_name"];
+  if (output && output.get<std::string_view>() != "last_hidden_state" &&
+      output.get<std::string_view>() != "logits")
+    output.refuse();
+  if (!settings["processing_kwargs"].members().empty()) settings["processing_kwargs"].refuse();
+}
+
+void map_default_prompt(models::Mapping& mapping, const JsonNode& pipeline, bool reranks) {
+  const JsonNode name = pipeline["default_prompt_name"];
+  if (!name) return;
+  const auto prompt = pipeline["prompts"][name.get<std::string_view>()].get<std::string_view>("");
+  if (prompt.empty()) return;
+  if (reranks) name.refuse("a cross-encoder reads a pair with no prompt");
+  mapping.set("default_prompt", prompt);
 }
 
 void map_tuned_length(models::Mapping& mapping, const std::filesystem::path& folder) {
@@ -72,19 +129,42 @@ void map_tuned_length(models::Mapping& mapping, const std::filesystem::path& fol
 }  // namespace
 
 void map_sentence_settings(models::Mapping& mapping, const std::filesystem::path& folder) {
-  std::optional<PoolingType> pooling = read_modules(folder);
+  auto [pooling, dense] = read_modules(folder);
   if (mapping.metadata().contains(key_of(mapping, "classifier.output_labels"))) pooling = PoolingType::Rank;
   if (!pooling && !is_encoder(mapping)) return;
+  if (const JsonNode code = mapping["auto_map"]["AutoModel"])
+    code.refuse("a model that embeds with code of its own cannot be converted");
+  check_transformer_module(JsonNode::read_if_present(folder / kTransformerFile));
+  for (size_t i = 0; i < dense.size(); ++i)
+    map_dense_module(mapping, kDenseNames[i], JsonNode::read(dense[i] / "config.json"));
   // sentence-transformers gives a bare encoder the mean.
   mapping.set_count("pooling_type", static_cast<int>(pooling.value_or(PoolingType::Mean)));
   map_tuned_length(mapping, folder);
 
   const JsonNode pipeline = JsonNode::read_if_present(folder / kPipelineFile);
-  if (const JsonNode name = pipeline["default_prompt_name"];
-      name && !pipeline["prompts"][name.get<std::string_view>()].get<std::string_view>("").empty()) {
-    name.refuse("texts are embedded as they are, with no prompt before them");
-  }
+  map_default_prompt(mapping, pipeline, pooling == PoolingType::Rank);
   if (const JsonNode size = pipeline["truncate_dim"]) size.refuse("vectors are shortened only on request");
+}
+
+void append_dense_tensors(std::vector<SourceTensor>& tensors, const std::filesystem::path& folder,
+                          const models::Mapping& mapping) {
+  const Modules modules = read_modules(folder);
+  for (size_t i = 0; i < modules.dense.size(); ++i) {
+    const JsonNode settings = JsonNode::read(modules.dense[i] / "config.json");
+    const int64_t inputs = i == 0 ? mapping.width() : tensors.back().shape[0];
+    const int64_t outputs = settings["out_features"].positive();
+    std::map<std::string, std::vector<int64_t>> wanted{{"linear.weight", {outputs, inputs}}};
+    if (settings["bias"].get(true)) wanted["linear.bias"] = {outputs};
+
+    for (SourceTensor& tensor : read_safetensors(modules.dense[i])) {
+      if (const auto entry = wanted.extract(tensor.name); !entry || entry.mapped() != tensor.shape)
+        fail("{}: tensor '{}' does not fit the module", modules.dense[i].string(), printable(tensor.name));
+      tensor.name.replace(0, tensor.name.find('.'), kDenseNames[i]);
+      tensors.push_back(std::move(tensor));
+    }
+    if (!wanted.empty())
+      fail("{}: there is no tensor '{}'", modules.dense[i].string(), wanted.begin()->first);
+  }
 }
 
 void add_sentence_casing(gguf::Metadata& metadata, const std::filesystem::path& folder) {
@@ -96,8 +176,10 @@ void add_sentence_casing(gguf::Metadata& metadata, const std::filesystem::path& 
 }
 
 bool is_sentence_settings_file(std::string_view path) {
+  const bool is_of_module = path.ends_with("_Pooling/config.json") || path.ends_with("_Dense/config.json") ||
+                            path.ends_with("_Dense/model.safetensors");
   return path == kModulesFile || path == kTransformerFile || path == kPipelineFile ||
-         (path.ends_with("_Pooling/config.json") && std::ranges::count(path, '/') == 1);
+         (is_of_module && std::ranges::count(path, '/') == 1);
 }
 
 bool is_encoder(const models::Mapping& mapping) {

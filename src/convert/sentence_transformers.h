@@ -6,12 +6,18 @@
 #include <filesystem>
 #include <string_view>
 
+#include "convert/safetensors.h"
 #include "models/checkpoint.h"
 
 namespace norma::convert {
 
-/// Records the pooling, and the length of text that the model was tuned for.
+/// Records the pooling, Dense modules and default prompt, and the length of text that the model was tuned
+/// for.
 void map_sentence_settings(models::Mapping& mapping, const std::filesystem::path& folder);
+
+/// Adds the weights of the Dense modules, under the names that they have in GGUF.
+void append_dense_tensors(std::vector<SourceTensor>& tensors, const std::filesystem::path& folder,
+                          const models::Mapping& mapping);
 
 /// Changes the tokenizer's keys, if texts are to be put in lower case first.
 void add_sentence_casing(gguf::Metadata& metadata, const std::filesystem::path& folder);

@@ -118,7 +118,7 @@ void add_other_end_tokens(gguf::Metadata& metadata, std::vector<int> ids) {
 
 /// Which tokens go around every text.
 void add_framing(gguf::Metadata& metadata, const SourceVocabulary& vocabulary, const JsonNode& tokenizer,
-                 const JsonNode& settings) {
+                 const JsonNode& settings, bool embeds) {
   const bool is_bare_sentencepiece = !tokenizer["model"];
   bool adds_bos = settings["add_bos_token"].get(is_bare_sentencepiece);
   bool adds_eos = settings["add_eos_token"].get(false);
@@ -133,6 +133,8 @@ void add_framing(gguf::Metadata& metadata, const SourceVocabulary& vocabulary, c
     const auto last = id_of_token(vocabulary, frame.back()["SpecialToken"]["id"]);
     adds_bos = first.has_value();
     adds_eos = last.has_value();
+    // A model that embeds ends no replies, so its EOS can be whatever ends its texts.
+    if (last && embeds) set_token_role(metadata, "eos", *last);
     if (std::ssize(frame) != 1 + adds_bos + adds_eos ||
         (last && last != metadata.find<int>("tokenizer.ggml.eos_token_id"))) {
       step["single"].refuse("GGUF can only add a BOS before a text and the EOS after it");
@@ -252,7 +254,7 @@ void add_tokenizer(gguf::Metadata& metadata, const std::filesystem::path& folder
   if (is_encoder(config)) return add_encoder_framing(metadata, vocabulary, tokenizer);
   add_other_end_tokens(metadata,
                        ids_in(vocabulary, generation["eos_token_id"].otherwise(config["eos_token_id"])));
-  add_framing(metadata, vocabulary, tokenizer, settings);
+  add_framing(metadata, vocabulary, tokenizer, settings, is_for_embedding(config));
   add_chat_templates(metadata, folder, settings);
 }
 

@@ -31,23 +31,44 @@ plan::Plan hidden_states(plan::Plan plan) {
   return plan::ending_at(std::move(plan), hidden);
 }
 
+void check_encoder_reranks(const plan::Plan& plan) {
+  if (const int labels = plan.nodes.back().width; labels != 1)
+    fail("the model is a classifier with {} labels, but a reranker has one", labels);
+  if (plan.file->find("cls.weight") == nullptr) {
+    fail(
+        "the file cannot give the model's scores: it lacks BERT's pooler, 'cls.weight', which llama.cpp's "
+        "converter drops; convert the original checkpoint with 'norma convert' or -hf");
+  }
+}
+
 Model model_for(Task task, std::shared_ptr<const gguf::File> file, ModelOptions options) {
   if (options.context == 0) options.context = tuned_length(file->metadata());
   plan::Plan plan = checked_plan(std::move(file), options);
-  if (task == Task::Embed) plan = hidden_states(std::move(plan));
-  if (const int labels = plan.nodes.back().width; task == Task::Rerank && labels != 1)
-    fail("the model is a classifier with {} labels, but a reranker has one", labels);
-
-  if (task == Task::Rerank && plan.file->find("cls.weight") == nullptr && options.on_notice) {
-    options.on_notice(
-        "the file has no tensor 'cls.weight', which llama.cpp's converter drops from BERT; "
-        "for the model's true scores, convert it with norma");
+  if (task == Task::Rerank && is_encoder(plan)) {
+    check_encoder_reranks(plan);
+  } else {
+    plan = hidden_states(std::move(plan));
   }
 
   options.round_halves = true;
   options.sequences = is_encoder(plan) ? options.batch_size : decoder_texts_in_a_batch;
   if (is_encoder(plan)) options.batch_size = std::max(options.batch_size, plan.context);
   return {std::move(plan), options};
+}
+
+PooledHead head_for(Task task, const Model& model) {
+  const int width = model.plan().nodes.back().width;
+  if (task == Task::Embed) return PooledHead::of_dense_modules(model.file(), width);
+  if (is_encoder(model.plan())) return PooledHead(width);
+  if (!model.file().metadata().contains(pair_template_key))
+    fail("a decoder reranks only with a prompt, under key '{}'", pair_template_key);
+  return PooledHead::of_yes_or_no(model.file(), width);
+}
+
+/// A score is read at an encoder's first token, or at a decoder's last.
+Pooling pooling_for(Purpose purpose, const plan::Plan& plan) {
+  if (purpose.task == Task::Embed) return purpose.pooling;
+  return is_encoder(plan) ? Pooling::First : Pooling::Last;
 }
 
 int64_t tokens_in(const std::vector<FramedText>& texts) {
@@ -68,16 +89,17 @@ void scale_to_unit_length(std::span<float> vector) {
 Embedder::Embedder(std::shared_ptr<const gguf::File> file, const EngineOptions& options, Purpose purpose)
     : purpose_(purpose),
       model_(model_for(purpose.task, std::move(file), options.model)),
+      head_(head_for(purpose.task, model_)),
       framing_(model_.file().metadata(), model_.vocabulary_size(), model_.options().context),
       queue_(model_.backend(), {.sizes = model_.options(),
                                 .batch_tokens = options.model.batch_size,
                                 .is_encoder = is_encoder(model_.plan()),
-                                .width = width(),
-                                .pooling = purpose.pooling,
+                                .width = model_.plan().nodes.back().width,
+                                .pooling = pooling_for(purpose, model_.plan()),
                                 .max_requests = size_t{0} + options.max_waiting + options.model.sequences}) {}
 
 std::vector<float> Embedder::finite_rows(std::vector<FramedText> texts, const InputsDone& progress) {
-  std::vector<float> rows = queue_.run(std::move(texts), progress);
+  std::vector<float> rows = head_.apply(queue_.run(std::move(texts), progress));
   const auto bad = std::ranges::find_if(rows, [](float value) { return !std::isfinite(value); });
   if (bad != rows.end())
     fail("the model's output for input {} is not finite", (bad - rows.begin()) / width());

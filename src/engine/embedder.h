@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "engine/pooled_head.h"
 #include "engine/purpose.h"
 #include "engine/text_queue.h"
 
@@ -14,7 +15,7 @@ class Embedder {
   const Model& model() const { return model_; }
   const text::Tokenizer& tokenizer() const { return framing_.tokenizer(); }
   const Purpose& purpose() const { return purpose_; }
-  int width() const { return model_.plan().nodes.back().width; }
+  int width() const { return head_.width(); }
   Statistics statistics() const { return queue_.statistics(); }
 
   std::vector<FramedText> accept(const EmbeddingRequest& request) const;
@@ -26,6 +27,7 @@ class Embedder {
 
   Purpose purpose_;
   Model model_;
+  PooledHead head_;
   Framing framing_;
   TextQueue queue_;
 };

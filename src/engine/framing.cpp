@@ -20,6 +20,18 @@ size_t room_for_query(size_t query, size_t document, size_t room) {
   return query <= document ? std::min(query, room / 2) : room - std::min(document, room / 2);
 }
 
+std::vector<std::string> parts_of_pair_template(std::string_view rest) {
+  std::vector<std::string> parts;
+  for (const std::string_view field : {"{query}", "{document}"}) {
+    const size_t place = rest.find(field);
+    if (place == rest.npos) fail("key '{}' should hold {{query}} and then {{document}}", pair_template_key);
+    parts.emplace_back(rest.substr(0, place));
+    rest.remove_prefix(place + field.size());
+  }
+  parts.emplace_back(rest);
+  return parts;
+}
+
 }  // namespace
 
 Framing::Framing(const gguf::Metadata& metadata, int vocabulary_size, int context)
@@ -33,6 +45,11 @@ Framing::Framing(const gguf::Metadata& metadata, int vocabulary_size, int contex
   marks_second_text_ = metadata.get<std::string_view>("tokenizer.ggml.model") == "bert";
   if (!marks_second_text_ && metadata.get("tokenizer.ggml.add_sep_token", true))
     between_ = joined_tokens({after_, after_});
+
+  const auto architecture = metadata.get<std::string_view>("general.architecture");
+  prompt_ = metadata.get<std::string_view>(fmt::format("{}.default_prompt", architecture), "");
+  if (const auto source = metadata.find<std::string_view>(pair_template_key))
+    template_parts_ = parts_of_pair_template(*source);
 }
 
 const text::Tokenizer& Framing::tokenizer() const {
@@ -58,7 +75,7 @@ std::vector<FramedText> Framing::frame(const EmbeddingRequest& request) const {
   texts.reserve(request.inputs.size());
   for (const Input& input : request.inputs) {
     if (const auto* text = std::get_if<std::string>(&input)) {
-      texts.push_back({joined_tokens({before_, at_most(room, bare_tokens(*text)), after_})});
+      texts.push_back({joined_tokens({before_, at_most(room, bare_tokens(prompt_ + *text)), after_})});
     } else {
       texts.push_back(
           {joined_tokens({at_most(request.truncate ? context_ : SIZE_MAX, std::get<Tokens>(input))})});
@@ -68,19 +85,52 @@ std::vector<FramedText> Framing::frame(const EmbeddingRequest& request) const {
   return texts;
 }
 
-std::vector<FramedText> Framing::frame(const RerankRequest& request) const {
+/// The texts are tokenized with the template, as tokens span their edges, but are never read as markup.
+std::vector<Token> Framing::filled_template(std::string_view query, std::string_view document) const {
+  std::string prompt = template_parts_[0];
+  std::vector<ByteRange> verbatim;
+  for (const std::string_view text : {query, document}) {
+    verbatim.push_back({prompt.size(), prompt.size() + text.size()});
+    prompt.append(text).append(template_parts_[verbatim.size()]);
+  }
+  return tokenizer().encode(prompt, {.add_special = false, .verbatim = verbatim});
+}
+
+FramedText Framing::frame_by_template(const RerankRequest& request, std::string_view document) const {
+  Tokens prompt = filled_template(request.query, document);
+  if (!request.truncate || std::ssize(prompt) <= context_) return {prompt};
+
+  const EncodeOptions plain{.add_special = false, .parse_special = false};
+  const Tokens first = tokenizer().encode(request.query, plain);
+  const Tokens second = tokenizer().encode(document, plain);
+  for (size_t room = first.size() + second.size(); room > 0 && std::ssize(prompt) > context_;) {
+    room -= std::min(room, prompt.size() - context_);
+    const auto query = at_most(room_for_query(first.size(), second.size(), room), first);
+    prompt =
+        filled_template(tokenizer().decode(query), tokenizer().decode(at_most(room - query.size(), second)));
+  }
+  return {prompt};
+}
+
+FramedText Framing::frame_by_marks(const RerankRequest& request, const Tokens& whole_query,
+                                   std::string_view text) const {
   const size_t room =
       request.truncate ? room_beside(before_.size() + between_.size() + after_.size()) : SIZE_MAX;
-  const Tokens whole_query = bare_tokens(request.query);
+  const Tokens document = bare_tokens(text);
+  const auto query = at_most(room_for_query(whole_query.size(), document.size(), room), whole_query);
+  FramedText pair{joined_tokens({before_, query, between_, at_most(room - query.size(), document), after_})};
+  if (marks_second_text_)
+    pair.second_text = static_cast<int>(before_.size() + query.size() + between_.size());
+  return pair;
+}
+
+std::vector<FramedText> Framing::frame(const RerankRequest& request) const {
+  const Tokens query = bare_tokens(request.query);
   std::vector<FramedText> texts;
   texts.reserve(request.documents.size());
-  for (const std::string& text : request.documents) {
-    const Tokens document = bare_tokens(text);
-    const auto query = at_most(room_for_query(whole_query.size(), document.size(), room), whole_query);
-    texts.push_back(
-        {joined_tokens({before_, query, between_, at_most(room - query.size(), document), after_})});
-    if (marks_second_text_)
-      texts.back().second_text = static_cast<int>(before_.size() + query.size() + between_.size());
+  for (const std::string& document : request.documents) {
+    texts.push_back(template_parts_.empty() ? frame_by_marks(request, query, document)
+                                            : frame_by_template(request, document));
     check(texts.back(), "the query with document", texts.size() - 1);
   }
   return texts;

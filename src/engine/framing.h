@@ -9,6 +9,9 @@
 
 namespace norma::engine {
 
+/// The prompt of a decoder that reranks, with "{query}" and then "{document}" in it.
+inline constexpr std::string_view pair_template_key = "tokenizer.chat_template.rerank";
+
 /// What the model reads for one input, or for one pair of a query and a document.
 struct FramedText {
   std::vector<Token> tokens;
@@ -31,6 +34,10 @@ class Framing {
   using Tokens = std::vector<Token>;
 
   Tokens bare_tokens(std::string_view text) const;
+  Tokens filled_template(std::string_view query, std::string_view document) const;
+  FramedText frame_by_template(const RerankRequest& request, std::string_view document) const;
+  FramedText frame_by_marks(const RerankRequest& request, const Tokens& whole_query,
+                            std::string_view text) const;
   size_t room_beside(size_t specials) const;
   void check(const FramedText& text, std::string_view kind, size_t index) const;
 
@@ -41,6 +48,8 @@ class Framing {
   Tokens between_;
   Tokens after_;
   bool marks_second_text_ = false;
+  std::string prompt_;                       // Goes before each text that is embedded.
+  std::vector<std::string> template_parts_;  // None, or what lies around a query and a document.
 };
 
 }  // namespace norma::engine

@@ -31,6 +31,9 @@ Purpose purpose_of(const gguf::File& file, std::optional<Task> task, std::option
   const gguf::Metadata& metadata = file.metadata();
   const auto architecture = metadata.get<std::string_view>("general.architecture");
   const bool classifies = file.find("cls.output.weight") != nullptr;
+  const bool is_causal = metadata.get(fmt::format("{}.attention.causal", architecture), true);
+  if (task == Task::Generate && classifies && is_causal)
+    fail("this '{}' model is a reranker, so it cannot generate text", architecture);
   if (task == Task::Generate) return {Task::Generate};
   if (task == Task::Rerank || (!task && !pooling && classifies)) {
     if (!classifies) fail("this '{}' model cannot rerank: it has no classification head", architecture);
@@ -40,7 +43,7 @@ Purpose purpose_of(const gguf::File& file, std::optional<Task> task, std::option
 
   if (!pooling) pooling = stated_pooling(metadata, fmt::format("{}.pooling_type", architecture));
   if (pooling) return {Task::Embed, *pooling};
-  if (!task && metadata.get(fmt::format("{}.attention.causal", architecture), true)) return {Task::Generate};
+  if (!task && is_causal) return {Task::Generate};
   fail("this '{}' model {}, so it embeds only if a pooling is chosen: mean, cls or last", architecture,
        classifies ? "is a reranker" : "states no pooling");
 }

@@ -10,7 +10,7 @@ namespace norma::engine {
 /// What a file is loaded to do.
 struct Purpose {
   Task task;
-  Pooling pooling = Pooling::First;  // A reranker's score is that of its first token.
+  Pooling pooling = Pooling::First;  // Only for embedding.
 };
 
 /// Takes from the file whatever is not asked for. An Error if the model cannot do the task.

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/error.h"
+#include "base/printable.h"
 #include "convert/convert.h"
+#include "convert/safetensors.h"
 #include "hub/cache.h"
 #include "hub/remote.h"
 
@@ -56,6 +57,41 @@ void download_gguf(const Remote& remote, const Shelf& shelf, const std::string& 
   }
 }
 
+/// An interrupted run may have left files that the repository no longer has, and conversion would read them.
+void remove_unlisted(const std::filesystem::path& folder, const Paths& listed) {
+  if (!exists(folder)) return;
+  std::vector<std::filesystem::path> unlisted;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (!entry.is_directory() &&
+        !std::ranges::count(listed, entry.path().lexically_relative(folder).string()))
+      unlisted.push_back(entry);
+  }
+  for (const auto& path : unlisted) std::filesystem::remove(path);
+}
+
+/// The weights come last, and only if all else can be converted.
+void download_checkpoint(const Remote& remote, const std::filesystem::path& folder,
+                         const std::string& repository) {
+  const Paths listed = remote.paths();
+  remove_unlisted(folder, listed);
+  for (const std::string& path : listed) {
+    if (convert::is_settings_file(path)) remote.download(path, folder);
+  }
+  std::set<std::string> weights{"model.safetensors"};
+  try {
+    convert::check_settings(folder);
+    if (!std::ranges::count(listed, "model.safetensors")) weights = convert::indexed_shards(folder);
+    for (const std::string& path : weights) {
+      if (!std::ranges::count(listed, path))
+        fail("'{}' has no '{}', which its index names", repository, printable(path));
+    }
+  } catch (const Error&) {
+    remove_all(folder);
+    throw;
+  }
+  for (const std::string& path : weights) remote.download(path, folder);
+}
+
 std::string convert_remote(const Settings& settings, const Remote& remote, const Shelf& shelf,
                            const ModelName& name) {
   const convert::Options options{name.tag.empty() ? convert::Mix::Q8_0 : convert::mix_named(name.tag),
@@ -64,16 +100,7 @@ std::string convert_remote(const Settings& settings, const Remote& remote, const
   std::string file = fmt::format("{}-{}.gguf", options.name, name_of(*options.mix));
   if (exists(shelf.folder() / file)) return file;
 
-  remote.download("config.json", shelf.checkpoint());
-  try {
-    convert::check_configuration(shelf.checkpoint());
-  } catch (const Error&) {
-    remove_all(shelf.checkpoint());
-    throw;
-  }
-  for (const std::string& path : remote.paths()) {
-    if (convert::is_checkpoint_file(path)) remote.download(path, shelf.checkpoint());
-  }
+  download_checkpoint(remote, shelf.checkpoint(), name.repository);
   convert::convert_checkpoint(shelf.checkpoint(), shelf.checkpoint() / file, options);
   shelf.publish(shelf.checkpoint() / file, file);
   remove_all(shelf.checkpoint());

@@ -45,6 +45,8 @@ Value describe_bert(Builder b) {
   const NormStyle norm = layer_norm(b).biased();
   const Activation gelu = bert_activation(b);
 
+  b.ignore("dense_");  // Dense modules follow the pooling.
+
   Value x = with_token_types(b, embed_tokens(b));
   x = norm(b, "token_embd_norm", x + embed_positions(b));
   for (const Builder layer : b.layers()) {

@@ -24,6 +24,7 @@ Value qwen3_with(Builder b, Value (*ffn)(Builder layer, Value x)) {
 }
 
 Value describe_qwen3(Builder b) {
+  b.ignore("cls.output.");  // A reranker's head, which follows the pooling.
   return qwen3_with(b, [](Builder layer, Value x) { return gated_ffn(layer, x, Activation::Silu); });
 }
 

@@ -1,14 +1,17 @@
 """`norma embed` and `norma rerank`, against what tools/encoders/record.py recorded of sentence-transformers."""
 
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tools.checkpoints.golden import Golden, write_safetensors
-from tools.encoders import running
+from tools.encoders import running, tiny
 from tools.encoders.tiny import CASES, GOLDENS, LENGTH, LONG, PAIRS, QUERY, TEXTS
+from tools.quantize.samples import Contents
 
 CHAT_MODEL = Path(__file__).parents[1] / "fixtures/llama.gguf"
 EXACT = ("-t", "1", "-ctk", "f32", "-ctv", "f32")
@@ -57,6 +60,7 @@ def test_a_converted_model_agrees_with_sentence_transformers(build_dir, tiny_enc
         ("bert-mean", "f16", 0.99999),
         ("bert-mean", "bf16", 0.9999),
         ("bert-mean", "q8_0", 0.999),
+        ("bert-dense", "f16", 0.99999),
         ("qwen3-mean", "f16", 0.99999),
         ("qwen3-last", "q8_0", 0.999),
     ],
@@ -83,12 +87,30 @@ def test_json_lines_and_npy_hold_the_same_unit_vectors(norma, tiny_encoder, embe
     assert (np.float32(json.loads(one.stdout)) == vectors[0]).all() and one.stderr == ""
 
 
-def test_a_file_may_have_crlf_a_byte_order_mark_and_blank_lines(norma, tiny_encoder, tmp_path):
+@pytest.mark.parametrize("end", ["\r\n", "\r", "\r\r\n"])
+def test_a_file_may_have_any_line_ends_a_byte_order_mark_and_blank_last_lines(norma, tiny_encoder, tmp_path, end):
     model, wanted = tiny_encoder("roberta-mean")  # Its tokenizer would show any stray byte.
-    (tmp_path / "texts.txt").write_bytes(f"\ufeff{TEXTS[0]}\r\n\r\n \r\n{TEXTS[1]}\r\n\r\n".encode())
-    process = norma("embed", "-m", model, "-f", tmp_path / "texts.txt")
+    (tmp_path / "texts.txt").write_bytes(f"\ufeff{TEXTS[0]}{end}{TEXTS[1]}{end}{end} {end}".encode())
+    process = norma("embed", "-m", model, "-f", tmp_path / "texts.txt", "-o", "-")
     np.testing.assert_allclose(lines_of(process), wanted[:2], atol=5e-6)
-    assert "Skipping 2 blank lines" in process.stderr
+
+
+def test_rows_line_up_with_lines_unless_blank_ones_are_to_be_skipped(norma, tiny_encoder, refusal):
+    model, _ = tiny_encoder("bert-mean")
+    command, lines = ("embed", "-m", model, "-f", "-"), "a\rcat\n\n \nthe\n"
+    assert "line 2 of '-' is blank" in refusal(*command, input=lines)
+    first, blank, last = lines_of(norma("embed", "-m", model, "-p", "a cat", "-p", "", "-p", "the"))
+    assert lines_of(norma(*command, "--blank-lines", "keep", input=lines)) == [first, blank, blank, last]
+    assert lines_of(norma(*command, "--blank-lines", "skip", input=lines)) == [first, last]
+    assert "line 1 of" in refusal("rerank", "-m", tiny_encoder("bert-cross")[0], "-q", "a", "-f", "-", input="\na")
+
+
+def test_the_output_may_not_be_the_file_on_stdin(build_dir, tiny_encoder, tmp_path):
+    (texts := tmp_path / "texts.txt").write_text("a")
+    command = [build_dir / "norma", "embed", "-m", tiny_encoder("bert-mean")[0], "-f", "-", "-o", texts]
+    with texts.open() as stdin:
+        assert b"also an input" in subprocess.run(command, stdin=stdin, capture_output=True).stderr
+    assert texts.read_text() == "a"
 
 
 def test_pooling_dimensions_and_normalizing_can_be_chosen(tiny_encoder, embed):
@@ -112,10 +134,62 @@ def test_rerank_prints_the_best_first(norma, tiny_encoder):
     assert [(result["index"], result["document"]) for result in results] == [(i, TEXTS[i]) for i in best]
 
 
+def test_a_cross_encoder_that_has_lost_its_pooler_is_refused(tiny_encoder, refusal, tmp_path):
+    contents = Contents.read(tiny_encoder("bert-cross")[0])
+    del contents.tensors["cls.weight"], contents.tensors["cls.bias"]
+    assert "'cls.weight'" in refusal("rerank", "-m", contents.write(tmp_path / "model.gguf"), "-q", "a", "-d", "b")
+
+
+@pytest.fixture
+def decoder_reranker(tiny_encoder):
+    """In the form that llama.cpp's converter gives Qwen3-Reranker."""
+    contents = Contents.read(tiny_encoder("qwen3-last")[0])
+    contents.tensors["cls.output.weight"] = contents.tensors["token_embd.weight"][tiny.YES_AND_NO]
+    contents.keys |= {"qwen3.pooling_type": 4, "qwen3.classifier.output_labels": ["yes", "no"]}
+    contents.keys["tokenizer.chat_template.rerank"] = tiny.PAIR_TEMPLATE
+    return contents
+
+
+def test_a_decoder_scores_a_pair_by_its_answer_to_a_prompt(build_dir, decoder_reranker, refusal, tmp_path):
+    model = decoder_reranker.write(tmp_path / "model.gguf")
+
+    def scores(*documents):
+        return running.rerank(build_dir / "norma", model, [(QUERY, text) for text in documents], *EXACT)
+
+    def excess(document):
+        return (
+            int(re.findall(r"has (\d+) tokens", refusal("rerank", "-m", model, "-q", QUERY, "-d", document))[0])
+            - LENGTH
+        )
+
+    np.testing.assert_allclose(scores(*tiny.PROMPTED_DOCUMENTS), np.load(GOLDENS / "qwen3-scores.npy"), atol=1e-5)
+    assert excess("x" * 50 + "</s>") == excess("x" * 54), "markup in a document stays text"
+    query = "a"  # Short, so that only the document is cut.
+    cut, fitting, shorter = running.rerank(build_dir / "norma", model, [(query, "x" * n) for n in (90, 26, 25)])
+    assert cut == fitting != shorter
+    assert "is a reranker" in refusal("run", "-m", model, "-p", "a")
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("qwen3.classifier.output_labels", ["no", "yes"]),
+        ("tokenizer.chat_template.rerank", "{document} {query}"),
+        ("tokenizer.chat_template.rerank", None),
+    ],
+)
+def test_a_decoder_with_other_labels_or_no_prompt_is_refused(decoder_reranker, refusal, tmp_path, key, value):
+    decoder_reranker.keys[key] = value
+    if value is None:
+        del decoder_reranker.keys[key]
+    assert key in refusal("rerank", "-m", decoder_reranker.write(tmp_path / "model.gguf"), "-q", "a", "-d", "b")
+
+
 def test_a_text_past_the_length_is_refused_by_its_line(norma, tiny_encoder, refusal, tmp_path):
     model, _ = tiny_encoder("bert-mean")
     fits = "a " * (LENGTH - 2)
-    message = refusal("embed", "-m", model, "-f", "-", "-o", tmp_path / "v.npy", input=f"{fits}\n\n{fits} a")
+    flags = ("-f", "-", "--blank-lines", "skip", "-o", tmp_path / "v.npy")
+    message = refusal("embed", "-m", model, *flags, input=f"{fits}\n\n{fits} a")
     assert f"line 3 of '-' has {LENGTH + 1} tokens, but the context holds {LENGTH}; use --truncate" in message
     assert list(tmp_path.iterdir()) == []
     norma("embed", "-m", model, "-p", f"{fits} a", "-c", 128)
@@ -149,12 +223,27 @@ def test_verify_and_inspect_know_an_encoder(norma, tiny_encoder):
 @pytest.mark.parametrize(
     ("name", "file", "change", "named"),
     [
-        ("bert-mean", "modules.json", [{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}], "Dense"),
+        ("bert-mean", "modules.json", [{"type": "sentence_transformers.models.LayerNorm"}], "LayerNorm"),
+        (
+            "bert-mean",
+            "modules.json",
+            [{"type": f"sentence_transformers.{kind}"} for kind in ["Normalize", "Dense"]],
+            "in that order",
+        ),
+        ("bert-dense", "2_Dense/config.json", {"activation_function": "torch.nn.ReLU"}, "activation_function"),
+        ("bert-dense", "2_Dense/config.json", {"use_residual": True}, "use_residual"),
+        ("bert-dense", "2_Dense/config.json", {"module_input_name": "token_embeddings"}, "module_input_name"),
+        ("bert-dense", "3_Dense/config.json", {"bias": True}, "no tensor 'linear.bias'"),
+        ("bert-dense", "3_Dense/config.json", {"out_features": 13}, "'linear.weight' does not fit"),
+        ("qwen3-last", "config.json", {"is_causal": False}, "is_causal"),
+        ("qwen3-last", "config.json", {"auto_map": {"AutoModel": "own.Model"}}, "code of its own"),
+        ("qwen3-last", "sentence_bert_config.json", {"modality_config": {"message": {}}}, "chat template"),
+        ("bert-mean", "sentence_bert_config.json", {"processing_kwargs": {"text": {}}}, "processing_kwargs"),
         ("bert-mean", "1_Pooling/config.json", {"pooling_mode": "max"}, "'pooling_mode'"),
         ("bert-mean", "1_Pooling/config.json", {"pooling_mode_max_tokens": True}, "cannot be joined"),
         ("bert-mean", "1_Pooling/config.json", {"include_prompt": False}, "include_prompt"),
         (
-            "bert-mean",
+            "bert-cross",
             "config_sentence_transformers.json",
             {"default_prompt_name": "q", "prompts": {"q": "query: "}},
             "default_prompt_name",
@@ -172,6 +261,12 @@ def test_a_setting_that_would_not_be_followed_is_refused(checkpoint, refusal, tm
     settings = json.loads((folder / file).read_text()) if (folder / file).exists() else {}
     (folder / file).write_text(json.dumps(settings + change if isinstance(change, list) else settings | change))
     assert named in refusal("convert", folder, "-o", tmp_path / "model.gguf")
+
+
+@pytest.mark.parametrize("file", ["1_Pooling/config.json", "2_Dense/model.safetensors"])
+def test_the_output_may_not_be_a_modules_file(checkpoint, refusal, file):
+    folder = checkpoint("bert-dense")
+    assert "part of the checkpoint" in refusal("convert", folder, "-o", folder / file)
 
 
 def test_a_bare_masked_language_model_with_old_names_gets_the_mean(norma, checkpoint, embed, tmp_path):

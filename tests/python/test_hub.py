@@ -1,5 +1,6 @@
 """`norma pull`, `list` and `rm`, against a mock hub."""
 
+import json
 import os
 import random
 import subprocess
@@ -246,6 +247,30 @@ def test_weights_that_cannot_be_converted_are_not_downloaded(hub, checkpoint, re
     assert "T5Model" in refusal()
     assert hub.downloads() == [("config.json", 0)]
     assert listed() == []
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [("tokenizer.json", {"model": {"type": "WordLevel"}}, "WordLevel"), ("modules.json", [{"type": "Own"}], "Own")],
+)
+def test_nor_are_those_of_a_model_whose_other_files_are_refused(
+    hub, checkpoint, refusal, listed, file, content, message
+):
+    hub.files[file] = json.dumps(content).encode()
+    assert message in refusal()
+    assert {path for path, _ in hub.downloads()} == {"config.json", file} and listed() == []
+
+
+def test_the_weights_are_those_that_the_index_names_now(hub, checkpoint, pull, refusal, tmp_path):
+    index = json.dumps({"weight_map": {"any": "part-1.safetensors"}}).encode()
+    weights = hub.files.pop("model.safetensors")
+    hub.files |= {"model.safetensors.index.json": index, "model.fp16.safetensors": b"Another precision."}
+    assert "no 'part-1.safetensors'" in refusal()
+    hub.files["part-1.safetensors"] = weights
+    (stale := tmp_path / "cache/acme/tiny/.checkpoint").mkdir()
+    (stale / "model.safetensors").write_text("The start of an older version.")
+    pull()
+    assert [path for path, _ in hub.downloads() if path.endswith(".safetensors")] == ["part-1.safetensors"]
 
 
 def test_rm_removes_one_model_or_a_whole_repository(hub, interrupted, norma, env, pull, listed, refusal, tmp_path):

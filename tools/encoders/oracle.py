@@ -21,3 +21,12 @@ def vectors(folder: Path, texts: Sequence[str]) -> NDArray[np.float32]:
 def scores(folder: Path, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
     model = CrossEncoder(str(folder), device="cpu")
     return np.asarray(model.predict(list(pairs), batch_size=8, activation_fn=torch.nn.Identity()))
+
+
+def next_logits(folder: Path, prompts: Sequence[str]) -> NDArray[np.float32]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    rows = [
+        model(**tokenizer(prompt, add_special_tokens=False, return_tensors="pt")).logits[0, -1] for prompt in prompts
+    ]
+    return np.asarray(torch.stack(rows).detach())

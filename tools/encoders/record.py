@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 from tools.checkpoints.golden import Golden
 from tools.encoders import oracle
 from tools.encoders.texts import REAL_PAIRS, REAL_TEXTS
-from tools.encoders.tiny import CASES, GOLDENS, PAIRS, TEXTS, Case
+from tools.encoders.tiny import CASES, GOLDENS, PAIR_TEMPLATE, PAIRS, PROMPTED_DOCUMENTS, QUERY, TEXTS, YES_AND_NO, Case
 from tools.files import replacing
 
 
@@ -29,6 +29,14 @@ def record(case: Case, folder: Path) -> Golden:
     return golden
 
 
+def record_decoder_scores(folder: Path) -> None:
+    CASES["qwen3-last"].write(Golden.load(GOLDENS / "qwen3-last.npz"), folder)
+    prompts = [PAIR_TEMPLATE.format(query=QUERY, document=document) for document in PROMPTED_DOCUMENTS]
+    yes, no = oracle.next_logits(folder, prompts)[:, YES_AND_NO].T
+    with replacing(GOLDENS / "qwen3-scores.npy") as partial:
+        np.save(partial, yes - no)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.encoders.record", description=__doc__)
     parser.add_argument("--real", nargs=2, type=Path, metavar=("EMBEDDER", "RERANKER"))
@@ -40,6 +48,8 @@ def main() -> None:
         with TemporaryDirectory() as temporary:
             record(case, Path(temporary)).save(GOLDENS / f"{name}.npz")
         print(name, flush=True)
+    with TemporaryDirectory() as temporary:
+        record_decoder_scores(Path(temporary))
 
 
 if __name__ == "__main__":

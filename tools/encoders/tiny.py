@@ -9,7 +9,7 @@ from typing import Any
 from tokenizers import Tokenizer, models, normalizers, processors
 from tokenizers import pre_tokenizers as pre
 
-from tools.checkpoints.golden import Golden
+from tools.checkpoints.golden import Golden, draw, write_safetensors
 
 GOLDENS = Path(__file__).parents[2] / "tests/encoders"
 LENGTH = 40  # Less than the models have positions.
@@ -18,6 +18,10 @@ TEXTS = ["the cat sat", "a", "The Café is SHUT.", "then  the end?", "日本 x",
 QUERY = "where is the cat"
 # Each text of a pair is in turn the longer, the one that is cut, or both.
 PAIRS = [(QUERY, text) for text in TEXTS] + [(LONG, "the cat"), (LONG, LONG), (LONG + " too", LONG)]
+# A decoder that reranks reads a prompt, in which tokens span the edges of the texts.
+PAIR_TEMPLATE = "<s>Q: {query}\nD: t{document}</s>\nA:"
+PROMPTED_DOCUMENTS = ["he cat sat", "a", "The Café"]
+YES_AND_NO = [70, 90]
 
 WORDS = ["the", "cat", "then", "he", "at", "er"]
 CHARACTERS = string.ascii_letters + "é.,?"
@@ -68,6 +72,9 @@ class Case:
     pooling: dict[str, Any] | None = None  # None for a cross-encoder.
     settings: dict[str, Any] = field(default_factory=dict)
     lowers_first: bool = False
+    dense: tuple[tuple[int, str, bool], ...] = ()  # Each module's width, activation and whether it has a bias.
+    prompt: str = ""
+    eos: str = "</s>"
 
     def config(self) -> dict[str, Any]:
         sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -87,21 +94,33 @@ class Case:
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", "attention_mask", *["token_type_ids"] * is_bert],
             "pad_token": "[PAD]" if is_bert else "<pad>",
-            "eos_token": "[SEP]" if is_bert else "</s>",
+            "eos_token": "[SEP]" if is_bert else self.eos,
             "model_max_length": 128 if self.pooling else LENGTH,
         }
         write_json("tokenizer_config.json", tokenizer_settings)
         if self.pooling:
-            modules = enumerate([("Transformer", ""), ("Pooling", "1_Pooling")])
+            paths = [("Transformer", ""), ("Pooling", "1_Pooling")]
+            inputs = 32
+            for outputs, activation, has_bias in self.dense:
+                path = f"{len(paths)}_Dense"
+                sizes = {"in_features": inputs, "out_features": outputs, "bias": has_bias}
+                write_json(f"{path}/config.json", sizes | {"activation_function": f"torch.nn.modules.{activation}"})
+                shapes = {"linear.weight": [outputs, inputs]} | ({"linear.bias": [outputs]} if has_bias else {})
+                weights = {name: draw(path + name, shape, False) for name, shape in shapes.items()}
+                write_safetensors(folder / path / "model.safetensors", weights)
+                paths.append(("Dense", path))
+                inputs = outputs
             write_json(
                 "modules.json",
                 [
                     {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
-                    for i, (kind, path) in modules
+                    for i, (kind, path) in enumerate(paths)
                 ],
             )
             write_json("1_Pooling/config.json", {"word_embedding_dimension": 32} | self.pooling)
             write_json("sentence_bert_config.json", {"max_seq_length": LENGTH, "do_lower_case": self.lowers_first})
+        if self.prompt:
+            write_json("config_sentence_transformers.json", {"default_prompt_name": "q", "prompts": {"q": self.prompt}})
         return folder
 
 
@@ -118,6 +137,11 @@ CASES = {
     "xlm-roberta-first": Case("XLMRobertaModel", unigram(), FIRST, ROBERTA),
     "qwen3-last": Case("Qwen3ForCausalLM", byte_level(True), {"pooling_mode": "lasttoken"}, QWEN3),
     "qwen3-mean": Case("Qwen3ForCausalLM", byte_level(True), MEAN, QWEN3),
+    "bert-dense": Case(
+        "BertModel", wordpiece(True), MEAN, dense=((40, "activation.Tanh", True), (12, "linear.Identity", False))
+    ),
+    # As in Qwen3-Embedding, the token that ends a text is not the EOS.
+    "qwen3-bare-prompted": Case("Qwen3Model", byte_level(True), MEAN, QWEN3, prompt="query: t", eos="<unk>"),
     "bert-cross": Case("BertForSequenceClassification", wordpiece(True)),
     "roberta-cross": Case("RobertaForSequenceClassification", byte_level(False), None, ROBERTA),
     "xlm-roberta-cross": Case("XLMRobertaForSequenceClassification", unigram(), None, ROBERTA),
