@@ -9,7 +9,7 @@ ChatFlags::ChatFlags(Flags& flags) {
   flags.heading("Chat");
   flags.option("--chat-template", template_source, "Jinja, or 'chatml', in place of the model's template");
   const auto read_template = [this](const std::string& path) {
-    template_source = read_text(path);
+    template_source = read_setting(path);
     if (template_source.empty()) fail("'{}' is empty", printable(path));
   };
   flags.option("--chat-template-file", "FILE", read_template, "The same, from a file");

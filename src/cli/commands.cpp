@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 
+#include <array>
 #include <cstdio>
 #include <new>
 
@@ -46,6 +47,10 @@ void print_usage(std::FILE* to) {
 }
 
 void dispatch(std::string_view name, std::span<char* const> arguments) {
+  if (name == "help" && !arguments.empty()) {
+    std::string flag = "--help";
+    return dispatch(arguments[0], std::array{flag.data()});
+  }
   if (name == "-h" || name == "--help" || name == "help") return print_usage(stdout);
   if (name == "--version") return fmt::print("norma {}\n", NORMA_VERSION);
   if (name == "--list-devices") return write_answer(engine::describe_devices());

@@ -98,7 +98,8 @@ std::string read_text(const std::string& path, size_t most_bytes) {
   return as_typed(read_input(path, most_bytes), name_of_input(path));
 }
 
-std::string read_prompt(const std::string& path) { return without_last_breaks(read_text(path, 64 << 20)); }
+std::string read_setting(const std::string& path) { return read_text(path, 64 << 20); }
+std::string read_prompt(const std::string& path) { return without_last_breaks(read_setting(path)); }
 
 std::optional<std::string> read_line() {
   std::string line;

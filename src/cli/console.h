@@ -30,7 +30,10 @@ bool input_arrives_within(std::chrono::milliseconds time);
 /// Like read_input(), for text that a person saved: with no byte-order mark, and with LF for CRLF.
 std::string read_text(const std::string& path, size_t most_bytes = SIZE_MAX);
 
-/// The same without the line breaks at its end. Past 64 MiB it is refused, as a pipe may never end.
+/// The same for a grammar, a template or the like. Past 64 MiB it is refused, as a pipe may never end.
+std::string read_setting(const std::string& path);
+
+/// The same without the line breaks at its end.
 std::string read_prompt(const std::string& path);
 
 /// The next line of stdin as such a prompt, or nothing at the end.

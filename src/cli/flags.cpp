@@ -56,16 +56,28 @@ struct Flags::Parser {
     fail("unknown flag '{}'{}", printable(word), suggestion(word.substr(0, word.find('=')), known));
   }
 
+  void refuse_extras() const {
+    for (const std::string& extra : app.remaining()) {
+      if (extra == "--") continue;
+      if (extra.starts_with('-')) refuse_flag(extra);
+      fail("unknown argument '{}'", printable(extra));
+    }
+  }
+
   std::vector<std::string> respelled() const {
     std::vector<std::string> words;
     bool is_value = false;
     for (const std::string_view word : arguments) {
-      const auto found = is_value || !word.starts_with('-') ? by_spelling.end() : by_spelling.find(word);
-      if (!is_value && found == by_spelling.end() && word.size() > 2 && word[0] == '-' && word[1] != '-') {
-        refuse_flag(word);
+      const std::string_view name = word.starts_with("--") ? word.substr(0, word.find('=')) : word;
+      const auto found = is_value || !word.starts_with('-') ? by_spelling.end() : by_spelling.find(name);
+      if (found != by_spelling.end()) {
+        is_value = name == word && found->second->get_expected_min() > 0;
+        words.push_back(found->second->get_name() + std::string(word.substr(name.size())));
+        continue;
       }
-      is_value = found != by_spelling.end() && found->second->get_expected_min() > 0;
-      words.emplace_back(found == by_spelling.end() ? std::string(word) : found->second->get_name());
+      if (!is_value && word.size() > 2 && word[0] == '-' && word[1] != '-') refuse_flag(word);
+      is_value = false;
+      words.emplace_back(word);
     }
     return words;
   }
@@ -164,12 +176,12 @@ void Flags::parse() {
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", parser_->app.help());
     throw HelpShown{};
+  } catch (const std::exception&) {
+    parser_
+        ->refuse_extras();  // A mistyped flag explains one that is missing, or a value that is out of place.
+    throw;
   }
-  for (const std::string& extra : parser_->app.remaining()) {
-    if (extra == "--") continue;
-    if (extra.starts_with('-')) parser_->refuse_flag(extra);
-    fail("unknown argument '{}'", printable(extra));
-  }
+  parser_->refuse_extras();
 }
 
 }  // namespace norma::cli

@@ -24,12 +24,14 @@ LogitBias logit_bias_from(const std::string& text) {
 
 SamplingFlags::SamplingFlags(Flags& flags) {
   flags.heading("Sampling");
-  flags.option("-s,--seed", seed_, "-1 for a random one");
-  flags.option("--temp,--temperature", options_.temperature, "0 takes the likeliest token");
-  flags.option("--top-k", options_.top_k, "0 for no limit");
-  flags.option("--top-p", options_.top_p, "1 for no limit");
-  flags.option("--min-p", options_.min_p, "0 for no limit");
-  flags.option("--typical,--typical-p", options_.typical_p, "1 for no limit");
+  flags.option("-s,--seed", seed_, "The same seed gives the same text; -1 for a random one");
+  flags.option("--temp,--temperature", options_.temperature,
+               "Divides the logits; 0 takes the likeliest token");
+  flags.option("--top-k", options_.top_k, "Keep so many of the likeliest tokens; 0 for all");
+  flags.option("--top-p", options_.top_p, "Keep the likeliest, up to this much probability; 1 for all");
+  flags.option("--min-p", options_.min_p, "Keep those with this share of the top probability; 0 for all");
+  flags.option("--typical,--typical-p", options_.typical_p,
+               "Keep the most typical, up to this much probability; 1 for all");
   flags.option("--xtc-probability", options_.xtc_probability, "The chance of dropping the top choices");
   flags.option("--xtc-threshold", options_.xtc_threshold, "The probability that makes a top choice");
   flags.option(
@@ -46,9 +48,11 @@ SamplingFlags::SamplingFlags(Flags& flags) {
 }
 
 void SamplingFlags::add_penalties(Flags& flags) {
-  flags.option("--repeat-penalty", options_.penalties.repeat, "1 for none");
-  flags.option("--presence-penalty", options_.penalties.presence, "0 for none");
-  flags.option("--frequency-penalty", options_.penalties.frequency, "0 for none");
+  flags.option("--repeat-penalty", options_.penalties.repeat,
+               "Scales down the logit of a recent token; 1 for none");
+  flags.option("--presence-penalty", options_.penalties.presence,
+               "Is taken from the logit of a recent token");
+  flags.option("--frequency-penalty", options_.penalties.frequency, "The same, for each time that it came");
   flags.option("--repeat-last-n", options_.penalties.last_n, "The tokens that those three see; -1 for all");
   flags.option("--dry-multiplier", options_.dry.multiplier, "The penalty on a repeated run; 0 for none");
   flags.option("--dry-base", options_.dry.base, "Its growth with each token");
@@ -66,7 +70,7 @@ void SamplingFlags::add_constraints(Flags& flags) {
                        std::string_view help) {
     const auto set = [this, kind, is_file = form == "FILE"](const std::string& value) {
       if (constraint_) fail("give only one grammar, JSON Schema or regular expression");
-      const std::string source = is_file ? read_text(value) : value;
+      const std::string source = is_file ? read_setting(value) : value;
       if (is_file && source.empty()) fail("'{}' is empty", printable(value));
       if (!source.empty()) constraint_ = {kind, source};
     };

@@ -66,7 +66,7 @@ struct ServeFlags {
     flags.option("--api-key", "KEY", set_keys,
                  "A key that clients must give, or several with commas between");
     flags.option(
-        "--api-key-file", "FILE", [set_keys](const std::string& path) { set_keys(read_text(path)); },
+        "--api-key-file", "FILE", [set_keys](const std::string& path) { set_keys(read_setting(path)); },
         "The same, one a line");
     flags.flag("--no-api-key", settings.is_open_to_all, "Listen beyond this machine with no key");
     flags.option("--allow-host", settings.guard.hosts, "A name by which clients reach the server, or *");

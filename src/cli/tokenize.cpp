@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "cli/model_flags.h"
 #include "norma/tokenizer.h"
+#include "text/tokenizer.h"
 
 namespace norma::cli {
 
@@ -28,7 +29,8 @@ void tokenize_command(Flags& flags) {
     fail("give one text, with -p, -f or --stdin");
 
   const Tokenizer tokenizer(source.path());
-  const std::vector<Token> tokens = tokenizer.encode(flags.given("-p") ? prompt : read_input(path), options);
+  const std::vector<Token> tokens = tokenizer.encode(
+      flags.given("-p") ? prompt : read_input(path, text::Tokenizer::kMostTextBytes), options);
   if (ids_only) return write_answer(fmt::format("[{}]\n", fmt::join(tokens, ", ")));
   for (const Token token : tokens) fmt::print("{:6} -> '{}'\n", token, printable(tokenizer.bytes(token)));
 }

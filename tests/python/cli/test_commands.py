@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 from pathlib import Path
 
@@ -111,6 +112,8 @@ def test_other_mistakes_get_one_line(refusal, tiny, tmp_path):
         (["run", "--top_k", 5], "--top-k"),
         (["run", "-seed", 5], "--seed"),
         (["serve", "--prot", 1], "--port"),
+        (["convert", "folder", "--outfiel", "a.gguf"], "--outfile"),
+        (["quantize", "a.gguf", "b.gguf", "Q8_0", "--imatrx", "c.gguf"], "--imatrix"),
         (["walk"], None),
         (["run", "--colour"], None),
         (["run", "-z"], None),
@@ -119,6 +122,14 @@ def test_other_mistakes_get_one_line(refusal, tiny, tmp_path):
 def test_a_slip_gets_a_suggestion(refusal, words, meant):
     line = refusal(*words)
     assert line.endswith(f"; did you mean '{meant}'?") if meant else "unknown" in line and "mean" not in line
+
+
+def test_every_command_has_help_and_suggestions(norma, refusal):
+    commands = re.findall(r"^  (\w+) ", norma("--help").stdout, re.MULTILINE)
+    assert "run" in commands
+    for command in commands:
+        assert f"Usage: norma {command}" in norma("help", command).stdout == norma(command, "--help").stdout
+        assert refusal(command, "--hlep").endswith("did you mean '--help'?")
 
 
 @pytest.mark.parametrize("victim", ["model.gguf", "adapter.gguf"])

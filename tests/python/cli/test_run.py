@@ -120,6 +120,10 @@ def test_a_reply_stops_before_a_reverse_prompt_or_at_an_end_token(run):
     assert whole[0] not in run("-p", "Hi", "-l", f"{ids(whole)[0]}-inf").stdout
 
 
+def test_any_long_spelling_takes_a_value_after_an_equals_sign(run):
+    assert run("--prompt=a=b", "--predict=3").stdout == run("-p", "a=b", "-n", 3).stdout
+
+
 def test_a_full_context_is_reported(run):
     process = run("-no-cnv", "-p", "abc", "-c", 10)
     assert len(process.stdout.strip()) == 9
@@ -174,8 +178,9 @@ def test_bad_input_gets_one_line(refusal, tiny, flags, cause):
     assert cause in refusal("run", "-m", tiny, *flags)
 
 
-def test_an_endless_prompt_is_refused(refusal, tiny):
-    assert "longer than 64 MiB" in refusal("run", "-m", tiny, "-f", "/dev/zero")
+@pytest.mark.parametrize("flag", ["-f", "-jf", "--grammar-file", "--chat-template-file"])
+def test_an_endless_file_is_refused(refusal, tiny, flag):
+    assert "longer than 64 MiB" in refusal("run", "-m", tiny, flag, "/dev/zero")
 
 
 def test_a_prompt_in_utf_16_is_refused(refusal, tiny, tmp_path):
