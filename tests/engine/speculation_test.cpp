@@ -1,3 +1,4 @@
+#include "../text/support.h"
 #include "rig.h"
 
 namespace norma::engine {
@@ -32,6 +33,12 @@ TEST(Speculation, ACopyRunsAtTheLongestDraft) {
   Rig rig(copying(100), roomy_options(), {}, {.is_on = true});
   EXPECT_GT(speed_up(rig, cheap_rows), 6);  // The limit is 16 / 1.75.
   EXPECT_EQ(std::ranges::max(std::span(rig.backend.batch_sizes).subspan(1)), 1 + Speculator::max_draft);
+}
+
+TEST(Speculation, AShortCopyGetsThereInAFewSteps) {
+  Rig rig(copying(100), roomy_options(), {}, {.is_on = true});
+  speed_up(rig, cheap_rows, 100);
+  EXPECT_LE(rig.backend.batch_sizes.size(), 14);  // A row at a time, it would take 15 after the prompt's.
 }
 
 TEST(Speculation, ItStaysBelowACliffInTheCost) {
@@ -78,6 +85,31 @@ TEST(Speculation, NothingIsGuessedInAFullBatchOrBesideAPrompt) {
   busy.submit(request_for(random_tokens(2000, 2), 0));
   busy.finish();
   EXPECT_EQ(busy.outcomes[stream].done().drafted_tokens, 0);
+}
+
+TEST(Speculation, StockPhrasesAreFoundByTextAndTrustedAsFarAsTheySuit) {
+  const Phrasebook phrasebook(
+      text::Tokenizer(text::vocabulary_with({"▁a", "▁as", "▁such", "▁su", "ch"}, true)));
+  const auto [as, such, su, ch] =
+      std::array{text::kFirstPiece + 1, text::kFirstPiece + 2, text::kFirstPiece + 3, text::kFirstPiece + 4};
+  const Phrasebook::Match phrase = phrasebook.after(std::vector{text::kBos, such}).value();
+  EXPECT_EQ(phrase.next, as);
+  EXPECT_EQ(phrasebook.after(std::vector{su, ch}).value().next, as);
+  EXPECT_FALSE(phrasebook.after(std::vector{such, text::kTurn}));
+  EXPECT_FALSE(phrasebook.after(std::vector{such, ch + 1}));  // A row that pads the vocabulary.
+
+  std::vector<Token> tokens = {text::kBos};
+  for (int count = 0; count < 40; ++count)
+    tokens.insert(tokens.end(), {such, text::token_of_byte(char(128 + count))});
+  tokens.push_back(such);
+  const auto first_guess = [&](int prompt_size) {
+    Guesser guesser;
+    guesser.catch_up(tokens, prompt_size, phrasebook);
+    guesser.add_recalled(phrasebook);
+    return guesser.chain().front().token;
+  };
+  EXPECT_EQ(first_guess(static_cast<int>(tokens.size())), as);
+  EXPECT_NE(first_guess(1), as);  // The reply has had 40 chances to go on so.
 }
 
 TEST(Speculation, OneClientsTextNeverFeedsAnothersDrafts) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <unordered_map>
 
@@ -34,6 +35,25 @@ class HitRate {
   double tries_ = 0;
 };
 
+/// How well the stock phrases suit one text: their hits, over those that their chances promised.
+class PhraseFit {
+ public:
+  double chance(const Phrasebook::Match& phrase) const {
+    return std::min(0.9, phrase.chance * (hits_ + 0.8 * prior_weight) / (promised_ + prior_weight));
+  }
+
+  void record(const Phrasebook::Match& phrase, Token next) {
+    hits_ = 0.99 * hits_ + (phrase.next == next ? 1 : 0);
+    promised_ = 0.99 * promised_ + phrase.chance;
+  }
+
+ private:
+  static constexpr double prior_weight = 3;
+
+  double hits_ = 0;
+  double promised_ = 0;
+};
+
 /// Builds a chain of guesses at how one sequence goes on. It knows no other sequence's text.
 class Guesser {
  public:
@@ -43,14 +63,14 @@ class Guesser {
   };
 
   /// Scores the last chain against what came, and starts a new one. `tokens` only ever grows.
-  void catch_up(std::span<const Token> tokens, int prompt_size);
+  void catch_up(std::span<const Token> tokens, int prompt_size, const Phrasebook& phrasebook);
 
   std::span<const Guess> chain() const { return chain_; }
   double reach() const { return chain_.empty() ? 1 : chain_.back().reach; }
   /// The sequence, and then the chain.
   std::span<const Token> text() const { return text_; }
 
-  void add_forced(Token token) { add(token, forced_, forced_.chance()); }
+  void add_forced(Token token) { add({token, forced_.chance(), &forced_}); }
   /// `probability` is the draft model's own.
   void add_drafted(Token token, double probability);
   /// From earlier text, or else a stock phrase. False if neither has an idea.
@@ -63,10 +83,11 @@ class Guesser {
  private:
   struct Idea {
     Token token;
-    HitRate* rate;
+    double chance;
+    HitRate* rate = nullptr;  // That learns whether it was right.
   };
 
-  void add(Token token, HitRate& rate, double chance);
+  void add(const Idea& idea);
   std::optional<Idea> repetition();
 
   std::vector<Token> text_;
@@ -80,7 +101,7 @@ class Guesser {
   /// By the length of the match, and then by whether the matches agree.
   std::array<std::array<HitRate, 2>, 5> repeated_ = {
       {{0.10, 0.25}, {0.27, 0.47}, {0.33, 0.66}, {0.41, 0.84}, {0.5, 0.97}}};
-  std::array<HitRate, 2> phrased_ = {0.17, 0.5};
+  PhraseFit phrase_fit_;
   std::array<HitRate, 4> drafted_ = {0.3, 0.5, 0.7, 0.92};
   HitRate any_drafted_ = 0.65;
   HitRate forced_ = 0.85;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <span>
 
@@ -8,24 +7,23 @@
 
 namespace norma::engine {
 
-/// Stock phrases of English, to guess from where a text has nothing of its own to repeat.
+/// Stock phrases of English, JSON and Python, to guess from where a text has nothing of its own to repeat.
+/// They are kept as text, so they suit any vocabulary and cost nothing at load.
 class Phrasebook {
  public:
   struct Match {
     Token next;
-    int length;  ///< 1 or 2.
+    double chance;  ///< In the replies from which the phrases were counted.
   };
 
-  Phrasebook() = default;
-  explicit Phrasebook(const text::Tokenizer& tokenizer);
+  /// With no tokenizer it knows no phrase.
+  explicit Phrasebook(std::optional<text::Tokenizer> tokenizer = {}) : tokenizer_(std::move(tokenizer)) {}
 
+  /// What follows the longest context that the tokens end with.
   std::optional<Match> after(std::span<const Token> tokens) const;
 
  private:
-  using Context = std::pair<Token, Token>;
-  static constexpr Token any_token = -1;
-
-  std::map<Context, Token> next_;
+  std::optional<text::Tokenizer> tokenizer_;
 };
 
 }  // namespace norma::engine

@@ -21,7 +21,7 @@ void Speculator::draft(std::span<Stream> streams, int width, int limit) {
   limit = std::min(limit, costs_.widest_from(width));
   if (width >= limit) return;
   for (const Stream& stream : streams) {
-    stream.guesser.catch_up(stream.completion.tokens(), stream.prompt_size);
+    stream.guesser.catch_up(stream.completion.tokens(), stream.prompt_size, phrasebook_);
     // The last token that is allowed comes from the row before it.
     const int most = std::min({max_draft, limit - width, stream.completion.room() - 1});
     try {

@@ -6,13 +6,11 @@
 namespace norma::engine {
 
 int StepCosts::widest_from(int width) const {
-  do {
-    ++width;
-  } while (width < max_width && rows_[width].samples > 0);
-  if (width > max_width) return max_width;
-  // A new row is measured against a narrower step, which must come first.
-  const bool has_baseline = last_.width > 0 && last_.width < width;
-  return rows_[width].samples > 0 || has_baseline ? width : width - 1;
+  int known = width;
+  while (known < max_width && rows_[known + 1].samples > 0) ++known;
+  // New rows are measured against a narrower step, which must come first.
+  const bool has_baseline = last_.width > 0 && last_.width <= known;
+  return std::min(max_width, has_baseline ? 2 * known - width + 1 : known);
 }
 
 void StepCosts::record(int sequences, int width, Seconds time) {

@@ -20,7 +20,7 @@ class StepCosts {
 
   double of(int width) const { return totals_[width]; }
 
-  /// How far a step of `width` may be widened. Kernels have cliffs, so new ground is tried a row at a time.
+  /// How far a step of `width` may be widened. Kernels have cliffs, so the known ground at most doubles.
   int widest_from(int width) const;
 
   /// How long a step of one row takes at present, or 0 before any step.
