@@ -114,6 +114,8 @@ void run_text_benchmarks(const char* vocabulary_path, const char* text_path) {
   add("sample/penalties", time_sampling, tokenizer,
       SamplingOptions{.penalties = {.repeat = 1.1f}, .dry = {.multiplier = 0.8f}});
   add("sample/no_top_k", time_sampling, tokenizer, SamplingOptions{.top_k = 0});
+  add("sample/only_top_p", time_sampling, tokenizer, SamplingOptions{.top_k = 0, .min_p = 0});
+  add("sample/whole", time_sampling, tokenizer, SamplingOptions{.top_k = 0, .top_p = 1, .min_p = 0});
   add("mask/any_json", time_masks, lexicon, std::string_view("{}"));
   add("mask/schema", time_masks, lexicon, kOrderSchema);
   add_setup("setup/tokenizer", [&] { return text::Tokenizer(file.metadata()); });

@@ -1,10 +1,12 @@
 #include "text/candidates.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cfloat>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "base/error.h"
 
@@ -17,22 +19,69 @@ using Flags = int32_t __attribute__((vector_size(16)));
 
 constexpr size_t kBlock = 64;
 
+Floats floats_at(const float* first) {
+  Floats floats;
+  std::memcpy(&floats, first, sizeof floats);
+  return floats;
+}
+
 /// Whether `test`, which takes a float or a vector of them, holds for some logit of a block.
 template <class Test>
 bool any_in_block(std::span<const float> block, Test test) {
   if (block.size() < kBlock) return std::ranges::any_of(block, test);
   Flags found{};
 #pragma GCC unroll 16
-  for (size_t i = 0; i < kBlock; i += 4) {
-    Floats logits;
-    std::memcpy(&logits, block.data() + i, sizeof logits);
-    found |= test(logits);
-  }
+  for (size_t i = 0; i < kBlock; i += 4) found |= test(floats_at(&block[i]));
   return (found[0] | found[1] | found[2] | found[3]) != 0;
 }
 
 std::span<const float> block_at(std::span<const float> logits, size_t start) {
   return logits.subspan(start, std::min(kBlock, logits.size() - start));
+}
+
+/// A bit for each token of the block that may be drawn.
+uint64_t allowed_in_block(std::span<const float> block, size_t start, const TokenMask* allowed) {
+  return (allowed ? allowed->word(start / kBlock) : UINT64_MAX) & UINT64_MAX >> (kBlock - block.size());
+}
+
+/// For x <= 0, to within 2 units in the last place. It is 1 at 0, and 0 where floats lose precision.
+inline Floats exponential(Floats x) {
+  const Flags is_normal = x > -86.0f;
+  x = std::bit_cast<Floats>(std::bit_cast<Flags>(x) & is_normal);
+  // Adding this rounds to a whole number, and leaves that number's biased exponent in the low bits.
+  constexpr float kRounder = 0x1.8p23f + 127;
+  const Floats rounded = x * std::numbers::log2e_v<float> + kRounder;
+  const Floats halvings = rounded - kRounder;
+  // ln 2 in two parts, the first of so few bits that its product is exact.
+  const Floats r = x - halvings * 0x1.63p-1f + halvings * 0x1.bd0106p-13f;
+  const Floats square = r * r;
+  const Floats tail = (1 / 2.0f + r * (1 / 6.0f)) +
+                      square * ((1 / 24.0f + r * (1 / 120.0f)) + square * (1 / 720.0f + r * (1 / 5040.0f)));
+  return (1 + (r + square * tail)) *
+         std::bit_cast<Floats>((std::bit_cast<Flags>(rounded) & 0xFF & is_normal) << 23);
+}
+
+/// The least logit that top-p and min-p can keep, of `count` whose weights add up to `total`.
+float least_kept(float highest, double total, size_t count, float mass, float ratio) {
+  // Tokens below this weight hold less than 1 - mass together.
+  const auto negligible = static_cast<float>(std::min((1 - mass) * total / static_cast<double>(count), 1.0));
+  return highest + std::log(std::max(ratio, negligible));
+}
+
+/// Keeps the first entries in `order`, up to the one whose probability makes `is_enough` true of their sum.
+/// Few are usually kept, so it sorts them in growing batches.
+void keep_first(std::vector<Candidates::Entry>& entries, auto order, auto is_enough) {
+  double held = 0;
+  for (size_t next = 0; next < entries.size();) {
+    const auto batch = std::span(entries).subspan(next, std::min(next + 256, entries.size() - next));
+    std::nth_element(entries.begin() + next, entries.begin() + next + batch.size(), entries.end(), order);
+    std::ranges::sort(batch, order);
+    for (const Candidates::Entry& entry : batch) {
+      ++next;
+      held += entry.probability;
+      if (is_enough(held)) return entries.resize(next);
+    }
+  }
 }
 
 constexpr auto kLikelier = [](const Candidates::Entry& a, const Candidates::Entry& b) {
@@ -50,29 +99,63 @@ void check_finite(std::span<const float> logits) {
   }
 }
 
+double total_weight(std::span<const float> logits, float highest, const TokenMask* allowed) {
+  double total = 0;
+  for (size_t start = 0; start < logits.size(); start += kBlock) {
+    auto block = block_at(logits, start);
+    uint64_t bits = allowed_in_block(block, start, allowed);
+    if (bits == 0) continue;
+    std::array<float, kBlock> masked;
+    if (bits != UINT64_MAX) {
+      masked.fill(-INFINITY);
+      for (; bits != 0; bits &= bits - 1) masked[std::countr_zero(bits)] = block[std::countr_zero(bits)];
+      block = masked;
+    }
+    Floats sums{};
+    for (size_t i = 0; i < kBlock; i += 4) sums += exponential(floats_at(&block[i]) - highest);
+    total += (double{sums[0]} + sums[1]) + (double{sums[2]} + sums[3]);
+  }
+  return total;
+}
+
 void Candidates::select(std::span<const float> logits, size_t count, const TokenMask* allowed) {
   if (count == 0) count = logits.size();
-  entries_.clear();
-  // `count` tokens are known to reach this logit, so few blocks have anything to add.
-  float floor = -INFINITY;
-  for (size_t start = 0; start < logits.size(); start += kBlock) {
-    const auto block = block_at(logits, start);
-    uint64_t bits =
-        (allowed ? allowed->word(start / kBlock) : UINT64_MAX) & UINT64_MAX >> (kBlock - block.size());
-    if (bits == 0 || !any_in_block(block, [&](auto logit) { return logit > floor; })) continue;
-    for (; bits != 0; bits &= bits - 1) {
-      const int i = std::countr_zero(bits);
-      if (block[i] > floor) entries_.push_back({static_cast<Token>(start + i), block[i]});
-    }
-    if (entries_.size() >= 2 * count) {
-      keep_best(count);
-      floor = entries_.back().logit;
-    }
-  }
+  select_above(-INFINITY, logits, count, allowed);
   if (entries_.empty())
     throw FieldError("no token can be sampled: the logit bias and the grammar rule out every one",
                      "logit_bias");
   if (count < logits.size()) keep_top_k(count);
+}
+
+void Candidates::select_above(float floor, std::span<const float> logits, size_t count,
+                              const TokenMask* allowed) {
+  entries_.clear();
+  for (size_t start = 0; start < logits.size(); start += kBlock) {
+    const auto block = block_at(logits, start);
+    uint64_t bits = allowed_in_block(block, start, allowed);
+    if (bits == 0 || !any_in_block(block, [&](auto logit) { return logit > floor; })) continue;
+    for (; bits != 0; bits &= bits - 1) {
+      const int i = std::countr_zero(bits);
+      if (block[i] > floor) entries_.emplace_back() = {static_cast<Token>(start + i), block[i]};
+    }
+    if (entries_.size() >= 2 * count) {
+      // `count` tokens are known to reach this logit, so few blocks have anything to add.
+      keep_best(count);
+      floor = entries_.back().logit;
+    }
+  }
+}
+
+void Candidates::select_likeliest(std::span<const float> logits, float mass, float ratio,
+                                  const TokenMask* allowed) {
+  select(logits, 1, allowed);
+  const float highest = entries_.front().logit;
+  const double total = mass < 1 ? total_weight(logits, highest, allowed) : 0;
+  const float least = least_kept(highest, total, logits.size(), mass, ratio);
+  select_above(std::nextafter(least, -INFINITY), logits, logits.size(), allowed);
+  if (mass >= 1) return;
+  weigh(highest);
+  keep_first(entries_, kLikelier, [&](double held) { return held >= mass * total; });
 }
 
 void Candidates::keep_top_k(size_t count) {
@@ -104,14 +187,20 @@ void Candidates::load_logits(std::span<const float> logits) {
   for (Entry& entry : entries_) entry.logit = logits[entry.token];
 }
 
-void Candidates::normalize() {
-  const float highest = best().logit;
+double Candidates::weigh(float highest) {
   double total = 0;
-  for (Entry& entry : entries_) {
-    entry.probability = std::exp(entry.logit - highest);
-    total += entry.probability;
+  const size_t last = entries_.size() - 1;
+  for (size_t start = 0; start <= last; start += 4) {
+    const auto logit = [&](size_t i) { return entries_[std::min(start + i, last)].logit; };
+    const Floats weights = exponential(Floats{logit(0), logit(1), logit(2), logit(3)} - highest);
+    for (size_t i = 0; i < 4 && start + i <= last; ++i) total += entries_[start + i].probability = weights[i];
   }
-  for (Entry& entry : entries_) entry.probability = static_cast<float>(entry.probability / total);
+  return total;
+}
+
+void Candidates::normalize() {
+  const double scale = 1 / weigh(best().logit);
+  for (Entry& entry : entries_) entry.probability = static_cast<float>(entry.probability * scale);
 }
 
 void Candidates::keep_typical(float mass) {
@@ -119,38 +208,33 @@ void Candidates::keep_typical(float mass) {
   // Surprise is a constant less the logit, so the typical logit is the expected one.
   double expected = 0;
   for (const Entry& entry : entries_) expected += double{entry.probability} * entry.logit;
-  std::ranges::sort(entries_, {}, [&](const Entry& entry) {
+  const auto rank = [&](const Entry& entry) {
     return std::pair(std::abs(entry.logit - expected), entry.token);
-  });
-  size_t kept = 0;
-  for (double held = 0; kept < entries_.size() && held <= mass;) held += entries_[kept++].probability;
-  entries_.resize(kept);
+  };
+  keep_first(
+      entries_, [&](const Entry& a, const Entry& b) { return rank(a) < rank(b); },
+      [&](double held) { return held > mass; });
 }
 
 void Candidates::keep_likeliest(float mass, float ratio) {
-  const auto count = static_cast<float>(entries_.size());
-  if (mass < 1) normalize();
-  if (ratio > 0) {
-    const float least = best().logit + std::log(ratio);
-    std::erase_if(entries_, [&](const Entry& entry) { return entry.logit < least; });
-  }
-  if (mass >= 1) return;
-  // Tokens below this hold less than 1 - mass together, so they need not be sorted.
-  const float negligible = std::min((1 - mass) / count, best().probability);
-  std::erase_if(entries_, [&](const Entry& entry) { return entry.probability < negligible; });
-  sort();
-  size_t kept = 1;
-  for (double held = entries_[0].probability; kept < entries_.size() && held < mass;)
-    held += entries_[kept++].probability;
-  entries_.resize(kept);
+  const float highest = best().logit;
+  const double total = mass < 1 ? weigh(highest) : 0;
+  const float least = least_kept(highest, total, entries_.size(), mass, ratio);
+  std::erase_if(entries_, [&](const Entry& entry) { return entry.logit < least; });
+  if (mass < 1) keep_first(entries_, kLikelier, [&](double held) { return held >= mass * total; });
 }
 
 void Candidates::exclude_top_choices(float threshold) {
   normalize();
-  sort();
-  const auto likely =
-      std::ranges::count_if(entries_, [&](const Entry& entry) { return entry.probability >= threshold; });
-  if (likely > 1) entries_.erase(entries_.begin(), entries_.begin() + likely - 1);
+  const auto is_likely = [&](const Entry& entry) { return entry.probability >= threshold; };
+  const Entry* spared = nullptr;
+  for (const Entry& entry : entries_) {
+    if (is_likely(entry) && (spared == nullptr || kLikelier(*spared, entry))) spared = &entry;
+  }
+  if (spared == nullptr) return;
+  std::erase_if(entries_, [&, token = spared->token](const Entry& entry) {
+    return is_likely(entry) && entry.token != token;
+  });
 }
 
 Token Candidates::pick(double uniform) const {

@@ -14,6 +14,9 @@ inline constexpr std::string_view kNotFinite = "the model's output is not finite
 /// Throws kNotFinite if a logit is NaN or infinite.
 void check_finite(std::span<const float> logits);
 
+/// The softmax's denominator: the sum of exp(logit - highest) over what is `allowed`, which may be null.
+double total_weight(std::span<const float> logits, float highest, const TokenMask* allowed);
+
 /// The tokens that may still be drawn. There is always at least one.
 class Candidates {
  public:
@@ -26,6 +29,9 @@ class Candidates {
   /// Starts over with the `count` highest logits, or with all if it is 0. Leaves out -infinity and what is
   /// not `allowed`, which may be null. Of equal logits the lower token comes first, here and below.
   void select(std::span<const float> logits, size_t count, const TokenMask* allowed);
+
+  /// Selects all and does `keep_likeliest`, without listing the tokens that it would drop.
+  void select_likeliest(std::span<const float> logits, float mass, float ratio, const TokenMask* allowed);
 
   void keep_top_k(size_t count);
 
@@ -56,7 +62,10 @@ class Candidates {
   std::span<const Entry> entries() const { return entries_; }
 
  private:
+  void select_above(float floor, std::span<const float> logits, size_t count, const TokenMask* allowed);
   void keep_best(size_t count);
+  /// Sets each probability to exp(logit - highest), and returns their sum.
+  double weigh(float highest);
   const Entry& best() const;
 
   std::vector<Entry> entries_;

@@ -144,6 +144,26 @@ int Sampler::logits_needed(int count) const {
       std::min<int64_t>(count, int64_t{kept} + padding + std::ssize(options_.logit_bias)));
 }
 
+float Sampler::next_min_p(std::span<const SamplingStep> steps) const {
+  return steps.size() > 1 && steps[1] == SamplingStep::min_p ? options_.min_p : 0;
+}
+
+std::span<const SamplingStep> Sampler::select(std::span<const float> logits,
+                                              std::span<const SamplingStep> steps, const TokenMask* allowed) {
+  // A first step that drops most tokens is done in the same pass as the selection.
+  const int kept = kept_first(steps);
+  const auto starts_with = [&](SamplingStep step) { return kept == 0 && !steps.empty() && steps[0] == step; };
+  if (starts_with(SamplingStep::top_p)) {
+    candidates_.select_likeliest(logits, options_.top_p, next_min_p(steps), allowed);
+  } else if (starts_with(SamplingStep::min_p)) {
+    candidates_.select_likeliest(logits, 1, options_.min_p, allowed);
+  } else {
+    candidates_.select(logits, kept, allowed);
+    return steps;
+  }
+  return steps.subspan(1);
+}
+
 void Sampler::apply_bias() {
   for (const auto& [token, bias] : options_.logit_bias) {
     if (static_cast<size_t>(token) >= adjusted_.size())
@@ -169,9 +189,7 @@ void Sampler::apply(std::span<const SamplingStep> steps, std::span<const Token> 
     case SamplingStep::typical_p:
       return candidates_.keep_typical(options_.typical_p);
     case SamplingStep::top_p:
-      // With a min-p that comes next, there is less to sort.
-      return candidates_.keep_likeliest(
-          options_.top_p, steps.size() > 1 && steps[1] == SamplingStep::min_p ? options_.min_p : 0);
+      return candidates_.keep_likeliest(options_.top_p, next_min_p(steps));
     case SamplingStep::min_p:
       return candidates_.keep_likeliest(1, options_.min_p);
     case SamplingStep::xtc:
@@ -197,9 +215,8 @@ Token Sampler::sample(std::span<const float> logits, std::span<const Token> hist
     logits = adjusted_;
   }
 
-  // A top-k that comes first is done in the same pass as the selection.
-  candidates_.select(logits, kept_first(steps), allowed);
-  for (; !steps.empty(); steps = steps.subspan(1)) apply(steps, history);
+  for (steps = select(logits, steps, allowed); !steps.empty(); steps = steps.subspan(1))
+    apply(steps, history);
   candidates_.normalize();
   return candidates_.pick(uniform_for(options_.seed.value_or(0), history.size(), Draw::token));
 }
@@ -212,9 +229,7 @@ Logprobs logprobs(std::span<const float> logits, Token chosen, size_t top_count)
   top.select(logits, std::max<size_t>(top_count, 1), nullptr);
   top.sort();
   const float highest = top.entries().front().logit;
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - highest);
-  const auto logprob_of = [&, log_total = std::log(total)](float logit) {
+  const auto logprob_of = [&, log_total = std::log(total_weight(logits, highest, nullptr))](float logit) {
     return static_cast<float>(double{logit} - highest - log_total);
   };
 

@@ -38,6 +38,12 @@ class Sampler {
   bool has_effect(SamplingStep step) const;
   /// How many tokens the first of `steps` keeps, where that alone decides the rest. Otherwise 0.
   int kept_first(std::span<const SamplingStep> steps) const;
+  /// The ratio of a min-p that comes second, which a top-p can apply so that it has less to sort. Otherwise
+  /// 0.
+  float next_min_p(std::span<const SamplingStep> steps) const;
+  /// Chooses the first candidates, and returns the steps that are still to do.
+  std::span<const SamplingStep> select(std::span<const float> logits, std::span<const SamplingStep> steps,
+                                       const TokenMask* allowed);
   void apply_bias();
   void penalize(SamplingStep step, std::span<const Token> history);
   /// Does the first of `steps` to the candidates.

@@ -46,6 +46,10 @@ void append_utf8(std::string& out, char32_t code) {
 size_t valid_utf8_prefix(std::string_view bytes) {
   size_t at = 0;
   while (at < bytes.size()) {
+    if (static_cast<uint8_t>(bytes[at]) < 0x80) {
+      ++at;
+      continue;
+    }
     const Utf8Character next = first_character(bytes.substr(at));
     if (next.status != Utf8Character::Status::valid) break;
     at += next.size;
@@ -54,6 +58,7 @@ size_t valid_utf8_prefix(std::string_view bytes) {
 }
 
 std::string to_valid_utf8(std::string_view bytes) {
+  if (valid_utf8_prefix(bytes) == bytes.size()) return std::string(bytes);
   Utf8Stream stream;
   std::string text = stream.push(bytes);
   return text += stream.finish();

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
+#include <sys/mman.h>
 
+#include <cfloat>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
@@ -107,6 +109,14 @@ TEST(Tokenizer, MergesAMegabyteOfOneLetter) {
   EXPECT_EQ(tokenizer.encode(std::string((1 << 20) + 1, 'a'), {.add_special = false}), expected);
 }
 
+TEST(Tokenizer, RefusesATextPastItsLimit) {
+  constexpr size_t kSize = (size_t{1} << 30) + 1;
+  void* untouched = mmap(nullptr, kSize, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  EXPECT_THAT([&] { Tokenizer(vocabulary_with({})).encode({static_cast<char*>(untouched), kSize}); },
+              FailsWith("over the limit of 1 GiB"));
+  munmap(untouched, kSize);
+}
+
 TEST(Tokenizer, PutsItsSpaceFirstUnlessTheTextContinues) {
   const Tokenizer tokenizer(vocabulary_with({"▁a", "a"}, true));
   EXPECT_THAT(tokenizer.encode("a"), ElementsAre(kBos, kFirstPiece));
@@ -137,6 +147,10 @@ TEST(Unigram, TakesTheLikeliestCutAndOneTokenForUnknownCharacters) {
   EXPECT_THAT(encode("d a "), ElementsAre(kFirstPiece + 5, kFirstPiece + 4));
   metadata.set("tokenizer.ggml.precompiled_charsmap", std::vector<uint8_t>{8, 0, 0, 0, 1, 2, 3, 4, 0});
   EXPECT_THAT([&] { encode("a"); }, FailsWith("character map is damaged"));
+  metadata = vocabulary_with({repeated("a", 1025)});
+  metadata.set("tokenizer.ggml.model", "t5");
+  metadata.set("tokenizer.ggml.unknown_token_id", 0U);
+  EXPECT_THAT([&] { encode("a"); }, FailsWith("a piece of 1025 bytes"));
 }
 
 TEST(WordSplitter, CopesWithLongRuns) {
@@ -241,6 +255,46 @@ TEST(Sampler, FindsTheTopOfALargeVocabularyUnderAMask) {
   sampler.sample(logits, {}, &allowed);
   ASSERT_EQ(sampler.distribution().size(), 40);
   for (size_t i = 0; i < 40; ++i) EXPECT_EQ(sampler.distribution()[i].token, ranked[i].second);
+}
+
+TEST(Sampler, CutsALargeVocabularyAsSortingAllOfItWould) {
+  std::minstd_rand random(1);
+  std::vector<float> logits(5001);
+  TokenMask allowed(std::ssize(logits));
+  std::vector<std::pair<double, Token>> ranked;
+  double total = 0;
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    logits[token] = static_cast<float>(random() % 600) / 64;
+    if (token < 2000 && random() % 3 == 0) continue;
+    allowed.insert(token);
+    total -= ranked.emplace_back(-std::exp(double{logits[token]}), token).first;
+  }
+  std::ranges::sort(ranked);
+  for (const auto& [mass, ratio] :
+       {std::pair{0.0f, 0.0f}, {0.95f, 0.0f}, {0.5f, 0.05f}, {0.95f, 0.3f}, {1.0f, 0.3f}}) {
+    std::vector<Token> expected;
+    double held = 0;
+    for (const auto& [weight, token] : ranked) {
+      if (weight / ranked[0].first >= ratio && (held == 0 || held < mass)) expected.push_back(token);
+      held -= weight / total;
+    }
+    // A top-k that drops nothing makes top-p and min-p come later.
+    for (const int top_k : {0, 5001}) {
+      Sampler sampler({.top_k = top_k, .top_p = mass, .min_p = ratio});
+      sampler.sample(logits, {}, &allowed);
+      std::vector<Token> kept;
+      for (const Candidates::Entry& entry : sampler.distribution()) kept.push_back(entry.token);
+      EXPECT_TRUE(std::ranges::is_permutation(kept, expected)) << mass << " " << ratio << " " << top_k;
+    }
+  }
+}
+
+TEST(Sampler, WeighsLogitsToTwoUnitsInTheLastPlace) {
+  for (int step = 0; step < 8600; ++step) {
+    const float logit = static_cast<float>(step) / -100;
+    EXPECT_NEAR(total_weight({&logit, 1}, 0, nullptr) / std::exp(double{logit}), 1, 0x1p-23) << logit;
+  }
+  EXPECT_EQ(total_weight(std::vector{FLT_MAX, -FLT_MAX, -INFINITY, 0.0f}, FLT_MAX, nullptr), 1);
 }
 
 TEST(Sampler, NeverDrawsPaddingOrAnIgnoredEnd) {
