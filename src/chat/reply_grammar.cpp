@@ -36,7 +36,7 @@ constexpr std::string_view kKeywordsBeyondTags[] = {"allOf",
                                                     "$ref"};
 
 Json json_of(const jinja::Value& value, bool sort_keys = false) {
-  return Json::parse(jinja::to_json(value, {.sort_keys = sort_keys}).bytes());
+  return grammar::parse_schema(jinja::to_json(value, {.sort_keys = sort_keys}).bytes());
 }
 
 class ReplyGrammar {

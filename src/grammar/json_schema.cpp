@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/printable.h"
 #include "grammar/json_syntax.h"
 #include "grammar/schema_solver.h"
 
@@ -250,19 +249,7 @@ Symbol json_value(Builder& builder, const Json& schema, const JsonOptions& optio
 }
 
 Symbol json_value_from_text(Builder& builder, std::string_view schema, const JsonOptions& options) {
-  // Building an ordered object copies its members, by recursion, so depth must be refused while parsing.
-  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
-    SchemaDocument::check_depth(depth);
-    return true;
-  };
-  Json parsed;
-  try {
-    parsed = Json::parse(schema, limit_depth);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    fail("the schema is not valid JSON: {}", printable(message.substr(message.find("] ") + 2), 200));
-  }
-  return json_value(builder, parsed, options);
+  return json_value(builder, parse_schema(schema), options);
 }
 
 }  // namespace norma::grammar

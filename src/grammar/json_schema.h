@@ -27,6 +27,9 @@ struct JsonOptions {
   std::string bare_string_end = {};
 };
 
+/// An Error if the text is not JSON, or is too deep or wide.
+nlohmann::ordered_json parse_schema(std::string_view text);
+
 /// A JSON value that is valid under `schema`, with no space around it. Properties come in the schema's order.
 /// A keyword that cannot be enforced is refused by name.
 Symbol json_value(Builder& builder, const nlohmann::ordered_json& schema, const JsonOptions& options = {});

@@ -65,8 +65,12 @@ void Scanner::check_depth(int brackets) const {
 void Scanner::fail_here(std::string_view problem) const {
   const std::string_view done = source_.substr(0, source_.size() - rest_.size());
   const size_t column = done.size() - done.rfind('\n');  // With no line break, npos acts as -1.
-  if (source_.find('\n') == source_.npos) fail("{}, column {}: {}", subject_, column, problem);
-  fail("{}, line {}, column {}: {}", subject_, std::ranges::count(done, '\n') + 1, column, problem);
+  const auto line = std::ranges::count(done, '\n') + 1;
+  // A no-break space or a curly quote looks like what was expected.
+  const uint32_t found = at_end() ? 0 : text::first_character(rest_).code;
+  fail("{}, {}column {}{}: {}", subject_,
+       source_.find('\n') == source_.npos ? "" : fmt::format("line {}, ", line), column,
+       found > '~' ? fmt::format(", at U+{:04X}", found) : "", problem);
 }
 
 }  // namespace norma::grammar

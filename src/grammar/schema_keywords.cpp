@@ -53,6 +53,29 @@ uint32_t count_of(const Json& value) {
 
 bool accepts_anything(const Json& schema) { return schema == true || (schema.is_object() && schema.empty()); }
 
+/// A constant that a schema demands, of the value itself or of one of its properties.
+struct SchemaTag {
+  std::optional<std::string_view> property = {};
+  const Json* constant = nullptr;
+
+  bool contradicts(const SchemaTag& other) const {
+    return constant && other.constant && property == other.property &&
+           !same_value(*constant, *other.constant);
+  }
+};
+
+SchemaTag tag_of(const Json& schema, JsonKind kind) {
+  if (const Json* constant = find_member(schema, "const")) return {std::nullopt, constant};
+  const Json* required = find_member(schema, "required");
+  if (kind != JsonKind::object || !required || !required->is_array()) return {};
+  for (const auto& [name, property] : members_at(schema, "properties")) {
+    const Json* constant = find_member(property, "const");
+    if (constant && std::find(required->begin(), required->end(), Json(name)) != required->end())
+      return {name, constant};
+  }
+  return {};
+}
+
 Cases just(Case rules) {
   Cases cases;
   cases.push_back(std::move(rules));
@@ -338,15 +361,21 @@ class KeywordReader {
   /// Options seldom overlap, and only those that may are negated.
   Cases one_of() {
     Cases cases = holds ? Cases() : every_option();
-    for (const Json& option : value) {
-      Cases chosen = solver.pruned(solver.narrow(rules, {&option}));
-      for (auto other = value.begin(); other != value.end() && !chosen.empty(); ++other) {
-        if (&*other == &option) continue;
-        Cases both = solver.pruned(solver.narrow(chosen, {&*other}));
+    const auto& options = value.get_ref<const Json::array_t&>();
+    // Options are compared in pairs, and most long lists are told apart by their tags alone.
+    std::vector<SchemaTag> tags;
+    tags.reserve(options.size());
+    for (const Json& option : options) tags.push_back(tag_of(option, rules.kind));
+    for (size_t one = 0; one < options.size(); ++one) {
+      Cases chosen = solver.pruned(solver.narrow(rules, {&options[one]}));
+      if (!chosen.empty()) solver.spend(options.size() / 32);
+      for (size_t other = 0; other < options.size() && !chosen.empty(); ++other) {
+        if (other == one || tags[one].contradicts(tags[other])) continue;
+        Cases both = solver.pruned(solver.narrow(chosen, {&options[other]}));
         if (!holds) {
           append(cases, std::move(both));
         } else if (!both.empty()) {
-          chosen = solver.pruned(solver.narrow(std::move(chosen), {&*other, false}));
+          chosen = solver.pruned(solver.narrow(std::move(chosen), {&options[other], false}));
         }
       }
       if (holds) append(cases, std::move(chosen));

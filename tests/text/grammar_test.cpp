@@ -125,6 +125,24 @@ TEST_F(Constrained, CountsToTheEndOfALongString) {
   EXPECT_TRUE(matcher.is_complete());
 }
 
+TEST_F(Constrained, TellsManyOptionsApartByTheirConstants) {
+  std::string constants;
+  std::string objects;
+  for (int i = 0; i < 1200; ++i) {
+    constants += fmt::format(R"({{"const": {}}},)", i);
+    objects += fmt::format(R"({{"properties": {{"k": {{"const": {}}}}}, "required": ["k"]}},)", i);
+  }
+  const Symbol number = json_value_from_text(b, R"({"oneOf": [)" + constants + R"({"const": 7.0}]})");
+  EXPECT_TRUE(accepts(number, "1199"));
+  EXPECT_FALSE(accepts(number, "7")) << "two options hold";
+  // The last option's constant is not required, and rules out only {"k": 7}.
+  const Symbol object = json_value_from_text(
+      b, R"({"type": "object", "oneOf": [)" + objects + R"({"properties": {"k": {"const": 7}}}]})",
+      {.only_listed_properties = true});
+  for (const char* good : {R"({"k": 1199})", "{}"}) EXPECT_TRUE(accepts(object, good)) << good;
+  EXPECT_FALSE(accepts(object, R"({"k": 7})"));
+}
+
 TEST_F(Constrained, DraftsWhatIsForced) {
   const Symbol value =
       json_value_from_text(b, R"({"properties": {"name": {"type": "integer"}}, "required": ["name"]})",
@@ -153,12 +171,18 @@ TEST_F(Constrained, RefusesByName) {
   const Compile schema = [](Builder& builder, std::string_view text) {
     return json_value_from_text(builder, text);
   };
+  const auto with_keys = [](int count, std::string_view value) {
+    std::string members;
+    for (int key = 0; key < count; ++key) members += fmt::format(R"({}"{}": {})", key ? "," : "", key, value);
+    return "{" + members + "}";
+  };
   const std::tuple<Compile, std::string, std::string> refusals[] = {
       {gbnf, "root ::= a\na ::= \"x\"? (a \"y\") | \"z\"", "rule 'a' is left-recursive"},
       {gbnf, "root ::= \"a\" root", "no output can satisfy"},
       {gbnf, "root ::= other", "uses the rule 'other'"},
       {gbnf, "", "no rule named 'root'"},
       {gbnf, "\nroot ::= (\"a\"", "line 2, column 14: expected ')'"},
+      {gbnf, "root\u00A0::= \"a\"", "grammar, column 5, at U+00A0: expected '::='"},
       {gbnf, "root ::= <nothing>", "'<nothing>' is not one token"},
       {gbnf, "root ::= \"a\"{2000000000}", "over the limit"},
       {gbnf, "root ::= " + repeated("(", 100000), "brackets nest over"},
@@ -167,6 +191,8 @@ TEST_F(Constrained, RefusesByName) {
       {regex, "((a{999}){999}){999}", "too complex"},
       {schema, "{", "not valid JSON"},
       {schema, repeated("[", 100000), "nests over"},
+      {schema, with_keys(10100, "0"), "too many keys"},
+      {schema, with_keys(2, with_keys(7200, "0")), "too many keys"},
       {schema, R"({"uniqueItems": true})", "'uniqueItems'"},
       {schema, R"({"unevaluatedProperties": false})", "'unevaluatedProperties'"},
       {schema, R"({"format": "regex"})", "format 'regex'"},
