@@ -32,6 +32,7 @@ std::vector<Field> Field::elements() const {
   if (!*this) return {};
   if (!is_array()) refuse("it should be an array");
   std::vector<Field> fields;
+  fields.reserve(value_->array()->size());
   for (const Json& element : *value_->array()) {
     fields.push_back({&element, fmt::format("{}[{}]", place_, fields.size())});
   }

@@ -1,5 +1,6 @@
 #include "json/json.h"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -73,10 +74,14 @@ class JsonBuilder {
 };
 
 void append_quoted(std::string& out, std::string_view bytes) {
-  const std::string valid = text::to_valid_utf8(bytes);
+  const auto is_plain = [](char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; };
   out += '"';
-  for (size_t at = 0; at < valid.size();) {
-    const text::Utf8Character character = text::first_character(std::string_view(valid).substr(at));
+  while (true) {
+    const size_t plain = std::find_if_not(bytes.begin(), bytes.end(), is_plain) - bytes.begin();
+    out.append(bytes.data(), plain);
+    bytes.remove_prefix(plain);
+    if (bytes.empty()) break;
+    const text::Utf8Character character = text::first_character(bytes);
     const char32_t code = character.code;
     // Some clients split a stream wherever Unicode allows a new line.
     const bool breaks_lines = code == 0x85 || code == 0x2028 || code == 0x2029;
@@ -86,9 +91,9 @@ void append_quoted(std::string& out, std::string_view bytes) {
       out += fmt::format("\\u{:04x}", static_cast<uint32_t>(code));
     } else {
       if (code == '"' || code == '\\') out += '\\';
-      out.append(valid, at, character.size);
+      text::append_utf8(out, code);
     }
-    at += character.size;
+    bytes.remove_prefix(character.size);
   }
   out += '"';
 }

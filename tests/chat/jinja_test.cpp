@@ -59,6 +59,7 @@ TEST(JinjaLimits, StopEndlessWork) {
   EXPECT_THAT(rendering("{{ 'a' * 10 ** 30 }}"), FailsWith("longer than 64 MiB"));
   EXPECT_THAT(rendering("{% set s = 'a' * 1000000 %}{% for i in range(99) %}{{ s }}{% endfor %}"),
               FailsWith("longer than 64 MiB"));
+  EXPECT_THAT(rendering("{{ range(100001) }}"), FailsWith("longer than 100000 items"));
   EXPECT_THAT(rendering("{{ 9 ** 9 ** 99 }}"), FailsWith("too large"));
   EXPECT_THAT(rendering(std::string(kMostSourceBytes + 1, 'a')), FailsWith("longer than 1 MiB"));
 }

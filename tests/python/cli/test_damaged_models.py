@@ -110,6 +110,20 @@ def first_shard(model):
     return model.key("split.count", U16, 2).key("split.no", U16, 0)
 
 
+def with_experts(model, count):
+    model = model.key("llama.expert_count", U32, count).key("llama.expert_used_count", U32, 1)
+    shapes = {
+        "gate_inp": [32, count],
+        "gate_exps": [32, 1, count],
+        "up_exps": [32, 1, count],
+        "down_exps": [1, 32, count],
+    }
+    ones = np.ones(32 * count, np.float32).tobytes()
+    experts = [Tensor(f"blk.0.ffn_{name}.weight", shape, 0, ones) for name, shape in shapes.items()]
+    others = [tensor for tensor in model.tensors if "ffn" not in tensor.name or "norm" in tensor.name]
+    return replace(model.key("llama.feed_forward_length", U32, 1), tensors=others + experts)
+
+
 ENDLESS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 DOUBLING = "{% set n = namespace(s='a') %}{% for i in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}"
 
@@ -155,7 +169,9 @@ DAMAGED = {
     "scores as bytes": (lambda m: m.key("tokenizer.ggml.scores", ARRAY, (U8, [1] * 260)), "ggml.scores"),
     "a template as a number": (lambda m: m.key("tokenizer.chat_template", U32, 1), "chat_template"),
     "no layers": (lambda m: m.key("llama.block_count", U32, 0), "llama.block_count"),
-    "a million layers": (lambda m: m.key("llama.block_count", U32, 10**6), "1000000 layers"),
+    "too many layers": (lambda m: m.key("llama.block_count", U32, 1025), "1025 layers"),
+    "too many experts": (lambda m: with_experts(m, 2049), "2049 experts"),
+    "too long a context": (lambda m: m.key("llama.context_length", U32, 2**24 + 1), "context_length"),
     "no heads": (lambda m: m.key("llama.attention.head_count", U32, 0), "head_count"),
     "heads that do not group": (lambda m: m.key("llama.attention.head_count_kv", U32, 3), "head"),
     "a huge width": (lambda m: m.key("llama.embedding_length", U32, 2**31 - 1), "embedding_length"),

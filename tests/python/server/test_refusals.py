@@ -2,11 +2,14 @@
 
 import json
 import random
+import resource
+import select
 import signal
 import socket
+from contextlib import ExitStack
 
 import pytest
-from server_support import HELLO, TOOLS, Server, ids_of, read_all, write_random_model
+from server_support import HELLO, PATIENCE, TOOLS, Server, ids_of, read_all, wait_until, write_random_model
 
 CHAT = "/v1/chat/completions"
 VALID = {
@@ -63,7 +66,11 @@ MISTAKES = [
     (CHAT, {"max_tokens": 1.5}, "max_tokens"),
     (CHAT, {"max_tokens": -7}, "max_tokens"),
     (CHAT, {"n": 0}, "n"),
+    (CHAT, {"n": 129}, "n"),
+    (CHAT, {"logprobs": True, "top_logprobs": 129}, "top_logprobs"),
     (CHAT, {"stop": [1]}, "stop[0]"),
+    (CHAT, {"stop": ["a"] * 257}, "stop"),
+    (CHAT, {"stop": "a" * 4097}, "stop"),
     (CHAT, {"stream": "yes"}, "stream"),
     (CHAT, {"logit_bias": {"265": 1}}, "logit_bias.265"),
     (CHAT, {"top_logprobs": 3}, "top_logprobs"),
@@ -79,6 +86,7 @@ MISTAKES = [
     ("/v1/completions", {"prompt": [[1], [-1]]}, "prompt[1][0]"),
     ("/v1/completions", {"prompt": [[]]}, "prompt"),
     ("/v1/completions", {"prompt": ["a"] * 5000}, "prompt"),
+    ("/v1/completions", {"prompt": [[1] * 2000] * 4, "echo": True, "logprobs": 128}, "logprobs"),
     ("/v1/completions", {"best_of": 2}, "best_of"),
     ("/v1/responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
     ("/v1/responses", {"input": [{"type": "item_reference"}]}, "input[0].type"),
@@ -248,6 +256,23 @@ def test_limits_on_size(server):
     assert "32 MiB" in message_of(server.http.post("/api/chat", content=b" " * (33 << 20)), 413)
     assert "2000000 values" in message_of(server.http.post(CHAT, content=b"[" + b"0," * 2_000_001), 400)
     server.post("/tokenize", content="a", padding="b" * (8 << 20), **{str(key): 0 for key in range(100_000)})
+
+
+def test_limits_on_all_clients_together(serve, random_model):
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    server = serve(random_model, "--timeout", PATIENCE)
+    unfinished = b"POST /tokenize HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % (32 << 20) + bytes(30 << 20)
+    with ExitStack() as stack:
+        senders = [stack.enter_context(server.connect()) for _ in range(9)]
+        for sender in senders:
+            sender.sendall(unfinished)
+        [refused], _, _ = select.select(senders, [], [], PATIENCE)
+        assert refused.recv(12) == b"HTTP/1.1 429"
+    with ExitStack() as stack:
+        idle = [stack.enter_context(server.connect()) for _ in range(1001)]
+        assert idle[-1].recv(12) == b"HTTP/1.1 503"
+    wait_until(lambda: server.http.get("/health").status_code == 200)
 
 
 def test_a_grammar_that_the_bias_makes_impossible_is_the_clients_mistake(server):
