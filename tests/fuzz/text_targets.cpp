@@ -65,7 +65,8 @@ void jinja_template(std::string_view input) {
     static constexpr std::string_view variables =
         R"({"s": " Héllo, wörld ß\n", "n": [3, 1, 2], "d": {"b": 1, "A": [null, true, 2.5]},
             "rows": [{"k": "b", "v": 1}, {"k": "a", "v": 0}], "big": 1180591620717411303424})";
-    jinja::Template(input).render(jinja::parse_json(variables, jinja::Origin::verbatim).as_dict());
+    constexpr size_t kSteps = 200'000;  // With the usual limit, endless templates would take all of the time.
+    jinja::Template(input).render(jinja::parse_json(variables, jinja::Origin::verbatim).as_dict(), kSteps);
     return;
   }
   const chat::ChatTemplate chat(small_vocabulary(), small_lexicon().tokenizer(), input);
