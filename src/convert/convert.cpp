@@ -173,7 +173,8 @@ bool is_settings_file(std::string_view path) {
                                                "added_tokens.json",
                                                "chat_template.json",
                                                "chat_template.jinja",
-                                               "merges.txt"};
+                                               "merges.txt",
+                                               "vocab.txt"};
   return std::ranges::count(names, path) || is_sentence_settings_file(path) ||
          (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"));
 }

@@ -231,7 +231,8 @@ void add_tokenizer(gguf::Metadata& metadata, const std::filesystem::path& folder
     read_sentencepiece_model(vocabulary, folder / "tokenizer.model");
   } else if (has_json) {
     read_tokenizer_json(vocabulary, tokenizer);
-  } else if (has_file(folder, "tokenizer_config.json") || has_file(folder, "merges.txt")) {
+  } else if (has_file(folder, "tokenizer_config.json") || has_file(folder, "merges.txt") ||
+             has_file(folder, "vocab.txt")) {
     fail("'{}' has its tokenizer neither as tokenizer.json nor as tokenizer.model", folder.string());
   } else {
     return metadata.set("tokenizer.ggml.model", "none");

@@ -269,6 +269,13 @@ def test_the_output_may_not_be_a_modules_file(checkpoint, refusal, file):
     assert "part of the checkpoint" in refusal("convert", folder, "-o", folder / file)
 
 
+def test_a_tokenizer_that_is_only_a_vocab_txt_is_refused(checkpoint, refusal, tmp_path):
+    folder = checkpoint()
+    (folder / "tokenizer_config.json").unlink()
+    (folder / "tokenizer.json").rename(folder / "vocab.txt")
+    assert "neither as tokenizer.json" in refusal("convert", folder, "-o", tmp_path / "model.gguf")
+
+
 def test_a_bare_masked_language_model_with_old_names_gets_the_mean(norma, checkpoint, embed, tmp_path):
     folder, golden = checkpoint(), Golden.load(GOLDENS / "bert-mean.npz")
     (folder / "modules.json").unlink()
