@@ -1,11 +1,13 @@
 """The fixture and benchmark tools, as far as they run without llama.cpp."""
 
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from gguf import GGUFReader, dequantize
 
+from tools.bench.chart import chart
 from tools.bench.compare import compare, table_line
 from tools.bench.engines import LlamaCpp, Norma, Work
 from tools.bench.weights import MIXES, write_random
@@ -60,3 +62,17 @@ def test_engines_alternate_and_peers_run_at_their_best_settings(tmp_path):
     calls.clear()
     compare(engines, work, 2, tmp_path / "cache.json")
     assert calls == ["ours", "theirs", "ours", "theirs"]
+
+
+def test_the_chart_scales_each_row_to_its_faster_peer():
+    table = """Some words.
+
+| Model | Work | norma | one | two | Ratio to the faster peer |
+| --- | --- | --- | --- | --- | --- |
+| a<b | prefill | 400 | 100 (`-fa 1`) | 200 | 2.00 |
+| c | decode | 30 | 20 | 10 | 1.50 |
+"""
+    picture = ElementTree.fromstring(chart(table))
+    widths = [float(shape.get("width")) for shape in picture if shape.tag.endswith("rect")][-6:]
+    assert [width / widths[2] for width in widths] == pytest.approx([2, 0.5, 1, 1.5, 1, 0.5])
+    assert {"a<b, prefill", "400 (2.00x)", "30 (1.50x)"} <= {shape.text for shape in picture}

@@ -6,10 +6,12 @@ import sys
 from itertools import product
 from pathlib import Path
 
+from tools.bench.chart import chart
 from tools.bench.compare import compare, table_header, table_line
 from tools.bench.engines import EngineError, IkLlamaCpp, LlamaCpp, Norma, Peer, Work
 from tools.bench.published import PUBLISHED
 from tools.bench.weights import MIXES, write_random
+from tools.files import replacing
 
 
 def count(text: str) -> int:
@@ -61,6 +63,12 @@ def time(args: argparse.Namespace) -> None:
             print(table_line(work, compare(engines, work, args.r, args.cache)), flush=True)
 
 
+def draw(args: argparse.Namespace) -> None:
+    picture = chart(args.table.read_text(encoding="utf-8-sig"))
+    with replacing(args.output) as partial:
+        partial.write_text(picture)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.bench", description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -86,6 +94,11 @@ def main() -> None:
     timer.add_argument(
         "--cache", type=Path, default=Path("build/peer-settings.json"), help="where the best settings are kept"
     )
+
+    drawer = commands.add_parser("chart", help="draw the first table of speeds in a Markdown file")
+    drawer.set_defaults(run=draw)
+    drawer.add_argument("table", type=Path, metavar="MARKDOWN")
+    drawer.add_argument("output", type=Path, metavar="SVG")
 
     args = parser.parse_args()
     try:
