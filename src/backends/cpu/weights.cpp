@@ -104,15 +104,23 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
 
   memory_ = Memory(bytes);
   std::atomic<bool> is_damaged = false;
-  auto packing = std::make_unique<PackStep>(*plan.file, is_damaged);
   std::byte* next = memory_.data();
-  for (PackedMatrix* packed : in_order_of_use) {
-    packed->resident = next;
-    next += strip_panels * packed->bank_bytes();
-    packing->add(*packed);
+  const uint64_t round_bytes =
+      (uint64_t{32} << 20) * options.threads;  // Between rounds a load can be stopped.
+  for (auto each = in_order_of_use.begin(); each != in_order_of_use.end();) {
+    auto packing = std::make_unique<PackStep>(*plan.file, is_damaged);
+    uint64_t read = 0;
+    for (; each != in_order_of_use.end() && read < round_bytes; ++each) {
+      PackedMatrix& packed = **each;
+      packed.resident = next;
+      next += strip_panels * packed.bank_bytes();
+      packing->add(packed);
+      read += packed.source.row_bytes() * packed.source.outputs * packed.source.count;
+    }
+    const std::unique_ptr<Step> steps[] = {std::move(packing)};
+    pool.run(steps);
+    if (options.on_loaded) options.on_loaded(read);
   }
-  const std::unique_ptr<Step> steps[] = {std::move(packing)};
-  pool.run(steps);
   if (is_damaged) fail("{}", quant::explained("the weights are not finite", *plan.file));
 }
 
