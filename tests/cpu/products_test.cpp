@@ -12,11 +12,14 @@ int awkward_width(TensorType type) {
   return block == 256 ? 512 : 256 + block * (block == 1 ? 7 : 1);
 }
 
-/// Whole numbers with a 127 in each 32, which 8 bits hold exactly.
-plan::Floats exact_in_bytes(PlanMaker& maker, size_t count) {
-  plan::Floats values = maker.normal(count, 60);
-  for (size_t i = 0; i < count; ++i)
-    values[i] = i % 32 == 5 ? 127 : std::clamp(std::round(values[i]), -127.0f, 127.0f);
+/// Whole numbers from -113 to 127, with a 127 in each 32, which every encoding holds exactly. Every other 256
+/// are negated.
+plan::Floats exact_in_bytes(PlanMaker& maker, size_t rows, size_t width) {
+  plan::Floats values = maker.normal(rows * width, 60);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const float value = i % width % 32 == 5 ? 127 : std::clamp(std::round(values[i]), -113.0f, 127.0f);
+    values[i] = (i / width + i % width / 256) % 2 == 0 ? value : -value;
+  }
   return values;
 }
 
@@ -26,10 +29,10 @@ TEST_P(Products, EqualThoseOfTheDecodedWeights) {
   for (const TensorType type : all_types()) {
     PlanMaker maker;
     const int inputs = awkward_width(type);
-    const auto x = maker.rows(exact_in_bytes(maker, size_t{13} * inputs), inputs);
+    const auto x = maker.rows(exact_in_bytes(maker, 29, inputs), inputs);
     maker.add(plan::MatMul{maker.random_matrix(type, inputs, 75), 0.5f, maker.normal(75)}, {x}, 75);
     // Sums are about 1000, and one wrong code would move some by 0.2 or more.
-    EXPECT_LT(largest_difference(fast(maker.plan(), 13), slow(maker.plan(), 13)), 0.005)
+    EXPECT_LT(largest_difference(fast(maker.plan(), 29), slow(maker.plan(), 29)), 0.005)
         << gguf::info(type).name;
   }
 }
@@ -104,13 +107,13 @@ TEST_P(Products, KeepTheSpecialValuesOfSmallFloats) {
 TEST_P(Products, DoNotOverflowWhenEveryTermIsExtreme) {
   for (const TensorType type : all_types()) {
     PlanMaker maker;
-    const plan::Matrix weight = maker.random_matrix(type, 256, 16);
-    plan::Floats x(size_t{16} * 256);
+    const plan::Matrix weight = maker.random_matrix(type, 256, 32);
+    plan::Floats x(size_t{32} * 256);
     quant::dequantize(type, weight.data, x);
     for (size_t i = 0; i < x.size(); ++i) x[i] = i < 256 ? 1 : i < 512 ? -1 : std::copysign(1.0f, x[i]);
-    maker.add(plan::MatMul{weight}, {maker.rows(x, 256)}, 16);
-    for (const int chunk : {1, 16}) {
-      EXPECT_LT(largest_difference(fast(maker.plan(), 16, chunk), slow(maker.plan(), 16)), 1e-3)
+    maker.add(plan::MatMul{weight}, {maker.rows(x, 256)}, 32);
+    for (const int chunk : {1, 16, 32}) {
+      EXPECT_LT(largest_difference(fast(maker.plan(), 32, chunk), slow(maker.plan(), 32)), 1e-3)
           << gguf::info(type).name;
     }
   }
@@ -141,7 +144,7 @@ TEST_P(Products, HaveTheSameBitsWhenWeightsStayInTheFile) {
 
 TEST_P(Products, OfExpertsGoToTheirTokens) {
   PlanMaker maker;
-  const auto x = maker.rows(exact_in_bytes(maker, size_t{200} * 32), 32);
+  const auto x = maker.rows(exact_in_bytes(maker, 200, 32), 32);
   const auto choices = maker.add(plan::Route{.used = 3}, {maker.rows(maker.normal(size_t{200} * 4), 4)}, 6);
   const plan::ExpertMatMul up{
       maker.random_matrix(TensorType::Q4_0, 32, 20, 4), {1, 2, 3, 4}, maker.normal(80)};
@@ -156,12 +159,13 @@ TEST_P(Products, OfExpertsGoToTheirTokens) {
 TEST_P(Products, StayFinitePastTheRangeOfHalvesAndKeepNaN) {
   for (const TensorType type : all_types()) {
     PlanMaker maker;
-    plan::Floats x = maker.normal(512, 1e9f);
+    plan::Floats x = maker.normal(768, 1e9f);
     x[300] = std::nanf("");
+    x[600] = -std::nanf("");
     maker.add(plan::MatMul{maker.random_matrix(type, 256, 1)}, {maker.rows(x, 256)}, 1);
-    const std::vector<float> out = fast(maker.plan(), 2);
+    const std::vector<float> out = fast(maker.plan(), 3);
     EXPECT_NEAR(out[0], slow(maker.plan(), 1)[0], 1e9) << gguf::info(type).name;
-    EXPECT_TRUE(std::isnan(out[1])) << gguf::info(type).name;
+    EXPECT_TRUE(std::isnan(out[1]) && std::isnan(out[2])) << gguf::info(type).name;
   }
 }
 

@@ -14,6 +14,12 @@ Kernels kernels() {
   borrowed.name = NORMA_ISA_NAME;
   return borrowed;
 }
+
+Kernels paired_kernels() {
+  Kernels borrowed = kernels();
+  borrowed.name = NORMA_ISA_NAME "_zen";
+  return borrowed;
+}
 }  // namespace NORMA_ISA
 
 }  // namespace norma::cpu

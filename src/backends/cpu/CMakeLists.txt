@@ -8,8 +8,11 @@ norma_layer(backends/cpu SOURCES ${sources} USES norma_plan Threads::Threads)
 # Makes norma_kernels_<namespace> by compiling kernels/ for one instruction set.
 function(norma_kernels isa header vector_bytes)
   file(GLOB kernel_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels/*.cpp")
-  if(NORMA_LINT AND NOT isa STREQUAL avx2) # The others differ only in their header, which this file includes.
-    list(FILTER kernel_sources INCLUDE REGEX "/table.cpp$")
+  if(NOT header STREQUAL avx512.h)
+    list(FILTER kernel_sources EXCLUDE REGEX "/paired_products.cpp$")
+  endif()
+  if(NORMA_LINT AND NOT isa STREQUAL avx2) # The others differ only in their header, which table.cpp includes.
+    list(FILTER kernel_sources INCLUDE REGEX "/(table|paired_products).cpp$")
   endif()
   add_library(norma_kernels_${isa} STATIC ${kernel_sources})
   set_target_properties(norma_kernels_${isa} PROPERTIES UNITY_BUILD "${NORMA_LINT}")

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
 #include "base/printable.h"
@@ -13,7 +14,7 @@
 namespace norma::cpu {
 
 // clang-format off
-namespace avx512 { Kernels kernels(); }
+namespace avx512 { Kernels kernels(); Kernels paired_kernels(); }
 namespace avx_vnni { Kernels kernels(); }
 namespace avx2 { Kernels kernels(); }
 namespace neon { Kernels kernels(); }
@@ -23,8 +24,11 @@ namespace portable { Kernels kernels(); }
 std::vector<Kernels> usable_kernels() {
   std::vector<Kernels> usable;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("x86-64-v4") && __builtin_cpu_supports("avx512vnni"))
-    usable.push_back(avx512::kernels());
+  if (__builtin_cpu_supports("x86-64-v4") && __builtin_cpu_supports("avx512vnni")) {
+    usable = {avx512::kernels(), avx512::paired_kernels()};
+    // Zen adds vectors in units of their own. Intel's cores add and multiply 512 bits in the same two.
+    if (__builtin_cpu_is("amd")) std::swap(usable[0], usable[1]);
+  }
   if (__builtin_cpu_supports("x86-64-v3")) {
     if (__builtin_cpu_supports("avxvnni")) usable.push_back(avx_vnni::kernels());
     usable.push_back(avx2::kernels());

@@ -75,13 +75,19 @@ class TileAttention {
     Partial found[max_queries];
     with_cache(tile_.keys.type, [this]<class Cache>(Cache) { score<Cache>(); });
     with_cache(tile_.values.type, [&]<class Cache>(Cache) {
-      for (int row = 0; row < tile_.count; ++row) found[row] = weigh<Cache>(row);
+      weigh<Cache>(found);
       mix<Cache>();
     });
     for (int row = 0; row < tile_.count; ++row) merge_partial(partials[row], found[row], tile_.values.size);
   }
 
  private:
+  /// Whole panels of the segment.
+  struct Range {
+    int from;
+    int to;
+  };
+
   float* query(int row) const { return queries_ + row * query_stride_; }
   float* mixed(int row) const { return mixed_ + row * mixed_stride_; }
 
@@ -129,43 +135,62 @@ class TileAttention {
     }
   }
 
-  /// Turns a query's scores into the weights of the values.
+  /// Turns the scores into the weights of the values. Each pass ends in a long chain of dependent steps, so
+  /// it goes over all the queries before the next needs its results.
   template <class Cache>
-  [[gnu::flatten]] Partial weigh(int row) {
-    const int start = start_;
-    const int from = (first_ - start) / panel_rows * panel_rows;
-    const int to = padded(end_ - start);
-    const int first_seen = tile_.queries[row].first - start;
-    const int end_seen = tile_.queries[row].end - start;
+  [[gnu::flatten, gnu::noinline]] void weigh(Partial* found) {
+    const Range range{(first_ - start_) / panel_rows * panel_rows, padded(end_ - start_)};
+    for (int row = 0; row < tile_.count; ++row) found[row] = {mask(row, range), 0, mixed(row)};
+
+    float value_scales[segment_size];
+    const size_t scales_at = ValueLayout<Cache>(tile_.values.size).scales_at();
+    for (int at = range.from / page_size * page_size; Cache::scaled && at < range.to; at += page_size)
+      __builtin_memcpy(value_scales + at, page_of(tile_.values, start_ + at) + scales_at,
+                       page_size * sizeof(float));
+    for (int row = 0; row < tile_.count; ++row)
+      found[row].total = exponentiate<Cache>(row, range, found[row].top, value_scales);
+
+    for (int row = 0; Cache::scaled && row < tile_.count; ++row) {
+      float* weights = desk_.scores[row];
+      round_to_words(weights + range.from, range.to - range.from, desk_.weight_scales[row],
+                     reinterpret_cast<int16_t*>(weights) + range.from);
+    }
+  }
+
+  /// Caps a query's scores, hides those of keys that it does not see, and returns the highest.
+  float mask(int row, Range range) {
     float* scores = desk_.scores[row];
+    const int first_seen = tile_.queries[row].first - start_;
+    const int end_seen = tile_.queries[row].end - start_;
     if (first_seen >= segment_size || end_seen <= 0) {
-      __builtin_memset(scores, 0, segment_size * sizeof(float));
-      desk_.weight_scales[row] = 0;
-      return {};
+      for (int at = range.from; at < range.to; at += lanes) store(scores + at, splat(-infinity));
+      return 0;
     }
 
     const float cap = tile_.score_cap;
-    for (int at = from; cap != 0 && at < to; at += lanes)
+    for (int at = range.from; cap != 0 && at < range.to; at += lanes)
       store(scores + at, soft_capped(load<F32>(scores + at), cap));
-    for (int at = from; at < first_seen; ++at) scores[at] = -infinity;
-    for (int at = end_seen; at < to; ++at) scores[at] = -infinity;
+    for (int at = range.from; at < first_seen; at += lanes)
+      store(scores + at, lane_numbers() < first_seen - at ? splat(-infinity) : load<F32>(scores + at));
+    for (int at = end_seen & -lanes; at < range.to; at += lanes)
+      store(scores + at, lane_numbers() < end_seen - at ? load<F32>(scores + at) : splat(-infinity));
 
     F32 tops[] = {splat(-infinity), splat(-infinity)};
-    for (int at = from; at < to; at += panel_rows) {
-      for (int v = 0; v < panel_vectors; ++v) tops[v] = max(tops[v], load<F32>(scores + at + v * lanes));
+    for (int at = range.from; at < range.to; at += panel_rows) {
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) tops[v] =
+          max(tops[v], load<F32>(scores + at + v * lanes));
     }
-    const float top = max_of_lanes(max(tops[0], tops[1]));
+    return max_of_lanes(max(tops[0], tops[1]));
+  }
 
+  /// Replaces a query's scores with its weights times the values' scales, and returns the weights' total.
+  template <class Cache>
+  float exponentiate(int row, Range range, float top, const float* value_scales) {
+    float* scores = desk_.scores[row];
     F32 total{};
     F32 weights_sum{};
     F32 heaviest{};
-    const ValueLayout<Cache> layout(tile_.values.size);
-    float value_scales[segment_size];
-    for (int at = from / page_size * page_size; Cache::scaled && at < to; at += page_size) {
-      __builtin_memcpy(value_scales + at, page_of(tile_.values, start + at) + layout.scales_at(),
-                       page_size * sizeof(float));
-    }
-    for (int at = from; at < to; at += panel_rows) {
+    for (int at = range.from; at < range.to; at += panel_rows) {
       F32 shares[] = {load<F32>(scores + at) - top, load<F32>(scores + at + lanes) - top};
       exp_nonpositive(shares);
       NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) {
@@ -183,15 +208,10 @@ class TileAttention {
 
     desk_.weight_scales[row] = 1;
     if constexpr (Cache::scaled) {
-      const float step =
+      desk_.weight_scales[row] =
           max(max_of_lanes(heaviest) / INT16_MAX, sum_of_lanes(weights_sum) / Cache::weights_limit);
-      int32_t rounded[segment_size];
-      round_in_steps(scores + from, to - from, step, rounded + from);
-      for (int at = from; at < to; ++at)
-        reinterpret_cast<int16_t*>(scores)[at] = static_cast<int16_t>(rounded[at]);
-      desk_.weight_scales[row] = step;
     }
-    return {top, sum_of_lanes(total), mixed(row)};
+    return sum_of_lanes(total);
   }
 
   template <class Cache>
@@ -232,6 +252,10 @@ class TileAttention {
 };
 
 void attend_to_segments(const QueryTile& tile, int first, int end, Partial* partials, std::byte* scratch) {
+  for (int row = 0; row < tile.count; ++row) {
+    prefetch(reinterpret_cast<const std::byte*>(tile.queries[row].values), tile.keys.size * sizeof(float));
+    prefetch(reinterpret_cast<const std::byte*>(partials[row].mixed), tile.values.size * sizeof(float));
+  }
   TileAttention attention(tile, scratch);
   for (int segment = first; segment < end; ++segment) attention.add_segment(segment, partials);
 }

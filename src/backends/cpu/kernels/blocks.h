@@ -40,19 +40,10 @@ struct Coding {
   int group = 32;
   bool nested = false;
   bool mins = false;
+  bool paired = false;  // See paired_products.cpp.
 };
 
 using FourWords = uint32_t __attribute__((vector_size(16)));
-
-NORMA_INLINE void transpose(FourWords (&square)[4]) {
-  NORMA_UNROLL for (int round = 0; round < 2; ++round) {
-    const FourWords from[] = {square[0], square[1], square[2], square[3]};
-    NORMA_UNROLL for (int i = 0; i < 2; ++i) {
-      square[2 * i] = __builtin_shufflevector(from[i], from[i + 2], 0, 4, 1, 5);
-      square[2 * i + 1] = __builtin_shufflevector(from[i], from[i + 2], 2, 6, 3, 7);
-    }
-  }
-}
 
 /// One block of each of a vector's rows. Fields are named by their offsets in Format::Block.
 template <class Format>

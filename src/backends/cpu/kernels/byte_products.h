@@ -3,76 +3,9 @@
 // Quantized weights times 8-bit activations. The integer sums are exact. They become floats once for each
 // group, or for each chunk if the coding is nested, and are added in the order of the inputs.
 
-#include "backends/cpu/kernels/blocks.h"
-#include "backends/cpu/kernels/rounding.h"
+#include "backends/cpu/kernels/byte_record.h"
 
 namespace norma::cpu::NORMA_ISA {
-
-/// Adds neighbouring entries until each holds the sum of `count` of them.
-template <int count, class T, int size, int width>
-void sum_neighbours(const T (&parts)[size][width], T (&sums)[size / count][width]) {
-  T halved[size / 2][width];
-  for (int i = 0; i < size / 2; ++i) {
-    for (int j = 0; j < width; ++j) halved[i][j] = parts[2 * i][j] + parts[2 * i + 1][j];
-  }
-  if constexpr (count == 2) {
-    __builtin_memcpy(sums, halved, sizeof sums);
-  } else {
-    sum_neighbours<count / 2>(halved, sums);
-  }
-}
-
-/// A chunk of activations, with all that weights of this coding need to know of them.
-template <Coding coding>
-struct alignas(32) ByteRecord {
-  static constexpr int limit = 127;
-  static constexpr int groups = chunk_size / coding.group;
-  static constexpr int sums_in_lane = 4 / sizeof(QuadSum);
-
-  /// How many quads can be summed before a QuadSum could overflow.
-  static constexpr int run_quads = [] {
-    int quads = coding.group / 4;
-    while (sums_in_lane == 2 && 2 * quads * coding.reach * limit > INT16_MAX) quads /= 2;
-    return quads;
-  }();
-  static_assert(coding.nested || run_quads == coding.group / 4);
-
-  int8_t codes[chunk_size];
-  float scales[coding.nested ? 1 : chunk_slices];
-
-  /// -zero * the sum of each run's activations. A sum that starts here has the zero taken out.
-  QuadSum starts[coding.zero != 0 ? chunk_size / 4 / run_quads : 1][sums_in_lane];
-
-  /// Each group's sum, for its min. Integers are in the order 0, 2, 1, 3, which is how mins unpack.
-  std::conditional_t<coding.nested, int16_t, float> sums[coding.mins ? groups : 1];
-
-  void encode(const float* x, int size) {
-    constexpr int span = coding.nested ? chunk_size : slice_size;
-    int32_t rounded[chunk_size];
-    for (int at = 0; at < size; at += span)
-      scales[at / span] = round_to_range(x + at, span, limit, rounded + at);
-    for (int i = size; i < chunk_size; ++i) rounded[i] = 0;
-    for (int i = 0; i < chunk_size; ++i) codes[i] = static_cast<int8_t>(rounded[i]);
-
-    if constexpr (coding.zero != 0) {
-      QuadSum of_quads[chunk_size / 4][sums_in_lane];
-      for (int at = 0; at < chunk_size; at += vector_bytes) {
-        const I32 negated = as<I32>(-load<U8>(codes + at));
-        store(of_quads[at / 4], dot_quads(I32{}, U32{} + coding.zero * 0x01010101U, negated));
-      }
-      sum_neighbours<run_quads>(of_quads, starts);
-    }
-    for (int g = 0; coding.mins && g < size / coding.group; ++g) {
-      I32 sum{};
-      for (int at = 0; at < coding.group; at += lanes) sum += load<I32>(rounded + g * coding.group + at);
-      if constexpr (coding.nested) {
-        sums[(g & ~3) | (g & 1) << 1 | (g & 2) >> 1] = sum_of_lanes(sum);
-      } else {
-        sums[g] = sum_of_lanes(sum) * scales[g * coding.group / span];
-      }
-    }
-  }
-};
 
 /// The scales of one vector of a nested chunk.
 template <Coding coding>
@@ -81,6 +14,7 @@ struct NestedScales {
 
   F32 scale;
   F32 negated_min_scale{};
+  I32 start;  // Of the sum of the groups, if their quads are paired.
   I32 factors[groups];
   I32 min_pairs[groups / 2];
 
@@ -99,7 +33,7 @@ struct NestedScales {
   }
 };
 
-/// The products of a tile. `Weights` is a PackedChunk or an UnpackedBytes.
+/// The products of a tile. `Weights` is a PackedChunk, an UnpackedBytes or a PairedBytes.
 template <Coding coding, int rows, class Weights>
 class ByteTile {
  public:
@@ -127,7 +61,7 @@ class ByteTile {
 
   void add_nested(const NestedScales<coding> (&scales)[panel_vectors]) const {
     Sums totals;
-    for_each_sum<rows>([&](int row, int v) { totals[row][v] = I32{}; });
+    for_each_sum<rows>([&](int row, int v) { totals[row][v] = is_paired ? scales[v].start : I32{}; });
     for_each_run(chunk_slices, [&](size_t, size_t run, const Sums& sums) {
       const size_t group = run / (coding.group / 4 / Record::run_quads);
       for_each_sum<rows>([&](int row, int v) {
@@ -150,28 +84,37 @@ class ByteTile {
   }
 
  private:
+  static constexpr bool is_paired = requires { Weights::is_paired; };
+
   void for_each_run(size_t slices, auto use_sums) const {
     for_each_slice<Weights::period>(slices, [&](size_t slice) {
       Weights::read_ahead(tile_.ahead, slice);
       NORMA_UNROLL for (int part = 0; part < slice_runs; ++part) {
-        const size_t run = slice * slice_runs + part;
         Sums sums;
-        NORMA_UNROLL for (int i = 0; i < Record::run_quads; ++i) {
-          const int quad = part * Record::run_quads + i;
-          const U32 codes[] = {weights_.codes(0, slice, quad), weights_.codes(1, slice, quad)};
-          NORMA_UNROLL for (int row = 0; row < rows; ++row) {
-            const I32 x = broadcast(x_[row]->codes + slice * slice_size + 4 * quad);
-            if (i > 0) {
-              dot_quads_twice(sums[row], codes, x);
-              continue;
-            }
-            const I32 start = coding.zero != 0 ? broadcast(x_[row]->starts[run]) : I32{};
-            NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[row][v] = dot_quads(start, codes[v], x);
-          }
+        if constexpr (is_paired) {
+          weights_.sum_slice(x_, slice, sums);
+        } else {
+          sum_run(slice, part, sums);
         }
-        use_sums(slice, run, sums);
+        use_sums(slice, slice * slice_runs + part, sums);
       }
     });
+  }
+
+  void sum_run(size_t slice, int part, Sums& sums) const {
+    NORMA_UNROLL for (int i = 0; i < Record::run_quads; ++i) {
+      const int quad = part * Record::run_quads + i;
+      const U32 codes[] = {weights_.codes(0, slice, quad), weights_.codes(1, slice, quad)};
+      NORMA_UNROLL for (int row = 0; row < rows; ++row) {
+        const I32 x = x_[row]->quad(slice, quad);
+        if (i > 0) {
+          dot_quads_twice(sums[row], codes, x);
+          continue;
+        }
+        const I32 start = coding.zero != 0 ? broadcast(x_[row]->starts + slice * slice_runs + part) : I32{};
+        NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[row][v] = dot_quads(start, codes[v], x);
+      }
+    }
   }
 
   const Weights& weights_;
@@ -188,24 +131,15 @@ class UnpackedBytes {
 
   template <int rows, class Format>
   void unpack_and_add(PackedChunk<Format> packed, const Tile& tile) {
-    const Filling<PackedChunk<Format>> weights{packed, *this};
-    const ByteTile<coding, rows, decltype(weights)> products(weights, tile);
     if constexpr (coding.nested) {
       NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) scales_[v].unpack(packed.block(v));
-      products.add_nested(scales_);
-    } else {
-      products.add_flat();
     }
+    add_through<rows>(Filling<PackedChunk<Format>>{packed, *this}, tile);
   }
 
   template <int rows>
   void add_to(const Tile& tile) const {
-    const ByteTile<coding, rows, UnpackedBytes> products(*this, tile);
-    if constexpr (coding.nested) {
-      products.add_nested(scales_);
-    } else {
-      products.add_flat();
-    }
+    add_through<rows>(*this, tile);
   }
 
   U32 codes(int v, size_t slice, int quad) const { return codes_[slice][quad][v]; }
@@ -213,7 +147,17 @@ class UnpackedBytes {
   F32 min(int v, size_t group) const { return scales_[v].mins[group]; }
   static void read_ahead(ReadAhead, size_t) {}
 
- private:
+ protected:
+  template <int rows, class Weights>
+  void add_through(const Weights& weights, const Tile& tile) const {
+    const ByteTile<coding, rows, Weights> products(weights, tile);
+    if constexpr (coding.nested) {
+      products.add_nested(scales_);
+    } else {
+      products.add_flat();
+    }
+  }
+
   /// Keeps what is read through it.
   template <class Packed>
   struct Filling : Packed {

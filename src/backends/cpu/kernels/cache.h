@@ -48,16 +48,6 @@ constexpr bool has_factors = sizeof(typename Cache::Stored) == 1;
 template <class Cache>
 constexpr int per_word = 4 / sizeof(typename Cache::Element);
 
-/// Calls `put(i, element)` for each element of `x` in units of `step`.
-NORMA_INLINE void for_each_rounded(const float* x, int size, float step, auto put) {
-  for (int first = 0; first < size; first += chunk_size) {
-    int32_t rounded[chunk_size];
-    const int count = min(chunk_size, size - first);
-    round_in_steps(x + first, count, step, rounded);
-    for (int i = 0; i < count; ++i) put(first + i, static_cast<int16_t>(rounded[i]));
-  }
-}
-
 /// The unit of a query's or key's integers.
 template <class Cache>
 NORMA_INLINE float step_for_scores(const float* x, int size) {
@@ -77,9 +67,7 @@ template <class Cache>
 NORMA_INLINE float encode_query(const float* x, int size, float* words) {
   const float step = step_for_scores<Cache>(x, size);
   if constexpr (Cache::scaled) {
-    words[(size - 1) / 2] = 0;
-    for_each_rounded(x, size, step,
-                     [=](int i, int16_t element) { reinterpret_cast<int16_t*>(words)[i] = element; });
+    round_to_words(x, size, step, reinterpret_cast<int16_t*>(words));
   } else {
     __builtin_memcpy(words, x, size * sizeof(float));
   }
@@ -174,24 +162,31 @@ template <class Layout>
 [[gnu::flatten]] void store_slot(const float* x, int size, std::byte* page, int slot) {
   using Cache = typename Layout::Cache;
   const Layout layout(size);
-  const auto put = [=](int i, auto element) {
-    store(page + layout.element_at(slot, i), static_cast<typename Cache::Stored>(element));
-  };
   const float step = Layout::step(x, size);
   store(page + layout.scales_at() + slot * sizeof(float), step);
-  if constexpr (has_factors<Cache>) {
-    for (int first = 0; first < size; first += Layout::group) {
-      const int count = min(Layout::group, size - first);
+  for (int first = 0; first < size; first += Layout::group) {
+    const int count = min(Layout::group, size - first);
+    typename Cache::Element elements[Layout::group];
+    uint32_t factor = 1;
+    if constexpr (has_factors<Cache>) {
       const float steps = step > 0x1p-126f ? largest_magnitude(x + first, count) / step : 0;
-      const uint32_t factor = steps > 1 ? static_cast<uint32_t>((steps - 0.25f) / 127) + 1 : 1;
+      factor = steps > 1 ? static_cast<uint32_t>((steps - 0.25f) / 127) + 1 : 1;
       store(page + layout.factor_at(slot, first), static_cast<typename Layout::Factor>(factor * 0x00010001));
-      for_each_rounded(x + first, count, step * static_cast<float>(factor),
-                       [=](int i, int16_t element) { put(first + i, element); });
     }
-  } else if constexpr (Cache::scaled) {
-    for_each_rounded(x, size, step, put);
-  } else {
-    for (int i = 0; i < size; ++i) put(i, x[i]);
+    if constexpr (Cache::scaled) {
+      round_to_words(x + first, count, step * static_cast<float>(factor), elements);
+    } else {
+      __builtin_memcpy(elements, x + first, count * sizeof(float));
+    }
+    std::byte* to = page + layout.element_at(slot, first);
+    const auto put = [&](int i) {
+      store(to + layout.element_at(0, i), static_cast<typename Cache::Stored>(elements[i]));
+    };
+    if (count == Layout::group) {
+      _Pragma("GCC unroll 32") for (int i = 0; i < Layout::group; ++i) put(i);
+    } else {
+      for (int i = 0; i < count; ++i) put(i);
+    }
   }
 }
 

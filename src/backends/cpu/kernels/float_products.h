@@ -67,15 +67,24 @@ struct FloatProducts {
 
     static constexpr size_t bytes(ptrdiff_t values) { return values * panel_rows * sizeof(Bits); }
 
-    static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
-      if (count < panel_rows) __builtin_memset(panel, 0, bytes(inputs));
-      for (int first = 0; first < inputs; first += chunk_size) {
-        for (size_t row = 0; row < static_cast<size_t>(count); ++row) {
-          for (int i = first; i < min(inputs, first + chunk_size); ++i) {
-            store(panel + bytes(i) + row * sizeof(Bits),
-                  load<Bits>(rows + (row * inputs + i) * sizeof(Bits)));
-          }
+    [[gnu::flatten]] static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
+      constexpr int side = min<int>(panel_rows, 16 / sizeof(Bits));
+      using Line [[gnu::vector_size(side * sizeof(Bits))]] = Bits;
+      const auto from = [=](size_t row, int i) { return rows + (row * inputs + i) * sizeof(Bits); };
+      const auto to = [=](size_t row, int i) { return panel + bytes(i) + row * sizeof(Bits); };
+
+      const int in_squares = count == panel_rows ? inputs / side * side : 0;
+      for (int row = 0; row < panel_rows; row += side) {
+        for (int first = 0; first < in_squares; first += side) {
+          Line square[side];
+          NORMA_UNROLL for (int i = 0; i < side; ++i) square[i] = load<Line>(from(row + i, first));
+          transpose(square);
+          NORMA_UNROLL for (int i = 0; i < side; ++i) store(to(row, first + i), square[i]);
         }
+      }
+      for (int i = in_squares; i < inputs; ++i) {
+        for (int row = 0; row < panel_rows; ++row)
+          store(to(row, i), row < count ? load<Bits>(from(row, i)) : Bits{});
       }
     }
 

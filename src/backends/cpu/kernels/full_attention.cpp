@@ -8,25 +8,6 @@
 namespace norma::cpu::NORMA_ISA {
 namespace {
 
-/// Lanes from the lower or the upper halves of two vectors, in turns.
-template <int half>
-NORMA_INLINE F32 interleaved(F32 a, F32 b) {
-  return [=]<int... lane>(std::integer_sequence<int, lane...>) {
-    return __builtin_shufflevector(a, b, (half * lanes / 2 + lane / 2 + lane % 2 * lanes)...);
-  }(std::make_integer_sequence<int, lanes>{});
-}
-
-NORMA_INLINE void transpose(F32 (&square)[lanes]) {
-  NORMA_UNROLL for (int round = 1; round < lanes; round *= 2) {
-    F32 next[lanes];
-    NORMA_UNROLL for (int i = 0; i < lanes / 2; ++i) {
-      next[2 * i] = interleaved<0>(square[i], square[i + lanes / 2]);
-      next[2 * i + 1] = interleaved<1>(square[i], square[i + lanes / 2]);
-    }
-    NORMA_UNROLL for (int i = 0; i < lanes; ++i) square[i] = next[i];
-  }
-}
-
 constexpr int in_whole_vectors(int size) { return parts_needed(size, lanes) * lanes; }
 
 class HeadAttention {

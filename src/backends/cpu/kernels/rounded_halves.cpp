@@ -14,13 +14,6 @@ constexpr int chunk_words = chunk_size / 2;
 /// The words of so many values, in whole vectors.
 constexpr int words_for(int size) { return parts_needed(size, 2 * lanes) * lanes; }
 
-/// Calls `body` with each two vectors of an array. Past its end they are 0.
-NORMA_INLINE void for_each_two_vectors(const float* x, int size, auto body) {
-  int at = 0;
-  for (; at + 2 * lanes <= size; at += 2 * lanes) body(at, load<F32>(x + at), load<F32>(x + at + lanes));
-  if (at < size) body(at, Tail{at, min(size - at, lanes)}(x), Tail{at + lanes, size - at - lanes}(x));
-}
-
 struct alignas(cache_line) RoundedChunk {
   float words[chunk_words];  // Each is two integers, of values that lie a vector apart.
   float scale;
@@ -43,7 +36,7 @@ struct alignas(cache_line) RoundedChunk {
 
   void encode(const float* x, int size) {
     scale = step_of(x, size);
-    const float inverse = scale > 0x1p-126f ? 1 / scale : 0;
+    const float inverse = inverse_of_step(scale);
     for_each_two_vectors(x, size, [=, this](int at, F32 a, F32 b) {
       store(words + at / 2, low_halves(round_to_int(a * inverse), round_to_int(b * inverse)));
     });

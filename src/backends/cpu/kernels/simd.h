@@ -55,6 +55,41 @@ NORMA_INLINE auto max_of_lanes(auto v) {
   return fold_lanes(v, [](auto a, auto b) { return max(a, b); });
 }
 
+/// Each round takes lanes in turns from two vectors that lie half the square apart.
+template <class Vector, int size>
+NORMA_INLINE void transpose(Vector (&square)[size]) {
+  const auto round = [&]<int... lane>(std::integer_sequence<int, lane...>) {
+    const Vector from[] = {square[lane]...};
+    NORMA_UNROLL for (int i = 0; i < size / 2; ++i) {
+      const Vector a = from[i];
+      const Vector b = from[i + size / 2];
+      square[2 * i] = __builtin_shufflevector(a, b, (lane / 2 + lane % 2 * size)...);
+      square[2 * i + 1] = __builtin_shufflevector(a, b, (size / 2 + lane / 2 + lane % 2 * size)...);
+    }
+  };
+  NORMA_UNROLL for (int done = 1; done < size; done *= 2) round(std::make_integer_sequence<int, size>{});
+}
+
+/// Combines each `run` neighbouring lanes of an array of vectors into one lane of `out`.
+template <int run, int count, class T, int size>
+NORMA_INLINE void fold_runs(const I32 (&vectors)[count], auto combine, T (&out)[size]) {
+  if constexpr (run == 1) {
+    static_assert(sizeof(T) == 4 && sizeof out <= sizeof vectors);
+    __builtin_memcpy(out, vectors, sizeof out);
+  } else {
+    I32 halved[parts_needed(count, 2)];
+    NORMA_UNROLL for (int i = 0; i < count; i += 2) {
+      const I32 a = vectors[i];
+      const I32 b = vectors[min(i + 1, count - 1)];
+      halved[i / 2] = [&]<int... lane>(std::integer_sequence<int, lane...>) {
+        return combine(__builtin_shufflevector(a, b, (2 * lane)...),
+                       __builtin_shufflevector(a, b, (2 * lane + 1)...));
+      }(std::make_integer_sequence<int, lanes>{});
+    }
+    fold_runs<run / 2>(halved, combine, out);
+  }
+}
+
 /// Magnitudes that order as integers, with NaN above all, so that a maximum cannot lose one.
 NORMA_INLINE I32 magnitude_bits(F32 x) { return as<I32>(x) & 0x7FFFFFFF; }
 
@@ -89,6 +124,13 @@ NORMA_INLINE void for_each_vector(int size, auto body) {
   if (at < size) body(Tail{at, size - at});
 }
 
+/// Calls `body(at, first, second)` with each two vectors of an array. Past its end they are 0.
+NORMA_INLINE void for_each_two_vectors(const float* x, int size, auto body) {
+  int at = 0;
+  for (; at + 2 * lanes <= size; at += 2 * lanes) body(at, load<F32>(x + at), load<F32>(x + at + lanes));
+  if (at < size) body(at, Tail{at, min(size - at, lanes)}(x), Tail{at + lanes, size - at - lanes}(x));
+}
+
 /// Calls `body.template operator()<count>()` for a count from 1 to `most`.
 template <int most>
 void with_constant(int count, auto body) {
@@ -117,7 +159,10 @@ NORMA_INLINE void prefetch(const std::byte* line) {
 }
 
 /// Into the second-level cache.
-NORMA_INLINE void prefetch_far(const std::byte* line) { __builtin_prefetch(line, 0, 2); }
+NORMA_INLINE void prefetch_far(const std::byte* line) {
+  __builtin_prefetch(line, 0, 2);
+  asm volatile("");
+}
 
 NORMA_INLINE void prefetch(const std::byte* from, size_t bytes) {
   for (size_t at = 0; at < bytes; at += cache_line) prefetch(from + at);

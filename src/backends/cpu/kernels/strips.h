@@ -51,13 +51,26 @@ template <class Products, int rows>
   }
 }
 
+/// A later chunk of each panel. The first tile alone reads ahead too briefly to keep memory busy, so each of
+/// the others asks for a share of this, unless they are so few that it would stall them.
+struct Upcoming {
+  const std::byte* first;
+  size_t stride;
+  size_t bytes;
+};
+
 template <class Unpacked>
 [[gnu::flatten, gnu::noinline]] void sweep_rows(const Unpacked* panels, int count, const Tile& start,
-                                                int row_count) {
+                                                int row_count, Upcoming upcoming) {
+  const int tiles = parts_needed(row_count, Unpacked::tile_rows);
+  const size_t share = tiles > 2 ? parts_needed(upcoming.bytes, tiles * cache_line) * cache_line : 0;
   for_each_tile<Unpacked::tile_rows>(row_count, [&]<int rows>(int first) {
     for (int panel = 0; panel < count; ++panel) {
+      for (size_t at = 0; at < share; at += cache_line)
+        prefetch_far(upcoming.first + panel * upcoming.stride + at);
       panels[panel].template add_to<rows>(start.below(first).beside(panel));
     }
+    upcoming.first += share;
   });
 }
 
@@ -68,6 +81,7 @@ template <class Products>
   using Packed = typename Products::Packed;
   using Unpacked = typename Products::Unpacked;
   constexpr int first_rows = min(4, Products::direct_rows);
+  constexpr size_t chunk_bytes = Packed::bytes(chunk_size);
   constexpr size_t cache_budget = 22 << 10;
   constexpr int most = max<int>(1, min<int>(strip_panels, cache_budget / sizeof(Unpacked)));
   constexpr int rows_worth_sharing = 32;
@@ -81,16 +95,19 @@ template <class Products>
         unpacked[i].template unpack_and_add<first_rows>(Packed(chunk.weights(first + i)),
                                                         chunk.tile(first + i));
       }
-      sweep_rows(unpacked, count, chunk.tile(first).below(first_rows), product.row_count - first_rows);
+      sweep_rows(unpacked, count, chunk.tile(first).below(first_rows), product.row_count - first_rows,
+                 {chunk.weights(first) + 2 * chunk_bytes, product.bank_stride, chunk_bytes});
     }
   }
 }
 
+inline void clear_sums(const Product& product) {
+  for (int at = 0; at < product.row_count * strip_size; at += lanes) store(product.sums + at, F32{});
+}
+
 template <class Products>
 void multiply_strip(const Product& product) {
-  for (int row = 0; row < product.row_count; ++row) {
-    for (int at = 0; at < strip_size; at += lanes) store(product.sums + row * strip_size + at, F32{});
-  }
+  clear_sums(product);
   if (product.row_count > Products::direct_rows) return sweep_panels<Products>(product);
   with_constant<Products::direct_rows>(product.row_count,
                                        [&]<int rows> { stream_panels<Products, rows>(product); });

@@ -18,5 +18,6 @@ RecurrentKernels recurrent_kernels();
 LimitKernels limit_kernels();
 
 Kernels kernels();
+Kernels paired_kernels();  // Only for AVX-512.
 
 }  // namespace norma::cpu::NORMA_ISA
