@@ -30,7 +30,11 @@ class AttentionStep final : public Step {
     tiles_.reserve(size_t(shape_.heads) *
                    (work.options.batch_size * sharing_ / max_queries + work.options.sequences));
     const size_t segments = std::min(window_, work.options.context) / segment_size + 3;
-    work.scratch.reserve_shared(segments * max_split_tiles_ * max_queries * partial_floats_ * sizeof(float));
+    // Splitting changes no bit, so past this much room the tiles stay whole.
+    constexpr size_t most_bytes = 128 << 20;
+    const size_t partial_bytes = partial_floats_ * sizeof(float);
+    max_partials_ = std::min(segments * max_split_tiles_ * max_queries, most_bytes / partial_bytes);
+    work.scratch.reserve_shared(max_partials_ * partial_bytes);
     work.scratch.reserve_per_thread(work.kernels.attention.scratch_bytes(shape_.key_size, shape_.value_size));
   }
 
@@ -53,7 +57,7 @@ class AttentionStep final : public Step {
         }
       }
     }
-    split_ = std::ssize(tiles_) <= max_split_tiles_;
+    split_ = std::ssize(tiles_) <= max_split_tiles_ && partials <= max_partials_;
     return split_ ? tasks : static_cast<int>(tiles_.size());
   }
 
@@ -158,6 +162,7 @@ class AttentionStep final : public Step {
   int window_;
   int max_split_tiles_;
   size_t partial_floats_;
+  size_t max_partials_ = 0;
   std::vector<Tile> tiles_;
   bool split_ = false;
 };
