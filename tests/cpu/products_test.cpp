@@ -39,9 +39,9 @@ TEST_P(Products, EqualThoseOfTheDecodedWeights) {
 
 TEST_P(Products, OfRoundedHalvesAreAsCloseAsF16ActivationsWouldBeAndRepeat) {
   options.round_halves = true;
-  for (const TensorType type : {TensorType::F16, TensorType::BF16}) {
+  for (const TensorType type : {TensorType::F16, TensorType::BF16, TensorType::Q8_0}) {
     PlanMaker maker;
-    constexpr int inputs = 2 * 256 + 7;
+    const int inputs = 256 + awkward_width(type);
     maker.add(plan::MatMul{maker.random_matrix(type, inputs, 75)},
               {maker.rows(maker.normal(size_t{29} * inputs), inputs)}, 75);
     // Rounding to F16 leaves errors of 2e-4 of the sums' spread, and the largest of so many is 4 times that.

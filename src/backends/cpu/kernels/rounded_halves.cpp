@@ -4,7 +4,10 @@
 
 #include "backends/cpu/kernels/cache.h"
 #include "backends/cpu/kernels/float_products.h"
+#include "backends/cpu/kernels/formats.h"
+#include "backends/cpu/kernels/strips.h"
 #include "backends/cpu/kernels/table.h"
+#include "backends/cpu/kernels/word_products.h"
 
 namespace norma::cpu::NORMA_ISA {
 namespace {
@@ -137,6 +140,10 @@ MatMulKernels rounded_kernels() {
 MatMulKernels matmul_kernels_rounding_halves(gguf::TensorType type) {
   if (type == gguf::TensorType::F16) return rounded_kernels<F16Format>();
   if (type == gguf::TensorType::BF16) return rounded_kernels<BF16Format>();
+  // An encoder's activations have outliers, so rounding them to bytes loses more than Q8_0's weights do.
+  if constexpr (signed_bytes == SignedBytes::Native || signed_bytes == SignedBytes::Offset) {
+    if (type == gguf::TensorType::Q8_0) return kernels_of<WordProducts<Q8_0>>();
+  }
   return matmul_kernels(type);
 }
 
