@@ -49,14 +49,47 @@ TEST_F(CudaSequences, AttentionKeepsSequencesApart) {
             0);
 }
 
-TEST_F(CudaSequences, AttentionTakesHugeQueriesAndSaturatesHugeValues) {
+TEST_F(CudaSequences, AttentionTakesHugeQueries) {
   add_attention({.heads = 1, .scale = 3e-10f}, {1, 16, 16}, 9, 1e9f);
   EXPECT_LT(largest_difference(fast(maker.plan(), 9), slow(maker.plan(), 9)), attention_tolerance());
+}
 
-  maker = {};
-  const auto x = maker.rows({1e9f, -1e9f}, 2);
-  maker.add(plan::Attention{1, 1}, {x, maker.add(plan::StoreKv{1, 2, 2}, {x, x}, 0)}, 2);
-  EXPECT_EQ(fast(maker.plan(), 1), (plan::Floats{65504, -65504}));
+/// Each head and position has a size of its own. Halves hold the digits of every key and value exactly.
+TEST_F(CudaSequences, ACacheOfHalvesHoldsKeysAndValuesFarOutsideTheirRange) {
+  constexpr int tokens = 70;
+  constexpr int size = 16;
+  for (const int exponent : {60, -60}) {
+    maker = {};
+    const auto entries = [&] {
+      plan::Floats values = maker.normal(size_t{tokens} * 2 * size);
+      for (int i = 0; i < std::ssize(values); ++i)
+        values[i] = std::ldexp(std::round(values[i] * 64), exponent - 6 - i / size % 5);
+      return maker.rows(values, 2 * size);
+    };
+    const auto cache = maker.add(plan::StoreKv{2, size, size}, {entries(), entries()}, 0);
+    const auto mixed = maker.add(plan::Attention{2, std::ldexp(0.5f, -exponent)},
+                                 {random_rows(tokens, 2 * size), cache}, 2 * size);
+    maker.add(plan::Scale{std::ldexp(1.0f, -exponent)}, {mixed}, 2 * size);
+
+    use_cache(CacheType::F32);
+    const plan::Floats exact = slow(maker.plan(), tokens);
+    for (const auto [keys, values] : {std::array{CacheType::F16, CacheType::F16},
+                                      {CacheType::Q8_0, CacheType::Q8_0},
+                                      {CacheType::F16, CacheType::F32},
+                                      {CacheType::F32, CacheType::F16}}) {
+      options.key_type = keys;
+      options.value_type = values;
+      EXPECT_LT(largest_difference(repeatably(maker.plan(), tokens, {1, 64, 1}), exact),
+                attention_tolerance());
+    }
+  }
+}
+
+TEST_F(CudaSequences, AHugeValueWithNoWeightCostsTheOthersNoDigits) {
+  const auto keys = maker.rows({-200, 0}, 1);
+  const auto cache = maker.add(plan::StoreKv{1, 1, 1}, {keys, maker.rows({0x1p100f, 1.25f}, 1)}, 0);
+  maker.add(plan::Attention{1, 1}, {maker.rows({1, 1}, 1), cache}, 1);
+  EXPECT_EQ(fast(maker.plan(), 2), (plan::Floats{0x1p100f, 1.25f}));
 }
 
 TEST_F(CudaSequences, AttentionIgnoresWhatAnEarlierSequenceLeftInItsPages) {

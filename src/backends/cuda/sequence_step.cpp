@@ -102,7 +102,7 @@ struct SequenceStepMaker {
     const RowChains store{work.batch.view(plan::Rows::All), {0, 1}, {StoreRow{cache, in(1), in(2)}}};
     const Step attend = attention_step(work, which, {batch, cache, in(0), out(), op.heads, op.scale});
     return [store, attend, threads = threads_for(out().width)](const Shape& shape, Runtime& runtime) {
-      runtime.launch({{shape.of(plan::Rows::All).count}, threads, 0, store});
+      runtime.launch({{shape.of(plan::Rows::All).count}, threads, reduction_bytes, store});
       attend(shape, runtime);
     };
   }

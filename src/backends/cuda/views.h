@@ -44,11 +44,13 @@ struct BatchView {
 struct CachePart {
   std::byte* data;
   int size;
-  bool in_floats;  // If not, in halves.
+  bool in_floats;  // If not, in halves, and after them come the units: one for each position.
 
   constexpr int padded_size() const { return parts_in(size, 32) * 32; }
   constexpr int element_bytes() const { return in_floats ? 4 : 2; }
-  constexpr size_t head_bytes() const { return size_t{plan::page_size} * padded_size() * element_bytes(); }
+  constexpr size_t units_offset() const { return size_t{plan::page_size} * padded_size() * element_bytes(); }
+  constexpr int units_bytes() const { return in_floats || size == 0 ? 0 : 4 * plan::page_size; }
+  constexpr size_t head_bytes() const { return units_offset() + units_bytes(); }
 };
 
 struct Cache {
@@ -70,6 +72,9 @@ struct Cache {
     const int lane = column % 8 * 4 + slot % 8 / 2;
     return ((column / 8 * 2 + slot / 32) * warp_size + lane) * 8 + slot % 32 / 8 * 2 + slot % 2;
   }
+
+  /// Lane 4g + t has the 16 units of keys 2t and 2t + 1 in each 8.
+  static constexpr int unit_index(int slot) { return slot % 8 / 2 * 16 + slot / 8 * 2 + slot % 2; }
 };
 
 static_assert(plan::page_size == 64);

@@ -83,7 +83,10 @@ Place Workspace::state_of(plan::NodeId id) const {
 
 PackedMatrix Workspace::weights(const plan::Matrix& matrix) {
   const auto [entry, is_new] = weights_.try_emplace(matrix);
-  if (is_new) entry->second = pack(matrix, arena, options.threads);
+  if (!is_new) return entry->second;
+  entry->second = pack(matrix, arena, options.threads);
+  if (arena.runtime() != nullptr && options.on_loaded)
+    options.on_loaded(matrix.row_bytes() * matrix.outputs * matrix.count);
   return entry->second;
 }
 

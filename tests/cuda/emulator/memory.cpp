@@ -46,10 +46,14 @@ struct Region {
     return {&cells[offset >> shift], (count + cell_bytes - 1) >> shift};
   }
 
+  /// Cells are of 4 bytes until 2 are written.
   void keep_cells(size_t access_bytes) {
-    if (cells) return;
+    if (cells && cell_bytes <= access_bytes) return;
     cell_bytes = access_bytes == 2 ? 2 : 4;
-    cells = zeroed<Cell>(size / cell_bytes + 1);
+    const auto coarse = std::exchange(cells, zeroed<Cell>(size / cell_bytes + 1));
+    for (size_t i = 0; coarse && i <= size / 2; ++i) {
+      if (coarse[i / 2].written != 0 || coarse[i / 2].read != 0) cells[i] = coarse[i / 2];
+    }
   }
 };
 
@@ -116,7 +120,7 @@ void note_read(const Location& at, size_t size) {
 }
 
 void note_write(const Location& at, size_t size) {
-  at.region.keep_cells(size);
+  if (!at.is_shared()) at.region.keep_cells(size);
   for (Cell& cell : at.region.cells_at(at.offset, size)) {
     if (!is_ordered(cell.written, at.is_shared())) fault("a write races with another thread's write");
     if (!is_ordered(cell.read, at.is_shared())) fault("a write races with another thread's read");

@@ -103,9 +103,29 @@ class QueryTile {
            2 * Cache::value_index(0, first_column_);
   }
 
+  /// Those of this lane's 16 keys.
+  struct Units {
+    Quad quads[4];
+
+    NORMA_DEVICE float operator[](int i) const { return quads[i / 4][i % 4]; }
+  };
+
+  NORMA_DEVICE const std::byte* units_of(const CachePart& part, int page) const {
+    return attention_.cache.head_of(part, page, head_) + part.units_offset();
+  }
+
+  NORMA_DEVICE Units read_units(const CachePart& part, int page) const {
+    Units units;
+    NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
+      units.quads[i] = load(as<Quad>(units_of(part, page)) + lane() % 4 * 4 + i);
+    }
+    return units;
+  }
+
   NORMA_DEVICE void prefetch_page(int page) const {
     prefetch(keys_of(page), static_cast<int>(attention_.cache.keys.head_bytes()));
     prefetch(values_of(page), 2 * plan::page_size * columns_);
+    prefetch(units_of(attention_.cache.values, page), attention_.cache.values.units_bytes());
   }
 
   /// Where this lane keeps its 8 halves of query r from the 32 columns at `column`.
@@ -160,10 +180,12 @@ class QueryTile {
   }
 
   /// Turns query r's products into weights. `first_key` is that of this lane's first.
-  NORMA_DEVICE void weigh(float (&products)[8][4], int r, int first_key) {
+  NORMA_DEVICE void weigh(float (&products)[8][4], int r, int first_key, const Units& units) {
     Query& query = queries_[r];
     const auto score = [&](int i) -> float& { return products[i / 2][2 * r + i % 2]; };
-    NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) score(i) = score(i) * query.unit * attention_.scale;
+    NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) {
+      score(i) = score(i) * (query.unit * units[i]) * attention_.scale;
+    }
     if (attention_.cap != 0) {
       NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) score(i) = soft_capped(score(i), attention_.cap);
     }
@@ -180,14 +202,29 @@ class QueryTile {
     query.page_sum = sum_of_lanes<4>(sum);
   }
 
+  /// Moves the values' units into query r's weights, and returns the unit of those. A hidden key's weight
+  /// stays 0, as every unit is finite.
+  NORMA_DEVICE static float take_in_units(float (&weights)[8][4], int r, const Units& units) {
+    const auto weight = [&](int i) -> float& { return weights[i / 2][2 * r + i % 2]; };
+    float top = 0;
+    NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) top = greater(top, weight(i) *= units[i]);
+    const uint32_t largest = bits_of(top_of_lanes<4>(top));
+    NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) weight(i) *= float_of(inverse_unit_bits(largest));
+    return float_of(unit_bits(largest));
+  }
+
   /// `page` counts from the start of the sequence, and `place` from the start of the cache.
   NORMA_DEVICE void attend(int page, int place, int last_key) {
     const int first_key = page * plan::page_size + lane() % 4 * 2;
     float scores[8][4] = {};
+    const Units key_units = read_units(attention_.cache.keys, place);
     multiply_keys(scores, keys_of(place));
+    const Units value_units = read_units(attention_.cache.values, place);
     Softmax::Shares shares[2];
+    float units[2];
     NORMA_DEVICE_UNROLL for (int r = 0; r < 2; ++r) {
-      weigh(scores, r, first_key);
+      weigh(scores, r, first_key, key_units);
+      units[r] = take_in_units(scores, r, value_units);
       shares[r] = attention_.results.data != nullptr
                       ? Softmax::Shares{0, 1}
                       : queries_[r].softmax.add(queries_[r].page_top, queries_[r].page_sum);
@@ -215,7 +252,7 @@ class QueryTile {
               words[step % 2 * 2 + 1] & written[2 * step + 1]);
         }
         NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
-          totals_[first + eight][i] = shares[i / 2].fold(totals_[first + eight][i], mixed[i]);
+          totals_[first + eight][i] = shares[i / 2].fold(totals_[first + eight][i], mixed[i] * units[i / 2]);
         }
       }
     }
@@ -320,8 +357,8 @@ NORMA_DEVICE void run(const PlainAttention& attention) {
       for (int i = 0; i < lesser(warp_size, count - first); ++i) {
         const int place = load(places + i);
         const std::byte* values = cache.head_of(cache.values, place / plan::page_size, head);
-        const float value =
-            load_cached(cache.values, values, Cache::value_index(place % plan::page_size, column));
+        const int slot = place % plan::page_size;
+        const float value = load_cached(cache.values, values, slot, Cache::value_index(slot, column));
         mixed = fmaf(load(weights + i), value, mixed);
       }
       store(out + column, shares.fold(load(out + column), mixed));

@@ -97,12 +97,11 @@ struct RowWork {
     const Cache& cache = op.cache;
     const Slot slot = slot_of(batch, row, row.position);
     const auto put = [&](const CachePart& part, const float* x, auto index_of) {
-      Team::of_block().sweep<1, 8>(
-          cache.heads * part.size, [&](int at) { return load(x + at); },
-          [&](int at, float value) {
-            store_cached(part, cache.head_of(part, slot.page, at / part.size), index_of(at % part.size),
-                         value);
-          });
+      if (part.size == 0) return;
+      share_out(cache.heads, [&](Team team, int head) {
+        store_cached(part, cache.head_of(part, slot.page, head), slot.index, x + head * part.size, team,
+                     index_of);
+      });
     };
     put(cache.keys, op.keys.row(index), [&](int column) { return Cache::key_index(slot.index, column); });
     put(cache.values, op.values.row(index),

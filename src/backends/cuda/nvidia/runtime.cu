@@ -32,8 +32,22 @@ void check(cudaError_t status, const char* action) {
   fail_to(action, cudaGetErrorString(status));
 }
 
-/// The calling thread may have chosen another device, or none.
-void select_device() { check(cudaSetDevice(0), "select the GPU"); }
+/// The calling thread may be a host's that has chosen another device, which it gets back.
+class OnFirstDevice {
+ public:
+  OnFirstDevice() {
+    check(cudaGetDevice(&before_), "select the GPU");
+    check(cudaSetDevice(0), "select the GPU");
+  }
+  OnFirstDevice(const OnFirstDevice&) = delete;
+  OnFirstDevice& operator=(const OnFirstDevice&) = delete;
+  ~OnFirstDevice() {
+    if (before_ != 0) cudaSetDevice(before_);
+  }
+
+ private:
+  int before_ = 0;
+};
 
 class NvidiaGraph final : public Graph {
  public:
@@ -43,7 +57,7 @@ class NvidiaGraph final : public Graph {
   ~NvidiaGraph() override { cudaGraphExecDestroy(ready_); }
 
   void launch() override {
-    select_device();
+    const OnFirstDevice selected;
     check(cudaGraphLaunch(ready_, stream_), "launch a graph");
   }
 
@@ -57,9 +71,10 @@ class NvidiaRuntime final : public Runtime {
   NvidiaRuntime() {
     int count = 0;
     check(cudaGetDeviceCount(&count), "find a GPU");
-    select_device();
+    const OnFirstDevice selected;
     cudaDeviceProp properties;
     check(cudaGetDeviceProperties(&properties, 0), "describe the GPU");
+    if (properties.major < 8) fail_to("use the GPU", "its compute capability is below 8.0");
     size_t free = 0;
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "measure the GPU's memory");
@@ -80,7 +95,7 @@ class NvidiaRuntime final : public Runtime {
   const Device& device() const override { return device_; }
 
   void* allocate(Memory kind, size_t bytes) override {
-    select_device();
+    const OnFirstDevice selected;
     void* data = nullptr;
     const cudaError_t status =
         kind == Memory::Device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes);
@@ -95,12 +110,12 @@ class NvidiaRuntime final : public Runtime {
   }
 
   void zero(void* data, size_t bytes) override {
-    select_device();
+    const OnFirstDevice selected;
     check(cudaMemsetAsync(data, 0, bytes, stream_), "clear memory");
   }
 
   void copy(Direction direction, void* to, const void* from, size_t bytes) override {
-    select_device();
+    const OnFirstDevice selected;
     const cudaMemcpyKind kind = direction == Direction::ToDevice ? cudaMemcpyHostToDevice
                                 : direction == Direction::ToHost ? cudaMemcpyDeviceToHost
                                                                  : cudaMemcpyDeviceToDevice;
@@ -118,12 +133,12 @@ class NvidiaRuntime final : public Runtime {
     config.stream = stream_;
     config.attrs = &overlap;
     config.numAttrs = overlaps_ ? 1 : 0;
-    select_device();
+    const OnFirstDevice selected;
     std::visit([&](const auto& arguments) { start(config, arguments); }, launch.kernel);
   }
 
   std::unique_ptr<Graph> capture(const std::function<void()>& launches) override {
-    select_device();
+    const OnFirstDevice selected;
     check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "capture a graph");
     cudaGraph_t graph = nullptr;
     try {
