@@ -18,18 +18,24 @@ set(layers "")
 norma_collect_layers(norma_api)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
 
+# GNU's, though beside Clang CMake prefers LLVM's, whose linker cannot dissolve groups of sections.
+foreach(tool ld.bfd nm objcopy)
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-prog-name=${tool} OUTPUT_VARIABLE gnu_${tool}
+    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endforeach()
+
 # One object, in which every other symbol is local, and so cannot clash with a host's. That includes the
 # standard library's templates, which hidden visibility leaves exported.
 set(whole "${PROJECT_BINARY_DIR}/norma.o")
 set(exported "norma_*" "_ZN5norma*" "_ZNK5norma*" "_ZT?N5norma*")
 list(TRANSFORM exported PREPEND --keep-global-symbol=)
 add_custom_command(OUTPUT "${whole}" DEPENDS ${layers} VERBATIM
-  COMMAND "${CMAKE_LINKER}" --relocatable --force-group-allocation -o "${whole}"
+  COMMAND "${gnu_ld.bfd}" --relocatable --force-group-allocation -o "${whole}"
           --whole-archive $<TARGET_FILE:norma_api> --no-whole-archive --start-group ${archives} --end-group
   # GCC's "unique" symbols can be made local only once they are weak. The list may not be empty.
-  COMMAND "${CMAKE_NM}" "${whole}" | awk "$2 == \"u\" { print $3 } END { print \"#\" }" > "${whole}.unique"
-  COMMAND "${CMAKE_OBJCOPY}" "--weaken-symbols=${whole}.unique" "${whole}"
-  COMMAND "${CMAKE_OBJCOPY}" --localize-hidden --wildcard ${exported} "${whole}")
+  COMMAND "${gnu_nm}" "${whole}" | awk "$2 == \"u\" { print $3 } END { print \"#\" }" > "${whole}.unique"
+  COMMAND "${gnu_objcopy}" "--weaken-symbols=${whole}.unique" "${whole}"
+  COMMAND "${gnu_objcopy}" --localize-hidden --wildcard ${exported} "${whole}")
 
 add_library(norma_static STATIC "${whole}")
 add_library(norma_shared SHARED "${whole}")
