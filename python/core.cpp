@@ -10,6 +10,8 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <stop_token>
+
 #include "api/foreign.h"
 
 namespace nb = nanobind;
@@ -102,14 +104,16 @@ foreign::Generation generation_of(const Model& model, const Strings& prompts, st
 struct Reading {
   Stream stream;
   Result result = {};
+  std::stop_source closing = {};  // For any thread.
 
-  /// Nothing at the end.
+  /// Nothing at the end, or once it is closed.
   std::optional<std::string> next_chunk(const Callbacks& callbacks) {
-    while (!stream.is_over()) {
+    while (!stream.is_over() && !closing.stop_requested()) {
       callbacks.is_cancelled();
       const std::optional<Event> event = stream.next(signal_interval);
       if (!event) continue;
       result.add(*event);
+      if (stream.is_over()) callbacks.on_log(describe(result.totals));
       if (auto chunk = foreign::chunk_of(0, *event)) return std::move(chunk->json);
     }
     return std::nullopt;
@@ -135,11 +139,14 @@ nb::handle bind_error(nb::module_& module, const std::string& name, nb::handle b
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load",
-                  [](const std::filesystem::path& path, std::string_view options, nb::handle on_log) {
-                    return waiting_for(nb::none(), on_log, [&](const Callbacks& callbacks) {
-                      return Model(path, foreign::model_options(options), callbacks);
+                  [](const std::filesystem::path& path, std::string_view options, nb::handle on_notice) {
+                    return waiting_for(nb::none(), on_notice, [&](Callbacks callbacks) {
+                      ModelOptions chosen = foreign::model_options(options);
+                      chosen.on_notice = std::exchange(callbacks.on_log, {});
+                      return Model(path, chosen, callbacks);
                     });
                   })
+      .def("describe", [](const Model& model) { return describe(model.info()); })
       .def("info", [](const Model& model) { return foreign::json_of(model); })
       .def("tokenize",
            [](const Model& model, std::string_view text, std::string_view options) {
@@ -228,11 +235,14 @@ NB_MODULE(_core, module) {
   bind_model(module);
   nb::class_<Reading>(module, "Reading")
       .def("next_chunk",
-           [](Reading& reading) {
-             return waiting_for(nb::none(), nb::none(),
+           [](Reading& reading, nb::handle on_log) {
+             return waiting_for(nb::none(), on_log,
                                 [&](const Callbacks& callbacks) { return reading.next_chunk(callbacks); });
            })
-      .def("result", [](const Reading& reading) { return foreign::json_of(reading.result); });
+      .def("close", [](Reading& reading) { reading.closing.request_stop(); })
+      .def("result", [](const Reading& reading) {
+        return reading.stream.is_over() ? std::optional(foreign::json_of(reading.result)) : std::nullopt;
+      });
   module.def("normalize", normalize, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().noconvert());
 }

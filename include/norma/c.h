@@ -111,7 +111,8 @@ norma_error* norma_rms_norm(const float* x, size_t rows, size_t columns, const f
 norma_error* norma_layer_norm(const float* x, size_t rows, size_t columns, const float* weight,
                               const float* bias, float epsilon, float* out);
 
-/* Each takes NULL too. No other call may be using a model when it is freed, but results outlive it. */
+/* Each takes NULL too. No other thread may be starting a call with a model when it is freed. A callback may
+ * free it, and results outlive it. */
 void norma_free_model(norma_model* model);
 void norma_free_error(norma_error* error);
 void norma_free_text(norma_text* text);

@@ -37,7 +37,7 @@ struct Embeddings {
   std::vector<float> values = {};  ///< The inputs' vectors, end to end.
   int64_t tokens = 0;
 
-  size_t size() const { return values.size() / dimensions; }
+  size_t size() const { return values.empty() ? 0 : values.size() / dimensions; }
   std::span<const float> operator[](size_t input) const {
     return std::span(values).subspan(input * dimensions, dimensions);
   }

@@ -110,8 +110,8 @@ class NORMA_EXPORT Model {
 
   Stream stream(const Prompt& prompt, const GenerateOptions& options = {}) const;
 
-  /// The listener gets exactly one last event. It runs on the model's own thread, so it must not wait for
-  /// the Model or own a copy of it. An exception from it is dropped.
+  /// The listener gets exactly one last event. It runs on the model's own thread, so a call that waits
+  /// for the Model throws there. An exception from it is dropped.
   Ticket submit(const Prompt& prompt, const GenerateOptions& options, Listener listener) const;
 
  private:

@@ -40,10 +40,10 @@ struct NORMA_EXPORT Result {
 
 /// A row for each token: the scores of the tokens that could follow it.
 struct Logits {
-  size_t vocabulary_size;
-  std::vector<float> values;
+  size_t vocabulary_size = 0;
+  std::vector<float> values = {};
 
-  size_t size() const { return values.size() / vocabulary_size; }
+  size_t size() const { return values.empty() ? 0 : values.size() / vocabulary_size; }
   std::span<const float> operator[](size_t position) const {
     return std::span(values).subspan(position * vocabulary_size, vocabulary_size);
   }

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import numbers
 import operator
 import os
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 from norma import _core
 from norma._command import pull
 from norma._options import ChatOptions, EmbedOptions, GenerateOptions, ModelOptions, Path, as_json, options_json
-from norma._results import Completion, Info, Stream, completion_from
+from norma._results import Completion, Info, Stream, completion_from, log
 
 if TYPE_CHECKING:  # NumPy is slow to import, and the command has no use for it.
     import numpy as np
@@ -21,14 +20,13 @@ Prompt = str | Sequence[int]
 Conversation = str | Sequence[Mapping[str, Any]]
 OnProgress = Callable[[int, int], object] | None
 
-_log = logging.getLogger("norma")
-
 
 class Model:
     """A loaded model. Any number of threads may use it at once, and their work is batched together."""
 
     def __init__(self, path: Path, **options: Unpack[ModelOptions]) -> None:
-        self._core: _core.Model | None = _core.Model.load(os.fspath(path), options_json(options), _log.info)
+        self._core: _core.Model | None = _core.Model.load(os.fspath(path), options_json(options), log.warning)
+        log.info(self._core.describe())
 
     @classmethod
     def from_hub(
@@ -145,7 +143,7 @@ class Model:
     ) -> list[Completion]:
         if stream:
             raise _core.Error("a stream takes one prompt, not a list")
-        results = self._open().complete(list(map(as_json, prompts)), options_json(options), on_progress, _log.debug)
+        results = self._open().complete(list(map(as_json, prompts)), options_json(options), on_progress, log.debug)
         return list(map(completion_from, results))
 
 

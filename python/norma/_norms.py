@@ -59,6 +59,8 @@ def _normalize(
     rows = floats(x)
     if out is None:
         out = np.empty_like(rows)
+    elif not isinstance(out, np.ndarray):
+        raise TypeError(f"'out' should be a NumPy array, not {type(out).__name__}")
     elif out.shape != rows.shape or out.dtype != np.float32 or not out.flags["CARRAY"]:
         raise _core.Error(f"'out' should be a contiguous, writable float32 array of the shape {rows.shape}")
     _core.normalize(centres, eps, parameter("weight", weight), parameter("bias", bias), rows, out)

@@ -102,7 +102,10 @@ def _plain(value: object) -> object:
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, default=_plain, allow_nan=False)
+    try:
+        return json.dumps(value, default=_plain, allow_nan=False)
+    except (ValueError, RecursionError) as error:
+        raise Error(f"an argument cannot be written as JSON: {error}") from None
 
 
 def options_json(options: Mapping[str, Any]) -> str:

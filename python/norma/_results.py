@@ -1,6 +1,7 @@
 """What a model's calls return."""
 
 import json
+import logging
 import threading
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -8,6 +9,8 @@ from typing import Any, Literal, Self
 from norma import _core
 
 FinishReason = Literal["end_token", "stop_string", "max_tokens", "context_full"]
+
+log = logging.getLogger("norma")
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ class Stream:
     def __init__(self, reading: _core.Reading) -> None:
         self._reading: _core.Reading | None = reading
         self._result: Completion | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal's handler may read it in the middle of a read.
 
     def __iter__(self) -> Self:
         return self
@@ -158,9 +161,10 @@ class Stream:
         with self._lock:
             try:
                 if reading := self._reading:
-                    if chunk := reading.next_chunk():
+                    if chunk := reading.next_chunk(log.debug):
                         return _chunk_from(chunk)
-                    self._result = completion_from(reading.result())
+                    if whole := reading.result():
+                        self._result = completion_from(whole)
                 raise StopIteration
             except BaseException:
                 reading = self._reading = None  # The traceback would keep it running.
@@ -175,6 +179,9 @@ class Stream:
         return self._result
 
     def close(self) -> None:
+        """Any thread may call it, and one that is waiting for a chunk then finds the end."""
+        if reading := self._reading:
+            reading.close()
         self._reading = None
 
     def __enter__(self) -> Self:

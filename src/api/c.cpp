@@ -1,5 +1,8 @@
 #include "norma/c.h"
 
+#include <cxxabi.h>
+#include <pthread.h>
+
 #include <algorithm>
 
 #include "api/foreign.h"
@@ -69,10 +72,25 @@ norma_error* current_error() noexcept try {
   return &out_of_memory;
 }
 
-norma_error* guarded(auto work) noexcept {
+/// Puts off pthread_cancel(), which would abort the process from inside a destructor.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+norma_error* guarded(auto work) {
+  const Uncancellable whole;
   try {
     work();
     return nullptr;
+  } catch (const abi::__forced_unwind&) {  // A callback has called pthread_exit().
+    throw;
   } catch (...) {
     return current_error();
   }
@@ -86,7 +104,7 @@ T* needed(T* pointer, std::string_view name) {
 
 /// Stores what `make` returns, or else NULL.
 template <class T>
-norma_error* guarded_into(T** result, auto make) noexcept {
+norma_error* guarded_into(T** result, auto make) {
   return guarded([&] {
     *needed(result, "the place for the result") = nullptr;
     *result = make();
@@ -105,7 +123,8 @@ std::vector<std::string> c_strings(const char* const* first, size_t count, std::
   return strings;
 }
 
-const Model& model_in(const norma_model* handle) { return needed(handle, "model")->model; }
+/// A copy, as a callback may free the handle.
+Model model_in(const norma_model* handle) { return needed(handle, "model")->model; }
 std::string_view or_no_options(const char* options) { return options ? options : "{}"; }
 
 Callbacks callbacks_from(const norma_callbacks* given) {
@@ -139,7 +158,7 @@ Callbacks callbacks_from(const norma_callbacks* given) {
 
 std::vector<std::unique_ptr<OwnedText>> replies_to(const norma_model* handle, const Array& prompts,
                                                    const char* options, const norma_callbacks* callbacks) {
-  const Model& model = model_in(handle);
+  const Model model = model_in(handle);
   const foreign::Generation generation = foreign::generation(model, prompts, or_no_options(options));
   std::vector<std::unique_ptr<OwnedText>> replies;
   for (const Result& result : foreign::complete(model, generation, callbacks_from(callbacks)))
@@ -264,7 +283,11 @@ norma_error* norma_layer_norm(const float* x, size_t rows, size_t columns, const
   return normalize_for_c(true, x, rows, columns, weight, bias, epsilon, out);
 }
 
-void norma_free_model(norma_model* model) { delete model; }
+void norma_free_model(norma_model* model) {
+  const Uncancellable whole;
+  delete model;
+}
+
 void norma_free_text(norma_text* text) { delete static_cast<OwnedText*>(text); }
 void norma_free_tokens(norma_tokens* tokens) { delete static_cast<OwnedTokens*>(tokens); }
 void norma_free_matrix(norma_matrix* matrix) { delete static_cast<OwnedMatrix*>(matrix); }

@@ -59,18 +59,22 @@ std::optional<Constraint> read_constraint(const Field& options) {
   return constraint;
 }
 
-Prompt read_prompt(const Model& model, const Field& prompt, const Field& options,
-                   GenerateOptions& generation) {
-  if (prompt.is_string()) return prompt.string();
-  const Array* parts = prompt.json().array();
-  if (!parts || parts->empty() || !parts->front().object()) return read_tokens(model, prompt);
-
-  chat::Request chat{read_messages(prompt)};
+chat::Request read_chat(std::vector<chat::Message> messages, const Field& options,
+                        GenerateOptions& generation) {
+  chat::Request chat{std::move(messages)};
   read_tools(options["tools"], chat);
   read_tool_choice(options["tool_choice"], chat);
   if (const Field thinking = options["thinking"]) chat.thinking = thinking.boolean(true);
   read_chat_switches(options, chat, generation);
   return chat;
+}
+
+Prompt read_prompt(const Model& model, const Field& prompt, const Field& options,
+                   GenerateOptions& generation) {
+  if (prompt.is_string()) return prompt.string();
+  const Array* parts = prompt.json().array();
+  if (!parts || parts->empty() || !parts->front().object()) return read_tokens(model, prompt);
+  return read_chat(read_messages(prompt), options, generation);
 }
 
 }  // namespace
@@ -134,7 +138,6 @@ RerankRequest rerank_request(std::string query, std::vector<std::string> documen
 }
 
 Generation generation(const Model& model, std::span<const Json> prompts, std::string_view text) {
-  if (prompts.empty()) return {};
   return from_options(text, [&](const Field& given) {
     Generation result;
     GenerateOptions& options = result.options;
@@ -149,6 +152,7 @@ Generation generation(const Model& model, std::span<const Json> prompts, std::st
           prompts.size() == 1 ? "prompt" : fmt::format("prompts[{}]", result.prompts.size());
       result.prompts.push_back(read_prompt(model, Field(prompt, name), given, options));
     }
+    if (prompts.empty()) read_chat({{"user", ""}}, given, options);  // They may have been conversations.
     return result;
   });
 }

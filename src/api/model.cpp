@@ -1,10 +1,9 @@
 #include "norma/model.h"
 
-#include <unistd.h>
-
 #include <mutex>
 #include <random>
 
+#include "api/model_thread.h"
 #include "api/request_list.h"
 #include "api/tokenizer_parts.h"
 #include "base/match.h"
@@ -41,13 +40,6 @@ void tell_event(const Callbacks& callbacks, size_t prompt, const Event& event) {
       event);
 }
 
-engine::InputsDone watcher_of_texts(const Callbacks& callbacks, std::string_view task, size_t total) {
-  return [&callbacks, task, total](size_t done) {
-    stop_if_cancelled(callbacks);
-    tell_progress(callbacks, {task, done, total});
-  };
-}
-
 engine::EngineOptions engine_options(const ModelOptions& options, const Callbacks& callbacks) {
   engine::check_size(options.cache_tokens, 0, 1 << 30, "number of tokens in the cache");
   return {.model = {.backend = options.backend,
@@ -69,6 +61,12 @@ engine::EngineOptions engine_options(const ModelOptions& options, const Callback
               options.draft_model.empty() ? nullptr : std::make_shared<gguf::File>(options.draft_model),
           .task = options.task,
           .pooling = options.pooling};
+}
+
+uint64_t weight_bytes(const gguf::File& file) {
+  uint64_t bytes = 0;
+  for (const gguf::Tensor& tensor : file.tensors()) bytes += tensor.data.size();
+  return bytes;
 }
 
 ModelInfo info_of(const engine::Engine& engine, const ModelOptions& options) {
@@ -103,8 +101,9 @@ engine::Request seeded_request(const GenerateOptions& options) {
 
 class [[gnu::visibility("hidden")]] Model::Parts {
  public:
-  Parts(const std::filesystem::path& path, const ModelOptions& options, const Callbacks& callbacks)
-      : engine_(std::make_shared<gguf::File>(path), engine_options(options, callbacks)),
+  Parts(std::shared_ptr<const gguf::File> file, const engine::EngineOptions& settings,
+        const ModelOptions& options)
+      : engine_(std::move(file), settings),
         info_(info_of(engine_, options)),
         template_source_(options.chat_template) {
     if (info_.has_vocabulary)
@@ -113,12 +112,20 @@ class [[gnu::visibility("hidden")]] Model::Parts {
     if (!template_source_.empty()) chat_template();
   }
 
-  /// A child that was forked has none of the model's threads, so it can neither use them nor wait for their
-  /// end.
-  bool is_in_own_process() const { return getpid() == process_; }
+  /// Unloading waits for the model's thread to end, which neither that thread nor a forked child can do.
+  static void unload(const Parts* parts) {
+    if (!parts->thread_.is_in_this_process()) return;
+    if (!parts->thread_.is_current()) return delete parts;
+    try {
+      std::thread([parts] { delete parts; }).detach();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a leak is better than an abort.
+    }
+  }
+
+  ModelThread& thread() { return thread_; }
 
   engine::Engine& engine() {
-    if (!is_in_own_process()) fail("the model was loaded before a fork; load it again in this process");
+    thread_.expect_in_this_process();
     return engine_;
   }
 
@@ -131,6 +138,7 @@ class [[gnu::visibility("hidden")]] Model::Parts {
 
   /// Read when it is first needed, so that a file with a broken template can still continue texts.
   const chat::ChatTemplate& chat_template() {
+    thread_.expect_in_this_process();  // The lock may have been held at the fork.
     const std::scoped_lock lock(template_mutex_);
     return template_ ? *template_ : template_.emplace(metadata(), engine_.tokenizer(), template_source_);
   }
@@ -164,6 +172,7 @@ class [[gnu::visibility("hidden")]] Model::Parts {
     uint64_t finished = 0;
     while (!list.is_over()) {
       stop_if_cancelled(callbacks);
+      thread_.check_wait();  // Each time, as a callback may fork.
       try {
         list.top_up();
       } catch (const QueueFull&) {  // NOLINT(bugprone-empty-catch): other callers' requests will make room.
@@ -177,10 +186,18 @@ class [[gnu::visibility("hidden")]] Model::Parts {
     return results;
   }
 
+  engine::InputsDone watcher_of_texts(const Callbacks& callbacks, std::string_view task, size_t total) const {
+    return [this, &callbacks, task, total](size_t done) {
+      stop_if_cancelled(callbacks);
+      tell_progress(callbacks, {task, done, total});
+      thread_.check_wait();
+    };
+  }
+
  private:
   const gguf::Metadata& metadata() const { return engine_.model().file().metadata(); }
 
-  pid_t process_ = getpid();
+  ModelThread thread_;
   engine::Engine engine_;
   ModelInfo info_;
   std::optional<Tokenizer> tokenizer_;
@@ -190,7 +207,7 @@ class [[gnu::visibility("hidden")]] Model::Parts {
 };
 
 struct [[gnu::visibility("hidden")]] Stream::Parts {
-  std::shared_ptr<const void> model;
+  std::shared_ptr<const ModelThread> thread;  // It keeps the whole model loaded.
   engine::Stream events;
   bool is_over = false;
 };
@@ -202,7 +219,10 @@ Stream::~Stream() = default;
 
 std::optional<Event> Stream::next(std::optional<Seconds> patience) {
   if (is_over()) return std::nullopt;
-  std::optional<Event> event = patience ? parts_->events.next(*patience) : parts_->events.next();
+  const bool is_limited = patience && *patience < std::chrono::years(100);  // More would overflow the clock.
+  is_limited ? parts_->thread->expect_in_this_process() : parts_->thread->check_wait();
+  std::optional<Event> event =
+      is_limited ? parts_->events.next(std::max(*patience, Seconds())) : parts_->events.next();
   parts_->is_over = event && is_last(*event);
   return event;
 }
@@ -214,13 +234,21 @@ void Stream::cancel() {
 }
 
 Model::Model(const std::filesystem::path& path, const ModelOptions& options, const Callbacks& callbacks) {
-  tell_progress(callbacks, {"Loading", 0, 1});
-  stop_if_cancelled(callbacks);
-  parts_.reset(new Parts(path, options, callbacks), [](const Parts* parts) {
-    if (parts->is_in_own_process()) delete parts;
-  });
-  stop_if_cancelled(callbacks);
-  tell_progress(callbacks, {"Loading", 1, 1});
+  const auto file = std::make_shared<gguf::File>(path);
+  engine::EngineOptions settings = engine_options(options, callbacks);
+  const uint64_t total =
+      weight_bytes(*file) + (settings.draft_model ? weight_bytes(*settings.draft_model) : 0);
+  Progress progress{"Loading", 0, total};
+  const auto reach = [&](uint64_t done) {
+    progress.done = done;
+    tell_progress(callbacks, progress);
+    stop_if_cancelled(callbacks);
+  };
+  // An adapter's bytes are not in the total, which only the last report may reach.
+  settings.model.on_loaded = [&](uint64_t bytes) { reach(std::min(progress.done + bytes, total - 1)); };
+  reach(0);
+  parts_.reset(new Parts(file, settings, options), Parts::unload);
+  reach(total);
   if (callbacks.on_log) callbacks.on_log(describe(info()));
 }
 
@@ -233,30 +261,35 @@ chat::Prompt Model::render(const chat::Request& conversation) const {
   return parts_->chat_template().prompt(conversation);
 }
 
+// A call with callbacks holds the parts itself, as a callback may destroy the Model.
+
 Result Model::complete(const Prompt& prompt, const GenerateOptions& options,
                        const Callbacks& callbacks) const {
-  return std::move(parts_->run({parts_->filled(seeded_request(options), prompt)}, callbacks).front());
+  const std::shared_ptr<Parts> parts = parts_;
+  return std::move(parts->run({parts->filled(seeded_request(options), prompt)}, callbacks).front());
 }
 
 std::vector<Result> Model::complete_all(const std::vector<Prompt>& prompts, const GenerateOptions& options,
                                         const Callbacks& callbacks) const {
+  const std::shared_ptr<Parts> parts = parts_;
   std::vector<engine::Request> requests;
   requests.reserve(prompts.size());
   for (size_t index = 0; index < prompts.size(); ++index) {
     stop_if_cancelled(callbacks);
     try {
-      requests.push_back(parts_->filled(seeded_request(options), prompts[index]));
+      requests.push_back(parts->filled(seeded_request(options), prompts[index]));
     } catch (const ContextExceeded& error) {
       throw InputTooLong("prompt", index, error.prompt_tokens, error.context);
     } catch (const Error& error) {
       fail("prompt {}: {}", index, error.what());
     }
   }
-  return parts_->run(std::move(requests), callbacks);
+  return parts->run(std::move(requests), callbacks);
 }
 
 Logits Model::logits(const Prompt& prompt, const Callbacks& callbacks) const {
-  engine::Request request = parts_->filled({{.max_tokens = 0}}, prompt);
+  const std::shared_ptr<Parts> parts = parts_;
+  engine::Request request = parts->filled({{.max_tokens = 0}}, prompt);
   // Shared, as the model's thread may still write to it after a cancelled call has returned.
   const auto logits = std::make_shared<Logits>(Logits{size_t(info().vocabulary_size), {}});
   logits->values.reserve(request.prompt.size() * logits->vocabulary_size);
@@ -264,28 +297,35 @@ Logits Model::logits(const Prompt& prompt, const Callbacks& callbacks) const {
     text::check_finite(row);
     logits->values.insert(logits->values.end(), row.begin(), row.end());
   };
-  parts_->run({std::move(request)}, callbacks);
+  parts->run({std::move(request)}, callbacks);
   return std::move(*logits);
 }
 
 Embeddings Model::embed(const EmbeddingRequest& request, const Callbacks& callbacks) const {
-  return parts_->engine().embed(request, watcher_of_texts(callbacks, "Embedding", request.inputs.size()));
+  const std::shared_ptr<Parts> parts = parts_;
+  return parts->engine().embed(request,
+                               parts->watcher_of_texts(callbacks, "Embedding", request.inputs.size()));
 }
 
 void Model::check(const EmbeddingRequest& request) const { parts_->engine().check(request); }
 
 Ranking Model::rerank(const RerankRequest& request, const Callbacks& callbacks) const {
-  return parts_->engine().rerank(request, watcher_of_texts(callbacks, "Reranking", request.documents.size()));
+  const std::shared_ptr<Parts> parts = parts_;
+  return parts->engine().rerank(request,
+                                parts->watcher_of_texts(callbacks, "Reranking", request.documents.size()));
 }
 
 Stream Model::stream(const Prompt& prompt, const GenerateOptions& options) const {
   engine::Stream events = parts_->engine().stream(parts_->filled(seeded_request(options), prompt));
-  return Stream(std::make_unique<Stream::Parts>(Stream::Parts{parts_, std::move(events)}));
+  return Stream(
+      std::make_unique<Stream::Parts>(Stream::Parts{{parts_, &parts_->thread()}, std::move(events)}));
 }
 
 Ticket Model::submit(const Prompt& prompt, const GenerateOptions& options, Listener listener) const {
+  if (!listener) fail("the listener is empty");
   return parts_->engine().submit(parts_->filled(seeded_request(options), prompt),
-                                 [listener = std::move(listener)](Event event) {
+                                 [listener = std::move(listener), &thread = parts_->thread()](Event event) {
+                                   thread.note_as_current();
                                    try {
                                      listener(std::move(event));
                                    } catch (...) {  // NOLINT(bugprone-empty-catch): it would end the process.

@@ -3,10 +3,13 @@
 #include "norma/model.h"
 
 #include <gtest/gtest.h>
+#include <pthread.h>
 
 #include <future>
 #include <thread>
 
+#include "norma/c.h"
+#include "support/errors.h"
 #include "support/fixtures.h"
 
 namespace norma {
@@ -76,6 +79,15 @@ TEST(Model, CallbacksRunOnTheCallersThreadAndStopTheWork) {
   EXPECT_EQ(model.complete(Tokens{1}, {.max_tokens = 2}).totals.generated_tokens, 2);
 }
 
+TEST(Model, ALoadCanBeCancelledBeforeItsEnd) {
+  Progress last{};
+  const Callbacks impatient{.on_progress = [&](const Progress& now) { last = now; },
+                            .is_cancelled = [&] { return last.done > 0; }};
+  EXPECT_THROW(Model(testing::fixture_folder() / "llama.gguf", {.threads = 2}, impatient), Interrupted);
+  EXPECT_GT(last.done, 0);
+  EXPECT_LT(last.done, last.total);
+}
+
 TEST(Model, AStreamOutlivesItsModelAndAddsUpToTheResult) {
   const GenerateOptions options{.max_tokens = 20, .sampling = {.seed = 1}, .completions = 2};
   Stream stream = tiny_model().stream(Tokens{1, 2}, options);
@@ -95,6 +107,83 @@ TEST(Model, AListenerThatThrowsStillGetsItsLastEvent) {
   EXPECT_THROW(model.stream(Tokens{1}), QueueFull);
   ticket.cancel();
   EXPECT_TRUE(std::holds_alternative<Cancelled>(last.get_future().get()));
+}
+
+TEST(Model, AListenerThatWouldWaitForItselfIsRefused) {
+  const Model model = tiny_model({.context = endless});
+  Stream stream = model.stream(Tokens{1});
+  std::promise<void> checked;
+  const Ticket ticket = model.submit(Tokens{1}, {.max_tokens = 1}, [&](const Event& event) {
+    if (!is_last(event)) return;
+    EXPECT_THAT([&] { model.complete(Tokens{1}); }, testing::FailsWith("cannot wait"));
+    EXPECT_THAT([&] { stream.next(); }, testing::FailsWith("cannot wait"));
+    checked.set_value();
+  });
+  checked.get_future().wait();
+  EXPECT_THROW(std::ignore = model.submit(Tokens{1}, {}, nullptr), Error);
+}
+
+TEST(Model, AListenerMayOwnTheLastCopy) {
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  const auto before = threads();
+  std::promise<void> abandoned;
+  const Ticket ticket = [&] {
+    const Model model = tiny_model();
+    return model.submit(Tokens{1}, {.max_tokens = 1},
+                        [model, gate = abandoned.get_future().share()](const Event&) { gate.wait(); });
+  }();
+  abandoned.set_value();
+  while (threads() > before) std::this_thread::yield();
+}
+
+TEST(Model, ACallbackMayDestroyTheModel) {
+  auto model = std::make_unique<Model>(tiny_model({.context = 256}));
+  const auto destroy = [&](size_t, const Event&) { model.reset(); };
+  const std::vector<Prompt> prompts(40, Tokens{1});
+  EXPECT_EQ(
+      model->complete_all(prompts, {.max_tokens = 9}, {.on_event = destroy}).back().totals.generated_tokens,
+      9);
+}
+
+TEST(Model, AStreamTakesAnyPatience) {
+  const Model model = tiny_model({.context = endless, .sequences = 1});
+  for (const Seconds patience : {Seconds::max(), Seconds(INFINITY)})
+    EXPECT_TRUE(model.stream(Tokens(500, 1)).next(patience));
+  const Stream ahead = model.stream(Tokens{1});
+  EXPECT_FALSE(model.stream(Tokens{1}).next(Seconds::min()));
+}
+
+TEST(Model, ResultsThatAreNotYetFilledAreEmpty) { EXPECT_EQ(Logits{}.size() + Embeddings{}.size(), 0); }
+
+TEST(C, ACallsThreadMayBeCancelledOrEndedByACallback) {
+  norma_model* model = nullptr;
+  ASSERT_EQ(norma_load((testing::fixture_folder() / "llama.gguf").c_str(), nullptr, nullptr, &model),
+            nullptr);
+  struct Call {
+    norma_model* model;
+    norma_callbacks callbacks;
+  };
+  const auto run = [](void* given) -> void* {
+    const auto& [its_model, callbacks] = *static_cast<Call*>(given);
+    const std::array<int32_t, 200> tokens{};
+    norma_matrix* logits = nullptr;
+    EXPECT_EQ(norma_logits(its_model, tokens.data(), tokens.size(), &callbacks, &logits), nullptr);
+    norma_free_matrix(logits);
+    pthread_testcancel();
+    return nullptr;
+  };
+  for (const auto end : {+[](void*) { return pthread_cancel(pthread_self()); },
+                         +[](void*) -> int { pthread_exit(PTHREAD_CANCELED); }}) {
+    Call call{model, {.size = sizeof(norma_callbacks), .is_cancelled = end}};
+    pthread_t thread{};
+    void* result = nullptr;
+    ASSERT_EQ(pthread_create(&thread, nullptr, run, &call), 0);
+    pthread_join(thread, &result);
+    EXPECT_EQ(result, PTHREAD_CANCELED);
+  }
+  norma_free_model(model);
 }
 
 TEST(Model, AListIsCheckedBeforeAnyOfItRuns) {

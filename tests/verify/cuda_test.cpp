@@ -1,5 +1,6 @@
 // The engine with BackendKind::Cuda, on the emulator.
 
+#include "api/foreign.h"
 #include "backends/cuda/backend.h"
 #include "cuda/emulator/emulator.h"
 #include "engine/engine.h"
@@ -41,6 +42,28 @@ TEST(Cuda, RunsAnyNumberOfTheLastLayers) {
         largest_difference(in_chunks(model.backend(), model.options(), fixture.tokens, 32), fixture.logits),
         1e-4);
   }
+}
+
+TEST(Cuda, RunsThroughTheLibraryWithTheOptionsOfCAndPython) {
+  const Fixture fixture("olmo-clamped");
+  for (const int layers : {-1, 1}) {
+    const auto options = fmt::format(
+        R"({{"device": "cuda", "gpu_layers": {}, "threads": 1, "context": 64, "key_type": "f32", "value_type": "f32"}})",
+        layers);
+    std::string log;
+    const Model model(fixture_folder() / "olmo-clamped.gguf", foreign::model_options(options),
+                      {.on_log = [&](std::string_view line) { log += line; }});
+    EXPECT_THAT(log, ::testing::HasSubstr("runs on the GPU"));
+    EXPECT_LT(largest_difference(model.logits(fixture.tokens).values, fixture.logits), 1e-4);
+  }
+}
+
+TEST(Cuda, ALoadCanBeCancelledAfterAnyMatrix) {
+  Progress last{};
+  const Callbacks impatient{.on_progress = [&](const Progress& now) { last = now; },
+                            .is_cancelled = [&] { return last.done > 0; }};
+  EXPECT_THROW(Model(fixture_folder() / "llama.gguf", {.backend = on_cuda}, impatient), Interrupted);
+  EXPECT_LT(last.done, last.total / 2);
 }
 
 TEST(Cuda, FitsTheContextToItsMemoryAndSaysWhatItChanges) {

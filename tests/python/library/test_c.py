@@ -179,7 +179,8 @@ def test_texts_chats_and_lists_come_with_their_details(c, greeter_file):
         on_log=lambda user, line: seen.append(line[:8]),
     )
     model = c.load(greeter_file, watchers, context=200)
-    assert seen == [(7, b"Loading", 0, 1), (7, b"Loading", 1, 1), b"1 thread"]
+    size = sum(tensor.n_bytes for tensor in gguf.GGUFReader(greeter_file).tensors)
+    assert [seen[0], *seen[-2:]] == [(7, b"Loading", 0, size), (7, b"Loading", size, size), b"1 thread"]
     assert c.get(Text, "describe", model)[1]["context"] == 200
 
     seen.clear()
@@ -215,6 +216,18 @@ def test_numbers_are_those_of_the_oracles(c, tiny_encoder):
         x, weight, bias = (c_float * 2)(1, 7), (c_float * 2)(3, 1), (c_float * 2)(0, 1 if name == "rms_norm" else -1)
         c.call(name, x, 1, 2, weight, bias, c_float(0), x)
         assert list(x) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_callback_may_call_the_model_and_free_it(c, greeter_file):
+    model = c.load(greeter_file)
+    inner = []
+
+    def on_chunk(*_):
+        if c.models:
+            inner.append(c.get(Text, "complete", model, "Hi", {"temperature": 0}, None)[0])
+            c.functions.norma_free_model(c.models.pop())
+
+    assert [c.get(Text, "complete", model, "Hi", {"temperature": 0}, callbacks(on_chunk=on_chunk))[0]] == inner
 
 
 def test_every_failure_is_a_value(c, random_file):

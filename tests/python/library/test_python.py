@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import re
+import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import gguf
 import numpy as np
 import pytest
 from mock_hub import MockHub
-from server_support import BOS, CITIES, EOS, HELLO, SCHEMA, TOOLS, check_follows_schema, ids_of, wait_until
+from server_support import BOS, CITIES, EOS, HELLO, PATIENCE, SCHEMA, TOOLS, check_follows_schema, ids_of, wait_until
 
 from tools.encoders.tiny import LONG, PAIRS, TEXTS
 
@@ -170,6 +171,8 @@ def test_norms_follow_their_definitions(package, centres, parameters):
         ("package.Model(file, adapters=[{'path': file, 'scale': 2}])", "not a LoRA"),
         ("package.Model(file, chat_template='{% if')", "template"),
         ("model.complete('a', temprature=0)", "did you mean 'temperature'"),
+        ("model.chat([], temprature=0)", "did you mean 'temperature'"),
+        ("model.complete('a', logit_bias={1: math.nan})", "Out of range float"),
         ("model.complete('a', tools=TOOLS)", "'tools' is not an option"),
         ("model.complete('a', top_p=2)", "'top_p' is 2"),
         ("model.complete('a', temperature=math.nan)", "'temperature' is nan"),
@@ -227,6 +230,35 @@ def test_other_threads_run_while_a_call_waits(package, random_file):
     caller.join()
 
 
+def test_closing_a_stream_frees_a_thread_that_waits_for_it(package, random_file):
+    model = package.Model(random_file, threads=1, sequences=1)
+    with ThreadPoolExecutor() as pool, model.complete("a", ignore_eos=True, stream=True):
+        queued = model.complete("b", stream=True)
+        reader = pool.submit(queued.result)
+        wait_until(lambda: sys._current_frames()[next(iter(pool._threads)).ident].f_code.co_name == "__next__")
+        queued.close()
+        assert "closed before its end" in str(reader.exception(PATIENCE))
+
+
+def test_a_notice_is_a_warning_and_a_streams_speed_is_logged(package, model, tiny_encoder, tmp_path, caplog):
+    damaged = tmp_path / "no-pooler.gguf"
+    reader = gguf.GGUFReader(tiny_encoder("bert-cross")[0])
+    writer = gguf.GGUFWriter(damaged, "bert")
+    for name, field in reader.fields.items():
+        if not name.startswith("GGUF.") and name != "general.architecture":
+            writer.add_key_value(name, field.contents(), field.types[0], field.types[-1])
+    for tensor in reader.tensors:
+        if tensor.name not in ("cls.weight", "cls.bias"):
+            writer.add_tensor(tensor.name, tensor.data)
+    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file()
+    package.Model(damaged, threads=1)
+    assert [(each.levelname, "cls.weight" in each.message) for each in caplog.records] == [("WARNING", True)]
+
+    with caplog.at_level(logging.DEBUG, "norma"):
+        model.complete("a", stream=True, **SAMPLED).result()
+    assert "reply: 12 tokens" in caplog.messages[-1]
+
+
 def script(file, body):
     return f"import norma, os, signal, threading\nmodel = norma.Model('{file}', threads=1)\n{textwrap.dedent(body)}"
 
@@ -266,6 +298,27 @@ def test_the_interpreter_may_fork_and_exit_during_a_call(python, random_file):
     process = python("-W", "ignore", "-c", script(random_file, body))
     assert (process.returncode, process.stderr) == (0, "")
     assert "before a fork" in process.stdout
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "stream = model.complete('a', ignore_eos=True, stream=True); fork(); stream.result()",
+        "model.complete(['a'] * 20, max_tokens=200, ignore_eos=True, on_progress=lambda done, _: done == 1 and fork())",
+    ],
+)
+def test_a_child_that_is_forked_in_the_middle_of_a_call_does_not_wait_for_it(python, random_file, call):
+    body = f"""
+        def fork():
+            if os.fork() != 0:
+                os._exit(os.wait()[1])
+            signal.alarm(60)
+        try:
+            {call}
+        except norma.Error as error:
+            print(error)
+    """
+    assert "before a fork" in python("-W", "ignore", "-c", script(random_file, body)).stdout
 
 
 def test_a_model_comes_from_the_hub_or_its_cache(package, greeter_file, tmp_path, monkeypatch):
