@@ -78,7 +78,7 @@ void append_quoted(std::string& out, std::string_view bytes) {
   out += '"';
   while (true) {
     const size_t plain = std::find_if_not(bytes.begin(), bytes.end(), is_plain) - bytes.begin();
-    out.append(bytes.data(), plain);
+    out += bytes.substr(0, plain);
     bytes.remove_prefix(plain);
     if (bytes.empty()) break;
     const text::Utf8Character character = text::first_character(bytes);
