@@ -31,10 +31,11 @@ def online(norma, build_dir):
     return run
 
 
-def test_minilm_agrees_with_sentence_transformers(online):
-    model = "sentence-transformers/all-MiniLM-L6-v2:F16"
+@pytest.mark.parametrize(("mix", "least_cosine"), [("F16", 0.9999), ("Q8_0", 0.999)])
+def test_minilm_agrees_with_sentence_transformers(online, mix, least_cosine):
+    model = f"sentence-transformers/all-MiniLM-L6-v2:{mix}"
     vectors = online("embed", "-hf", model, "-t", 1, "-f", "-", "--truncate", input="\n".join(REAL_TEXTS))
-    assert (vectors * np.load(HERE / "../../encoders/real.npz")["vectors"]).sum(axis=1).min() > 0.9999
+    assert (vectors * np.load(HERE / "../../encoders/real.npz")["vectors"]).sum(axis=1).min() > least_cosine
 
 
 def test_the_ms_marco_cross_encoder_agrees_with_sentence_transformers(online):
