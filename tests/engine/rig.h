@@ -108,7 +108,7 @@ struct Guessing {
 /// A scheduler on a toy model.
 class Rig {
  public:
-  explicit Rig(const ToyModel& model, SchedulerOptions options = roomy_options(),
+  explicit Rig(const ToyModel& model, const SchedulerOptions& options = roomy_options(),
                std::optional<text::Tokenizer> tokenizer = {}, const Guessing& guessing = {})
       : backend(model, options.sizes),
         draft_backend(guessing.draft_model.value_or(model), options.sizes),
