@@ -1,7 +1,7 @@
 #include "cli/chat_flags.h"
 
 #include "base/printable.h"
-#include "cli/console.h"
+#include "cli/input.h"
 
 namespace norma::cli {
 

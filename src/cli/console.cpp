@@ -1,19 +1,13 @@
 #include "cli/console.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <charconv>
 #include <cstdio>
-#include <optional>
 #include <system_error>
 
-#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/printable.h"
-#include "text/utf8.h"
 
 namespace norma::cli {
 namespace {
@@ -40,25 +34,6 @@ class ProgressBar {
   int stage_ = -1;
 };
 
-std::string as_typed(std::string_view saved, std::string_view source) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (saved.starts_with(byte_order_mark)) saved.remove_prefix(byte_order_mark.size());
-  std::string text;
-  for (size_t i = 0; i < saved.size(); ++i) {
-    if (!saved.substr(i).starts_with("\r\n")) text += saved[i];
-  }
-  return checked_utf8(std::move(text), source);
-}
-
-std::string name_of_input(const std::string& path) {
-  return path == "-" ? "the input" : fmt::format("'{}'", printable(path));
-}
-
-std::string without_last_breaks(std::string text) {
-  text.erase(text.find_last_not_of('\n') + 1);
-  return text;
-}
-
 }  // namespace
 
 void write_answer(std::string_view text) {
@@ -70,71 +45,5 @@ void write_answer(std::string_view text) {
 void report(std::string_view line) { fmt::print(stderr, "{}{}\n", clear_line(), line); }
 
 ProgressCallback progress_bar() { return ProgressBar{}; }
-
-std::string read_input(const std::string& path, size_t most_bytes) {
-  std::optional<Descriptor> file;
-  if (path != "-") file.emplace(path, O_RDONLY);
-  std::string text;
-  char buffer[1 << 16];
-  while (const ssize_t count = read(file ? file->get() : STDIN_FILENO, buffer, sizeof buffer)) {
-    if (count < 0) fail("cannot read '{}': {}", path, std::generic_category().message(errno));
-    text.append(buffer, count);
-    if (text.size() > most_bytes) fail("{} is longer than {} MiB", name_of_input(path), most_bytes >> 20);
-  }
-  return text;
-}
-
-bool input_is_readable() {
-  const int mode = fcntl(STDIN_FILENO, F_GETFL);
-  return mode != -1 && (mode & O_ACCMODE) != O_WRONLY;
-}
-
-bool input_arrives_within(std::chrono::milliseconds time) {
-  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-  return poll(&input, 1, static_cast<int>(time.count())) > 0;
-}
-
-std::string read_text(const std::string& path, size_t most_bytes) {
-  return as_typed(read_input(path, most_bytes), name_of_input(path));
-}
-
-std::string read_setting(const std::string& path) { return read_text(path, 64 << 20); }
-std::string read_prompt(const std::string& path) { return without_last_breaks(read_setting(path)); }
-
-std::optional<std::string> read_line() {
-  std::string line;
-  for (int byte = 0; !line.ends_with('\n') && (byte = std::getchar()) != EOF;)
-    line += static_cast<char>(byte);
-  if (line.empty()) return std::nullopt;
-  return without_last_breaks(as_typed(line, "the input"));
-}
-
-std::string checked_utf8(std::string text, std::string_view source) {
-  const size_t valid = std::min(text::valid_utf8_prefix(text), text.find('\0'));
-  if (valid < text.size()) fail("{} is not UTF-8 text, from byte {}", source, valid);
-  return text;
-}
-
-std::string unescaped(std::string_view text) {
-  constexpr std::string_view letters = "nrt\\'\"";
-  constexpr std::string_view meanings = "\n\r\t\\'\"";
-  std::string plain;
-  while (!text.empty()) {
-    size_t length = 1;
-    auto byte = static_cast<unsigned char>(text[0]);
-    if (byte == '\\' && text.size() > 1 && letters.find(text[1]) != std::string_view::npos) {
-      byte = meanings[letters.find(text[1])];
-      length = 2;
-    } else if (unsigned char code = 0;
-               text.starts_with("\\x") && text.size() >= 4 &&
-               std::from_chars(&text[2], text.data() + 4, code, 16).ptr == text.data() + 4) {
-      byte = code;
-      length = 4;
-    }
-    plain += static_cast<char>(byte);
-    text.remove_prefix(length);
-  }
-  return plain;
-}
 
 }  // namespace norma::cli

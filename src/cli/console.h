@@ -1,8 +1,5 @@
 #pragma once
 
-#include <chrono>
-#include <optional>
-#include <string>
 #include <string_view>
 
 #include "norma/basics.h"
@@ -17,32 +14,5 @@ void report(std::string_view line);
 
 /// Draws a bar on a terminal, and elsewhere writes a line at each tenth.
 ProgressCallback progress_bar();
-
-/// All of a file or a pipe, or of stdin for "-".
-std::string read_input(const std::string& path, size_t most_bytes = SIZE_MAX);
-
-/// False if stdin is closed, or only for writing as under nohup.
-bool input_is_readable();
-
-/// Whether stdin has something to read, or has ended, within that time.
-bool input_arrives_within(std::chrono::milliseconds time);
-
-/// Like read_input(), for text that a person saved: with no byte-order mark, and with LF for CRLF.
-std::string read_text(const std::string& path, size_t most_bytes = SIZE_MAX);
-
-/// The same for a grammar, a template or the like. Past 64 MiB it is refused, as a pipe may never end.
-std::string read_setting(const std::string& path);
-
-/// The same without the line breaks at its end.
-std::string read_prompt(const std::string& path);
-
-/// The next line of stdin as such a prompt, or nothing at the end.
-std::optional<std::string> read_line();
-
-/// An Error that names `source` unless the text is UTF-8.
-std::string checked_utf8(std::string text, std::string_view source);
-
-/// Reads llama.cpp's escapes: \n, \r, \t, \xHH, and a backslash before itself or a quote. Others stay.
-std::string unescaped(std::string_view text);
 
 }  // namespace norma::cli

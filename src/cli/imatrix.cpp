@@ -1,6 +1,7 @@
 #include "base/output_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/input.h"
 #include "cli/lora_flags.h"
 #include "cli/model_flags.h"
 #include "cli/text_list.h"

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/input.h"
 #include "cli/model_flags.h"
 #include "cli/text_list.h"
 #include "json/json.h"

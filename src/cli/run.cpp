@@ -3,6 +3,7 @@
 #include "cli/chat_flags.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/input.h"
 #include "cli/line_editor.h"
 #include "cli/model_flags.h"
 #include "cli/reply_printer.h"

@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "base/printable.h"
-#include "cli/console.h"
+#include "cli/input.h"
 #include "text/sampler.h"
 
 namespace norma::cli {

@@ -7,7 +7,7 @@
 
 #include "cli/chat_flags.h"
 #include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/input.h"
 #include "cli/model_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/task_flags.h"

@@ -2,6 +2,7 @@
 
 #include "base/printable.h"
 #include "cli/console.h"
+#include "cli/input.h"
 
 namespace norma::cli {
 

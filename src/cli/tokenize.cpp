@@ -3,6 +3,7 @@
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/input.h"
 #include "cli/model_flags.h"
 #include "norma/tokenizer.h"
 #include "text/tokenizer.h"
