@@ -6,6 +6,7 @@
 #include "backends/cpu/isa.h"
 #include "backends/cpu/workspace.h"
 #include "base/match.h"
+#include "gguf/layer_name.h"
 #include "plan/footprint.h"
 
 namespace norma::cpu {
@@ -13,16 +14,12 @@ namespace {
 
 using Work = plan::Profile::Work;
 
-std::string without_layer(const std::string& name) {
-  return name.substr(name.starts_with("blk.") ? name.find('.', 4) + 1 : 0);
-}
-
 class Checkpoint final : public Step {
  public:
   Checkpoint(const Workspace& work, const plan::Stage& stage) : work_(work), stage_(stage) {
     const auto add = [this](plan::NodeId id) {
       nodes_.push_back(&work_.plan.nodes[id]);
-      name_ += (name_.empty() ? "" : " ") + without_layer(nodes_.back()->name);
+      name_.append(name_.empty() ? "" : " ").append(gguf::LayerName(nodes_.back()->name).site);
     };
     match(
         stage.work, [&](const plan::RowStage&) { name_ = "norms, RoPE and other row work"; },
