@@ -32,8 +32,8 @@ std::string aligned(const std::vector<TableRow>& rows) {
 std::string size_in_words(double bytes) {
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
   size_t unit = 0;
-  for (bytes /= 1024; bytes >= 1024 && unit + 1 < units.size(); bytes /= 1024) ++unit;
-  return fmt::format("{:.1f} {}", bytes, units[unit]);
+  for (; bytes >= 1024 * 1024 && unit + 1 < units.size(); ++unit) bytes /= 1024;
+  return fmt::format("{:.1f} {}", bytes / 1024, units[unit]);
 }
 
 struct TensorTotals {

@@ -39,7 +39,7 @@ void* EmulatedRuntime::allocate(Memory kind, size_t bytes) {
 void EmulatedRuntime::release(Memory kind, void* data) noexcept {
   try {
     wait();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait fails in the same way.
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the next wait fails in the same way.
   }
   if (kind == Memory::Pinned) return delete[] static_cast<std::byte*>(data);
   used_ -= delete_allocation(data);
