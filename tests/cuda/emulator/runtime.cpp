@@ -36,10 +36,11 @@ void* EmulatedRuntime::allocate(Memory kind, size_t bytes) {
   return new_allocation(bytes);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): releasing what was never allocated should end the test.
 void EmulatedRuntime::release(Memory kind, void* data) noexcept {
   try {
     wait();
-  } catch (...) {  // NOLINT(bugprone-empty-catch): the next wait fails in the same way.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait fails in the same way.
   }
   if (kind == Memory::Pinned) return delete[] static_cast<std::byte*>(data);
   used_ -= delete_allocation(data);
