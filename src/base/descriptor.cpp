@@ -7,11 +7,22 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/printable.h"
 
 namespace norma {
+namespace {
+
+/// The system would stop reading at a NUL, and open another file.
+const char* whole_name(const std::filesystem::path& path) {
+  if (path.native().find('\0') != std::string::npos)
+    fail("the path '{}' holds a NUL", printable(path.native()));
+  return path.c_str();
+}
+
+}  // namespace
 
 Descriptor::Descriptor(const std::filesystem::path& path, int flags, const std::filesystem::path& name)
-    : name_(name.empty() ? path : name), number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+    : name_(name.empty() ? path : name), number_(::open(whole_name(path), flags | O_CLOEXEC, 0666)) {
   if (number_ < 0) fail_to(flags & O_CREAT ? "write" : "open");
 }
 

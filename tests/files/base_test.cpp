@@ -40,6 +40,8 @@ TEST(MappedFile, RefusesWhatIsNoFile) {
   EXPECT_THAT([&] { MappedFile(folder / "pipe"); }, FailsWith("not a regular file"));
   EXPECT_THAT([&] { MappedFile(folder / ""); }, FailsWith("is a folder"));
   EXPECT_THAT([&] { MappedFile(folder / "absent"); }, FailsWith("absent': No such file"));
+  const std::string longer = std::string(folder.write("file", "x")) + '\0' + ".gguf";
+  EXPECT_THAT([&] { MappedFile{longer}; }, FailsWith("holds a NUL"));
 }
 
 TEST(MappedFile, ReleasedPagesCanStillBeRead) {
