@@ -51,14 +51,14 @@ def stderr_of(*command: object) -> str:
 
 def command_speed(program: Path, model: Path, threads: int, tokens: int) -> float:
     flags = ["-t", threads, "-c", CONTEXT, "-n", tokens, "--temp", 0, "--ignore-eos", "--speculate", "off"]
-    report = stderr_of(program, "run", "-m", model, "-no-cnv", "-p", PROMPT, *flags)
+    report = stderr_of(program.absolute(), "run", "-m", model, "-no-cnv", "-p", PROMPT, *flags)
     return float(re.findall(r"([\d.]+) a second", report)[-1])
 
 
 def c_speed(program: Path, model: Path, threads: int, tokens: int) -> float:
     options = json.dumps({"max_tokens": tokens, "temperature": 0, "ignore_eos": True})
     loading = json.dumps({"threads": threads, "context": CONTEXT, "speculate": False})
-    usage = json.loads(stderr_of(program, model, PROMPT, options, loading))["usage"]
+    usage = json.loads(stderr_of(program.absolute(), model, PROMPT, options, loading))["usage"]
     return (tokens - 1) / float(usage["generation_seconds"])
 
 
