@@ -81,7 +81,7 @@ def test_verify_passes_a_sound_model(norma, flags):
 def test_verify_names_where_a_model_stops_being_finite(norma, tmp_path):
     path = copy_of("llama", tmp_path)
     damaged = next(tensor for tensor in GGUFReader(path, "r+").tensors if tensor.name == "blk.1.ffn_up.weight")
-    damaged.data[3, 5] = np.nan
+    damaged.data[3] = np.finfo(np.float32).max  # A weight that is not finite itself is refused at load.
     damaged.data.flush()
     process = norma("verify", "-m", path, check=False)
     assert process.returncode == 1

@@ -25,7 +25,8 @@ def test_committed_fixtures_are_the_declared_ones():
         file = GGUFReader(FIXTURES / f"{name}.gguf")
         assert {t.name: t.data.shape for t in file.tensors} == {n: t.shape for n, t in model.tensors.items()}, name
         prefix = f"{model.architecture}."
-        keys = {key.removeprefix(prefix): f.contents() for key, f in file.fields.items() if key.startswith(prefix)}
+        names = [key for key in file.fields if key.startswith(prefix) or key in model.keys]
+        keys = {key.removeprefix(prefix): file.fields[key].contents() for key in names}
         assert keys == {key: pytest.approx(value) for key, value in model.keys.items()}, name
 
 

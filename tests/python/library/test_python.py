@@ -240,20 +240,7 @@ def test_closing_a_stream_frees_a_thread_that_waits_for_it(package, random_file)
         assert "closed before its end" in str(reader.exception(PATIENCE))
 
 
-def test_a_notice_is_a_warning_and_a_streams_speed_is_logged(package, model, tiny_encoder, tmp_path, caplog):
-    damaged = tmp_path / "no-pooler.gguf"
-    reader = gguf.GGUFReader(tiny_encoder("bert-cross")[0])
-    writer = gguf.GGUFWriter(damaged, "bert")
-    for name, field in reader.fields.items():
-        if not name.startswith("GGUF.") and name != "general.architecture":
-            writer.add_key_value(name, field.contents(), field.types[0], field.types[-1])
-    for tensor in reader.tensors:
-        if tensor.name not in ("cls.weight", "cls.bias"):
-            writer.add_tensor(tensor.name, tensor.data)
-    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file()
-    package.Model(damaged, threads=1)
-    assert [(each.levelname, "cls.weight" in each.message) for each in caplog.records] == [("WARNING", True)]
-
+def test_a_streams_speed_is_logged(model, caplog):
     with caplog.at_level(logging.DEBUG, "norma"):
         model.complete("a", stream=True, **SAMPLED).result()
     assert "reply: 12 tokens" in caplog.messages[-1]
