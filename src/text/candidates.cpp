@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <numeric>
 
 #include "base/error.h"
 
@@ -35,6 +36,20 @@ bool any_in_block(std::span<const float> block, Test test) {
   return (found[0] | found[1] | found[2] | found[3]) != 0;
 }
 
+/// A bit for each logit of a block that is above `floor`.
+uint64_t above_in_block(std::span<const float> block, float floor) {
+  uint64_t bits = 0;
+  size_t i = 0;
+  for (; i + 16 <= block.size(); i += 16) {
+    Flags found{};
+#pragma GCC unroll 4
+    for (int j = 0; j < 16; j += 4) found |= (floats_at(&block[i + j]) > floor) & (Flags{1, 2, 4, 8} << j);
+    bits |= static_cast<uint64_t>(found[0] | found[1] | found[2] | found[3]) << i;
+  }
+  for (; i < block.size(); ++i) bits |= uint64_t{block[i] > floor} << i;
+  return bits;
+}
+
 std::span<const float> block_at(std::span<const float> logits, size_t start) {
   return logits.subspan(start, std::min(kBlock, logits.size() - start));
 }
@@ -61,6 +76,15 @@ inline Floats exponential(Floats x) {
          std::bit_cast<Floats>((std::bit_cast<Flags>(rounded) & 0xFF & is_normal) << 23);
 }
 
+/// Gives `use` each four entries and their logits. The last may be fewer, with -infinity for the rest.
+template <class Entry>
+[[gnu::always_inline]] inline void in_fours(std::span<Entry> rest, auto use) {
+  for (; rest.size() >= 4; rest = rest.subspan(4))
+    use(rest.template first<4>(), Floats{rest[0].logit, rest[1].logit, rest[2].logit, rest[3].logit});
+  const auto logit = [&](size_t i) { return i < rest.size() ? rest[i].logit : -INFINITY; };
+  use(rest, Floats{logit(0), logit(1), logit(2), logit(3)});
+}
+
 /// The least logit that top-p and min-p can keep, of `count` whose weights add up to `total`.
 float least_kept(float highest, double total, size_t count, float mass, float ratio) {
   // Tokens below this weight hold less than 1 - mass together.
@@ -69,16 +93,25 @@ float least_kept(float highest, double total, size_t count, float mass, float ra
 }
 
 /// Keeps the first entries in `order`, up to the one whose probability makes `is_enough` true of their sum.
-/// Few are usually kept, so it sorts them in growing batches.
-void keep_first(std::vector<Candidates::Entry>& entries, auto order, auto is_enough) {
+/// Their `distance`, in logits, must never fall along that order. They are dealt into bins by it, so that
+/// only a few at a time are sorted, and none past the last that is kept.
+void keep_first(std::vector<Candidates::Entry>& entries, auto distance, auto order, auto is_enough) {
+  constexpr float kFarthest = 24;  // All beyond share a bin, which is seldom reached.
+  const auto last_bin = static_cast<float>(entries.size());
+  const auto bin_of = [&](const Candidates::Entry& entry) {
+    return static_cast<uint32_t>(std::min<float>(kFarthest, distance(entry)) * (1 / kFarthest) * last_bin);
+  };
+  std::vector<uint32_t> ends(bin_of({0, -INFINITY}) + 1);
+  for (const Candidates::Entry& entry : entries) ++ends[bin_of(entry)];
+  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0u);
+  for (const Candidates::Entry& entry : std::vector(entries)) entries[ends[bin_of(entry)]++] = entry;
+
   double held = 0;
   for (size_t next = 0; next < entries.size();) {
-    const auto batch = std::span(entries).subspan(next, std::min(next + 256, entries.size() - next));
-    std::nth_element(entries.begin() + next, entries.begin() + next + batch.size(), entries.end(), order);
-    std::ranges::sort(batch, order);
-    for (const Candidates::Entry& entry : batch) {
-      ++next;
-      held += entry.probability;
+    const size_t end = ends[bin_of(entries[next])];
+    if (end - next > 1) std::sort(entries.begin() + next, entries.begin() + end, order);
+    while (next < end) {
+      held += entries[next++].probability;
       if (is_enough(held)) return entries.resize(next);
     }
   }
@@ -134,9 +167,12 @@ void Candidates::select_above(float floor, std::span<const float> logits, size_t
     const auto block = block_at(logits, start);
     uint64_t bits = allowed_in_block(block, start, allowed);
     if (bits == 0 || !any_in_block(block, [&](auto logit) { return logit > floor; })) continue;
+    bits &= above_in_block(block, floor);
+    size_t next = entries_.size();
+    entries_.resize(next + std::popcount(bits));
     for (; bits != 0; bits &= bits - 1) {
       const int i = std::countr_zero(bits);
-      if (block[i] > floor) entries_.emplace_back() = {static_cast<Token>(start + i), block[i]};
+      entries_[next++] = {static_cast<Token>(start + i), block[i]};
     }
     if (entries_.size() >= 2 * count) {
       // `count` tokens are known to reach this logit, so few blocks have anything to add.
@@ -155,7 +191,13 @@ void Candidates::select_likeliest(std::span<const float> logits, float mass, flo
   select_above(std::nextafter(least, -INFINITY), logits, logits.size(), allowed);
   if (mass >= 1) return;
   weigh(highest);
-  keep_first(entries_, kLikelier, [&](double held) { return held >= mass * total; });
+  keep_weight(mass * total, highest);
+}
+
+void Candidates::keep_weight(double weight, float highest) {
+  keep_first(
+      entries_, [&](const Entry& entry) { return highest - entry.logit; }, kLikelier,
+      [&](double held) { return held >= weight; });
 }
 
 void Candidates::keep_top_k(size_t count) {
@@ -173,10 +215,23 @@ void Candidates::sort() { std::ranges::sort(entries_, kLikelier); }
 
 const Candidates::Entry& Candidates::best() const { return *std::ranges::min_element(entries_, kLikelier); }
 
+float Candidates::highest_logit() const {
+  Floats highest = Floats{} - INFINITY;
+  in_fours(std::span(entries_), [&](auto, Floats logits) { highest = logits > highest ? logits : highest; });
+  return std::max({highest[0], highest[1], highest[2], highest[3]});
+}
+
 void Candidates::divide_logits(float temperature) {
-  const Entry top = best();
-  if (temperature <= 0 || !std::isfinite(top.logit / temperature)) return entries_.assign(1, top);
-  for (Entry& entry : entries_) entry.logit = std::max(entry.logit / temperature, -FLT_MAX);
+  if (temperature <= 0 || !std::isfinite(highest_logit() / temperature))
+    return entries_.assign(1, Entry(best()));
+  in_fours(std::span(entries_), [&](auto four, Floats logits) {
+    logits /= temperature;
+    logits = logits < -FLT_MAX ? -FLT_MAX : logits;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; ++i) {
+      if (i < four.size()) four[i].logit = logits[i];
+    }
+  });
 }
 
 void Candidates::store_logits(std::span<float> logits) const {
@@ -189,17 +244,18 @@ void Candidates::load_logits(std::span<const float> logits) {
 
 double Candidates::weigh(float highest) {
   double total = 0;
-  const size_t last = entries_.size() - 1;
-  for (size_t start = 0; start <= last; start += 4) {
-    const auto logit = [&](size_t i) { return entries_[std::min(start + i, last)].logit; };
-    const Floats weights = exponential(Floats{logit(0), logit(1), logit(2), logit(3)} - highest);
-    for (size_t i = 0; i < 4 && start + i <= last; ++i) total += entries_[start + i].probability = weights[i];
-  }
+  in_fours(std::span(entries_), [&](auto four, Floats logits) {
+    const Floats weights = exponential(logits - highest);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; ++i) {
+      if (i < four.size()) total += four[i].probability = weights[i];
+    }
+  });
   return total;
 }
 
 void Candidates::normalize() {
-  const double scale = 1 / weigh(best().logit);
+  const double scale = 1 / weigh(highest_logit());
   for (Entry& entry : entries_) entry.probability = static_cast<float>(entry.probability * scale);
 }
 
@@ -208,20 +264,19 @@ void Candidates::keep_typical(float mass) {
   // Surprise is a constant less the logit, so the typical logit is the expected one.
   double expected = 0;
   for (const Entry& entry : entries_) expected += double{entry.probability} * entry.logit;
-  const auto rank = [&](const Entry& entry) {
-    return std::pair(std::abs(entry.logit - expected), entry.token);
-  };
+  const auto distance = [&](const Entry& entry) { return std::abs(entry.logit - expected); };
+  const auto rank = [&](const Entry& entry) { return std::pair(distance(entry), entry.token); };
   keep_first(
-      entries_, [&](const Entry& a, const Entry& b) { return rank(a) < rank(b); },
+      entries_, distance, [&](const Entry& a, const Entry& b) { return rank(a) < rank(b); },
       [&](double held) { return held > mass; });
 }
 
 void Candidates::keep_likeliest(float mass, float ratio) {
-  const float highest = best().logit;
+  const float highest = highest_logit();
   const double total = mass < 1 ? weigh(highest) : 0;
   const float least = least_kept(highest, total, entries_.size(), mass, ratio);
   std::erase_if(entries_, [&](const Entry& entry) { return entry.logit < least; });
-  if (mass < 1) keep_first(entries_, kLikelier, [&](double held) { return held >= mass * total; });
+  if (mass < 1) keep_weight(mass * total, highest);
 }
 
 void Candidates::exclude_top_choices(float threshold) {

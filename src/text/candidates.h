@@ -66,7 +66,10 @@ class Candidates {
   void keep_best(size_t count);
   /// Sets each probability to exp(logit - highest), and returns their sum.
   double weigh(float highest);
+  /// Keeps the likeliest, in order, until what weigh() gave them adds up to `weight`.
+  void keep_weight(double weight, float highest);
   const Entry& best() const;
+  float highest_logit() const;
 
   std::vector<Entry> entries_;
 };

@@ -284,9 +284,21 @@ TEST(Sampler, CutsALargeVocabularyAsSortingAllOfItWould) {
       sampler.sample(logits, {}, &allowed);
       std::vector<Token> kept;
       for (const Candidates::Entry& entry : sampler.distribution()) kept.push_back(entry.token);
-      EXPECT_TRUE(std::ranges::is_permutation(kept, expected)) << mass << " " << ratio << " " << top_k;
+      // The order decides what a seed draws. Min-p alone leaves that of the vocabulary.
+      std::vector<Token> ordered = expected;
+      if (mass == 1 && top_k == 0) std::ranges::sort(ordered);
+      EXPECT_EQ(kept, ordered) << mass << " " << ratio << " " << top_k;
     }
   }
+}
+
+TEST(Sampler, OrdersLogitsOfAnySpread) {
+  const std::vector<float> logits = {-30, -FLT_MAX, 0, -25, 0, -1e-6f};
+  Sampler sampler({.top_k = 0, .typical_p = 0.99f, .top_p = 1, .min_p = 0});
+  sampler.sample(logits, {});
+  std::vector<Token> kept;
+  for (const Candidates::Entry& entry : sampler.distribution()) kept.push_back(entry.token);
+  EXPECT_EQ(kept, (std::vector<Token>{2, 4, 5}));
 }
 
 TEST(Sampler, WeighsLogitsToTwoUnitsInTheLastPlace) {
