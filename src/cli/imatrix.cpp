@@ -7,6 +7,7 @@
 #include "cli/text_list.h"
 #include "gguf/shard.h"
 #include "measure/importance.h"
+#include "text/tokenizer.h"
 
 namespace norma::cli {
 
@@ -31,7 +32,8 @@ void imatrix_command(Flags& flags) {
     const OutputFile trial(output);
   }  // A path that cannot be written is refused before the long work.
   const auto file = std::make_shared<gguf::File>(model_path);
-  auto chunks = measure::Chunks::of_text(file->metadata(), read_text(text_path), model_options.context);
+  auto chunks = measure::Chunks::of_text(
+      file->metadata(), read_text(text_path, text::Tokenizer::kMostTextBytes), model_options.context);
   chunks.keep_first(most_chunks);
   options.on_chunk = [&](int done) { report(fmt::format("Chunk {} of {}", done, chunks.count())); };
   convert::ImportanceMatrix matrix = measure_importance(file, model_options, chunks, options);

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
@@ -12,20 +13,13 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/saved_text.h"
 #include "text/utf8.h"
 
 namespace norma::cli {
 namespace {
 
-std::string as_typed(std::string_view saved, std::string_view source) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (saved.starts_with(byte_order_mark)) saved.remove_prefix(byte_order_mark.size());
-  std::string text;
-  for (size_t i = 0; i < saved.size(); ++i) {
-    if (!saved.substr(i).starts_with("\r\n")) text += saved[i];
-  }
-  return checked_utf8(std::move(text), source);
-}
+constexpr size_t most_setting_bytes = 64 << 20;
 
 std::string name_of_input(const std::string& path) {
   return path == "-" ? "the input" : fmt::format("'{}'", printable(path));
@@ -62,18 +56,21 @@ bool input_arrives_within(std::chrono::milliseconds time) {
 }
 
 std::string read_text(const std::string& path, size_t most_bytes) {
-  return as_typed(read_input(path, most_bytes), name_of_input(path));
+  return checked_utf8(as_typed(read_input(path, most_bytes)), name_of_input(path));
 }
 
-std::string read_setting(const std::string& path) { return read_text(path, 64 << 20); }
+std::string read_setting(const std::string& path) { return read_text(path, most_setting_bytes); }
 std::string read_prompt(const std::string& path) { return without_last_breaks(read_setting(path)); }
 
 std::optional<std::string> read_line() {
   std::string line;
-  for (int byte = 0; !line.ends_with('\n') && (byte = std::getchar()) != EOF;)
+  for (int byte = 0; !line.ends_with('\n') && (byte = std::getchar()) != EOF;) {
     line += static_cast<char>(byte);
+    if (line.size() > most_setting_bytes)
+      fail("a line of the input is longer than {} MiB", most_setting_bytes >> 20);
+  }
   if (line.empty()) return std::nullopt;
-  return without_last_breaks(as_typed(line, "the input"));
+  return without_last_breaks(checked_utf8(as_typed(line), "the input"));
 }
 
 std::string checked_utf8(std::string text, std::string_view source) {

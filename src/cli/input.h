@@ -17,7 +17,7 @@ bool input_is_readable();
 /// Whether stdin has something to read, or has ended, within that time.
 bool input_arrives_within(std::chrono::milliseconds time);
 
-/// Like read_input(), for text that a person saved: with no byte-order mark, and with LF for CRLF.
+/// Like read_input(), for UTF-8 that a person saved. It comes as_typed().
 std::string read_text(const std::string& path, size_t most_bytes = SIZE_MAX);
 
 /// The same for a grammar, a template or the like. Past 64 MiB it is refused, as a pipe may never end.

@@ -48,7 +48,9 @@ template <class Options>
 void add_model_options(Flags& flags, Options& options) {
   flags.option("-t,--threads", options.threads,
                "Threads, up to the processors that are allowed; 0 or -1 for one on each core");
-  flags.option("-c,--ctx-size", options.context, "The most tokens in a sequence; 0 for the model's own");
+  flags.option("-c,--ctx-size", options.context,
+               options.context == 0 ? "The most tokens in a sequence; 0 for the model's own"
+                                    : "The tokens in a chunk");
   flags.option("-ub,--ubatch-size", options.batch_size, "The most tokens computed together");
   flags.choice("-ctk,--cache-type-k", options.key_type, cache_types(), "How keys are cached; f16 by default");
   flags.choice("-ctv,--cache-type-v", options.value_type, cache_types(),

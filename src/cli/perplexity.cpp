@@ -10,6 +10,7 @@
 #include "cli/model_flags.h"
 #include "cli/text_list.h"
 #include "gguf/shard.h"
+#include "text/tokenizer.h"
 
 namespace norma::cli {
 namespace {
@@ -74,7 +75,8 @@ void perplexity_command(Flags& flags) {
   if (compares) base.emplace(base_path);
   measure::Chunks chunks =
       base ? base->chunks()
-           : measure::Chunks::of_text(file->metadata(), read_text(text_path), options.context);
+           : measure::Chunks::of_text(file->metadata(), read_text(text_path, text::Tokenizer::kMostTextBytes),
+                                      options.context);
   chunks.keep_first(most_chunks);
   options.context = chunks.size;
   engine::Model model(file, options);

@@ -21,10 +21,9 @@ void TextList::read() {
   if (path_.empty()) return;
 
   const std::string whole = read_text(path_);
-  const char line_end = whole.find('\n') == whole.npos ? '\r' : '\n';
   size_t number = 0;
   for (std::string_view rest = whole; !rest.empty();) {
-    std::string_view line = rest.substr(0, rest.find(line_end));
+    std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
     line = line.substr(0, line.find_last_not_of('\r') + 1);
     ++number;

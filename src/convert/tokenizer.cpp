@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/mapped_file.h"
+#include "base/saved_text.h"
 #include "convert/sentence_transformers.h"
 #include "convert/vocabulary.h"
 
@@ -169,29 +170,18 @@ void add_encoder_framing(gguf::Metadata& metadata, const SourceVocabulary& vocab
   metadata.set("tokenizer.ggml.add_sep_token", parts_twice);
 }
 
-/// As Python reads a text file, less any byte-order mark.
-std::string read_template_file(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  std::string_view rest = file.text();
-  if (rest.starts_with("\uFEFF")) rest.remove_prefix(3);
-  std::string text;
-  for (; !rest.empty(); rest.remove_prefix(1)) {
-    if (!rest.starts_with("\r\n")) text += rest.front();
-  }
-  return text;
-}
-
 void add_chat_templates(gguf::Metadata& metadata, const std::filesystem::path& folder,
                         const JsonNode& settings) {
   std::map<std::string, std::string> templates;
   const JsonNode stated = settings["chat_template"].otherwise(
       JsonNode::read_if_present(folder / "chat_template.json")["chat_template"]);
   if (has_file(folder, "chat_template.jinja")) {
-    templates["default"] = read_template_file(folder / "chat_template.jinja");
+    templates["default"] = as_typed(MappedFile(folder / "chat_template.jinja").text());
     std::error_code absent;
     for (const auto& entry :
          std::filesystem::directory_iterator(folder / "additional_chat_templates", absent)) {
-      if (entry.path().extension() == ".jinja") templates[entry.path().stem()] = read_template_file(entry);
+      if (entry.path().extension() == ".jinja")
+        templates[entry.path().stem()] = as_typed(MappedFile(entry).text());
     }
   } else if (stated.is_string()) {
     templates["default"] = stated.get<std::string_view>();

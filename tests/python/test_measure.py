@@ -50,6 +50,17 @@ def perplexity(rows):
 RECORD = np.dtype([("step", "<f4"), ("least", "<f4"), ("codes", "<u2", 48)])
 
 
+def test_any_line_ends_give_the_same_perplexity(norma, tmp_path):
+    contents = readable("llama")
+    contents.keys["tokenizer.ggml.tokens"] = [*LETTERS[:-2], "\r", "\n"]
+    flags = ["-m", contents.write(tmp_path / "model.gguf"), "-f", tmp_path / "text", *EXACT]
+    answers = set()
+    for end in ["\n", "\r\n", "\r"]:
+        (tmp_path / "text").write_bytes(end.join(LETTERS[:-2]).encode())
+        answers.add(norma("perplexity", *flags).stdout)
+    assert len(answers) == 1
+
+
 def test_perplexity_scores_the_second_half_of_each_chunk(norma, model, text, tmp_path):
     flags = ["-m", model, "-f", text, *EXACT]
     answer = norma("perplexity", *flags, "--kl-divergence-base", tmp_path / "base", "-ub", 5).stdout
