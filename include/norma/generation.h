@@ -35,7 +35,7 @@ struct GenerateOptions {
   /// For each completion, and may be 0. Unset, only the context limits it.
   std::optional<int> max_tokens = {};
   /// Completion i draws with the seed plus i.
-  SamplingOptions sampling = {};
+  SamplingOptions sampling = SamplingOptions();
   /// The output ends before any of these texts.
   std::vector<std::string> stops = {};
   std::optional<Constraint> constraint = {};

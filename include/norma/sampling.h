@@ -40,8 +40,8 @@ struct SamplingOptions {
   std::vector<LogitBias> logit_bias = {};
   bool ignore_eos = false;
   RepeatPenalties penalties = {};
-  DryPenalty dry = {};
-  int top_k = 40;  ///< 0 or less keeps every token.
+  DryPenalty dry = DryPenalty();  // With braces, GCC 12 destroys it twice if a later member throws.
+  int top_k = 40;                 ///< 0 or less keeps every token.
   float typical_p = 1;
   float top_p = 0.95f;
   float min_p = 0.05f;

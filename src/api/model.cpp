@@ -42,25 +42,26 @@ void tell_event(const Callbacks& callbacks, size_t prompt, const Event& event) {
 
 engine::EngineOptions engine_options(const ModelOptions& options, const Callbacks& callbacks) {
   engine::check_size(options.cache_tokens, 0, 1 << 30, "number of tokens in the cache");
-  return {.model = {.backend = options.backend,
-                    .threads = options.threads,
-                    .batch_size = options.batch_size,
-                    .context = options.context,
-                    .sequences = options.sequences,
-                    .pages = plan::pages_for(options.cache_tokens),
-                    .key_type = options.key_type,
-                    .value_type = options.value_type,
-                    .adapters = options.adapters,
-                    .gpu_layers = options.gpu_layers,
-                    .on_notice = options.on_notice ? options.on_notice : callbacks.on_log},
-          .max_waiting = options.max_waiting,
-          .cached_prefixes = options.cached_prefixes,
-          .cache_bytes = options.cache_bytes,
-          .speculate = options.speculate,
-          .draft_model =
-              options.draft_model.empty() ? nullptr : std::make_shared<gguf::File>(options.draft_model),
-          .task = options.task,
-          .pooling = options.pooling};
+  return {
+      .model = engine::ModelOptions{.backend = options.backend,
+                                    .threads = options.threads,
+                                    .batch_size = options.batch_size,
+                                    .context = options.context,
+                                    .sequences = options.sequences,
+                                    .pages = plan::pages_for(options.cache_tokens),
+                                    .key_type = options.key_type,
+                                    .value_type = options.value_type,
+                                    .adapters = options.adapters,
+                                    .gpu_layers = options.gpu_layers,
+                                    .on_notice = options.on_notice ? options.on_notice : callbacks.on_log},
+      .max_waiting = options.max_waiting,
+      .cached_prefixes = options.cached_prefixes,
+      .cache_bytes = options.cache_bytes,
+      .speculate = options.speculate,
+      .draft_model =
+          options.draft_model.empty() ? nullptr : std::make_shared<gguf::File>(options.draft_model),
+      .task = options.task,
+      .pooling = options.pooling};
 }
 
 uint64_t weight_bytes(const gguf::File& file) {

@@ -134,8 +134,8 @@ std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const
   std::vector<Target> targets;
   for (const auto& [name, values] : mapping.tables()) {
     const SourceTensor source{name, "F32", {std::ssize(values)}, std::as_bytes(std::span(values))};
-    targets.push_back(
-        {{name, gguf::TensorType::F32, source.shape}, {{source, models::View::of(source.shape)}}});
+    targets.push_back({gguf::Tensor{name, gguf::TensorType::F32, source.shape},
+                       {{source, models::View::of(source.shape)}}});
   }
   for (const auto& [key, members] : groups) {
     targets.push_back(stack_members(key.second, members));

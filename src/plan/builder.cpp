@@ -66,7 +66,7 @@ Value Value::named(std::string name) const {
 }
 
 Plan Builder::record(std::shared_ptr<const gguf::File> file, int context, Value (*describe)(Builder)) {
-  Draft draft{.plan = {{}, embedding_rows(*file), file},
+  Draft draft{.plan = Plan{{}, embedding_rows(*file), file},
               .architecture = std::string(file->metadata().get<std::string_view>("general.architecture"))};
   const Builder builder(&draft, std::nullopt);
   draft.plan.context = context > 0 ? context : builder.size("context_length");

@@ -65,7 +65,7 @@ def test_piped_lines_are_turns_that_reuse_the_earlier_ones(run, is_greedy):
     assert re.findall(r"(\d+) cached", process.stderr) == ["0", str(len(chat_ids(("user", "First"))) + 11)]
 
 
-@pytest.mark.parametrize("saved", ["Né\nhere", "Né\nhere\n", "Né\r\nhere\r\n\r\n", "\ufeffNé\nhere\n"])
+@pytest.mark.parametrize("saved", ["Né\nhere", "Né\nhere\n", "Né\r\nhere\r\n\r\n", "Né\rhere\r", "\ufeffNé\nhere\n"])
 def test_a_prompt_means_the_same_however_it_was_saved(run, tmp_path, saved):
     (tmp_path / "prompt.txt").write_bytes(saved.encode())
     expected = run("-no-cnv", "-p", "Né\nhere").stdout
@@ -181,6 +181,18 @@ def test_bad_input_gets_one_line(refusal, tiny, flags, cause):
 @pytest.mark.parametrize("flag", ["-f", "-jf", "--grammar-file", "--chat-template-file"])
 def test_an_endless_file_is_refused(refusal, tiny, flag):
     assert "longer than 64 MiB" in refusal("run", "-m", tiny, flag, "/dev/zero")
+
+
+def test_an_endless_line_is_refused(norma, tiny):
+    assert (
+        "line of the input is longer than 64 MiB"
+        in norma("run", "-m", tiny, "-cnv", input="a" * (65 << 20), check=False).stderr
+    )
+
+
+def test_a_missing_draft_model_is_refused_beside_an_adapter(refusal, tiny):
+    """The adapters' list is then in an initializer that throws."""
+    assert "absent.gguf" in refusal("run", "-m", tiny, "-p", "Hi", "--lora", tiny, "-md", "absent.gguf")
 
 
 def test_a_prompt_in_utf_16_is_refused(refusal, tiny, tmp_path):
