@@ -23,7 +23,7 @@ struct Job {
 };
 
 struct Effort {
-  int threads = 0;  // 0 for one on each processor.
+  int threads = 0;  // 0 for one on each processor that the process may use.
   ProgressCallback on_progress = {};
 };
 

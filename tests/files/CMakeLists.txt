@@ -1,1 +1,1 @@
-norma_test(files norma_quant)
+norma_test(files norma_convert norma_quant)

@@ -88,5 +88,14 @@ TEST(JsonNode, RefusesDeepNestingButNotBracketsInStrings) {
               FailsWith("f: not valid JSON: parse error at line 2"));
 }
 
+TEST(JsonNode, ReadsAtMost256MiB) {
+  const Scratch scratch;
+  const std::filesystem::path path = scratch.write("config.json", std::string(101, '['));
+  std::filesystem::resize_file(path, 256 << 20);
+  EXPECT_THAT([&] { JsonNode::read(path); }, FailsWith("nested more than")) << "so it was read";
+  std::filesystem::resize_file(path, (256 << 20) + 1);
+  EXPECT_THAT([&] { JsonNode::read(path); }, FailsWith("config.json: more than 256 MiB of JSON"));
+}
+
 }  // namespace
 }  // namespace norma

@@ -1,0 +1,95 @@
+// What takes a callback to see. tests/python/test_quantize.py has the rest.
+
+#include "convert/rewrite.h"
+
+#include <sched.h>
+
+#include <thread>
+
+#include "support/errors.h"
+#include "support/scratch.h"
+
+namespace norma::convert {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::FailsWith;
+
+/// One model is in three shards, which another of the same shapes is to replace.
+class SplittingAgain : public ::testing::Test {
+ protected:
+  SplittingAgain() {
+    split(model_of(1), shards, {});
+    EXPECT_EQ(values(), (std::vector<float>{1, 1, 1}));
+  }
+
+  fs::path model_of(float value) const {
+    const std::vector<float> row(8, value);
+    std::vector<gguf::Tensor> tensors;
+    for (const char* name : {"a", "b", "c"}) tensors.push_back({name, gguf::TensorType::F32, {8}});
+    gguf::Writer writer(scratch / "whole.gguf", {}, tensors);
+    for (size_t i = 0; i < tensors.size(); ++i) writer.write(std::as_bytes(std::span(row)));
+    writer.commit();
+    return scratch / "whole.gguf";
+  }
+
+  /// Calls `interrupt` when the last shard has been written, and none has its name.
+  void split_again(const std::function<void()>& interrupt) const {
+    const auto watch = [&](const Progress& progress) {
+      if (progress.task.ends_with(shards.back().path.filename().string())) interrupt();
+    };
+    split(model_of(2), shards, {1, watch});
+  }
+
+  std::vector<float> values() const {
+    const gguf::File file(shards.front().path);
+    std::vector<float> found;
+    for (const gguf::Tensor& tensor : file.tensors())
+      found.push_back(*reinterpret_cast<const float*>(tensor.data.data()));
+    return found;
+  }
+
+  const testing::Scratch scratch;
+  const std::vector<ShardPlan> shards =
+      plan_shards(gguf::File(model_of(1)), scratch / "part", {.tensors = 1});
+};
+
+TEST_F(SplittingAgain, KeepsTheOldModelIfItStopsWhileWriting) {
+  EXPECT_THROW(split_again([] { throw Interrupted(); }), Interrupted);
+  EXPECT_EQ(values(), (std::vector<float>{1, 1, 1}));
+  EXPECT_EQ(scratch.file_count(), 4);
+}
+
+TEST_F(SplittingAgain, LeavesNoModelOfOldAndNewShardsIfItStopsWhileRenaming) {
+  const fs::path& second = shards[1].path;
+  const auto block_second = [&] {
+    fs::rename(second, scratch / "aside");
+    fs::create_directory(second);
+  };
+  EXPECT_THAT([&] { split_again(block_second); }, FailsWith("00002-of-00003"));
+  fs::remove(second);
+  fs::rename(scratch / "aside", second);
+  EXPECT_THAT([&] { values(); }, FailsWith("00001-of-00003"));
+
+  split_again([] {});
+  EXPECT_EQ(values(), (std::vector<float>{2, 2, 2}));
+}
+
+TEST(Encoding, HasAThreadForEachProcessorThatItMayUse) {
+  const testing::Scratch scratch;
+  const auto thread_count = [] { return std::distance(fs::directory_iterator("/proc/self/task"), {}); };
+  std::jthread([&] {
+    cpu_set_t only{};
+    CPU_SET(sched_getcpu(), &only);
+    ASSERT_EQ(sched_setaffinity(0, sizeof only, &only), 0);
+    const auto before = thread_count();
+    const Job job{{"a", gguf::TensorType::F32, {1 << 10, 1 << 8}},
+                  Job::ReadBlocks([&](int64_t, std::span<std::byte>) { EXPECT_LE(thread_count(), before); }),
+                  [] {}};
+    gguf::Writer writer(scratch / "out.gguf", {}, {&job.tensor, 1});
+    write_tensors(writer, {&job, 1}, "", {});
+  }).join();
+}
+
+}  // namespace
+}  // namespace norma::convert
