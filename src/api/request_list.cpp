@@ -7,10 +7,13 @@ void RequestList::top_up() {
     const auto listener = [inbox = inbox_, request = submitted_,
                            is_quiet = sleeps_through_tokens_](Event event) {
       const bool wakes = !is_quiet || is_last(event);
-      {
-        const std::scoped_lock lock(inbox->mutex);
+      std::unique_lock lock(inbox->mutex);
+      try {
         inbox->letters.push_back({request, std::move(event)});
+      } catch (const std::bad_alloc&) {
+        inbox->has_lost_letter = true;
       }
+      lock.unlock();
       if (wakes) inbox->arrival.notify_one();
     };
     try {
@@ -24,9 +27,11 @@ void RequestList::top_up() {
 
 void RequestList::receive(Seconds patience, const std::function<void(size_t, Event&)>& use) {
   std::unique_lock lock(inbox_->mutex);
-  inbox_->arrival.wait_for(lock, patience,
-                           [this] { return inbox_->is_interrupted || !inbox_->letters.empty(); });
+  inbox_->arrival.wait_for(lock, patience, [this] {
+    return inbox_->is_interrupted || inbox_->has_lost_letter || !inbox_->letters.empty();
+  });
   if (inbox_->is_interrupted) throw Interrupted();
+  if (inbox_->has_lost_letter) throw std::bad_alloc();
   std::vector<Letter> letters = std::exchange(inbox_->letters, {});
   lock.unlock();
 

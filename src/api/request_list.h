@@ -49,6 +49,7 @@ class RequestList {
     std::condition_variable arrival;
     std::vector<Letter> letters;
     bool is_interrupted = false;
+    bool has_lost_letter = false;  ///< For want of memory.
   };
 
   size_t count_;

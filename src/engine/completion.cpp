@@ -10,6 +10,15 @@ SamplingOptions seeded_for(int completion, SamplingOptions options) {
   return options;
 }
 
+/// A grammar may pass its limits only once it is followed, which is still the request's fault.
+auto following_grammar(const Request& request, auto step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    throw FieldError(error.what(), request.constraint ? "constraint" : "functions");
+  }
+}
+
 }  // namespace
 
 Completion::Completion(const Request& request, int index, int context,
@@ -45,7 +54,7 @@ Generated Completion::advance(std::span<const float> logits) {
   const Token token = choose(logits);
   tokens_.push_back(token);
   met_end_token_ = tokenizer_ && tokenizer_->ends_generation(token);
-  if (matcher_ && !met_end_token_) matcher_->accept(token);
+  if (matcher_ && !met_end_token_) following_grammar(request_, [&] { matcher_->accept(token); });
 
   Generated event{
       .completion = index_, .token = token, .text = stops_.push(characters_.push(bytes_of(token)))};
@@ -56,14 +65,16 @@ Generated Completion::advance(std::span<const float> logits) {
 }
 
 Token Completion::choose(std::span<const float> logits) {
-  if (!closing_.empty() && (!matcher_ || matcher_->allows(closing_.front()))) {
+  const text::TokenMask* allowed =
+      matcher_ ? following_grammar(request_, [&] { return &matcher_->allowed(); }) : nullptr;
+  if (!closing_.empty() && (!allowed || allowed->contains(closing_.front()))) {
     text::check_finite(logits);
     const Token token = closing_.front();
     closing_.pop_front();
     return token;
   }
   closing_.clear();
-  return sampler_.sample(logits, tokens_, matcher_ ? &matcher_->allowed() : nullptr);
+  return sampler_.sample(logits, tokens_, allowed);
 }
 
 std::string_view Completion::bytes_of(Token token) const {

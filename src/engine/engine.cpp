@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <condition_variable>
+#include <list>
 #include <set>
 #include <thread>
 
@@ -80,8 +81,9 @@ class Engine::Worker {
   void submit(const std::shared_ptr<Job>& job) {
     const std::scoped_lock lock(mutex_);
     if (unfinished_.size() >= capacity_) throw QueueFull("too many requests are waiting");
+    std::list arrival{job};  // Made first, so that a job is in both or in neither.
     unfinished_.insert(job);
-    inbox_.push_back(job);
+    inbox_.splice(inbox_.end(), arrival);
     arrival_.notify_one();
   }
 
@@ -182,7 +184,7 @@ class Engine::Worker {
 
   mutable std::mutex mutex_;  // For the next four.
   std::condition_variable_any arrival_;
-  std::vector<std::shared_ptr<Job>> inbox_;
+  std::list<std::shared_ptr<Job>> inbox_;
   std::set<std::shared_ptr<Job>> unfinished_;
   Statistics statistics_;
 
@@ -193,11 +195,15 @@ struct Stream::Mailbox {
   std::mutex mutex;
   std::condition_variable arrival;
   std::deque<Event> events;
+  std::optional<Event> last;  // It has a place ready, so that it arrives even when memory has run out.
+
+  bool has_event() const { return !events.empty() || last; }
 };
 
 std::optional<Event> Stream::next(Seconds patience) {
   std::unique_lock lock(mailbox_->mutex);
-  if (!mailbox_->arrival.wait_for(lock, patience, [this] { return !mailbox_->events.empty(); })) return {};
+  if (!mailbox_->arrival.wait_for(lock, patience, [this] { return mailbox_->has_event(); })) return {};
+  if (mailbox_->events.empty()) return std::exchange(mailbox_->last, std::nullopt);
   std::optional<Event> event = std::move(mailbox_->events.front());
   mailbox_->events.pop_front();
   return event;
@@ -252,10 +258,11 @@ Ticket Engine::submit(Request request, Listener listener) {
   expect_task(Task::Generate);
   const std::shared_ptr<Job> job = worker_->reception().accept(std::move(request));
   job->listener = std::move(listener);
-  worker_->submit(job);
-  return Ticket([weak = std::weak_ptr(job)] {
+  Ticket ticket([weak = std::weak_ptr(job)] {
     if (const std::shared_ptr<Job> alive = weak.lock()) alive->cancelled = true;
   });
+  worker_->submit(job);
+  return ticket;
 }
 
 Stream Engine::stream(Request request) {
@@ -263,7 +270,11 @@ Stream Engine::stream(Request request) {
   stream.mailbox_ = std::make_shared<Stream::Mailbox>();
   stream.ticket_ = submit(std::move(request), [mailbox = stream.mailbox_](Event event) {
     const std::scoped_lock lock(mailbox->mutex);
-    mailbox->events.push_back(std::move(event));
+    if (is_last(event)) {
+      mailbox->last = std::move(event);
+    } else {
+      mailbox->events.push_back(std::move(event));
+    }
     mailbox->arrival.notify_one();
   });
   return stream;

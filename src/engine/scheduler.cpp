@@ -387,8 +387,8 @@ void Scheduler::advance(Sequence& sequence, std::span<const float> logits) {
 void Scheduler::end(const std::shared_ptr<Job>& job, Event last) {
   if (job->stage == Stage::Over) return;
   const bool has_generated = job->stage == Stage::Generating;
+  notices_.push_back({job, std::move(last)});  // First, so that no job is over without a last event.
   const Seconds time = job->enter(Stage::Over);
-  notices_.push_back({job, std::move(last)});
   if (!has_generated) return;
   const Done& done = job->totals;
   totals_.prompt_tokens += done.prompt_tokens;

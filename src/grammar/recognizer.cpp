@@ -9,8 +9,6 @@
 namespace norma::grammar {
 namespace {
 
-constexpr size_t kMostRecognizerBytes = size_t{1} << 29;
-
 /// The symbols that may come next in some state, each with the stacks that would follow it.
 class Expectations {
  public:
@@ -68,7 +66,8 @@ class Expectations {
 
 }  // namespace
 
-Recognizer::Recognizer(Grammar grammar) : grammar_(std::move(grammar)), class_examples_{0} {
+Recognizer::Recognizer(Grammar grammar, size_t most_mebibytes)
+    : grammar_(std::move(grammar)), most_mebibytes_(most_mebibytes), class_examples_{0} {
   for (const Grammar::Part& part : grammar_.parts()) {
     const ByteSet* set = std::get_if<ByteSet>(&part.body);
     if (set == nullptr) continue;
@@ -95,7 +94,8 @@ size_t Recognizer::bytes_used() const {
 }
 
 void Recognizer::add_row(State state) {
-  if (bytes_used() > kMostRecognizerBytes) fail("the grammar is too ambiguous to follow in 512 MiB");
+  if (bytes_used() > most_mebibytes_ << 20)
+    fail("the grammar is too ambiguous to follow in {} MiB", most_mebibytes_);
   Expectations expected(grammar_, stacks_);
   Row row{.first_move = static_cast<uint32_t>(moves_.size()), .is_complete = expected.add_state(state)};
   std::vector<std::pair<const ByteSet*, State>> byte_moves;

@@ -23,7 +23,8 @@ class Recognizer {
     State to;
   };
 
-  explicit Recognizer(Grammar grammar);
+  /// It is an Error to need more than `most_mebibytes`.
+  explicit Recognizer(Grammar grammar, size_t most_mebibytes = 512);
 
   const Grammar& grammar() const { return grammar_; }
   State start() { return stacks_.push({grammar_.root()}, StackSets::kFinished); }
@@ -60,6 +61,7 @@ class Recognizer {
   void add_row(State state);
 
   Grammar grammar_;
+  size_t most_mebibytes_;
   StackSets stacks_;
   /// Bytes that the grammar never tells apart are one class, and have one move.
   std::array<uint8_t, 256> classes_{};

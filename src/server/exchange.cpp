@@ -11,10 +11,12 @@ namespace {
 using SteadyClock = std::chrono::steady_clock;
 
 /// A request that was accepted fails through the server's fault, unless a field of it is to blame.
-[[noreturn]] void refuse_as(const Failed& failed) {
+[[noreturn]] void refuse_as(const Failed& failed, const Job& job) {
   try {
     std::rethrow_exception(failed.cause);
-  } catch (const FieldError&) {
+  } catch (const FieldError& error) {
+    refuse_field(job, error);
+  } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception&) {
     throw Refusal(500, failed.message);
@@ -75,7 +77,7 @@ class JobRun {
         event, [&](Started& started) { on_started(prompt, started); },
         [&](Generated& generated) { on_generated(choice_of(prompt, generated.completion), generated); },
         [&](Finished& finished) { on_finished(choice_of(prompt, finished.completion), finished); },
-        [&](Done& done) { on_done(prompt, done); }, [](Failed& failed) { refuse_as(failed); },
+        [&](Done& done) { on_done(prompt, done); }, [&](Failed& failed) { refuse_as(failed, job_); },
         [](Cancelled&) { throw Refusal(503, "the server is stopping"); });
   }
 

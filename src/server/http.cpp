@@ -34,6 +34,8 @@ using Socket = asio::basic_stream_socket<Tcp, Executor>;
 using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
 
 constexpr size_t kMostUnsentBytes = 1 << 20;
+/// Before another try, when memory or descriptors have run out.
+constexpr std::chrono::milliseconds kPauseForRoom(100);
 
 std::string without_brackets(std::string_view host) {
   return std::string(host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host);
@@ -99,7 +101,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   Connection(Site& site, Socket socket)
       : site_(site), socket_(std::move(socket)), timer_(site.io.get_executor()) {}
 
-  void start() {
+  void start() try {
     ErrorCode ignored;
     ignored = socket_.set_option(Tcp::no_delay(true), ignored);
     ignored = socket_.set_option(Socket::keep_alive(true), ignored);
@@ -107,6 +109,8 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     if (site_.connections.size() > kMostConnections) {
       refuse(503, fmt::format("the server has {} connections, which is its limit", kMostConnections));
     }
+  } catch (const std::exception&) {
+    close();
   }
 
   void drain() {
@@ -273,15 +277,27 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     phase_ = Phase::answering;
     keeps_alive_ = parser_->keep_alive() && !parser_->is_http_1_0 && !site_.draining;
     timer_.expires_at(Clock::time_point::max());
-    handler_ = std::thread([this] {
+    try {
+      handler_ = std::thread(&Connection::handle, this);
+    } catch (const std::system_error& error) {
+      refuse(503, fmt::format("cannot start a thread for the request: {}", error.what()));
+    }
+  }
+
+  void handle() {
+    try {
+      site_.service.handle(parser_->request, *this);
+      if (is_chunked_) send("0\r\n\r\n");
+    } catch (const std::exception&) {
+      handler_failed_ = true;
+    }
+    while (true) {
       try {
-        site_.service.handle(parser_->request, *this);
-        if (is_chunked_) send("0\r\n\r\n");
-      } catch (const std::exception&) {
-        handler_failed_ = true;
+        return post(&Connection::on_handled);
+      } catch (const std::bad_alloc&) {
+        std::this_thread::sleep_for(kPauseForRoom);
       }
-      post(&Connection::on_handled);
-    });
+    }
   }
 
   void on_handled(ErrorCode, size_t) {
@@ -405,8 +421,7 @@ class Server::Loop {
     }
     port_ = acceptor_.local_endpoint().port();
     site_.on_empty = [this] { stop_if_drained(); };
-    accept();
-    thread_ = std::thread([this] { site_.io.run(); });
+    thread_ = std::thread(&Loop::run, this);
   }
 
   ~Loop() {  // NOLINT(bugprone-exception-escape): a thread that cannot be joined cannot be left either.
@@ -427,16 +442,33 @@ class Server::Loop {
   }
 
  private:
+  /// Memory that runs out costs at most the connection in hand.
+  void run() {
+    while (!site_.io.stopped()) {
+      try {
+        accept();
+        site_.io.run();
+      } catch (const std::bad_alloc&) {
+        std::this_thread::sleep_for(kPauseForRoom);
+      }
+    }
+  }
+
   void accept() {
+    if (is_accepting_ || site_.draining) return;
     acceptor_.async_accept([this](ErrorCode error, Socket socket) {
+      is_accepting_ = false;
       if (site_.draining) return;
       if (error) {  // Most likely out of descriptors, until a connection closes.
-        pause_.expires_after(std::chrono::milliseconds(100));
+        pause_.expires_after(kPauseForRoom);
         return pause_.async_wait([this](ErrorCode) { accept(); });
       }
-      (*site_.connections.insert(std::make_shared<Connection>(site_, std::move(socket))).first)->start();
+      const auto connection = std::make_shared<Connection>(site_, std::move(socket));
+      site_.connections.insert(connection);
+      connection->start();
       accept();
     });
+    is_accepting_ = true;
   }
 
   void await_signal() {
@@ -466,6 +498,7 @@ class Server::Loop {
   asio::basic_signal_set<Executor> signals_{site_.io.get_executor()};
   Timer pause_{site_.io.get_executor()};
   std::function<void()> on_drain_;
+  bool is_accepting_ = false;
   int port_ = 0;
   std::thread thread_;
 };

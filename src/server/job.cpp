@@ -121,9 +121,14 @@ Ticket submit(const Job& job, const CompiledJob& compiled, size_t prompt, const 
   try {
     return model.submit(compiled.chat ? Prompt(*compiled.chat) : tokens, options, std::move(listener));
   } catch (const FieldError& error) {
-    const std::string field = error.field == "constraint" ? job.constraint_field : "tools";
-    throw Refusal(400, fmt::format("'{}': {}", field, error.what()), field);
+    refuse_field(job, error);
   }
+}
+
+void refuse_field(const Job& job, const FieldError& error) {
+  std::string field = error.field == "functions" ? "tools" : error.field;
+  if (field == "constraint" && !job.constraint_field.empty()) field = job.constraint_field;
+  throw Refusal(400, fmt::format("'{}': {}", field, error.what()), field);
 }
 
 std::string Choice::text(Block::Kind kind) const {

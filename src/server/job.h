@@ -54,6 +54,9 @@ CompiledJob compile(const Job& job, const ServedModel& model);
 Ticket submit(const Job& job, const CompiledJob& compiled, size_t prompt, const ServedModel& model,
               Listener listener);
 
+/// Throws the library's error as a Refusal, under the name that the request has for the field.
+[[noreturn]] void refuse_field(const Job& job, const FieldError& error);
+
 /// A run of one kind of output.
 struct Block {
   enum class Kind { reasoning, content, call };

@@ -1,1 +1,2 @@
 norma_test(api norma_shared norma_models)
+target_sources(test_api PRIVATE ../support/allocations.cpp)

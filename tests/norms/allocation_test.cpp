@@ -1,40 +1,20 @@
-// Counts the program's allocations, on every thread, by replacing operator new.
-
 #include <atomic>
-#include <cstdlib>
-#include <new>
 
 #include "cpu/plans.h"
 #include "norms/definition.h"
+#include "support/allocations.h"
 #include "support/fixtures.h"
-
-namespace {
-std::atomic<size_t> allocation_count;
-}
-
-// The other forms of new and delete call these.
-void* operator new(size_t size, std::align_val_t alignment) {
-  ++allocation_count;
-  void* memory = nullptr;
-  if (::posix_memalign(&memory, std::max(static_cast<size_t>(alignment), sizeof memory), size) != 0)
-    throw std::bad_alloc();
-  return memory;
-}
-void* operator new(size_t size) {
-  return operator new(size, std::align_val_t{__STDCPP_DEFAULT_NEW_ALIGNMENT__});
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
-void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
 
 namespace norma::testing {
 namespace {
 
 size_t allocations_in(auto work) {
-  const size_t before = allocation_count;
+  static std::atomic<size_t> count;
+  count = 0;
+  allocation_watcher = [] { ++count; };
   work();
-  return allocation_count - before;
+  allocation_watcher = nullptr;
+  return count;
 }
 
 TEST(Allocations, AreCounted) {

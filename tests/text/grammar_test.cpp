@@ -7,6 +7,7 @@
 #include "grammar/gbnf.h"
 #include "grammar/json_schema.h"
 #include "grammar/matcher.h"
+#include "grammar/recognizer.h"
 #include "grammar/regex.h"
 #include "support/errors.h"
 #include "text/support.h"
@@ -116,6 +117,29 @@ TEST_F(Constrained, AmbiguityDoesNotMultiply) {
   EXPECT_FALSE(accepts(root, repeated("[", 200) + repeated("]a]b", 99)));
 }
 
+TEST_F(Constrained, ReadingsThatPartTooFarDownAreRefused) {
+  StackSets stacks;
+  StackSets::Id first = stacks.push({Symbol{1}}, StackSets::kFinished);
+  StackSets::Id second = stacks.push({Symbol{2}}, StackSets::kFinished);
+  const auto unite_deeper = [&](int levels) {
+    for (int level = 0; level < levels; ++level) {
+      first = stacks.push({Symbol{3}}, first);
+      second = stacks.push({Symbol{3}}, second);
+    }
+    return stacks.unite({first, second});
+  };
+  EXPECT_EQ(stacks.branches(unite_deeper(2000)).size(), 1);
+  EXPECT_THAT([&] { unite_deeper(100'000); }, FailsWith("nests over 2000 levels deep"));
+}
+
+TEST_F(Constrained, ReadingsThatOutgrowTheirMemoryAreRefused) {
+  // Each bracket may or may not wait for a closing one.
+  Recognizer recognizer(b.build(gbnf(b, R"(root ::= ("[" root "]"{0,9} | "[" root root "x")?)")), 1);
+  EXPECT_TRUE(recognizer.is_complete(recognizer.after(recognizer.start(), "[[[]x")));
+  EXPECT_THAT([&] { recognizer.after(recognizer.start(), repeated("[[]", 5000)); },
+              FailsWith("too ambiguous to follow in 1 MiB"));
+}
+
 TEST_F(Constrained, CountsToTheEndOfALongString) {
   // This outlasts what a matcher is willing to remember.
   Matcher matcher = matcher_of(json_value_from_text(b, R"({"items": {"maxLength": 30000}})"));
@@ -176,6 +200,10 @@ TEST_F(Constrained, RefusesByName) {
     for (int key = 0; key < count; ++key) members += fmt::format(R"({}"{}": {})", key ? "," : "", key, value);
     return "{" + members + "}";
   };
+  std::string either_keys = "true";  // Each pair doubles the cases.
+  for (int pair = 0; pair < 30; ++pair)
+    either_keys +=
+        fmt::format(R"(, {{"anyOf": [{{"required": ["a{0}"]}}, {{"required": ["b{0}"]}}]}})", pair);
   const std::tuple<Compile, std::string, std::string> refusals[] = {
       {gbnf, "root ::= a\na ::= \"x\"? (a \"y\") | \"z\"", "rule 'a' is left-recursive"},
       {gbnf, "root ::= \"a\" root", "no output can satisfy"},
@@ -193,6 +221,7 @@ TEST_F(Constrained, RefusesByName) {
       {schema, repeated("[", 100000), "nests over"},
       {schema, with_keys(10100, "0"), "too many keys"},
       {schema, with_keys(2, with_keys(7200, "0")), "too many keys"},
+      {schema, R"({"allOf": [)" + either_keys + "]}", "too many cases"},
       {schema, R"({"uniqueItems": true})", "'uniqueItems'"},
       {schema, R"({"unevaluatedProperties": false})", "'unevaluatedProperties'"},
       {schema, R"({"format": "regex"})", "format 'regex'"},

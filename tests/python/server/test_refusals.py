@@ -275,12 +275,31 @@ def test_limits_on_all_clients_together(serve, random_model):
     wait_until(lambda: server.http.get("/health").status_code == 200)
 
 
+def test_a_server_that_runs_out_of_memory_refuses_and_recovers(serve, random_model):
+    server = serve(random_model)
+    before = resource.prlimit(server.process.pid, resource.RLIMIT_DATA)
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (1, before[1]))
+    assert "thread" in message_of(server.http.post(CHAT, json=VALID[CHAT]), 503)
+    with ExitStack() as stack:
+        idle = [stack.enter_context(server.connect()) for _ in range(300)]
+        assert select.select(idle, [], [], PATIENCE)[0], "one that there is no room for is closed"
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, before)
+    server.post(CHAT, **VALID[CHAT])
+
+
 def test_a_grammar_that_the_bias_makes_impossible_is_the_clients_mistake(server):
     body = {"prompt": "a", "grammar": 'root ::= "xy"', "logit_bias": [[ids_of("y")[0], False]]}
     response = server.http.post("/v1/completions", json=body)
     assert "rule out every one" in message_of(response, 400)
     assert response.json()["error"]["param"] == "logit_bias"
     assert server.stream("/v1/completions", **body)[-1]["error"]["type"] == "invalid_request_error"
+
+
+def test_a_grammar_that_passes_a_limit_while_it_is_followed_is_the_clients_mistake(server):
+    chain = [f'r{level} ::= r{level + 1} "x"' for level in range(2100)]
+    grammar = "\n".join(['root ::= r0 "p" | "a" r0 "q"', *chain, 'r2100 ::= "a"+ "b"'])
+    body = {"prompt": "a", "grammar": grammar, "logit_bias": [[ids_of("b")[0], False]], "max_tokens": 9}
+    assert "'grammar': the output nests over 2000" in message_of(server.http.post("/v1/completions", json=body), 400)
 
 
 def test_settings_that_every_completion_copies_are_bounded(server):
