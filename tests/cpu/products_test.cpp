@@ -58,6 +58,33 @@ TEST_P(Products, OfRoundedHalvesDoNotOverflowWhenAllTermsAgree) {
   EXPECT_NEAR(fast(maker.plan(), 1)[0] / (512 * 3.6e9), 1, 1e-3);
 }
 
+TEST_P(Products, OfHalvesHaveTheAccuracyOfFloatsWhateverTheScaleOfEitherRow) {
+  constexpr int inputs = 515;
+  constexpr int outputs = 40;
+  constexpr int tokens = 29;
+  for (const TensorType type : {TensorType::F16, TensorType::BF16}) {
+    PlanMaker maker;
+    const auto weight_scale = [=](int row) {
+      return row == 3 ? 0 : std::ldexp(1.0f, type == TensorType::F16 ? row * 3 / 4 - 17 : 2 * row - 56);
+    };
+    const auto token_scale = [](int token) { return token == 5 ? 0 : std::ldexp(1.0f, 4 * token - 56); };
+    plan::Floats weights = maker.normal(size_t{outputs} * inputs);
+    plan::Floats x = maker.normal(size_t{tokens} * inputs);
+    for (int i = 0; i < outputs * inputs; ++i) weights[i] *= weight_scale(i / inputs);
+    for (int i = 0; i < tokens * inputs; ++i) x[i] *= token_scale(i / inputs);
+    maker.add(plan::MatMul{maker.matrix_of(weights, inputs, type)}, {maker.rows(x, inputs)}, outputs);
+
+    const std::vector<float> found = fast(maker.plan(), tokens);
+    const std::vector<float> expected = slow(maker.plan(), tokens);
+    for (int i = 0; i < tokens * outputs; ++i) {
+      // A chain of 515 float sums errs by 4e-7 of their spread. Activations in F16 would make that 2e-4.
+      const double spread = std::sqrt(inputs) * weight_scale(i % outputs) * token_scale(i / outputs);
+      ASSERT_NEAR(found[i], expected[i], 4e-6 * spread) << gguf::info(type).name << " " << i;
+    }
+    expect_same_bits_however_run(maker.plan(), tokens, {1, 7});
+  }
+}
+
 TEST_P(Products, KeepEachWeightAtAnyScale) {
   constexpr int inputs = 256;
   constexpr int outputs = 8;

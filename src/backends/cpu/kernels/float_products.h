@@ -22,6 +22,29 @@ struct BF16Format {
   static F32 widen(const std::byte* from) { return as<F32>(load_u16(from) << 16); }
 };
 
+/// Writes input i of each of a panel's rows at `place(i)`.
+template <class Bits>
+void interleave_floats(const std::byte* rows, int count, int inputs, auto place) {
+  constexpr int side = min<int>(panel_rows, 16 / sizeof(Bits));
+  using Line [[gnu::vector_size(side * sizeof(Bits))]] = Bits;
+  const auto from = [=](size_t row, int i) { return rows + (row * inputs + i) * sizeof(Bits); };
+
+  const int in_squares = count == panel_rows ? inputs / side * side : 0;
+  for (int row = 0; row < panel_rows; row += side) {
+    for (int first = 0; first < in_squares; first += side) {
+      Line square[side];
+      NORMA_UNROLL for (int i = 0; i < side; ++i) square[i] = load<Line>(from(row + i, first));
+      transpose(square);
+      std::byte* to = place(first) + row * sizeof(Bits);
+      NORMA_UNROLL for (int i = 0; i < side; ++i) store(to + i * sizeof(Bits[panel_rows]), square[i]);
+    }
+  }
+  for (int i = in_squares; i < inputs; ++i) {
+    for (int row = 0; row < panel_rows; ++row)
+      store(place(i) + row * sizeof(Bits), row < count ? load<Bits>(from(row, i)) : Bits{});
+  }
+}
+
 struct FloatRecord {
   float values[chunk_size + 16];  // The padding keeps a tile's rows in different sets of the cache.
 
@@ -68,24 +91,7 @@ struct FloatProducts {
     static constexpr size_t bytes(ptrdiff_t values) { return values * panel_rows * sizeof(Bits); }
 
     [[gnu::flatten]] static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
-      constexpr int side = min<int>(panel_rows, 16 / sizeof(Bits));
-      using Line [[gnu::vector_size(side * sizeof(Bits))]] = Bits;
-      const auto from = [=](size_t row, int i) { return rows + (row * inputs + i) * sizeof(Bits); };
-      const auto to = [=](size_t row, int i) { return panel + bytes(i) + row * sizeof(Bits); };
-
-      const int in_squares = count == panel_rows ? inputs / side * side : 0;
-      for (int row = 0; row < panel_rows; row += side) {
-        for (int first = 0; first < in_squares; first += side) {
-          Line square[side];
-          NORMA_UNROLL for (int i = 0; i < side; ++i) square[i] = load<Line>(from(row + i, first));
-          transpose(square);
-          NORMA_UNROLL for (int i = 0; i < side; ++i) store(to(row, first + i), square[i]);
-        }
-      }
-      for (int i = in_squares; i < inputs; ++i) {
-        for (int row = 0; row < panel_rows; ++row)
-          store(to(row, i), row < count ? load<Bits>(from(row, i)) : Bits{});
-      }
+      interleave_floats<Bits>(rows, count, inputs, [=](int i) { return panel + bytes(i); });
     }
 
     /// Reads ahead as it goes.

@@ -121,7 +121,10 @@ MatMulKernels paired_or(gguf::TensorType type) {
 Kernels paired_kernels() {
   Kernels table = kernels();
   table.name = NORMA_ISA_NAME "_zen";
-  table.matmul = paired_or<matmul_kernels>;
+  table.matmul = [](gguf::TensorType type) {
+    const bool is_half = type == gguf::TensorType::F16 || type == gguf::TensorType::BF16;
+    return is_half ? paired_halves(type) : paired_or<matmul_kernels>(type);
+  };
   table.matmul_rounding_halves = paired_or<matmul_kernels_rounding_halves>;
   return table;
 }

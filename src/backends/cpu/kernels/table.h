@@ -18,6 +18,9 @@ RecurrentKernels recurrent_kernels();
 LimitKernels limit_kernels();
 
 Kernels kernels();
-Kernels paired_kernels();  // Only for AVX-512.
+
+// Only for AVX-512.
+Kernels paired_kernels();
+MatMulKernels paired_halves(gguf::TensorType type);
 
 }  // namespace norma::cpu::NORMA_ISA
