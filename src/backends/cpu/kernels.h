@@ -38,8 +38,8 @@ using NormKernel = void (*)(const plan::NormParts& norm, int size, const float* 
 
 constexpr int chunk_size = 256;
 
-/// A product covers at most a strip of panels. Each lies in a bank of its own, where the next strip's follows
-/// it: a core reads four streams from memory about a third faster than one.
+/// A product covers at most a strip of panels. They are dealt in turn to Kernels::banks banks, which are
+/// the streams that a core reads from memory.
 constexpr int strip_panels = 4;
 
 struct Encoding {
@@ -49,7 +49,7 @@ struct Encoding {
 
 struct Product {
   const std::byte* panels;
-  size_t bank_stride;
+  size_t panel_stride;
   int panel_count;
   int inputs;
   const std::byte* records;
@@ -228,6 +228,7 @@ struct LimitKernels {
 struct Kernels {
   const char* name;
   int panel_rows;
+  int banks;
   RowKernels rows;
   NormKernel normalize;
   MatMulKernels (*matmul)(gguf::TensorType type);

@@ -169,8 +169,8 @@ class ProductStep final : public Step {
     const int outputs = output.main.weights->source.outputs;
     const auto multiply = [&](const Factor& factor, float* into) {
       const MatMulKernels& kernels = factor.weights->kernels;
-      const auto [first_panel, bank_stride] = factor.weights->strip(group.matrix, panel, panels, unpacked);
-      kernels.multiply({first_panel, bank_stride, panels, shape_.inputs,
+      const auto [first_panel, panel_stride] = factor.weights->strip(group.matrix, panel, panels, unpacked);
+      kernels.multiply({first_panel, panel_stride, panels, shape_.inputs,
                         work_.scratch.shared() + factor.records_at, chunk_stride(kernels.encoding),
                         shares_vector ? tokens : slots.data(), group.count, into});
       return ScaledSums{

@@ -58,8 +58,7 @@ class PackStep final : public Step {
 }  // namespace
 
 std::byte* PackedMatrix::resident_panel(size_t matrix, int panel) const {
-  return resident + panel % strip_panels * bank_bytes() +
-         (matrix * strips() + panel / strip_panels) * panel_bytes;
+  return resident + panel % banks * bank_bytes() + (matrix * bank_panels() + panel / banks) * panel_bytes;
 }
 
 void PackedMatrix::pack(int matrix, int panel, std::byte* to) const {
@@ -68,7 +67,7 @@ void PackedMatrix::pack(int matrix, int panel, std::byte* to) const {
 }
 
 PackedMatrix::Strip PackedMatrix::strip(int matrix, int first, int count, std::byte* scratch) const {
-  if (resident != nullptr) return {resident_panel(matrix, first), bank_bytes()};
+  if (resident != nullptr) return {resident_panel(matrix, first), banks == 1 ? panel_bytes : bank_bytes()};
   for (int i = 0; i < count; ++i) pack(matrix, first + i, scratch + i * panel_bytes);
   return {scratch, panel_bytes};
 }
@@ -95,10 +94,10 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
     const MatMulKernels matmul =
         (options.round_halves ? kernels.matmul_rounding_halves : kernels.matmul)(source->type);
     const int panels = (source->outputs + kernels.panel_rows - 1) / kernels.panel_rows;
-    PackedMatrix& packed = matrices_[*source] = {*source, matmul, kernels.panel_rows, panels,
-                                                 matmul.panel_bytes(source->inputs)};
+    PackedMatrix& packed = matrices_[*source] = {*source,       matmul, kernels.panel_rows,
+                                                 kernels.banks, panels, matmul.panel_bytes(source->inputs)};
     in_order_of_use.push_back(&packed);
-    bytes += strip_panels * packed.bank_bytes();
+    bytes += packed.banks * packed.bank_bytes();
   }
   if (!options.resident_weights) return;
 
@@ -113,7 +112,7 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
     for (; each != in_order_of_use.end() && read < round_bytes; ++each) {
       PackedMatrix& packed = **each;
       packed.resident = next;
-      next += strip_panels * packed.bank_bytes();
+      next += packed.banks * packed.bank_bytes();
       packing->add(packed);
       read += packed.source.row_bytes() * packed.source.outputs * packed.source.count;
     }

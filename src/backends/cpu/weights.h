@@ -13,21 +13,23 @@ namespace norma::cpu {
 struct PackedMatrix {
   struct Strip {
     const std::byte* panels;
-    size_t bank_stride;
+    size_t panel_stride;
   };
 
   plan::Matrix source;
   MatMulKernels kernels;
   int panel_rows;
+  int banks;
   int panels;  // In each of the source's matrices.
   size_t panel_bytes;
   std::byte* resident = nullptr;  // Null if panels are packed whenever they are used.
 
   int strips() const { return (panels + strip_panels - 1) / strip_panels; }
-  /// With 17 lines to spare, so that a strip's four streams fall in different sets of the cache.
+  /// With 17 lines to spare, so that a strip's streams fall in different sets of the cache.
   size_t bank_bytes() const {
-    return round_up(panel_bytes * strips() * source.count, 4096) + size_t{17} * 64;
+    return round_up(panel_bytes * bank_panels() * source.count, 4096) + size_t{17} * 64;
   }
+  int bank_panels() const { return (panels + banks - 1) / banks; }  // Of each matrix.
   std::byte* resident_panel(size_t matrix, int panel) const;
   void pack(int matrix, int panel, std::byte* to) const;
 

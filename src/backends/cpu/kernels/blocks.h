@@ -152,9 +152,9 @@ class PackedChunk {
     return Format::min(block(v, group / block_groups), group % block_groups);
   }
 
-  /// Called for each slice, it keeps memory streaming.
-  NORMA_INLINE static void read_ahead(ReadAhead ahead, size_t slice) {
-    ahead.fetch<block_bytes / block_slices>(slice);
+  /// Called for each quad, it keeps memory streaming.
+  NORMA_INLINE static void read_ahead(ReadAhead ahead, size_t slice, int quad) {
+    ahead.fetch<block_bytes / block_slices, slice_quads>(slice, quad);
   }
 
  private:

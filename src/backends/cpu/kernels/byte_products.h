@@ -88,7 +88,6 @@ class ByteTile {
 
   void for_each_run(size_t slices, auto use_sums) const {
     for_each_slice<Weights::period>(slices, [&](size_t slice) {
-      Weights::read_ahead(tile_.ahead, slice);
       NORMA_UNROLL for (int part = 0; part < slice_runs; ++part) {
         Sums sums;
         if constexpr (is_paired) {
@@ -104,6 +103,7 @@ class ByteTile {
   void sum_run(size_t slice, int part, Sums& sums) const {
     NORMA_UNROLL for (int i = 0; i < Record::run_quads; ++i) {
       const int quad = part * Record::run_quads + i;
+      Weights::read_ahead(tile_.ahead, slice, quad);
       const U32 codes[] = {weights_.codes(0, slice, quad), weights_.codes(1, slice, quad)};
       NORMA_UNROLL for (int row = 0; row < rows; ++row) {
         const I32 x = x_[row]->quad(slice, quad);
@@ -145,7 +145,7 @@ class UnpackedBytes {
   U32 codes(int v, size_t slice, int quad) const { return codes_[slice][quad][v]; }
   F32 scale(int v, size_t group) const { return scales_[v].scales[group]; }
   F32 min(int v, size_t group) const { return scales_[v].mins[group]; }
-  static void read_ahead(ReadAhead, size_t) {}
+  static void read_ahead(ReadAhead, size_t, int) {}
 
  protected:
   template <int rows, class Weights>

@@ -96,7 +96,7 @@ struct FloatProducts {
 
     /// Reads ahead as it goes.
     F32 stream(size_t i, int v, ReadAhead ahead) const {
-      if (v == 0) prefetch(ahead.first + i % strip_panels * ahead.stride + bytes(i) / strip_panels);
+      ahead.fetch<bytes(1), panel_vectors>(i, v);
       return Format::widen(data + bytes(i) + v * lanes * sizeof(Bits));
     }
   };

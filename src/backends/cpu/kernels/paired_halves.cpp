@@ -148,9 +148,7 @@ void add_packed(ScaledChunk<Format> packed, const Tile tile, WeightTerms& found,
   NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) found.units[v] = packed.units(v);
   const F32 factors[] = {packed.factors(0), packed.factors(1)};
   add_paired<rows, true>(tile, found, [&](size_t i, int v) {
-    if (v == 0)
-      prefetch(tile.ahead.first + i % strip_panels * tile.ahead.stride +
-               i * packed.input_bytes / strip_panels);
+    tile.ahead.fetch<ScaledChunk<Format>::input_bytes, panel_vectors>(i, v);
     const F32 weights = packed.weights(i, v) * factors[v];
     keep(i, v, weights);
     return weights;

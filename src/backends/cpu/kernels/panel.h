@@ -13,18 +13,25 @@ constexpr int panel_rows = panel_vectors * lanes;
 
 constexpr int strip_size = strip_panels * panel_rows;
 
-/// Weights that will soon be needed, in four streams.
+/// Weights that will soon be needed, in each of the memory's streams.
 struct ReadAhead {
   const std::byte* first;
   size_t stride;
 
-  /// Asks for the `index`th `bytes` of them.
-  template <size_t bytes>
-  void fetch(size_t index) const {
-    constexpr size_t each = bytes / strip_panels;
-    constexpr size_t lines = parts_needed(each, cache_line);
-    NORMA_UNROLL for (size_t i = 0; i < lines * strip_panels; ++i) {
-      prefetch(first + i % strip_panels * stride + index * each + i / strip_panels * (each / lines));
+  /// Asks for the `index`th `bytes` of them, when called for each of `parts` in turn. One stream reaches the
+  /// memory's limit only if the requests are spread evenly among the multiplications.
+  template <size_t bytes, int parts>
+  void fetch(size_t index, int part) const {
+    constexpr size_t each = bytes / memory_streams;
+    constexpr int lines = parts_needed(each, cache_line);
+    if constexpr (memory_streams == 1) {
+      NORMA_UNROLL for (int i = part * lines / parts; i < (part + 1) * lines / parts; ++i)
+          prefetch(first + index * each + i * cache_line);
+    } else if constexpr (bytes <= cache_line) {
+      if (part == 0) prefetch(first + index % memory_streams * stride + index * each);
+    } else if (part == 0) {
+      NORMA_UNROLL for (int i = 0; i < lines * memory_streams; ++i)
+          prefetch(first + i % memory_streams * stride + index * each + i / memory_streams * (each / lines));
     }
   }
 };

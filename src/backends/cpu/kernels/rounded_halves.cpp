@@ -112,12 +112,12 @@ template <int height>
 void multiply_rounded(const Product& product) {
   __builtin_memset(product.sums, 0, sizeof(float) * product.row_count * strip_size);
   const size_t share = sizeof(RoundedPanel) / parts_needed(product.row_count, word_tile_rows);
-  for (int chunk = 0; chunk * chunk_size < product.inputs; ++chunk) {
-    const int words = words_for(min(chunk_size, product.inputs - chunk * chunk_size));
-    const auto* records =
-        reinterpret_cast<const RoundedChunk*>(product.records + chunk * product.chunk_stride);
-    for (int i = 0; i < product.panel_count; ++i) {
-      const std::byte* panel = product.panels + i * product.bank_stride + chunk * sizeof(RoundedPanel);
+  for (int i = 0; i < product.panel_count; ++i) {
+    for (int chunk = 0; chunk * chunk_size < product.inputs; ++chunk) {
+      const int words = words_for(min(chunk_size, product.inputs - chunk * chunk_size));
+      const auto* records =
+          reinterpret_cast<const RoundedChunk*>(product.records + chunk * product.chunk_stride);
+      const std::byte* panel = product.panels + i * product.panel_stride + chunk * sizeof(RoundedPanel);
       const std::byte* ahead = panel + rounded_panel_bytes(2 * words);
       for_each_tile<word_tile_rows>(product.row_count, [&]<int height>(int first) {
         for (size_t at = 0; at < share; at += cache_line) prefetch_far(ahead + at);

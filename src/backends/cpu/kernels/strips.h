@@ -14,43 +14,6 @@ template <class Record>
   }
 }
 
-/// One chunk of each of a product's panels.
-template <class Packed>
-struct StripChunk {
-  static constexpr size_t quarter = Packed::bytes(chunk_size) / strip_panels;
-
-  const Product& product;
-  int input;
-
-  const std::byte* weights(int panel) const {
-    return product.panels + panel * product.bank_stride + Packed::bytes(input);
-  }
-
-  /// Each panel of a whole strip reads ahead in a quarter of every bank's next chunk. Others read in their
-  /// own.
-  Tile tile(int panel) const {
-    const int size = min(chunk_size, product.inputs - input);
-    const ReadAhead ahead =
-        product.panel_count == strip_panels
-            ? ReadAhead{weights(0) + 4 * quarter + panel * Packed::bytes(size) / strip_panels,
-                        product.bank_stride}
-            : ReadAhead{weights(panel) + 4 * quarter, Packed::bytes(size) / strip_panels};
-    return {product.records + input / chunk_size * product.chunk_stride, product.rows, size,
-            product.sums + panel * panel_rows, ahead};
-  }
-};
-
-/// Few rows: memory is the limit, so weights go from it straight to the multipliers.
-template <class Products, int rows>
-[[gnu::flatten]] void stream_panels(const Product& product) {
-  using Packed = typename Products::Packed;
-  for (StripChunk<Packed> chunk{product, 0}; chunk.input < product.inputs; chunk.input += chunk_size) {
-    for (int panel = 0; panel < product.panel_count; ++panel) {
-      Products::template add_directly<rows>(Packed(chunk.weights(panel)), chunk.tile(panel));
-    }
-  }
-}
-
 /// A later chunk of each panel. The first tile alone reads ahead too briefly to keep memory busy, so each of
 /// the others asks for a share of this, unless they are so few that it would stall them.
 struct Upcoming {
@@ -58,6 +21,62 @@ struct Upcoming {
   size_t stride;
   size_t bytes;
 };
+
+/// One chunk of each of `count` panels, from `first`, which are multiplied together.
+template <class Packed>
+struct StripChunk {
+  static constexpr size_t chunk_bytes = Packed::bytes(chunk_size);
+
+  const Product& product;
+  int first;
+  int count;
+  int input;
+
+  const std::byte* weights(int panel) const {
+    return product.panels + panel * product.panel_stride + Packed::bytes(input);
+  }
+
+  /// Where the panel's weights are, so many chunks later. They may be those of the next strip.
+  const std::byte* later(int panel, int chunks) const {
+    const int past_end = input + chunks * chunk_size - product.inputs;
+    if (memory_streams > 1 || past_end < 0) return weights(panel) + chunks * chunk_bytes;
+    return product.panels + (panel + count) * product.panel_stride + past_end / chunk_size * chunk_bytes;
+  }
+
+  /// With several streams, each panel of a whole strip reads ahead in a share of every bank's next chunk.
+  ReadAhead ahead(int panel, int size) const {
+    constexpr size_t distance = 14 << 10;
+    if (memory_streams == 1) return {count == 1 ? weights(panel) + distance : later(panel, 1)};
+    if (count < strip_panels) return {later(panel, 1), Packed::bytes(size) / memory_streams};
+    return {later(0, 1) + panel * Packed::bytes(size) / strip_panels, product.panel_stride};
+  }
+
+  Tile tile(int panel) const {
+    const int size = min(chunk_size, product.inputs - input);
+    return {product.records + input / chunk_size * product.chunk_stride, product.rows, size,
+            product.sums + panel * panel_rows, ahead(panel, size)};
+  }
+};
+
+/// Where memory is the limit, one stream is read in order: a whole panel before the next.
+template <class Packed>
+void for_each_chunk(const Product& product, bool memory_is_limit, auto body) {
+  const int count = memory_streams == 1 && memory_is_limit ? 1 : product.panel_count;
+  for (int first = 0; first < product.panel_count; first += count) {
+    for (int input = 0; input < product.inputs; input += chunk_size)
+      body(StripChunk<Packed>{product, first, count, input});
+  }
+}
+
+/// Few rows: memory is the limit, so weights go from it straight to the multipliers.
+template <class Products, int rows>
+[[gnu::flatten]] void stream_panels(const Product& product) {
+  using Packed = typename Products::Packed;
+  for_each_chunk<Packed>(product, true, [](StripChunk<Packed> chunk) {
+    for (int panel = chunk.first; panel < chunk.first + chunk.count; ++panel)
+      Products::template add_directly<rows>(Packed(chunk.weights(panel)), chunk.tile(panel));
+  });
+}
 
 template <class Unpacked>
 [[gnu::flatten, gnu::noinline]] void sweep_rows(const Unpacked* panels, int count, const Tile& start,
@@ -81,24 +100,24 @@ template <class Products>
   using Packed = typename Products::Packed;
   using Unpacked = typename Products::Unpacked;
   constexpr int first_rows = min(4, Products::direct_rows);
-  constexpr size_t chunk_bytes = Packed::bytes(chunk_size);
   constexpr size_t cache_budget = 22 << 10;
   constexpr int most = max<int>(1, min<int>(strip_panels, cache_budget / sizeof(Unpacked)));
   constexpr int rows_worth_sharing = 32;
-  const int together = product.row_count < rows_worth_sharing ? 1 : most;
+  const bool is_few = product.row_count < rows_worth_sharing;
+  const int together = is_few ? 1 : most;
 
   Unpacked unpacked[most];
-  for (StripChunk<Packed> chunk{product, 0}; chunk.input < product.inputs; chunk.input += chunk_size) {
-    for (int first = 0; first < product.panel_count; first += together) {
-      const int count = min(together, product.panel_count - first);
+  for_each_chunk<Packed>(product, is_few, [&](StripChunk<Packed> chunk) {
+    for (int first = chunk.first, end = first + chunk.count; first < end; first += together) {
+      const int count = min(together, end - first);
       for (int i = 0; i < count; ++i) {
         unpacked[i].template unpack_and_add<first_rows>(Packed(chunk.weights(first + i)),
                                                         chunk.tile(first + i));
       }
       sweep_rows(unpacked, count, chunk.tile(first).below(first_rows), product.row_count - first_rows,
-                 {chunk.weights(first) + 2 * chunk_bytes, product.bank_stride, chunk_bytes});
+                 {chunk.later(first, chunk.count == 1 ? 4 : 2), product.panel_stride, chunk.chunk_bytes});
     }
-  }
+  });
 }
 
 inline void clear_sums(const Product& product) {

@@ -5,10 +5,19 @@
 namespace norma::cpu::NORMA_ISA {
 
 Kernels kernels() {
-  return {NORMA_ISA_NAME,   panel_rows,          row_kernels(),
-          normalize,        matmul_kernels,      matmul_kernels_rounding_halves,
-          finish,           attention_kernels(), full_attention_kernels(),
-          sparse_kernels(), recurrent_kernels(), limit_kernels()};
+  return {NORMA_ISA_NAME,
+          panel_rows,
+          memory_streams,
+          row_kernels(),
+          normalize,
+          matmul_kernels,
+          matmul_kernels_rounding_halves,
+          finish,
+          attention_kernels(),
+          full_attention_kernels(),
+          sparse_kernels(),
+          recurrent_kernels(),
+          limit_kernels()};
 }
 
 }  // namespace norma::cpu::NORMA_ISA

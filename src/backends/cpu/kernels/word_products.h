@@ -46,9 +46,9 @@ void add_word_products(const Weights& weights, const Tile tile) {
   for_each_sum<rows>([&](int row, int v) { totals[row][v] = F32{}; });
 
   for_each_slice<1>(tile.size / slice_size, [&](size_t slice) {
-    Weights::read_ahead(tile.ahead, slice);
     I32 sums[rows][panel_vectors];
     NORMA_UNROLL for (int pair = 0; pair < slice_pairs; ++pair) {
+      if (pair % 2 == 0) Weights::read_ahead(tile.ahead, slice, pair / 2);
       const I32 words[] = {weights.pairs(0, slice, pair), weights.pairs(1, slice, pair)};
       NORMA_UNROLL for (int row = 0; row < rows; ++row) {
         add_pairs(sums[row], words, broadcast(x[row]->codes + slice * slice_size + 2 * pair), pair == 0);
@@ -79,7 +79,7 @@ class UnpackedWords {
 
   I32 pairs(int v, size_t slice, int pair) const { return pairs_[slice][pair][v]; }
   F32 scale(int v, size_t slice) const { return scales_[slice][v]; }
-  static void read_ahead(ReadAhead, size_t) {}
+  static void read_ahead(ReadAhead, size_t, int) {}
 
  private:
   /// Keeps what is read through it.

@@ -8,6 +8,7 @@ namespace norma::cpu::NORMA_ISA {
 
 constexpr int byte_tile_rows = 4;
 constexpr int word_tile_rows = 6;
+constexpr int memory_streams = 4;
 constexpr SignedBytes signed_bytes = SignedBytes::Widened;
 
 using QuadSum = int16_t;

@@ -10,6 +10,7 @@ namespace norma::cpu::NORMA_ISA {
 
 constexpr int byte_tile_rows = 6;
 constexpr int word_tile_rows = 8;
+constexpr int memory_streams = 1;
 constexpr SignedBytes signed_bytes = SignedBytes::Offset;
 
 /// g++ 12 warns falsely about the unmasked forms of some intrinsics. This mask compiles to the same code.

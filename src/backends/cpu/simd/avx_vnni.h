@@ -9,6 +9,7 @@ namespace norma::cpu::NORMA_ISA {
 
 constexpr int byte_tile_rows = 6;
 constexpr int word_tile_rows = 6;
+constexpr int memory_streams = 4;
 constexpr SignedBytes signed_bytes = SignedBytes::Offset;
 
 NORMA_INLINE I32 dot_pairs(I32 sums, I32 a, I32 b) {

@@ -10,6 +10,7 @@ namespace norma::cpu::NORMA_ISA {
 
 constexpr int byte_tile_rows = 6;
 constexpr int word_tile_rows = 8;
+constexpr int memory_streams = 4;
 constexpr SignedBytes signed_bytes = SignedBytes::Native;
 
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }

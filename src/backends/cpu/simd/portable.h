@@ -10,6 +10,10 @@ namespace norma::cpu::NORMA_ISA {
 constexpr int byte_tile_rows = 4;
 constexpr int word_tile_rows = 4;
 
+/// In how many streams a core reads memory fastest: 1, or one for each panel of a strip. Four are a third
+/// faster on Zen 3, and one is a fifth faster on Zen 5.
+constexpr int memory_streams = 4;
+
 constexpr SignedBytes signed_bytes = SignedBytes::Widened;
 
 /// What dot_quads() sums in. With int16_t, a lane holds two sums, which wrap around.
