@@ -35,11 +35,13 @@ void merge_partial(Partial& into, const Partial& next, int size) {
   into = {high.top, low.total * shrink[0] + high.total, mixed};
 }
 
-constexpr int segment_pages = segment_size / page_size;
+/// The positions that are multiplied together: a page for each of the memory's streams.
+constexpr int stretch = memory_streams * page_size;
 
-/// The pages that the next product will read. They are fetched side by side, at the pace of this one.
+/// The pages that will be read next. They are fetched side by side, at the pace at which these are
+/// multiplied.
 struct PagesAhead {
-  const std::byte* pages[segment_pages];
+  const std::byte* pages[memory_streams];
   size_t step;  // For each word multiplied.
 
   template <int rows, class Vector>
@@ -47,7 +49,11 @@ struct PagesAhead {
                  auto x) {
     constexpr int lines = parts_needed(decltype(layout)::row_bytes, cache_line);
     const auto read = [this, layout, panel, each = step / lines](size_t i, int v) {
-      if (v < lines) prefetch_far(pages[i % segment_pages] += each);
+      if (v < lines) {
+        const std::byte*& next = pages[i % memory_streams];
+        memory_streams == 1 ? prefetch(next) : prefetch_far(next);
+        next += each;
+      }
       return layout(panel, i, v);
     };
     add_products(sums, first, end, read, x);
@@ -100,10 +106,20 @@ class TileAttention {
     return load<F32>(page_of(view, position) + layout.scales_at() + position % page_size * sizeof(float));
   }
 
-  PagesAhead pages_ahead(const CacheView& view, int start, size_t row_bytes) const {
-    PagesAhead ahead{.step = row_bytes / parts_needed(tile_.count, word_tile_rows)};
+  /// What follows the stretch of `view` at `position`. After a segment's keys come its values, and then the
+  /// next segment's keys.
+  PagesAhead pages_after(const CacheView& view, int position, auto layout) const {
+    const int next = position / stretch * stretch + stretch;
+    const bool turns = next >= end_;
+    const bool are_keys = (&view == &tile_.keys) != turns;
+    const int start = !turns ? next : are_keys ? start_ + segment_size : first_ / stretch * stretch;
     const int last = tile_.queries[tile_.count - 1].end - 1;
-    for (int i = 0; i < segment_pages; ++i) ahead.pages[i] = page_of(view, min(start + i * page_size, last));
+    const size_t paced = layout.panels * layout.factors_at();
+
+    PagesAhead ahead{.step = layout.row_bytes / parts_needed(tile_.count, word_tile_rows)};
+    NORMA_UNROLL for (int i = 0; i < memory_streams; ++i) ahead.pages[i] =
+        page_of(are_keys ? tile_.keys : tile_.values, min(start + i * page_size, last));
+    if constexpr (memory_streams == 1) prefetch(ahead.pages[0] + paced, layout.bytes() - paced);
     return ahead;
   }
 
@@ -118,8 +134,9 @@ class TileAttention {
   template <class Cache>
   [[gnu::flatten, gnu::noinline]] void score() {
     const KeyLayout<Cache> layout(tile_.keys.size);
-    PagesAhead ahead = pages_ahead(tile_.values, start_, layout.row_bytes);
+    PagesAhead ahead = pages_after(tile_.keys, first_, layout);
     for (int at = first_ / panel_rows * panel_rows; at < end_; at += panel_rows) {
+      if (at > first_ && at % stretch == 0) ahead = pages_after(tile_.keys, at, layout);
       const std::byte* panel = page_of(tile_.keys, at) + layout.offset(at % page_size, 0);
       const F32 key_scales[] = {scales_at(tile_.keys, layout, at), scales_at(tile_.keys, layout, at + lanes)};
       for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
@@ -217,25 +234,42 @@ class TileAttention {
   template <class Cache>
   [[gnu::flatten, gnu::noinline]] void mix() {
     const ValueLayout<Cache> layout(tile_.values.size);
-    PagesAhead ahead = pages_ahead(tile_.keys, start_ + segment_size, layout.row_bytes);
-    for (int panel = 0; panel < layout.panels; ++panel) {
-      for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
-        typename Cache::Vector sums[rows][panel_vectors] = {};
-        for (int at = first_ / page_size * page_size; at < end_; at += page_size) {
-          const std::byte* values = page_of(tile_.values, at) + panel * layout.panel_bytes();
-          const float* weights = desk_.scores[first] + (at - start_) / per_word<Cache>;
-          ahead.add_panel(sums, layout, values, max(first_ - at, 0) / per_word<Cache>,
-                          parts_needed(min(end_ - at, page_size), per_word<Cache>),
-                          [=](int row) { return weights + row * Desk::row_size; });
-        }
-        float* out = mixed(first) + panel * panel_rows;
-        const float* scales = desk_.weight_scales + first;
-        const ptrdiff_t stride = mixed_stride_;
-        for_each_sum<rows>([&](int row, int v) {
-          store(out + row * stride + v * lanes, __builtin_convertvector(sums[row][v], F32) * scales[row]);
-        });
-      });
+    for (int from = first_ / stretch * stretch; from < end_; from += stretch) {
+      PagesAhead ahead = pages_after(tile_.values, from, layout);
+      for (int panel = 0; panel < layout.panels; ++panel) {
+        for_each_tile<word_tile_rows>(
+            tile_.count, [&]<int rows>(int first) { mix_tile<rows>(layout, ahead, from, panel, first); });
+      }
     }
+  }
+
+  /// Between stretches, the sums wait unscaled where the results will be.
+  template <int rows, class Cache>
+  void mix_tile(ValueLayout<Cache> layout, PagesAhead& ahead, int from, int panel, int first) {
+    using Vector = typename Cache::Vector;
+    constexpr bool is_whole = stretch == segment_size;
+    const auto place = [out = mixed(first) + panel * panel_rows, stride = mixed_stride_](int row, int v) {
+      return out + row * stride + v * lanes;
+    };
+    Vector sums[rows][panel_vectors] = {};
+    if (!is_whole && from > first_)
+      for_each_sum<rows>([&](int row, int v) { sums[row][v] = load<Vector>(place(row, v)); });
+
+    for (int at = max(from, first_ / page_size * page_size); at < min(end_, from + stretch);
+         at += page_size) {
+      const std::byte* values = page_of(tile_.values, at) + panel * layout.panel_bytes();
+      const float* weights = desk_.scores[first] + (at - start_) / per_word<Cache>;
+      ahead.add_panel(sums, layout, values, max(first_ - at, 0) / per_word<Cache>,
+                      parts_needed(min(end_ - at, page_size), per_word<Cache>),
+                      [=](int row) { return weights + row * Desk::row_size; });
+    }
+
+    if (!is_whole && from + stretch < end_)
+      return for_each_sum<rows>([&](int row, int v) { store(place(row, v), sums[row][v]); });
+    const float* scales = desk_.weight_scales + first;
+    for_each_sum<rows>([&](int row, int v) {
+      store(place(row, v), __builtin_convertvector(sums[row][v], F32) * scales[row]);
+    });
   }
 
   const QueryTile& tile_;
