@@ -53,6 +53,8 @@ def test_engines_alternate_and_peers_run_at_their_best_settings(tmp_path):
     class Theirs(LlamaCpp):
         def speed(self, work, flags):
             calls.append("theirs")
+            if len(calls) == 2:  # One slow run must not mislead the search.
+                return 10.0
             return 100.0 + 30 * ("off" in flags) + 20 * ("128" in flags) - 50 * ("0" in flags)
 
     engines = [Ours("norma", Path(__file__)), Theirs("peer", Path(__file__).parent)]

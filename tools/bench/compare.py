@@ -10,6 +10,7 @@ from statistics import median
 from tools.bench.engines import Engine, Flags, Norma, Work
 from tools.files import replacing
 
+TRIAL_ROUNDS = 3
 TRIAL_STEPS = 16
 TRIAL_PROMPT = 256
 
@@ -31,17 +32,22 @@ def measure(engine: Engine, work: Work, flags: Flags) -> float:
     return speed
 
 
+def take_turns(results: Sequence[Result], work: Work, rounds: int) -> None:
+    """In turns, so that a slow spell of the machine falls on all of them."""
+    for _ in range(rounds):
+        for result in results:
+            result.samples.append(measure(result.engine, work, result.flags))
+
+
 def search_flags(engine: Engine, work: Work) -> Flags:
     """Varies one setting at a time and keeps each gain, which takes far fewer trials than every combination."""
     choices = engine.choices(work)
     picks = [alternatives[0] for alternatives in choices]
-    fastest = measure(engine, work, sum(picks, []))
     for index, alternatives in enumerate(choices):
-        for alternative in alternatives[1:]:
-            trial = [*picks[:index], alternative, *picks[index + 1 :]]
-            speed = measure(engine, work, sum(trial, []))
-            if speed > fastest:
-                fastest, picks = speed, trial
+        trials = [Result(engine, sum([*picks[:index], each, *picks[index + 1 :]], [])) for each in alternatives]
+        take_turns(trials, work, TRIAL_ROUNDS)
+        speeds = [trial.speed for trial in trials]
+        picks[index] = alternatives[speeds.index(max(speeds))]
     return sum(picks, [])
 
 
@@ -58,11 +64,8 @@ def best_flags(engine: Engine, work: Work, cache: Path) -> Flags:
 
 
 def compare(engines: Sequence[Engine], work: Work, rounds: int, cache: Path) -> list[Result]:
-    """Engines take turns, so that a slow spell of the machine falls on all of them."""
     results = [Result(engine, best_flags(engine, work, cache)) for engine in engines]
-    for _ in range(rounds):
-        for result in results:
-            result.samples.append(measure(result.engine, work, result.flags))
+    take_turns(results, work, rounds)
     return results
 
 
