@@ -60,7 +60,11 @@ struct Flags::Parser {
     for (const std::string& extra : app.remaining()) {
       if (extra == "--") continue;
       if (extra.starts_with('-')) refuse_flag(extra);
-      fail("unknown argument '{}'", printable(extra));
+      const auto lacks = [this](std::string_view flag) {
+        return by_spelling.contains(flag) && by_spelling.find(flag)->second->count() == 0;
+      };
+      fail("unknown argument '{}'{}", printable(extra),
+           lacks("-m") && lacks("-hf") ? "; name a model with -m FILE or -hf OWNER/REPO" : "");
     }
   }
 

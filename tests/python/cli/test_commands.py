@@ -124,6 +124,12 @@ def test_a_slip_gets_a_suggestion(refusal, words, meant):
     assert line.endswith(f"; did you mean '{meant}'?") if meant else "unknown" in line and "mean" not in line
 
 
+def test_a_model_named_with_no_flag_gets_a_hint(refusal):
+    assert refusal("run", "owner/repo").endswith("; name a model with -m FILE or -hf OWNER/REPO")
+    for words in (["run", "-m", "a.gguf", "extra"], ["list", "extra"]):
+        assert refusal(*words).endswith("unknown argument 'extra'")
+
+
 def test_every_command_has_help_and_suggestions(norma, refusal):
     commands = re.findall(r"^  (\w+) ", norma("--help").stdout, re.MULTILINE)
     assert "run" in commands
