@@ -103,7 +103,7 @@ foreign::Generation generation_of(const Model& model, const Strings& prompts, st
 /// A stream, and the result that it has added up to.
 struct Reading {
   Stream stream;
-  Result result = {};
+  Result result = Result();
   std::stop_source closing = {};  // For any thread.
 
   /// Nothing at the end, or once it is closed.

@@ -200,7 +200,10 @@ TEST_F(Constrained, RefusesByName) {
     for (int key = 0; key < count; ++key) members += fmt::format(R"({}"{}": {})", key ? "," : "", key, value);
     return "{" + members + "}";
   };
-  std::string either_keys = "true";  // Each pair doubles the cases.
+  // Each pair doubles the cases. Large cases reach the limit sooner.
+  std::string either_keys = R"({"required": ["k")";
+  for (int key = 0; key < 1000; ++key) either_keys += fmt::format(R"(, "k{}")", key);
+  either_keys += "]}";
   for (int pair = 0; pair < 30; ++pair)
     either_keys +=
         fmt::format(R"(, {{"anyOf": [{{"required": ["a{0}"]}}, {{"required": ["b{0}"]}}]}})", pair);
