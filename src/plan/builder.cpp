@@ -66,12 +66,12 @@ Value Value::named(std::string name) const {
 }
 
 Plan Builder::record(std::shared_ptr<const gguf::File> file, int context, Value (*describe)(Builder)) {
-  Draft draft{.plan = Plan{{}, embedding_rows(*file), file},
-              .architecture = std::string(file->metadata().get<std::string_view>("general.architecture"))};
+  std::string architecture(file->metadata().get<std::string_view>("general.architecture"));
+  Draft draft{.plan = {{}, embedding_rows(*file), std::move(file)}, .architecture = std::move(architecture)};
   const Builder builder(&draft, std::nullopt);
   draft.plan.context = context > 0 ? context : builder.size("context_length");
   const Value output = describe(builder);
-  for (const gguf::Tensor& tensor : file->tensors()) {
+  for (const gguf::Tensor& tensor : draft.plan.file->tensors()) {
     if (!draft.bound.contains(&tensor)) {
       fail("the model has a tensor '{}', which architecture '{}' does not use", tensor.name,
            draft.architecture);
