@@ -3,7 +3,7 @@ option(NORMA_CUDA "Build for NVIDIA GPUs too, which needs the CUDA toolkit" OFF)
 
 if(NORMA_CUDA)
   if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90a-real 90-virtual) # Only 90a has group mmas.
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12.3 REQUIRED)

@@ -124,7 +124,9 @@ void time_model(const std::shared_ptr<cuda::Runtime>& runtime, int divisor) {
   std::iota(counting.begin(), counting.end(), 0);
   const auto run = [&](int position, int count) {
     const plan::Span span{0, counting, position, std::span(counting).subspan(position, count), 1};
-    if (!std::isfinite(backend->run({&span, 1})[0])) fail("the logits are not finite");
+    const std::span<const float> logits = backend->run({&span, 1});
+    if (!std::isfinite(logits[0])) fail("the logits are not finite");
+    return logits;
   };
 
   const int steps = decoded_tokens / divisor;
@@ -136,6 +138,17 @@ void time_model(const std::shared_ptr<cuda::Runtime>& runtime, int divisor) {
   const int prompt = prompt_tokens / divisor;
   fmt::print("norma pp{}, Q4_0\t{:.0f} t/s\t22600 on an H100\n", prompt,
              prompt / seconds_of([&] { run(0, prompt); }));
+
+  // Some races show only when the whole device is busy, as no test's small model makes it.
+  const std::span<const float> logits = run(0, prompt);
+  const plan::Floats whole(logits.begin(), logits.end());
+  for (const int step : {1, 2, 5, 16, 24, 64, 100, 256}) {
+    std::span<const float> last;
+    for (int position = 0; position < prompt; position += step)
+      last = run(position, std::min(step, prompt - position));
+    if (!std::ranges::equal(last, whole)) fail("steps of {} tokens give other bits than one prompt", step);
+  }
+  fmt::print("steps of 1 to 256 tokens\tthe same bits as one prompt\t\n");
 }
 
 /// On rows that overflow the caches. Bytes read and bytes written both count.
@@ -162,7 +175,7 @@ void time_norms(cuda::Runtime& runtime, int divisor) {
   const float* parameters = arena.copy_of<float>(normal(width, 0.2f));
   for (const bool centred : {false, true}) {
     const plan::NormParts norm{centred, 1e-5f, parameters, centred ? parameters : nullptr, width};
-    const cuda::RowChains kernel{batch, {0, 1}, {cuda::NormalizeRow{norm, width, x, out}}};
+    const cuda::RowChains kernel{batch, {0, 1}, {cuda::NormalizeRow{norm, x, out}}};
     const double speed = bytes_a_second(
         [&] { runtime.launch({{rows}, cuda::threads_for(width), cuda::reduction_bytes, kernel}); });
     fmt::print("norma {}\t{:.0f} GB/s, {:.0f}% of the copy\t90%\n", centred ? "LayerNorm" : "RMSNorm",

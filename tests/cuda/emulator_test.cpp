@@ -70,18 +70,25 @@ TEST_F(CudaEmulator, CatchesRaces) {
   EXPECT_THAT(launching([](int*, int*) {}, false), FailsWith("ends without await_turn()"));
 }
 
-TEST_F(CudaEmulator, CatchesTheUseOfACopyThatMayNotHaveArrived) {
-  const auto copying = [](void (*wait)()) {
+TEST_F(CudaEmulator, CatchesFetchesThatAreNotAwaitedOrThatOvertakeAReader) {
+  const auto fetching_twice = [](bool reader_waits, bool fetcher_waits, int fetches = 1) {
     return launching([=](int* global, int* shared) {
-      if (thread() != 0) return;
-      cuda::copy_async(reinterpret_cast<std::byte*>(shared), reinterpret_cast<std::byte*>(global));
-      cuda::commit_copies();
-      wait();
-      load(shared);
+      auto* bytes = reinterpret_cast<std::byte*>(shared);
+      cuda::make_signals(bytes + 16, 1, fetches);
+      for (int time = 0; time < 2; ++time) {
+        if (thread() < cuda::warp_size && fetcher_waits) cuda::await_signal(bytes + 24, time ^ 1);
+        if (thread() == 0) cuda::fetch<true>(bytes, reinterpret_cast<std::byte*>(global), 16, bytes + 16);
+        cuda::sync_warp();
+        if (reader_waits) cuda::await_signal(bytes + 16, time);
+        load(shared);
+        cuda::raise_signal(bytes + 24);
+      }
     });
   };
-  EXPECT_THAT(copying(cuda::await_copies<1>), FailsWith("uninitialised"));
-  EXPECT_NO_THROW(copying(cuda::await_copies<0>)());
+  EXPECT_NO_THROW(fetching_twice(true, true)());
+  EXPECT_THAT(fetching_twice(false, true), FailsWith("uninitialised"));
+  EXPECT_THROW(fetching_twice(true, false)(), Error);
+  EXPECT_THAT(fetching_twice(true, true, 2), FailsWith("a signal that none will raise"));
 }
 
 TEST_F(CudaEmulator, CatchesDivergence) {

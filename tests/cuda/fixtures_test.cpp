@@ -15,7 +15,7 @@ class CudaFixture : public ::testing::TestWithParam<std::string> {
   plan::BackendOptions options = exact_options();
 };
 
-/// One prompt takes the wide kernels. A few tokens among others, and one alone, take the narrow ones.
+/// One prompt goes in slabs. A few tokens among others, and one alone, take the narrow kernel.
 TEST_P(CudaFixture, MatchesTheOracleAndHasTheSameBitsInOtherBatches) {
   options.batch_size = 64;
   const std::span<const Token> tokens = fixture.tokens;

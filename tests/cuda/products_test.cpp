@@ -64,6 +64,43 @@ TEST_F(CudaProducts, ReadSlicesLongerThanWhatIsInFlight) {
   expect_close(repeatably(maker.plan(), 20, {1, 16}), slow(maker.plan(), 20), halves_tolerance);
 }
 
+TEST_F(CudaProducts, HaveTheSameBitsInEverySizeOfBlock) {
+  const auto expect_the_same_bits = [&](int inputs, int outputs, int tokens, const std::vector<int>& steps) {
+    maker = {};
+    const auto x = random_rows(tokens, inputs);
+    const auto product = [&](float scale) {
+      return maker.add(plan::MatMul{maker.random_matrix(TensorType::Q4_0, inputs, outputs), scale}, {x},
+                       outputs);
+    };
+    maker.add(plan::Glu{plan::Activation::Sigmoid}, {product(1e-3f), product(1)}, outputs);
+    const plan::Floats found = repeatably(maker.plan(), tokens, steps);
+    EXPECT_EQ(largest_difference(found, in_steps(*compiled(maker.plan()), options, counting(tokens), steps)),
+              0);
+    expect_close(found, slow(maker.plan(), tokens), 2 * halves_tolerance);
+  };
+  expect_the_same_bits(1152, 124, 125, {3, 60});  // Two slabs, and then one.
+  expect_the_same_bits(128, 316, 120, {1});       // Two slabs on the second GPU too.
+  expect_the_same_bits(2048, 40, 19, {1, 8});     // A block for each slice.
+}
+
+/// Halves have less range than a file's scales, and codes take some of it.
+TEST_F(CudaProducts, KeepTheDigitsOfSmallBlocksBesideLargeOnes) {
+  constexpr int small = 256;  // As many large weights come after them.
+  plan::Floats one_each(size_t{small} * 2 * small);
+  for (int i = 0; i < small; ++i) one_each[i * 2 * small + i] = 1;
+  for (const TensorType type : {TensorType::Q4_0, TensorType::Q4_K, TensorType::Q8_0}) {
+    SCOPED_TRACE(gguf::info(type).name);
+    maker = {};
+    plan::Floats values = maker.normal(size_t{2} * small);
+    for (int i = small; i < 2 * small; ++i) values[i] *= 1024;
+    const plan::Matrix weight = maker.matrix_of(values, 2 * small, type);
+    maker.add(plan::MatMul{weight}, {maker.rows(one_each, 2 * small)}, 1);
+    quant::dequantize(type, weight.data, values);
+    values.resize(small);
+    EXPECT_LT(largest_difference(fast(maker.plan(), small), values), 6 * 0x1p-11 * std::ranges::max(values));
+  }
+}
+
 TEST_F(CudaProducts, OfManySiblingsOfMixedTypesKeepTheirOwnEndings) {
   constexpr int tokens = 70;
   const auto x = random_rows(tokens, 256);

@@ -18,14 +18,21 @@ namespace norma::testing {
 using cuda::emulator::EmulatedRuntime;
 using cuda::emulator::Order;
 
-/// The second is emulated backwards, and has the shared memory of a GeForce and more multiprocessors.
+/// The second has the shared memory of a GeForce and more multiprocessors, and is emulated backwards.
 enum class Gpu { First, Second };
 
 inline std::shared_ptr<cuda::Runtime> runtime_of(Gpu gpu) {
-  if (std::getenv("NORMA_TEST_GPU") != nullptr) return cuda::open_runtime();
-  if (gpu == Gpu::First) return std::make_shared<EmulatedRuntime>();
-  return std::make_shared<EmulatedRuntime>(Order::Backward,
-                                           cuda::Device{"another", 5, 99 << 10, 1 << 30, 1 << 30});
+  const cuda::Device device = gpu == Gpu::First ? cuda::emulator::small_h100()
+                                                : cuda::Device{"another", 5, 99 << 10, 1 << 30, 1 << 30};
+  if (std::getenv("NORMA_TEST_GPU") == nullptr)
+    return std::make_shared<EmulatedRuntime>(gpu == Gpu::First ? Order::Forward : Order::Backward, device);
+
+  // A real GPU is made to look as small, or small matrices would not reach the kernels for large ones.
+  std::shared_ptr<cuda::Runtime> runtime = cuda::open_runtime();
+  auto& real = const_cast<cuda::Device&>(runtime->device());
+  real.multiprocessors = device.multiprocessors;
+  real.shared_bytes = std::min(real.shared_bytes, device.shared_bytes);
+  return runtime;
 }
 
 inline std::vector<Token> counting(int count) {

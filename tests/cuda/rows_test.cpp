@@ -84,6 +84,22 @@ TEST_F(CudaRows, EveryKindOfNormHasTheSameBitsInsideAProduct) {
   }
 }
 
+TEST_F(CudaRows, AHeadsNormAndRotationHaveTheSameBitsTogetherAsApart) {
+  for (const int size : {16, 22, 160}) {
+    maker = {};
+    const plan::Rope rope{plan::Rope::Layout::Halves, {{1, 0.3, 0.01}}, size, 2};
+    const auto normalized = maker.add(plan::Normalize{WeightedRmsNorm{1e-5f, maker.normal(size)}, size},
+                                      {random_rows(20, 9 * size)}, 9 * size);
+    const auto y = maker.add(rope, {normalized}, 9 * size);
+    const Floats together = repeatably(maker.plan(), 20, {1});
+    EXPECT_LT(largest_difference(together, slow(maker.plan(), 20)), 2e-5);
+    const Floats apart = fast(exposing(maker.plan(), {y, normalized}), 20);
+    EXPECT_EQ(largest_difference(std::span(together).last(9 * size),
+                                 std::span(apart).last(18 * size).first(9 * size)),
+              0);
+  }
+}
+
 TEST_F(CudaRows, RoutesMatchTheReferenceEvenAmongTies) {
   constexpr int experts = 384;
   using Score = plan::Route::Score;

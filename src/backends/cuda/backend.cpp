@@ -40,7 +40,7 @@ class CudaBackend final : public plan::Backend {
   uint64_t page_bytes() const {
     uint64_t bytes = 0;
     for (const auto& [id, cache] : work_.caches())
-      bytes += cache.heads * (cache.keys.head_bytes() + cache.values.head_bytes());
+      bytes += cache.heads * (cache.keys.head_bytes + cache.values.head_bytes);
     return bytes;
   }
 
@@ -61,7 +61,7 @@ class CudaBackend final : public plan::Backend {
       for (const CachePart& part : {cache.keys, cache.values}) {
         if (part.size == 0) continue;
         runtime_->copy(Direction::WithinDevice, cache.head_of(part, to, 0), cache.head_of(part, from, 0),
-                       cache.heads * part.head_bytes());
+                       cache.heads * part.head_bytes);
       }
     }
   }

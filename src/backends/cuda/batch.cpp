@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/ordered_work.h"
 #include "quant/dequantize.h"
 
 namespace norma::cuda {
@@ -38,6 +39,7 @@ Batch::Batch(Arena& arena, const plan::BackendOptions& options, bool is_encoder)
     : capacity_(options.batch_size),
       most_spans_(std::min(options.batch_size, options.sequences)),
       context_(options.context),
+      threads_(options.threads),
       is_encoder_(is_encoder),
       tables_(arena.allocate<std::byte>(bytes(), "buffers")) {}
 
@@ -90,18 +92,38 @@ Shape Batch::upload(Runtime& runtime, std::span<const plan::Span> spans) {
   return shape;
 }
 
-void Batch::upload(Runtime& runtime, std::span<const plan::Span> spans, int count, Embedding& embedding) {
+void Batch::upload(Runtime& runtime, std::span<const plan::Span> spans, int count,
+                   Embedding& embedding) const {
   if (count == 0) return;
-  const auto& [table, index] = *embedding.op;
+  const plan::Matrix& table = embedding.op->table;
   const std::span<float> rows =
       embedding.rows.resized<float>(runtime, static_cast<size_t>(count) * table.inputs);
-  std::span<float> rest = rows;
+  std::vector<int> looked_up;
   for (const plan::Span& span : spans) {
     const TokenRange tokens = tokens_of(span, embedding.which);
-    for (int i = tokens.first; i < tokens.first + tokens.count; ++i, rest = rest.subspan(table.inputs))
-      quant::dequantize(table.type, table.row(embedded_row(index, span, i)), rest.first(table.inputs));
+    for (int i = tokens.first; i < tokens.first + tokens.count; ++i)
+      looked_up.push_back(embedded_row(embedding.op->index, span, i));
   }
-  runtime.copy(Direction::ToDevice, embedding.place.data, rows.data(), rows.size_bytes());
+
+  // The device waits for this, so a long prompt is shared among threads and copied piece by piece.
+  constexpr int piece_values = 1 << 18;
+  constexpr int most_threads = 4;
+  const int in_piece = parts_in(piece_values, table.inputs);
+  const int pieces = parts_in(count, in_piece);
+  const auto piece_of = [&](int64_t piece) {
+    return rows.subspan(piece * in_piece * table.inputs,
+                        std::min<int64_t>(in_piece, count - piece * in_piece) * table.inputs);
+  };
+  const auto look_up = [&](int64_t piece, int /*thread*/) {
+    const int* next = &looked_up[piece * in_piece];
+    for (std::span<float> rest = piece_of(piece); !rest.empty(); rest = rest.subspan(table.inputs))
+      quant::dequantize(table.type, table.row(*next++), rest.first(table.inputs));
+  };
+  const auto copy = [&](int64_t piece, int /*thread*/) {
+    runtime.copy(Direction::ToDevice, embedding.place.row(static_cast<int>(piece) * in_piece),
+                 piece_of(piece).data(), piece_of(piece).size_bytes());
+  };
+  work_in_order(pieces, std::min({threads_, most_threads, pieces}), look_up, copy);
 }
 
 }  // namespace norma::cuda

@@ -54,11 +54,12 @@ class Batch {
   size_t pages_offset() const { return runs_offset(2); }
   size_t bytes() const { return pages_offset() + sizeof(int) * most_spans_ * plan::pages_for(context_); }
 
-  static void upload(Runtime& runtime, std::span<const plan::Span> spans, int count, Embedding& embedding);
+  void upload(Runtime& runtime, std::span<const plan::Span> spans, int count, Embedding& embedding) const;
 
   int capacity_;
   int most_spans_;
   int context_;
+  int threads_;
   bool is_encoder_;
   std::byte* tables_;
   PinnedBuffer staged_;

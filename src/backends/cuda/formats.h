@@ -17,6 +17,9 @@ constexpr int lane_inputs = 32;
 
 constexpr int parts_in(int64_t whole, int part) { return static_cast<int>((whole + part - 1) / part); }
 
+/// Tiles come in pairs, which share their activations.
+constexpr int tiles_for(int outputs) { return 2 * parts_in(outputs, 2 * tile_outputs); }
+
 /// What turns a lane's codes into weights. `zero` is half the range of the codes.
 enum class Scaling {
   None,     // They are halves already. With 32 bits, a weight is the sum of two.
@@ -26,14 +29,14 @@ enum class Scaling {
   General,  // scale * code + offset, with both for each 16.
 };
 
-/// A lane has `bits` words of codes for each of its rows, low bits first, and then its words of scales. A
+/// A lane has `bits` words of codes for each of its rows, and then its words of scales. A
 /// chunk holds four words of every lane at a time, then each word left over, then what each g shares.
 struct Format {
   int bits;
   Scaling scaling;
 
-  constexpr int low_bits() const { return bits >= 16 ? 16 : bits >= 8 ? 8 : 4; }
-  constexpr int high_bits() const { return bits - low_bits(); }
+  /// Of a code, beyond the 4 that have a word for each 8 codes.
+  constexpr int extra_bits() const { return bits < 8 ? bits - 4 : 0; }
   constexpr int planes() const { return bits == 32 ? 2 : 1; }
   constexpr int zero() const {
     return scaling == Scaling::Plain || scaling == Scaling::Fine ? 1 << (bits - 1) : 0;
@@ -72,21 +75,63 @@ constexpr Format format_at(int index) {
   return all[index];
 }
 
-/// Fields come in pairs, one in each half of a word, so that a shift and a mask give two at once.
-struct FieldPair {
+/// A code is masked out of its word as a subnormal half, which one fma turns into the weight. Scales are
+/// stored times 2^21 to make up for that, so a row's weights keep all their digits over a range of 2^(bits +
+/// 7).
+constexpr int code_bit = 3;
+constexpr float scale_factor = 1 << (24 - code_bit);
+constexpr float min_scale_factor = 1 << 14;  // The same for the offset that a chunk shares.
+
+/// Where some of the bits of a pair of codes are: in each half of a word that has been rotated right.
+struct Field {
   int word;
-  int shift;
+  int rotation;
+  int first;  // Of the half's bits.
+  int count;
 };
 
-constexpr FieldPair field_pair(int bits, int pair) { return {pair / (16 / bits), pair % (16 / bits) * bits}; }
+/// Two pairs share each rotation. The second's bits come right after the first's.
+constexpr Field main_field(int bits, int pair) {
+  if (bits == 8) return {pair / 2, pair % 2 * 8, code_bit, 8};
+  return {pair / 4, pair / 2 % 2 * 8, code_bit + pair % 2 * 4, 4};
+}
+
+/// A code's extra bits are its highest in the first of two pairs, and its lowest in the second.
+constexpr Field extra_field(int bits, int pair) {
+  const int count = bits - 4;
+  return {4 + pair * count / 16, pair / 2 * 2 * count % 16, code_bit + 4 - pair % 2 * count, count};
+}
+
+/// Of the half that a whole code makes.
+constexpr int first_bit(int bits, int pair) {
+  return bits < 8 && pair % 2 == 1 ? code_bit + 8 - bits : code_bit;
+}
 
 /// Of one plane of a chunk of activations, which are halves.
 constexpr int activation_chunk_bytes = 2 * chunk_inputs;
 
-/// Each lane's first 8 inputs come first, then each lane's second 8, and so on.
-constexpr int activation_offset(int input) {
+/// Where a narrow product finds an input: each lane's first 8 come first, then each lane's second 8, and so
+/// on.
+constexpr int offset_by_lanes(int input) {
   return 2 * (input % lane_inputs / 8 * 32 + input / lane_inputs * 8 + input % 8);
 }
+
+/// Where a product in slabs finds it: the 16 of each mma step are together, in the order of the step's rows.
+constexpr int offset_by_steps(int input) {
+  return 2 * (input % lane_inputs / 4 * 16 + input % 4 / 2 * 8 + input / lane_inputs * 2 + input % 2);
+}
+
+/// Four mma steps of 64 vectors in shared memory, at a multiple of 1,024 bytes. Each vector's pieces of 16
+/// bytes are swizzled, so that the same piece of 8 vectors is in 8 sets of banks.
+struct Slab {
+  static constexpr int columns = 64;
+  static constexpr int column_bytes = 128;
+  static constexpr int bytes = columns * column_bytes;
+
+  static constexpr int offset_of(int column, int piece) {
+    return column * column_bytes + (piece ^ column % 8) * 16;
+  }
+};
 
 /// Values are stored in halves as multiples of a unit: the power of two that puts the largest just below
 /// 2^15. `largest` is the bits of that float. So any finite range fits, and scaling rounds nothing.

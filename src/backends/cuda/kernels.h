@@ -14,6 +14,9 @@ namespace norma::cuda {
 constexpr int max_threads = 256;
 constexpr int max_warps = max_threads / warp_size;
 
+/// How many threads a block has beyond its warps, if it has fetchers.
+constexpr int fetcher_threads = 16;
+
 /// Shared memory starts with this much room for sums across a block.
 constexpr int reduction_bytes = 8 * max_warps;
 
@@ -35,20 +38,7 @@ struct MapRow {
 
 struct NormalizeRow {
   plan::NormParts norm;
-  int size;
   Place x, out;
-};
-
-struct RotateRow {
-  bool adjacent;
-  int head_size;
-  int first;
-  Place turns, x, out;
-};
-
-struct StoreRow {
-  Cache cache;
-  Place keys, values;
 };
 
 struct RearrangeRow {
@@ -77,7 +67,7 @@ struct MixRow {
   Place results, choices, out;
 };
 
-using RowOp = std::variant<MapRow, NormalizeRow, RotateRow, StoreRow, RearrangeRow, RouteRow, MixRow>;
+using RowOp = std::variant<MapRow, NormalizeRow, RearrangeRow, RouteRow, MixRow>;
 
 /// Block (row, chain) takes a token through a chain of ops. No chain reads what another writes.
 struct RowChains {
@@ -85,6 +75,28 @@ struct RowChains {
   BatchView batch;
   int starts[max_ops + 1];
   RowOp ops[max_ops];
+};
+
+/// Each head of `x` may be normalised and then rotated, and goes to a cache or else to `out`.
+struct HeadPath {
+  Place x;
+  int heads;
+  int size;
+  bool normalized;
+  plan::NormParts norm;
+  Place turns;
+  bool adjacent;
+  int first_turned;
+  CachePart cached;
+  Place out;
+};
+
+/// Each warp of block (row, path, z) takes every so many heads.
+struct HeadPaths {
+  static constexpr int max_paths = 4;
+  BatchView batch;
+  HeadPath paths[max_paths];
+  int floats_in_warp;
 };
 
 /// Block (row): the cosine and sine of each of a Rotation's pairs.
@@ -99,33 +111,49 @@ struct Turns {
 
 /// A row holds one vector, or one for each of its experts.
 struct ProductInput {
+  static constexpr int held_quads = 14;  // How many a thread has registers for.
+  static constexpr int held_normalized_quads = 4;
+
   Place x;
   int size;
   bool normalized;
   plan::NormParts norm;
   int planes;  // 2 beside weights that have two.
+  int chunks = parts_in(size, chunk_inputs);
 
-  constexpr int chunks() const { return parts_in(size, chunk_inputs); }
-  constexpr int staged_bytes() const { return chunks() * planes * activation_chunk_bytes; }
+  constexpr bool fits_registers() const {
+    return size <= 4 * max_threads * (normalized ? held_normalized_quads : held_quads);
+  }
+  constexpr int staged_bytes() const { return chunks * planes * activation_chunk_bytes; }
 
-  /// Each slice of the chunks is summed from 0, and then the slices in order, whichever kernel runs.
-  constexpr int slices() const { return threads_for(size) / warp_size; }
-  constexpr int slice_start(int slice) const { return slice * chunks() / slices(); }
+  /// The chunks are dealt out to slices in turn. Each slice is summed from 0, and then the slices in order,
+  /// whichever kernel runs.
+  constexpr int slices() const { return chunks < max_warps ? chunks : max_warps; }
 };
 
-/// Vectors in halves, with their units.
+/// Vectors in halves, with their units. For a narrow product they are `stride` apart, and by lanes. Otherwise
+/// each is a column of Slabs, which are `stride` apart: by chunk, by plane, and by half of the chunk.
 struct Staged {
   std::byte* data;
   float* units;
   int stride;
 
-  constexpr std::byte* vector(int index) const { return data + static_cast<size_t>(index) * stride; }
+  constexpr std::byte* at(int index) const { return data + static_cast<size_t>(index) * stride; }
+};
+
+/// An entry, and which of its Group's it is.
+struct alignas(8) Sorted {
+  int entry;
+  int column;
 };
 
 /// Block (vector): normalises it if need be, and stages it.
 struct StageVectors {
   ProductInput input;
   Staged out;
+  bool in_slabs;
+  const Sorted* sorted;  // If not null, there is a block for each of these.
+  int sharers;           // How many entries have each vector.
 };
 
 /// weights x * scale * scales[expert] + bias.
@@ -146,8 +174,11 @@ struct ProductOutput {
   int outputs;
   Place addend, out;
 
-  constexpr int tiles() const { return parts_in(outputs, tile_outputs); }
-  constexpr int tile_pairs() const { return gated ? tiles() : parts_in(tiles(), 2); }
+  constexpr int tiles() const { return tiles_for(outputs); }
+
+  /// A pair is a tile of the gate with one of the up, or else two neighbours.
+  constexpr int pair_outputs() const { return gated ? tile_outputs : 2 * tile_outputs; }
+  constexpr int pairs() const { return gated ? parts_in(outputs, tile_outputs) : tiles() / 2; }
 };
 
 /// An entry is a row, or one of a row's choices of expert.
@@ -156,24 +187,42 @@ struct Product {
   ProductInput input;
   Staged staged;
   Place choices;
-  int used;  // Entries in a row.
+  int sharers;  // How many entries have each vector.
   int entries;
   int output_count;
+  int block_ends[max_outputs];  // A block works on one output: the first whose end is above its y.
   ProductOutput outputs[max_outputs];
-
-  constexpr int vector_of(int entry) const { return input.x.width == input.size ? entry / used : entry; }
 };
 
-/// For a few tokens. Block (x, y) takes 8 rows or one choice through tiles in turn, with a warp for each
+/// For a few tokens. Block (x, y) takes 8 rows or one choice through pairs in turn, with a warp for each
 /// slice. If nothing is `staged`, each block stages its own copy of its vectors.
 struct NarrowProduct : Product {
   static constexpr int columns = 8;
-  static constexpr int sums_in_tile = tile_outputs * columns;
+  static constexpr int most_slots = 16;
 
-  /// For the gate and the up of two tiles: one is finished while the next is summed.
-  constexpr int sums_offset() const { return reduction_bytes + 4 * columns; }
-  constexpr int vectors_offset() const { return sums_offset() + 4 * 4 * input.slices() * sums_in_tile; }
+  // Shared memory holds the vectors' units, the ring's signals, the ring, the sums, and any vectors.
+  static constexpr int signals_offset = reduction_bytes + 4 * columns;
+  static constexpr int ring_offset = 384;
+  static_assert(signals_offset + 16 * most_slots <= ring_offset);
+
+  /// How an output's blocks go about it.
+  struct Pace {
+    int pairs;  // Of each block. The first `extra` blocks have one more.
+    int extra;
+    int slots;
+    int slots_in_flight;
+  };
+
+  int entries_in_block;
+  int round_shift;  // 2 to this many pairs are summed before they are finished together.
+  Pace paces[max_outputs];
+  int sums_offset;
+  int vectors_offset;
+
   constexpr int vector_stride() const { return input.staged_bytes() + 64; }  // Neighbours use other banks.
+
+  /// A slot of the ring holds a chunk for each warp, of one tile or of both.
+  static constexpr int tiles_in_slot(int chunk_bytes) { return chunk_bytes < 4096 ? 2 : 1; }
 };
 
 /// Entries that use the same matrix.
@@ -183,33 +232,49 @@ struct alignas(16) Group {
   int count;
 };
 
-/// For many tokens. Block (x, y) takes 64 entries, and each of its warps two tiles.
-struct WideProduct : Product {
-  static constexpr int columns = 64;
-  static constexpr int lists_bytes = 12 * columns;  // Of the entries, their vectors and their units.
-  static constexpr int sums_stride = 2 * tile_outputs + 4;
+/// For many tokens. Block (x, y) takes up to `columns` entries, and each of its 4 or 8 warps one tile. If
+/// there is room for `slice_sums`, block z sums only slice z, and AddSlices finishes.
+struct SlabProduct : Product {
+  static constexpr int most_columns = 2 * Slab::columns;
+  static constexpr int sums_stride = max_warps * tile_outputs + 4;
+
+  // Shared memory holds the entries, their units, the buffers' signals, and the buffers, which later hold
+  // sums.
+  static constexpr int signals_offset = 8 * most_columns;
+  static constexpr int buffers_offset = 2048;
 
   const Group* groups;  // Null without experts.
-  const int* sorted;
-  int depth;  // How many chunks are in shared memory at once: 2 or 3.
+  const Sorted* sorted;
+  int columns;
+  int depth;           // How many buffers there are.
+  int weights_offset;  // In a buffer: a chunk for each warp comes after the activations.
+  int buffer_bytes;
+  float* slice_sums;  // By slice, by entry, and by pair of the only output.
 
-  constexpr int vector_stride() const { return input.planes * activation_chunk_bytes + 64; }
-  constexpr int buffer_bytes(int warps, int chunk_bytes) const {
-    return columns * vector_stride() + 2 * warps * chunk_bytes;
+  constexpr float* slice_sums_of(int slice, int entry) const {
+    return slice_sums + static_cast<size_t>(slice * entries + entry) * outputs[0].pairs() * 2 * tile_outputs;
   }
 };
 
-/// One block: sorts entries into Groups of at most 64. The groups left over are empty.
+/// One slab of one plane, in few enough registers for 16 warps to share a multiprocessor.
+struct MediumProduct : SlabProduct {};
+
+/// Two slabs, or one of each of two planes.
+struct WideProduct : SlabProduct {};
+
+/// Each thread of block (entry, y) finishes one output.
+struct AddSlices : SlabProduct {};
+
+/// One block: sorts entries into Groups of at most `columns`. The groups left over are empty.
 struct GroupEntries {
   Place choices;
   int entries;
   int experts;
+  int columns;
   Group* groups;
-  int* sorted;
+  Sorted* sorted;
 
-  constexpr int group_count() const {
-    return entries / WideProduct::columns + (experts < entries ? experts : entries);
-  }
+  constexpr int group_count() const { return entries / columns + (experts < entries ? experts : entries); }
 };
 
 // Attention
@@ -219,40 +284,67 @@ struct AttentionArguments {
   Cache cache;
   Place queries, out;
   int heads;
+  int group;  // How many share a cached head.
   float scale;
   float cap;   // 0 for none.
   int window;  // 0 for none.
   bool causal;
   const float* sinks;
 
-  constexpr int group() const { return heads / cache.heads; }
   constexpr int first_key(const Row& row) const {
     return window > 0 && row.position >= window ? row.position - window + 1 : 0;
   }
   constexpr int last_key(const Row& row) const { return causal ? row.position : row.span_end - 1; }
 };
 
-/// What each page gives for each query: its top score, its sum of weights, and its weighted values.
+/// What each page gives for each query: a Head, and then its weighted values.
 struct PageResults {
+  struct alignas(16) Head {
+    float top;   // Of the scores.
+    float sum;   // Of the weights.
+    float unit;  // Of the values.
+    float unused;
+  };
+  static constexpr int head_floats = 4;
+
   float* data;
   int pages;
 
+  static constexpr int floats_for(const Cache& cache) { return head_floats + cache.values.padded_size; }
+
   constexpr float* of(const AttentionArguments& attention, int row, int head, int page) const {
-    return data + ((static_cast<size_t>(row) * attention.heads + head) * pages + page) *
-                      (attention.cache.values.size + 2);
+    return data +
+           ((static_cast<size_t>(row) * attention.heads + head) * pages + page) * floats_for(attention.cache);
   }
 };
 
-/// For a cache of halves. A warp of block (x, cached head and 128 columns, span) takes 16 queries through
+/// For a cache of halves. Block (x, cached head and 128 columns, span) takes tiles of 16 queries through
 /// their pages, or through one of them if there is room for `results`.
-struct TiledAttention : AttentionArguments {
+struct HalvesAttention : AttentionArguments {
   static constexpr int queries_in_tile = 16;
+  static constexpr int most_warps = 4;
   static constexpr int columns = 128;
+  static constexpr int units_bytes = 4 * plan::page_size;
 
   PageResults results;
+  bool stages_keys;  // Whether shared memory has room for a page of them.
 
-  constexpr int warp_bytes() const { return 2 * queries_in_tile * cache.keys.padded_size(); }
+  // Shared memory holds signals, the values' units, the values, the keys with their units, and each warp's
+  // queries.
+  static constexpr int units_offset = 128;
+  static constexpr int values_offset = units_offset + units_bytes;
+
+  int keys_offset;
+  int queries_offset;
+
+  constexpr int tile_bytes() const { return 2 * queries_in_tile * cache.keys.padded_size; }
 };
+
+/// Each warp has a tile.
+struct TiledAttention : HalvesAttention {};
+
+/// For spans that have only one tile. Each of 4 warps scores it, and mixes a quarter of the columns.
+struct ShortAttention : HalvesAttention {};
 
 /// Block (row, head).
 struct MergePages : AttentionArguments {
@@ -316,8 +408,8 @@ struct DeltaRule {
   Place states, qkv, alpha, beta, out;
 };
 
-using Kernel =
-    std::variant<RowChains, Turns, StageVectors, NarrowProduct, WideProduct, GroupEntries, TiledAttention,
-                 MergePages, PlainAttention, SelectPositions, KeepBest, Convolve, KeepHistory, DeltaRule>;
+using Kernel = std::variant<RowChains, HeadPaths, Turns, StageVectors, NarrowProduct, MediumProduct,
+                            WideProduct, AddSlices, GroupEntries, TiledAttention, ShortAttention, MergePages,
+                            PlainAttention, SelectPositions, KeepBest, Convolve, KeepHistory, DeltaRule>;
 
 }  // namespace norma::cuda

@@ -20,10 +20,12 @@ uint32_t half_pair(float low, float high) {
   return float_to_half_bits(low) | uint32_t{float_to_half_bits(high)} << 16;
 }
 
-template <int bits>
-void put_field(uint32_t* words, int index, uint32_t value) {
-  const auto [word, shift] = field_pair(bits, index / 2);
-  words[word] |= (value & ((1U << bits) - 1)) << (shift + index % 2 * 16);
+void put_half(uint32_t& word, int which, uint32_t half) { word |= half << 16 * which; }
+
+/// `value` is a half, of which the field takes its own bits.
+void put_field(uint32_t* words, Field field, int which, uint32_t value) {
+  const uint32_t mask = ((1U << field.count) - 1) << field.first;
+  words[field.word] |= std::rotl(value & mask, 16 * which + field.rotation);
 }
 
 /// One row of a matrix, padded with zeros to whole chunks.
@@ -48,8 +50,8 @@ class RowPacker {
     } else {
       quant::unpack(matrix_.type, row, std::span(groups_).first(matrix_.inputs / quant::Group::values));
       for (const quant::Group& group : groups_) {  // Whatever the codes, so that the scales fit too.
-        cover(std::abs(double{group.scale}) * std::max(1, std::abs(group.factor)) * (1 << format.bits) +
-              std::abs(double{group.min_scale}) * std::max(1, group.min_factor));
+        cover(std::abs(double{group.scale}) * std::max(1, std::abs(group.factor)) * scale_factor);
+        cover(std::abs(double{group.min_scale}) * std::max(1, group.min_factor) * 2 * min_scale_factor);
       }
     }
     inverse_ = std::bit_cast<float>(inverse_unit_bits(std::bit_cast<uint32_t>(largest)));
@@ -63,7 +65,7 @@ class RowPacker {
         float rest = values_[first + i] * inverse_;
         for (int plane = 0; plane < format.planes(); ++plane) {
           const uint16_t half = float_to_half_bits(rest);
-          put_field<16>(words + Format::word_of_halves(plane, row, i / 2), i % 2, half);
+          put_half(words[Format::word_of_halves(plane, row, i / 2)], i % 2, half);
           rest -= quant::half_bits_to_float(half);
         }
       }
@@ -80,28 +82,29 @@ class RowPacker {
 
  private:
   static void put_code(uint32_t* words, int index, uint32_t code) {
-    put_field<format.low_bits()>(words, index, code);
-    if constexpr (format.high_bits() > 0)
-      put_field<format.high_bits()>(words + format.low_bits(), index, code >> format.low_bits());
+    const uint32_t half = code << first_bit(format.bits, index / 2);
+    put_field(words, main_field(format.bits, index / 2), index % 2, half);
+    if constexpr (format.extra_bits() > 0)
+      put_field(words, extra_field(format.bits, index / 2), index % 2, half);
   }
 
   /// Returns what is added to the codes. Scales that groups share are put again by each.
   int put_scales(const quant::Group& group, int row, int half, uint32_t* words, uint32_t* shared) const {
-    const float scale = group.scale * inverse_;
+    const float scale = group.scale * inverse_ * scale_factor;
     const float offset = -group.min_scale * inverse_;
     if constexpr (format.scaling == Scaling::Plain) {
-      put_field<16>(words, row, float_to_half_bits(scale * group.factor));
+      put_half(words[0], row, float_to_half_bits(scale * group.factor));
     } else if constexpr (format.scaling == Scaling::Affine) {
-      put_field<8>(words, 2 * row, group.factor);
-      put_field<8>(words, 2 * row + 1, group.min_factor);
-      shared[row] = half_pair(scale, offset);
+      put_half(words[0], 0, group.factor << 8 * row);
+      put_half(words[0], 1, group.min_factor << 8 * row);
+      shared[row] = half_pair(scale, offset * min_scale_factor);
     } else if constexpr (format.scaling == Scaling::Fine) {
-      put_field<8>(words, 2 * row + half, group.factor + 128);
-      put_field<16>(shared, row, float_to_half_bits(scale));
+      put_half(words[0], half, (group.factor + 128) << 8 * row);
+      put_half(shared[0], row, float_to_half_bits(scale));
     } else {
       const int zero = std::ranges::min(group.codes) < 0 ? 1 << (format.bits - 1) : 0;
-      words[2 * row + half] =
-          half_pair(scale * group.factor, offset * group.min_factor - scale * group.factor * zero);
+      words[2 * row + half] = half_pair(
+          scale * group.factor, offset * group.min_factor - scale / scale_factor * group.factor * zero);
       return zero;
     }
     return format.zero();
@@ -113,10 +116,10 @@ class RowPacker {
   float inverse_ = 1;
 };
 
-/// `tile` counts through all the matrices. The last row also fills the rows that its tile has left over.
+/// `tile` counts through all the matrices. The last row also fills the rows that are left over.
 template <Format format>
 void pack_tile(const plan::Matrix& matrix, int64_t tile, std::byte* out, float* units) {
-  const int tiles = parts_in(matrix.outputs, tile_outputs);
+  const int tiles = tiles_for(matrix.outputs);
   RowPacker<format> rows[2] = {RowPacker<format>(matrix), RowPacker<format>(matrix)};
   for (int g = 0; g < 8; ++g) {
     for (int r = 0; r < 2; ++r) {
@@ -194,7 +197,7 @@ Format format_for(gguf::TensorType type) {
 
 PackedMatrix pack(const plan::Matrix& matrix, Arena& arena, int threads) {
   const Format format = format_for(matrix.type);
-  const int64_t tiles = int64_t{parts_in(matrix.outputs, tile_outputs)} * matrix.count;
+  const int64_t tiles = int64_t{tiles_for(matrix.outputs)} * matrix.count;
   const int64_t tile_bytes = int64_t{parts_in(matrix.inputs, chunk_inputs)} * format.chunk_bytes();
   auto* chunks = arena.allocate<std::byte>(tiles * tile_bytes, "weights");
   std::vector<float> units(tiles * tile_outputs);

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "backends/cuda/workspace.h"
+#include "backends/cuda/head_launch.h"
 
 namespace norma::cuda {
 namespace {
@@ -22,19 +22,8 @@ struct RowOpMaker {
 
   RowOp operator()(const plan::Normalize& op) const {
     const auto parts = work.norm(op.norm);
-    return parts ? NormalizeRow{*parts, op.size, in(0), out()} : (*this)(plan::Scale{1});
+    return parts ? NormalizeRow{*parts, in(0), out()} : (*this)(plan::Scale{1});
   }
-
-  RowOp operator()(const plan::Rope& op) const {
-    return RotateRow{op.layout == plan::Rope::Layout::Adjacent,
-                     op.head_size,
-                     op.first,
-                     work.turns_for(op.rotation),
-                     in(0),
-                     out()};
-  }
-
-  RowOp operator()(const plan::StoreKv&) const { return StoreRow{work.cache(id), in(0), in(1)}; }
 
   RowOp operator()(const plan::Rearrange& op) const {
     std::vector<RearrangeRow::Piece> pieces;
@@ -56,9 +45,9 @@ struct RowOpMaker {
 
   RowOp operator()(const plan::MixExperts&) const { return MixRow{in(0), in(1), out()}; }
 
-  using Elsewhere =
-      std::variant<plan::Embed, plan::Constant, plan::MatMul, plan::ExpertMatMul, plan::Attention,
-                   plan::FullAttention, plan::SelectKeys, plan::CausalConv, plan::GatedDelta>;
+  using Elsewhere = std::variant<plan::Rope, plan::StoreKv, plan::Embed, plan::Constant, plan::MatMul,
+                                 plan::ExpertMatMul, plan::Attention, plan::FullAttention, plan::SelectKeys,
+                                 plan::CausalConv, plan::GatedDelta>;
 
   template <class Op>
     requires std::constructible_from<Elsewhere, Op>
@@ -105,20 +94,38 @@ Launch launch_of_chains(Workspace& work, plan::Rows rows, std::span<const plan::
   return {{0, chains}, threads_for(width), shared_bytes, kernel};
 }
 
+/// Moves nodes from `rest` to the result while `take` accepts them, passing over any that must wait for one
+/// left.
+std::vector<plan::NodeId> take_ready(const plan::Plan& plan, std::vector<plan::NodeId>& rest, auto take) {
+  std::vector<plan::NodeId> taken;
+  std::vector<plan::NodeId> left;
+  for (const plan::NodeId id : rest) {
+    const bool waits = std::ranges::find_first_of(left, plan.nodes[id].inputs) != left.end();
+    (!waits && take(id) ? taken : left).push_back(id);
+  }
+  rest = std::move(left);
+  return taken;
+}
+
 }  // namespace
 
 Step row_step(Workspace& work, plan::Rows rows, const plan::RowStage& stage) {
   std::vector<Launch> launches;
-  for (std::span rest(stage.nodes); !rest.empty();) {
-    const size_t count = std::min<size_t>(rest.size(), RowChains::max_ops);
-    launches.push_back(launch_of_chains(work, rows, rest.first(count)));
-    rest = rest.subspan(count);
+  for (std::vector<plan::NodeId> rest = stage.nodes; !rest.empty();) {
+    int count = 0;
+    const auto whole = take_ready(work.plan, rest, [&](plan::NodeId id) {
+      return !works_on_heads(work.plan, id) && count++ < RowChains::max_ops;
+    });
+    if (!whole.empty()) launches.push_back(launch_of_chains(work, rows, whole));
+    HeadLaunch heads(work, rows);
+    if (!take_ready(work.plan, rest, [&](plan::NodeId id) {
+           return works_on_heads(work.plan, id) && heads.take(id);
+         }).empty())
+      launches.push_back(heads.launch());
   }
   return [rows, launches](const Shape& shape, Runtime& runtime) {
-    for (Launch launch : launches) {
-      launch.blocks.x = shape.of(rows).count;
-      runtime.launch(launch);
-    }
+    for (const Launch& launch : launches)
+      runtime.launch(for_rows(launch, shape.of(rows).count, runtime.device()));
   };
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
+#include <utility>
 
-#include "backends/cuda/workspace.h"
+#include "backends/cuda/head_launch.h"
 #include "base/error.h"
 #include "base/match.h"
 
@@ -14,16 +15,16 @@ constexpr int sequence_threads = sequence_warps * warp_size;
 constexpr int most_split_rows = 64;
 constexpr size_t most_result_bytes = size_t{256} << 20;
 
-/// The most pages that a tile's queries see, if no sequence has more than `pages`.
+/// The most pages that a block's queries see, if no sequence has more than `pages`.
 int pages_seen(const AttentionArguments& attention, int pages) {
+  constexpr int most_queries = HalvesAttention::most_warps * HalvesAttention::queries_in_tile;
   if (attention.window == 0) return pages;
-  return std::min(pages,
-                  parts_in(int64_t{attention.window} + TiledAttention::queries_in_tile, plan::page_size) + 1);
+  return std::min(pages, parts_in(int64_t{attention.window} + most_queries, plan::page_size) + 1);
 }
 
 size_t result_bytes(const AttentionArguments& attention, int rows, int pages) {
   return sizeof(float) * rows * attention.heads * pages_seen(attention, pages) *
-         (attention.cache.values.size + 2);
+         PageResults::floats_for(attention.cache);
 }
 
 void launch_plain(const AttentionArguments& attention, Place selection, int rows, Runtime& runtime) {
@@ -31,6 +32,20 @@ void launch_plain(const AttentionArguments& attention, Place selection, int rows
                   warp_size,
                   PlainAttention::shared_bytes,
                   PlainAttention{attention, selection}});
+}
+
+/// Nothing if shared memory has no room for even one warp.
+std::optional<HalvesAttention> lay_out(const AttentionArguments& attention, const Device& device) {
+  const auto& [keys, values, heads] = attention.cache;
+  if (keys.size > device.shared_bytes) return std::nullopt;
+  HalvesAttention kernel{attention};
+  kernel.keys_offset = HalvesAttention::values_offset +
+                       2 * plan::page_size * std::min(values.padded_size, HalvesAttention::columns);
+  const int room = device.shared_bytes - kernel.keys_offset;
+  kernel.stages_keys =
+      std::cmp_less_equal(keys.head_bytes + size_t{HalvesAttention::most_warps} * kernel.tile_bytes(), room);
+  kernel.queries_offset = kernel.keys_offset + (kernel.stages_keys ? static_cast<int>(keys.head_bytes) : 0);
+  return kernel.tile_bytes() <= room ? std::optional(kernel) : std::nullopt;
 }
 
 Step attention_step(Workspace& work, plan::Rows which, const AttentionArguments& attention) {
@@ -43,19 +58,22 @@ Step attention_step(Workspace& work, plan::Rows which, const AttentionArguments&
 
   return [&work, which, attention, room, in_halves](const Shape& shape, Runtime& runtime) {
     const auto [rows, longest] = shape.of(which);
-    TiledAttention kernel{attention};
-    const int64_t shared_bytes = int64_t{sequence_warps} * kernel.warp_bytes();
-    if (!in_halves || shared_bytes > runtime.device().shared_bytes)
-      return launch_plain(attention, {}, rows, runtime);
+    std::optional<HalvesAttention> laid_out = in_halves ? lay_out(attention, runtime.device()) : std::nullopt;
+    if (!laid_out) return launch_plain(attention, {}, rows, runtime);
+    HalvesAttention& kernel = *laid_out;
+    const int tiles = parts_in(int64_t{longest} * attention.group, HalvesAttention::queries_in_tile);
+    const int warps = std::min(HalvesAttention::most_warps,
+                               (runtime.device().shared_bytes - kernel.queries_offset) / kernel.tile_bytes());
 
     const bool split =
         shape.pages > 1 && rows <= most_split_rows && result_bytes(attention, rows, shape.pages) <= room;
     if (split) kernel.results = {work.scratch.as<float>(), pages_seen(attention, shape.pages)};
-    const int64_t tiles = parts_in(int64_t{longest} * attention.group(), TiledAttention::queries_in_tile);
-    const Grid blocks{parts_in(tiles * (split ? kernel.results.pages : 1), sequence_warps),
-                      attention.cache.heads * parts_in(attention.cache.values.size, TiledAttention::columns),
+    const Grid blocks{parts_in(tiles, warps) * (split ? kernel.results.pages : 1),
+                      attention.cache.heads * parts_in(attention.cache.values.size, HalvesAttention::columns),
                       shape.spans};
-    runtime.launch({blocks, sequence_threads, static_cast<int>(shared_bytes), kernel});
+    runtime.launch({blocks, warps * warp_size, kernel.queries_offset + warps * kernel.tile_bytes(),
+                    tiles == 1 && warps == HalvesAttention::most_warps ? Kernel{ShortAttention{kernel}}
+                                                                       : TiledAttention{kernel}});
     if (!split) return;
     runtime.launch({{rows, attention.heads},
                     threads_for(4 * attention.cache.values.size),
@@ -80,6 +98,7 @@ struct SequenceStepMaker {
                                  .queries = in(0),
                                  .out = out(),
                                  .heads = op.heads,
+                                 .group = op.heads / work.cache(work.node(id).inputs[1]).heads,
                                  .scale = op.scale,
                                  .cap = op.score_cap.value_or(0),
                                  .causal = true,
@@ -99,10 +118,14 @@ struct SequenceStepMaker {
 
   Step operator()(const plan::FullAttention& op) const {
     const Cache cache = work.passing_cache(op.heads, out().width / op.heads);
-    const RowChains store{work.batch.view(plan::Rows::All), {0, 1}, {StoreRow{cache, in(1), in(2)}}};
-    const Step attend = attention_step(work, which, {batch, cache, in(0), out(), op.heads, op.scale});
-    return [store, attend, threads = threads_for(out().width)](const Shape& shape, Runtime& runtime) {
-      runtime.launch({{shape.of(plan::Rows::All).count}, threads, reduction_bytes, store});
+    const auto path = [&](Place x, const CachePart& part) {
+      return HeadPath{.x = x, .heads = op.heads, .size = part.size, .cached = part};
+    };
+    const Launch blank =
+        launch_of({work.batch.view(plan::Rows::All), {path(in(1), cache.keys), path(in(2), cache.values)}});
+    const Step attend = attention_step(work, which, {batch, cache, in(0), out(), op.heads, 1, op.scale});
+    return [blank, attend](const Shape& shape, Runtime& runtime) {
+      runtime.launch(for_rows(blank, shape.of(plan::Rows::All).count, runtime.device()));
       attend(shape, runtime);
     };
   }

@@ -40,17 +40,19 @@ struct BatchView {
   const int* pages;
 };
 
-/// Keys or values. A head's entries in a page are in the order in which an mma takes them.
+/// Keys or values. Here and in kernels' arguments, the host works out what every thread would need.
 struct CachePart {
   std::byte* data;
   int size;
   bool in_floats;  // If not, in halves, and after them come the units: one for each position.
 
-  constexpr int padded_size() const { return parts_in(size, 32) * 32; }
-  constexpr int element_bytes() const { return in_floats ? 4 : 2; }
-  constexpr size_t units_offset() const { return size_t{plan::page_size} * padded_size() * element_bytes(); }
-  constexpr int units_bytes() const { return in_floats || size == 0 ? 0 : 4 * plan::page_size; }
-  constexpr size_t head_bytes() const { return units_offset() + units_bytes(); }
+  int padded_size = parts_in(size, 32) * 32;
+  size_t units_offset = size_t{plan::page_size} * padded_size * (in_floats ? 4 : 2);
+  size_t head_bytes = units_offset + (in_floats || size == 0 ? 0 : 4 * plan::page_size);
+
+  constexpr std::byte* head_at(int page, int heads, int head) const {
+    return data + (static_cast<size_t>(page) * heads + head) * head_bytes;
+  }
 };
 
 struct Cache {
@@ -59,22 +61,16 @@ struct Cache {
   int heads;
 
   constexpr std::byte* head_of(const CachePart& part, int page, int head) const {
-    return part.data + (static_cast<size_t>(page) * heads + head) * part.head_bytes();
+    return part.head_at(page, heads, head);
   }
 
-  /// For each 32 columns and then each 8 keys, lane 4g + t has columns 8t to 8t + 7 of key g.
-  static constexpr int key_index(int slot, int column) {
-    return column / 32 * 2048 + slot * 32 + column % 32;
-  }
-
-  /// For each 8 columns and then each 32 keys, lane 4g + t has column g of keys 2t and 2t + 1 in each 8.
-  static constexpr int value_index(int slot, int column) {
-    const int lane = column % 8 * 4 + slot % 8 / 2;
-    return ((column / 8 * 2 + slot / 32) * warp_size + lane) * 8 + slot % 32 / 8 * 2 + slot % 2;
+  /// For each 32 columns, each key has four pieces of 8, swizzled so that 8 keys use all banks.
+  static constexpr int index_of(unsigned slot, unsigned column) {
+    return column / 32 * 2048 + slot * 32 + (column % 32 ^ slot / 2 % 4 * 8);
   }
 
   /// Lane 4g + t has the 16 units of keys 2t and 2t + 1 in each 8.
-  static constexpr int unit_index(int slot) { return slot % 8 / 2 * 16 + slot / 8 * 2 + slot % 2; }
+  static constexpr int unit_index(unsigned slot) { return slot % 8 / 2 * 16 + slot / 8 * 2 + slot % 2; }
 };
 
 static_assert(plan::page_size == 64);

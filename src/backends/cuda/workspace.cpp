@@ -63,7 +63,7 @@ void Workspace::place_values(const Stages& stages) {
 Cache Workspace::new_cache(const plan::StoreKv& op, int pages) {
   const auto part = [&](int size, CacheType type) {
     CachePart made{nullptr, size, type == CacheType::F32};
-    made.data = arena.zeros<std::byte>(made.head_bytes() * op.heads * pages, "KV cache");
+    made.data = arena.zeros<std::byte>(made.head_bytes * op.heads * pages, "KV cache");
     return made;
   };
   return {part(op.key_size, options.key_type), part(op.value_size, options.value_type), op.heads};
@@ -109,7 +109,7 @@ Place Workspace::turns_for(const plan::Rotation& rotation) {
 }
 
 void Workspace::allocate_scratch() {
-  for (Scratch* each : {&scratch, &units, &groups, &sorted}) each->allocate(arena);
+  for (Scratch* each : {&scratch, &units, &slice_sums, &groups, &sorted}) each->allocate(arena);
 }
 
 }  // namespace norma::cuda

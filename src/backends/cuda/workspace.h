@@ -67,6 +67,7 @@ class Workspace {
   Batch batch;
   Scratch scratch;
   Scratch units;
+  Scratch slice_sums;
   Scratch groups;
   Scratch sorted;
 

@@ -11,7 +11,8 @@
 
 namespace norma::cuda::emulator {
 
-/// In which blocks, the warps of a block, and the lanes of a warp take their turns.
+/// In which blocks, the warps of a block, and the lanes of a warp take their turns. Only a device that
+/// goes forward has group mmas.
 enum class Order { Forward, Backward };
 
 /// Few multiprocessors, so that small matrices fill it as large ones fill a real device.

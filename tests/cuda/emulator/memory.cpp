@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 #include <span>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -91,19 +90,23 @@ Location locate_in_turn(const void* address, size_t size, size_t alignment) {
   return locate(address, size, alignment);
 }
 
-Stamp stamp() { return clock.now << 8 | running.thread; }
+constexpr int thread_bits = 9;
+
+Stamp stamp(int thread = running.thread) { return clock.now << thread_bits | thread; }
 
 /// Whether that access is sure to have happened before what the running thread does now.
 bool is_ordered(Stamp earlier, bool shared) {
-  const uint64_t time = earlier >> 8;
-  const int other = static_cast<int>(earlier & 255);
+  const uint64_t time = earlier >> thread_bits;
+  const int other = static_cast<int>(earlier % (1 << thread_bits));
   if (time < clock.block) return shared || time < clock.launch;
-  return time < clock.barrier || other == running.thread ||
+  if (other == running.thread || time < horizons[running.thread][other / warp_size]) return true;
+  if (running.thread == running.threads) return false;  // A fetcher is at no barrier.
+  return time < clock.barrier ||
          (other / warp_size == running.thread / warp_size && time < clock.warp_barriers[other / warp_size]);
 }
 
 bool is_written(const Location& at, const Cell& cell, size_t size) {
-  if (at.is_shared()) return cell.written >> 8 >= clock.block;
+  if (at.is_shared()) return cell.written >> thread_bits >= clock.block;
   return cell.written != 0 || at.offset + size <= at.region.copied;
 }
 
@@ -127,19 +130,6 @@ void note_write(const Location& at, size_t size) {
     cell.written = stamp();
   }
 }
-
-struct PendingCopy {
-  std::byte* to;
-  const std::byte* from;
-  int commit;
-};
-
-struct Copies {
-  std::deque<PendingCopy> pending;
-  int commits = 0;
-};
-
-Copies copies_of_thread[max_threads];
 
 }  // namespace
 
@@ -183,11 +173,17 @@ void start_shared_memory(int bytes) {
     shared.keep_cells(4);
   }
   shared.size = bytes;
-  for (int thread = 0; thread < running.threads; ++thread) copies_of_thread[thread].pending.clear();
 }
 
 const void* checked_load(const void* address, size_t size, size_t alignment) {
   const Location at = locate_in_turn(address, size, alignment);
+  note_read(at, size);
+  return at.bytes();
+}
+
+const void* checked_constant(const void* address, size_t size, size_t alignment) {
+  const Location at = locate(address, size, alignment);
+  if (at.region.cells) fault("memory that kernels write is read as if constant");
   note_read(at, size);
   return at.bytes();
 }
@@ -198,13 +194,28 @@ void* checked_store(void* address, size_t size, size_t alignment) {
   return at.bytes();
 }
 
-void await_copies(int pending) {
-  Copies& copies = copies_of_thread[running.thread];
-  for (; !copies.pending.empty() && copies.pending.front().commit < copies.commits - pending;
-       copies.pending.pop_front()) {
-    const PendingCopy& copy = copies.pending.front();
-    std::memcpy(checked_store(copy.to, 16, 16), checked_load(copy.from, 16, 16), 16);
-  }
+void start_copy(std::byte* to, const std::byte* from, int bytes) {
+  const Location target = locate(to, bytes, 16);
+  const Location source = locate(from, bytes, 16);
+  if (!target.is_shared() || source.is_shared() || bytes <= 0 || bytes % 16 != 0)
+    fault("a fetch is not of a multiple of 16 bytes from global to shared memory");
+  source.region.cells ? checked_load(from, bytes, 16) : checked_constant(from, bytes, 16);
+  note_write(target, bytes);
+  for (Cell& cell : target.region.cells_at(target.offset, bytes)) cell = {};
+}
+
+void end_copy(std::byte* to, const std::byte* from, int bytes) {
+  const Location target = locate(to, bytes, 16);
+  std::memcpy(target.bytes(), locate(from, bytes, 16).bytes(), bytes);
+  for (Cell& cell : target.region.cells_at(target.offset, bytes)) cell.written = stamp(engine);
+}
+
+void load_halves(void* to, const std::byte* from, size_t bytes) {
+  const Location at = locate_in_turn(from, bytes, bytes);
+  if (!is_written(at, at.region.cells_at(at.offset, bytes)[0], bytes))
+    return void(std::memset(to, 0xFF, bytes));
+  note_read(at, bytes);
+  std::memcpy(to, at.bytes(), bytes);
 }
 
 }  // namespace norma::cuda::emulator
@@ -213,33 +224,12 @@ namespace norma::cuda {
 
 std::byte* shared_memory() { return emulator::address_of(0); }
 
-void stream_words(const std::byte* from, uint32_t& a, uint32_t& b, uint32_t& c, uint32_t& d) {
-  const emulator::Location at = emulator::locate(from, 16, 16);
-  if (at.region.cells) emulator::fault("memory that kernels write is read as if constant");
-  emulator::note_read(at, 16);
-  const auto* words = reinterpret_cast<const uint32_t*>(at.bytes());
-  std::tie(a, b, c, d) = std::tie(words[0], words[1], words[2], words[3]);
-}
-
 int atomic_add(int* to, int value) {
   const emulator::Location at = emulator::locate_in_turn(to, 4, 4);
   emulator::note_read(at, 4);
   int& word = *reinterpret_cast<int*>(at.bytes());
   return std::exchange(word, word + value);
 }
-
-/// Until it is awaited, what it copies to counts as never written.
-void copy_async(std::byte* to, const std::byte* from) {
-  const emulator::Location at = emulator::locate_in_turn(to, 16, 16);
-  if (!at.is_shared() || emulator::locate(from, 16, 16).is_shared())
-    emulator::fault("an asynchronous copy is not from global to shared memory");
-  emulator::note_write(at, 16);
-  for (emulator::Cell& cell : at.region.cells_at(at.offset, 16)) cell.written = 0;
-  emulator::Copies& copies = emulator::copies_of_thread[thread()];
-  copies.pending.push_back({to, from, copies.commits});
-}
-
-void commit_copies() { ++emulator::copies_of_thread[thread()].commits; }
 
 void prefetch(const std::byte* from, int bytes) {
   if (bytes <= 0 || bytes % 16 != 0) emulator::fault("a prefetch is not of a multiple of 16 bytes");

@@ -72,8 +72,8 @@ void EmulatedRuntime::launch(const Launch& launch) {
 void EmulatedRuntime::launch(Grid blocks, int threads, int shared_bytes, std::function<void()> kernel) {
   constexpr int most_in_y_or_z = 65535;
   if (blocks.x < 1 || blocks.y < 1 || blocks.z < 1 || blocks.y > most_in_y_or_z ||
-      blocks.z > most_in_y_or_z || threads < 1 || threads > max_threads || threads % warp_size != 0 ||
-      shared_bytes < 0 || shared_bytes > device_.shared_bytes) {
+      blocks.z > most_in_y_or_z || threads < warp_size || threads > max_threads + fetcher_threads ||
+      threads % fetcher_threads != 0 || shared_bytes < 0 || shared_bytes > device_.shared_bytes) {
     fail("({}, {}, {}) blocks of {} threads and {} shared bytes cannot be launched", blocks.x, blocks.y,
          blocks.z, threads, shared_bytes);
   }

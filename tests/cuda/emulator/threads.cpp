@@ -12,7 +12,7 @@
 namespace norma::cuda::emulator {
 namespace {
 
-enum class Stop { None, End, BlockBarrier, WarpBarrier, Shuffle, Mma };
+enum class Stop { None, End, Yield, BlockBarrier, WarpBarrier, Shuffle, Mma, Matrices };
 
 /// swapcontext() makes a system call each time, so it only starts a fiber.
 struct Context {
@@ -25,6 +25,23 @@ struct Context {
 [[gnu::noipa]] void switch_context(Context& from, Context& to) {
   if (__builtin_setjmp(from.registers) == 0) jump_to(to);
 }
+
+/// It is done as late as it may be, so that a missing wait shows.
+struct GroupMma {
+  float (*sums)[4];
+  uint32_t a[4];
+  const std::byte* slabs;
+  int start;
+
+  /// Of this lane, for the eight columns from `first`. The swizzle is the one of 128 bytes in the PTX manual.
+  uint32_t b(int first, int half) const {
+    const int column = first + running.thread % warp_size / 4;
+    const int offset = start + 128 * column + 16 * half + running.thread % 4 * 4;
+    uint32_t word;
+    load_halves(&word, slabs + (offset ^ (offset >> 3 & 0x70)), sizeof word);
+    return word;
+  }
+};
 
 struct Fiber {
   static constexpr size_t stack_bytes = 64 << 10;
@@ -43,10 +60,18 @@ struct Fiber {
   float* sums;
   const uint32_t* a;
   uint32_t b[2];
+
+  // For load_matrices().
+  uint16_t row[8];
+  uint32_t* words;
+  bool transposed;
+
+  std::vector<GroupMma> group_mmas;
 };
 
-Fiber fibers[max_threads];
+Fiber fibers[max_threads + 1];  // One stands for all the fetchers.
 Context scheduler;
+Order running_order;
 const std::function<void()>* running_kernel = nullptr;
 std::string fault_message;
 
@@ -59,7 +84,8 @@ void stop_at(Stop stop, int line) {
 
 [[gnu::noinline]] void run_thread() {
   (*running_kernel)();
-  if (!has_turn) fault("a thread ends without await_turn(), so the next kernel may overtake the last");
+  if (!has_turn && running.thread < running.threads)
+    fault("a thread ends without await_turn(), so the next kernel may overtake the last");
   stop_at(Stop::End, 0);
 }
 
@@ -104,6 +130,18 @@ void multiply_fragments(std::span<Fiber> lanes) {
   }
 }
 
+void deal_matrices(std::span<Fiber> lanes) {
+  for (int i = 0; i < 4 * warp_size; ++i) {
+    const Fiber& own = lanes[i / 4];
+    const auto element = [&](int half) -> uint32_t {
+      const int g = i / 16;
+      const int other = i / 4 % 4 * 2 + half;
+      return own.transposed ? lanes[i % 4 * 8 + other].row[g] : lanes[i % 4 * 8 + g].row[other];
+    };
+    own.words[i % 4] = element(0) | element(1) << 16;
+  }
+}
+
 /// Where all of these have stopped.
 Stop common_stop(std::span<const Fiber> threads) {
   for (const Fiber& fiber : threads) {
@@ -113,19 +151,23 @@ Stop common_stop(std::span<const Fiber> threads) {
   return threads[0].stop;
 }
 
+bool waits(const Fiber& fiber) { return fiber.stop == Stop::Yield; }
+
 int turn_of(Order order, int index, int count) { return order == Order::Forward ? index : count - 1 - index; }
 
-/// Runs a warp as far as it can go alone.
-void run_warp(Order order, int warp) {
-  const std::span lanes(fibers + warp * warp_size, warp_size);
-  for (;;) {
-    for (int i = 0; i < warp_size; ++i) {
-      running.thread = warp * warp_size + turn_of(order, i, warp_size);
+/// Runs a warp, or the fetcher, as far as it can go alone.
+void run_warp(Order order, std::span<Fiber> lanes) {
+  const int warp = static_cast<int>(lanes.data() - fibers) / warp_size;
+  for (bool only_waiting = std::ranges::any_of(lanes, waits);; only_waiting = false) {
+    for (int i = 0; i < std::ssize(lanes); ++i) {
+      running.thread = warp * warp_size + turn_of(order, i, static_cast<int>(lanes.size()));
       Fiber& fiber = fibers[running.thread];
+      if (only_waiting && !waits(fiber)) continue;
       has_turn = fiber.has_turn;
       switch_context(scheduler, fiber.stop == Stop::None ? fiber.start : fiber.context);
       if (!fault_message.empty()) throw Error(std::exchange(fault_message, {}));
     }
+    if (std::ranges::any_of(lanes, waits)) return;
     switch (common_stop(lanes)) {
       case Stop::WarpBarrier:
         clock.warp_barriers[warp] = ++clock.now;
@@ -137,42 +179,65 @@ void run_warp(Order order, int warp) {
       case Stop::Mma:
         multiply_fragments(lanes);
         break;
+      case Stop::Matrices:
+        deal_matrices(lanes);
+        break;
       default:
         return;
     }
   }
 }
 
-void run_block(Order order, int shared_bytes) {
-  const std::span threads(fibers, running.threads);
-  for (Fiber& fiber : threads) {
+void run_block(Order order, bool has_fetcher, int shared_bytes) {
+  const std::span all(fibers, running.threads + (has_fetcher ? 1 : 0));
+  for (Fiber& fiber : all) {
     fiber.stop = Stop::None;
     fiber.has_turn = false;
+    fiber.group_mmas.clear();
   }
-  clock.block = ++clock.now;
+  clock.barrier = clock.block = ++clock.now;
   start_shared_memory(shared_bytes);
-  const int warps = running.threads / warp_size;
-  do {
-    clock.barrier = ++clock.now;
-    for (int i = 0; i < warps; ++i) run_warp(order, turn_of(order, i, warps));
-  } while (common_stop(threads) == Stop::BlockBarrier);
+  forget_signals();
+  const int warps = parts_in(std::ssize(all), warp_size);
+  const std::span threads = all.first(running.threads);
+  for (bool released = true;;) {
+    const uint64_t before = clock.now;
+    for (int i = 0; i < warps; ++i) {
+      const std::span rest = all.subspan(turn_of(order, i, warps) * size_t{warp_size});
+      const std::span lanes = rest.first(std::min<size_t>(rest.size(), warp_size));
+      if ((released && lanes[0].stop != Stop::End) || std::ranges::any_of(lanes, waits))
+        run_warp(order, lanes);
+    }
+    const bool is_stuck = !released && clock.now == before;
+    released = std::ranges::none_of(threads, waits) && common_stop(threads) == Stop::BlockBarrier;
+    if (released) {
+      clock.barrier = ++clock.now;
+    } else if (std::ranges::none_of(all, waits)) {
+      return;
+    } else if (is_stuck) {
+      fail("threads wait for a signal that none will raise");
+    }
+  }
 }
 
 }  // namespace
 
 void run_grid(Order order, Grid blocks, int threads, int shared_bytes, const std::function<void()>& kernel) {
-  for (int i = 0; i < threads; ++i) {
+  const bool has_fetcher = threads % warp_size != 0;
+  threads -= threads % warp_size;
+  for (int i = 0; i <= threads; ++i) {
     if (!fibers[i].stack) make_fiber(i);
   }
   const auto forget = [](const void*) { running_kernel = nullptr; };
   const std::unique_ptr<const void, decltype(forget)> while_running(running_kernel = &kernel);
+  running_order = order;
   clock.launch = ++clock.now;
   const int count = blocks.x * blocks.y * blocks.z;
   for (int i = 0; i < count; ++i) {
     const int block = turn_of(order, i, count);
     running = {0,        threads, block % blocks.x, block / blocks.x % blocks.y, block / blocks.x / blocks.y,
-               blocks.y, blocks.z};
-    run_block(order, shared_bytes);
+               blocks.x, blocks.z};
+    run_block(order, has_fetcher, shared_bytes);
   }
 }
 
@@ -192,9 +257,37 @@ uint64_t shuffle(uint64_t value, int mask, int line) {
   return fiber.shuffled;
 }
 
+void load_matrices(uint32_t (&words)[4], const std::byte* row, bool transposed, int line) {
+  Fiber& fiber = fibers[running.thread];
+  load_halves(fiber.row, row, sizeof fiber.row);
+  fiber.words = words;
+  fiber.transposed = transposed;
+  stop_at(Stop::Matrices, line);
+}
+
+void yield() { stop_at(Stop::Yield, 0); }
+
 }  // namespace norma::cuda::emulator
 
 namespace norma::cuda {
+
+bool has_group_mma() { return emulator::running_order == emulator::Order::Forward; }
+
+void start_group_mma(float (&sums)[8][4], const uint32_t (&a)[4], const std::byte* slabs, int offset) {
+  if (threads() % (4 * warp_size) != 0 || (slabs - shared_memory()) % 1024 != 0)
+    emulator::fault("a group mma has too few warps or misaligned slabs");
+  auto& started = emulator::fibers[thread()].group_mmas;
+  started.push_back({sums, {a[0], a[1], a[2], a[3]}, slabs, offset});
+  started.back().b(0, 0);  // It may also be done at once.
+}
+
+void await_group_mmas() {
+  auto& started = emulator::fibers[thread()].group_mmas;
+  for (const emulator::GroupMma& next : started) {
+    for (int i = 0; i < 8; ++i) mma(next.sums[i], next.a, next.b(8 * i, 0), next.b(8 * i, 1));
+  }
+  started.clear();
+}
 
 void sync_block(int line) { emulator::stop_at(emulator::Stop::BlockBarrier, line); }
 void sync_warp(int line) { emulator::stop_at(emulator::Stop::WarpBarrier, line); }

@@ -3,6 +3,7 @@
 // Single entries of the KV cache.
 
 #include "backends/cuda/kernels/functions.h"
+#include "backends/cuda/kernels/quads.h"
 
 namespace norma::cuda {
 
@@ -13,43 +14,38 @@ struct Slot {
 };
 
 NORMA_DEVICE Slot slot_of(const BatchView& batch, const Row& row, int position) {
-  return {load(batch.pages + row.pages + position / plan::page_size), position % plan::page_size};
+  return {load_constant(batch.pages + row.pages + position / plan::page_size), position % plan::page_size};
 }
 
-NORMA_DEVICE float load_cached(const CachePart& part, const std::byte* head, int slot, int index) {
+NORMA_DEVICE float load_cached(const CachePart& part, const std::byte* head, int slot, int column) {
+  const int index = Cache::index_of(slot, column);
   if (part.in_floats) return load(as<float>(head) + index);
   return from_half(load(as<uint16_t>(head) + index)) *
-         load(as<float>(head + part.units_offset()) + Cache::unit_index(slot));
+         load(as<float>(head + part.units_offset) + Cache::unit_index(slot));
 }
 
-/// Stores one head's key or value, whose column i goes to `index_of(i)`.
-template <class IndexOf>
-NORMA_DEVICE void store_cached(const CachePart& part, std::byte* head, int slot, const float* x, Team team,
-                               IndexOf index_of) {
-  uint32_t largest = 0;
-  if (!part.in_floats) {
-    team.sweep<4>(
-        part.size, [&](int at) { return load_quad(x, at, part.size); },
-        [&](int, Quad quad) { largest = largest_bits(largest, quad); });
-    largest = team.top(largest);
-    if (team.rank == 0)
-      store(as<float>(head + part.units_offset()) + Cache::unit_index(slot), float_of(unit_bits(largest)));
-  }
-  const float inverse = float_of(inverse_unit_bits(largest));
-  team.sweep<1>(
-      part.size, [&](int at) { return load(x + at); },
-      [&](int at, float value) {
-        if (part.in_floats) return store(as<float>(head) + index_of(at), value);
-        store(as<uint16_t>(head) + index_of(at), static_cast<uint16_t>(to_halves(value * inverse, 0)));
-      });
+/// Stores one head's key or value, which a team holds. Its last quad ends in zeros, as the padding does.
+/// Halves are always finite, so that a weight of 0 hides them. If the values are not, their unit is NaN.
+template <class HeldQuads>
+NORMA_DEVICE void store_cached(const CachePart& part, std::byte* head, int slot, const HeldQuads& x) {
+  if (part.in_floats)
+    return x.each([&](int at, Quad quad) { store(as<Quad>(head + 4 * Cache::index_of(slot, at)), quad); });
+  const uint32_t largest = x.team.top(x.own_largest_bits());
+  const bool is_finite = largest < bits_of(infinity);
+  if (x.team.rank == 0)
+    store(as<float>(head + part.units_offset) + Cache::unit_index(slot),
+          float_of(is_finite ? unit_bits(largest) : nan_bits));
+  x.each([&](int at, Quad quad) {
+    store(as<Vector<uint32_t, 2>>(head + 2 * Cache::index_of(slot, at)),
+          is_finite ? to_halves(quad, float_of(inverse_unit_bits(largest))) : Vector<uint32_t, 2>{});
+  });
 }
 
 NORMA_DEVICE float dot_with_key(const float* query, const Cache& cache, int head, Slot slot) {
   const std::byte* keys = cache.head_of(cache.keys, slot.page, head);
   float sum = 0;
   for (int i = 0; i < cache.keys.size; ++i)
-    sum = fmaf(load(query + i), load_cached(cache.keys, keys, slot.index, Cache::key_index(slot.index, i)),
-               sum);
+    sum = fmaf(load(query + i), load_cached(cache.keys, keys, slot.index, i), sum);
   return sum;
 }
 

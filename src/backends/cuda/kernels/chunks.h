@@ -7,24 +7,23 @@
 
 namespace norma::cuda {
 
-/// The low or the high half of a word, twice.
-NORMA_DEVICE uint32_t both(uint32_t word, int which) {
-  return which == 0 ? (word & 0xFFFF) | word << 16 : word >> 16 | (word & 0xFFFF0000);
+/// Both halves of a word are 2 to this power, which may be subnormal.
+constexpr uint32_t power_halves(int exponent) {
+  return (exponent >= -14 ? (exponent + 15) << 10 : 1 << (exponent + 24)) * 0x10001U;
 }
 
-/// The half 1024 has integers in its low bits.
-constexpr uint32_t halves_1024 = 0x64006400;
+constexpr uint32_t halves_sign = 0x80008000;
 
-/// `base` with a pair of fields set in each half, from bit `at` up.
-template <int bits, int at = 0>
-NORMA_DEVICE uint32_t with_fields(uint32_t base, const uint32_t* words, int pair) {
-  const auto [word, shift] = field_pair(bits, pair);
-  const uint32_t moved = shift >= at ? words[word] >> (shift - at) : words[word] << (at - shift);
-  return mask_and_set(moved, ((1U << bits) - 1) * 0x10001 << at, base);
+/// `base` with a field set in each half.
+NORMA_DEVICE uint32_t with_field(uint32_t base, const uint32_t* words, Field field) {
+  const uint32_t word = words[field.word];
+  const uint32_t rotated = field.rotation == 0 ? word : rotate_right(word, field.rotation);
+  return base | (rotated & (((1U << field.count) - 1) * 0x10001 << field.first));
 }
 
-NORMA_DEVICE uint32_t less_zero(uint32_t fields, int zero) {
-  return subtract_halves(fields, halves_1024 + zero * 0x10001);
+/// Byte 0 or 1 of each half of a word, plus 1024.
+NORMA_DEVICE uint32_t bytes_plus_1024(uint32_t word, int which) {
+  return (word >> 8 * which & 0x00FF00FF) | power_halves(10);
 }
 
 /// For two mma steps: 8 inputs of each lane.
@@ -36,14 +35,6 @@ struct WeightQuarter {
 template <int planes>
 struct ActivationQuarter {
   Words words[planes];
-
-  /// `chunk` is in the vector of this lane's g.
-  NORMA_DEVICE void read(const std::byte* chunk, int quarter) {
-    const int offset = activation_offset(lane() % 4 * lane_inputs + 8 * quarter);
-    NORMA_DEVICE_UNROLL for (int plane = 0; plane < planes; ++plane) {
-      words[plane] = load(as<Words>(chunk + plane * activation_chunk_bytes + offset));
-    }
-  }
 };
 
 /// With two planes, the product of the two remainders is left out: it is below 2^-22 of the whole.
@@ -65,18 +56,11 @@ class Chunk {
   static constexpr int bytes = Format{bits, scaling}.chunk_bytes();
   static constexpr int planes = Format{bits, scaling}.planes();
 
-  /// `streamed` weights are in global memory, and pass the first-level cache by.
-  template <bool streamed>
-  NORMA_DEVICE void read(const std::byte* chunk) {
+  NORMA_DEVICE explicit Chunk(const std::byte* chunk) {
     constexpr Format format{bits, scaling};
     NORMA_DEVICE_UNROLL for (int i = 0; i + 4 <= word_count; i += 4) {
-      const std::byte* from = chunk + format.offset_of(lane(), i);
-      if constexpr (streamed) {
-        stream_words(from, words_[i], words_[i + 1], words_[i + 2], words_[i + 3]);
-      } else {
-        const Words four = load(as<Words>(from));
-        NORMA_DEVICE_UNROLL for (int j = 0; j < 4; ++j) words_[i + j] = four[j];
-      }
+      const Words four = load(as<Words>(chunk + format.offset_of(lane(), i)));
+      NORMA_DEVICE_UNROLL for (int j = 0; j < 4; ++j) words_[i + j] = four[j];
     }
     NORMA_DEVICE_UNROLL for (int i = word_count / 4 * 4; i < word_count; ++i) {
       words_[i] = load(as<uint32_t>(chunk + format.offset_of(lane(), i)));
@@ -104,27 +88,36 @@ class Chunk {
       return words_[Format::word_of_halves(plane, row, pair)];
     } else {
       const uint32_t* own = words_ + row * bits;
-      uint32_t fields = with_fields<format.low_bits()>(halves_1024, own, pair);
-      if constexpr (format.high_bits() > 0)
-        fields = with_fields<format.high_bits(), format.low_bits()>(fields, own + format.low_bits(), pair);
-      return scaled(less_zero(fields, format.zero()), row, pair / 8);
+      uint32_t codes = with_field(0, own, main_field(bits, pair));
+      if constexpr (format.extra_bits() > 0) codes = with_field(codes, own, extra_field(bits, pair));
+      return scaled(codes, first_bit(bits, pair), row, pair / 8);
     }
   }
 
-  NORMA_DEVICE uint32_t scaled(uint32_t codes, int row, int sixteen) const {
-    const uint32_t* scales = words_ + 2 * bits;
-    if constexpr (scaling == Scaling::Plain) {
-      return multiply_halves(codes, both(scales[0], row));
-    } else if constexpr (scaling == Scaling::Fine) {
-      const uint32_t factors = less_zero(with_fields<8>(halves_1024, scales, row), 128);
-      return multiply_halves(codes, both(multiply_halves(factors, both(shared_[0], row)), sixteen));
-    } else if constexpr (scaling == Scaling::Affine) {
-      const uint32_t line =
-          multiply_halves(less_zero(with_fields<8>(halves_1024, scales, row), 0), shared_[row]);
-      return fma_halves(codes, both(line, 0), both(line, 1));
+  /// What several pairs compute alike, the compiler computes once.
+  NORMA_DEVICE uint32_t scaled(uint32_t codes, int first, int row, int sixteen) const {
+    const uint32_t* own = words_ + 2 * bits;
+    const auto fitted = [&](uint32_t scales) {
+      return first == code_bit ? scales : multiply_halves(scales, power_halves(code_bit - first));
+    };
+    if constexpr (scaling == Scaling::Plain || scaling == Scaling::Fine) {
+      uint32_t scales = own[0];
+      if constexpr (scaling == Scaling::Fine) {
+        const uint32_t factors = subtract_halves(bytes_plus_1024(own[0], row), power_halves(10) + 0x00800080);
+        scales = multiply_halves(factors, both(shared_[0], row));
+      }
+      const int which = scaling == Scaling::Fine ? sixteen : row;
+      const uint32_t offsets = multiply_halves(scales, power_halves(bits - 1 + code_bit - 24) | halves_sign);
+      return fma_halves(codes, both(fitted(scales), which), both(offsets, which));
     } else {
-      static_assert(scaling == Scaling::General);
-      return fma_halves(codes, both(scales[2 * row + sixteen], 0), both(scales[2 * row + sixteen], 1));
+      uint32_t line = own[scaling == Scaling::General ? 2 * row + sixteen : 0];
+      if constexpr (scaling == Scaling::Affine) {
+        constexpr uint32_t steps = (power_halves(0) & 0xFFFF) | power_halves(-14) << 16;
+        constexpr uint32_t starts = (power_halves(10) & 0xFFFF) | power_halves(-4) << 16 | halves_sign;
+        static_assert(min_scale_factor == 0x1p14f);
+        line = multiply_halves(fma_halves(bytes_plus_1024(line, row), steps, starts), shared_[row]);
+      }
+      return fma_halves(codes, both(fitted(line), 0), both(line, 1));
     }
   }
 

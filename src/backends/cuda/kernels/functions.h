@@ -11,7 +11,7 @@ NORMA_DEVICE float softplus(float x) { return greater(x, 0.0f) + log1pf(expf(-fa
 NORMA_DEVICE float clamped(float x, float low, float high) { return x < low ? low : x > high ? high : x; }
 NORMA_DEVICE_CALL float soft_capped(float x, float cap) { return cap * tanhf(x / cap); }
 
-NORMA_DEVICE_CALL float activated(plan::Activation function, float x) {
+NORMA_DEVICE float activated(plan::Activation function, float x) {
   switch (function) {
     case plan::Activation::Silu:
       return x * sigmoid(x);
@@ -24,6 +24,12 @@ NORMA_DEVICE_CALL float activated(plan::Activation function, float x) {
     case plan::Activation::GeluErf:
       return 0.5f * x * erfcf(x * -0.707106781f);
   }
+  return x;
+}
+
+template <int count>
+NORMA_DEVICE_CALL Vector<float, count> activated(plan::Activation function, Vector<float, count> x) {
+  NORMA_DEVICE_UNROLL for (int i = 0; i < count; ++i) x[i] = activated(function, x[i]);
   return x;
 }
 

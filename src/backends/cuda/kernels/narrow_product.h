@@ -1,7 +1,7 @@
 #pragma once
 
-// Products for a few tokens, where the time goes on reading weights. They go from memory straight into
-// registers, 512 consecutive bytes to a load, and up to 8 tokens share each mma.
+// Products for a few tokens, where the time goes on reading weights. A block's fetcher keeps a ring in shared
+// memory full of them, and starts to before the last kernel has ended. Up to 8 tokens share each mma.
 
 #include "backends/cuda/kernels/chunks.h"
 #include "backends/cuda/kernels/product_ends.h"
@@ -9,167 +9,219 @@
 
 namespace norma::cuda {
 
-/// What a warp asks for before it uses any of it.
-constexpr int bytes_in_flight = 5 << 10;
-
-/// Adds the product of `count` chunks. A lane whose g has no vector gives a null one.
-template <class Chunk>
-NORMA_DEVICE void accumulate_slice(float (&sums)[4], const std::byte* weights, const std::byte* vector,
-                                   int vector_chunk_bytes, int count) {
-  constexpr int ahead = bytes_in_flight > Chunk::bytes ? bytes_in_flight / Chunk::bytes : 1;
-  for (int first = 0; first < count; first += ahead) {
-    Chunk chunks[ahead] = {};
-    NORMA_DEVICE_UNROLL for (int i = 0; i < ahead; ++i) {
-      if (first + i < count) chunks[i].template read<true>(weights + (first + i) * Chunk::bytes);
-    }
-    if (first + ahead < count)
-      prefetch(weights + (first + ahead) * Chunk::bytes, lesser(ahead, count - first - ahead) * Chunk::bytes);
-    NORMA_DEVICE_UNROLL for (int i = 0; i < ahead; ++i) {
-      if (first + i >= count) break;
-      NORMA_DEVICE_UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
-        ActivationQuarter<Chunk::planes> activations{};
-        if (vector != nullptr) activations.read(vector + (first + i) * vector_chunk_bytes, quarter);
-        accumulate(sums, chunks[i].quarter(quarter), activations);
-      }
-    }
+struct RingPlace : Ring {
+  NORMA_DEVICE std::byte* filled() const {
+    return shared_memory() + NarrowProduct::signals_offset + 16 * slot;
   }
-}
+  NORMA_DEVICE std::byte* emptied() const { return filled() + 8; }
+
+  /// Those of a slot's first or second tile.
+  NORMA_DEVICE std::byte* chunks(int tile, int chunk_bytes) const {
+    return shared_memory() + NarrowProduct::ring_offset +
+           (slot * NarrowProduct::tiles_in_slot(chunk_bytes) + tile) * warps() * chunk_bytes;
+  }
+};
 
 class NarrowBlock {
  public:
   NORMA_DEVICE explicit NarrowBlock(const NarrowProduct& product)
       : product_(product),
-        has_experts_(product.choices.data != nullptr),
-        first_entry_(has_experts_ ? block_x() : block_x() * columns),
-        entries_(has_experts_ ? 1 : lesser(columns, product.entries - first_entry_)),
-        first_chunk_(product.input.slice_start(warp())),
-        chunks_(product.input.slice_start(warp() + 1) - first_chunk_) {}
+        share_(Share::of(product)),
+        first_entry_(block_x() * product.entries_in_block),
+        entries_(lesser(product.entries_in_block, product.entries - first_entry_)),
+        pairs_(pace().pairs + (share_.block < pace().extra ? 1 : 0)),
+        place_{{pace().slots}} {}
 
   NORMA_DEVICE void run() {
-    // Weights do not depend on the kernel before, so memory is kept busy while that one ends.
-    if (!has_experts_) prefetch_slice(locate(block_y()), 0);
-    if (block_x() == 0 && block_y() == 0 && warp() == 0) {
-      prefetch_floats(product_.input.norm.weight, product_.input.size);
-      prefetch_floats(product_.input.norm.bias, product_.input.size);
-    }
-    await_turn();
-    if (has_experts_) {
+    make_signals(shared_memory() + NarrowProduct::signals_offset, place_.slots,
+                 NarrowProduct::tiles_in_slot(weights().chunk_bytes));
+    if (product_.choices.data != nullptr) {
+      await_turn();
       matrix_ = expert_of(product_.choices, first_entry_);
-      prefetch_slice(locate(block_y()), 0);
     }
+    if (thread() >= threads()) {  // They must not await their turn, which would hold up their whole warp.
+      if (is_fetching_lane()) fetch_weights();
+      return;
+    }
+    prefetch_norm(product_.input);
+    Ending ending = ending_of(0);
+    await_turn();
+    Vector<float, 1> addend = addend_of(ending);
     find_vectors();
-
-    for (int index = block_y(), turn = 0;; index += blocks_y(), turn ^= 1) {
-      const Tile tile = locate(index);
-      if (tile.output == product_.output_count) return;
-      const ProductOutput& output = product_.outputs[tile.output];
-      for (int linear = 0; linear < (output.gated ? 2 : 1); ++linear) {
-        const bool has_second = output.gated && linear == 0;
-        prefetch_slice(has_second ? tile : locate(index + blocks_y()), has_second ? 1 : 0);
-        sum_slice(tile, linear, sums_of(turn, linear, warp()));
-      }
+    NORMA_DEVICE_ROLLED for (int done = 0;;) {
+      const int pairs = lesser(1 << product_.round_shift, pairs_ - done);
+      with_chunk_type(weights().format,
+                      [&]<class Chunk>(std::type_identity<Chunk>) { multiply<Chunk>(pairs); });
       sync_block();
-      finish(output, tile.index, turn);
+      finish(ending, addend);
+      if ((done += pairs) == pairs_) break;
+      ending = ending_of(done);
+      addend = addend_of(ending);
+      sync_block();
     }
   }
 
  private:
-  static constexpr int columns = NarrowProduct::columns;
+  static constexpr int sums_in_pair = 2 * tile_outputs;
 
-  struct Tile {
-    int output;  // `output_count` past the last tile.
-    int index;
-  };
+  NORMA_DEVICE const PackedMatrix& weights() const { return share_.output.linears[0].weights; }
+  NORMA_DEVICE const NarrowProduct::Pace& pace() const { return product_.paces[share_.index]; }
+  NORMA_DEVICE int pair_at(int index) const { return share_.block + index * share_.blocks; }
 
-  NORMA_DEVICE Tile locate(int index) const {
-    int output = 0;
-    for (; output < product_.output_count && index >= product_.outputs[output].tiles(); ++output)
-      index -= product_.outputs[output].tiles();
-    return {output, index};
-  }
-
-  NORMA_DEVICE const PackedMatrix& weights_of(Tile tile, int linear) const {
-    return product_.outputs[tile.output].linears[linear].weights;
-  }
-
-  NORMA_DEVICE const std::byte* slice_of(Tile tile, int linear) const {
-    return chunks_of(product_, product_.outputs[tile.output], linear, matrix_, tile.index) +
-           first_chunk_ * weights_of(tile, linear).chunk_bytes;
-  }
-
-  NORMA_DEVICE void prefetch_slice(Tile tile, int linear) const {
-    if (tile.output == product_.output_count) return;
-    prefetch(slice_of(tile, linear), lesser(chunks_ * weights_of(tile, linear).chunk_bytes, bytes_in_flight));
-    if (warp() == 0)
-      prefetch_floats(units_of(product_.outputs[tile.output], linear, matrix_) + tile.index * tile_outputs,
-                      tile_outputs);
-  }
-
-  NORMA_DEVICE static void prefetch_floats(const float* values, int count) {
-    if (values != nullptr && count >= 4) prefetch(reinterpret_cast<const std::byte*>(values), count / 4 * 16);
+  /// Little is asked for at a time, since all other loads would queue behind more. The next kernel starts
+  /// when this one has asked for all its weights, so that its own come right after.
+  NORMA_DEVICE void fetch_weights() const {
+    const int chunk_bytes = weights().chunk_bytes;
+    const int chunks = product_.input.chunks;
+    const int tiles = NarrowProduct::tiles_in_slot(chunk_bytes);
+    int fetched = 0;
+    RingPlace next = place_;
+    RingPlace oldest = place_;
+    NORMA_DEVICE_ROLLED for (int index = 0; index < pairs_; ++index) {
+      const std::byte* first = chunks_of(product_, share_.output, matrix_, pair_at(index), 0);
+      const std::byte* second = chunks_of(product_, share_.output, matrix_, pair_at(index), 1);
+      NORMA_DEVICE_ROLLED for (int step = 0; step / 2 * warps() < chunks; step += tiles, next.advance()) {
+        const int chunk = step / 2 * warps();
+        const int bytes = lesser(warps(), chunks - chunk) * chunk_bytes;
+        if (++fetched > pace().slots_in_flight) {
+          await_signal(oldest.filled(), oldest.parity);
+          oldest.advance();
+        }
+        await_signal(next.emptied(), next.parity ^ 1);
+        fetch<true>(next.chunks(0, chunk_bytes), (step % 2 == 0 ? first : second) + chunk * chunk_bytes,
+                    bytes, next.filled());
+        if (tiles == 2)
+          fetch<true>(next.chunks(1, chunk_bytes), second + chunk * chunk_bytes, bytes, next.filled());
+      }
+    }
+    let_next_start();
+    for (int left = lesser(fetched, pace().slots_in_flight); left > 0; --left, oldest.advance())
+      await_signal(oldest.filled(), oldest.parity);  // A copy must not outlive its thread.
   }
 
   NORMA_DEVICE void find_vectors() {
     Staged staged = product_.staged;
-    int first = product_.vector_of(first_entry_);
+    int first = product_.sharers > 1 ? first_entry_ / product_.sharers : first_entry_;
     if (staged.data == nullptr) {
-      staged = {shared_memory() + product_.vectors_offset(), as<float>(shared_memory() + reduction_bytes),
+      staged = {shared_memory() + product_.vectors_offset, as<float>(shared_memory() + reduction_bytes),
                 product_.vector_stride()};
-      for (int i = 0; i < entries_; ++i) stage_vector(product_.input, first + i, staged, i);
+      NORMA_DEVICE_ROLLED for (int i = 0; i < entries_; ++i)
+          stage_vector<false>(product_.input, part_of(product_.input.x, product_.input.size, first + i),
+                              ByLanes{staged.at(i), staged.units + i});
       first = 0;
-      sync_block();
+      sync_warp();  // Each warp has staged its own slice.
     }
     units_ = staged.units + first;
-    if (lane() / 4 < entries_)
-      vector_ = staged.vector(first + lane() / 4) + first_chunk_ * vector_chunk_bytes();
+    vector_ = staged.at(first + lesser(lane() / 4, entries_ - 1)) + offset_by_lanes(lane() % 4 * lane_inputs);
   }
 
-  NORMA_DEVICE int vector_chunk_bytes() const { return product_.input.planes * activation_chunk_bytes; }
-
-  /// By entry and output.
-  NORMA_DEVICE float* sums_of(int turn, int linear, int slice) const {
-    return as<float>(shared_memory() + product_.sums_offset()) +
-           ((2 * turn + linear) * warps() + slice) * NarrowProduct::sums_in_tile;
-  }
-
-  NORMA_DEVICE void sum_slice(Tile tile, int linear, float* out) const {
-    float sums[4] = {};
-    const std::byte* weights = slice_of(tile, linear);
-    with_chunk_type(weights_of(tile, linear).format, [&]<class Chunk>(std::type_identity<Chunk>) {
-      accumulate_slice<Chunk>(sums, weights, vector_, vector_chunk_bytes(), chunks_);
-    });
-    NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
-      const int entry = lane() % 4 * 2 + i % 2;
-      if (entry < entries_) store(out + entry * tile_outputs + lane() / 4 + i / 2 * 8, sums[i]);
+  template <int planes>
+  NORMA_DEVICE void read_activations(ActivationQuarter<planes> (&quarters)[4], int chunk) const {
+    const std::byte* from = vector_ + chunk * product_.input.planes * activation_chunk_bytes;
+    NORMA_DEVICE_UNROLL for (int i = 0; i < 4 * planes; ++i) {
+      quarters[i % 4].words[i / 4] =
+          load(as<Words>(from + i / 4 * activation_chunk_bytes + offset_by_lanes(i % 4 * 8)));
     }
   }
 
-  NORMA_DEVICE void finish(const ProductOutput& output, int tile, int turn) const {
-    for (int at = thread(); at < entries_ * tile_outputs; at += threads()) {
-      const int index = tile * tile_outputs + at % tile_outputs;
-      if (index >= output.outputs) continue;
-      const int entry = first_entry_ + at / tile_outputs;
-      const Finisher finisher(product_, output, matrix_, index);
-      const float addend = finisher.addend(entry);
-      float first = 0;
-      float second = 0;
-      for (int slice = 0; slice < warps(); ++slice) {
-        first += load(sums_of(turn, 0, slice) + at);
-        if (output.gated) second += load(sums_of(turn, 1, slice) + at);
+  NORMA_DEVICE float* sums_of(int pair, int entry, int slice) const {
+    return as<float>(shared_memory() + product_.sums_offset) +
+           ((pair * entries_ + entry) * warps() + slice) * sums_in_pair;
+  }
+
+  /// Adds this warp's chunks of the next slot's tiles, if it `has` any. Two chains of mmas hide each other's
+  /// waits.
+  template <class Chunk, int count>
+  NORMA_DEVICE void add_slot(float (*sums)[4], const ActivationQuarter<Chunk::planes> (&activations)[4],
+                             bool has) {
+    await_signal(place_.filled(), place_.parity);
+    if (has) {
+      const auto own = [&](int tile) {
+        return Chunk(place_.chunks(tile, Chunk::bytes) + warp() * Chunk::bytes);
+      };
+      const Chunk chunks[2] = {own(0), own(count - 1)};
+      NORMA_DEVICE_UNROLL for (int i = 0; i < 4 * count; ++i) {
+        accumulate(sums[i % count], chunks[i % count].quarter(i / count), activations[i / count]);
       }
-      finisher.write(entry, load(units_ + at / tile_outputs), first, second, addend);
+    }
+    raise_signal(
+        place_.emptied());  // No sooner: a signal can overtake loads whose values have not been used.
+    place_.advance();
+  }
+
+  template <class Chunk>
+  NORMA_DEVICE void multiply(int pairs) {
+    constexpr int together = NarrowProduct::tiles_in_slot(Chunk::bytes);
+    const int chunks = product_.input.chunks;
+    NORMA_DEVICE_ROLLED for (int pair = 0; pair < pairs; ++pair) {
+      float sums[2][4] = {};
+      NORMA_DEVICE_ROLLED for (int chunk = warp(); chunk - warp() < chunks; chunk += warps()) {
+        ActivationQuarter<Chunk::planes> activations[4];
+        read_activations(activations, chunk < chunks ? chunk : warp());
+        if (product_.staged.data != nullptr) {
+          const std::byte* next = vector_ + (chunk + warps() < chunks ? chunk + warps() : warp()) *
+                                                product_.input.planes * activation_chunk_bytes;
+          prefetch_near(next + lane() % 2 * 128);
+        }
+        NORMA_DEVICE_UNROLL for (int tile = 0; tile < 2; tile += together) {
+          add_slot<Chunk, together>(sums + tile, activations, chunk < chunks);
+        }
+      }
+      NORMA_DEVICE_UNROLL for (int i = 0; i < 8; ++i) {
+        const int entry = lane() % 4 * 2 + i % 2;
+        if (entry < entries_)
+          store(sums_of(pair, entry, warp()) + i / 2 * 8 + lane() / 4, sums[i / 4][i % 4]);
+      }
+    }
+  }
+
+  /// A lane finishes one output of one of a round's pairs, for every so many entries.
+  struct Ending {
+    Finisher<1> finisher;
+    int entry;  // `entries_` if it has none.
+  };
+
+  NORMA_DEVICE int own_pair() const { return warp() & ((1 << product_.round_shift) - 1); }
+  NORMA_DEVICE int entry_step() const { return warps() >> product_.round_shift; }
+
+  NORMA_DEVICE Ending ending_of(int first_pair) const {
+    const ProductOutput& output = share_.output;
+    const int index = pair_at(first_pair + own_pair()) * output.pair_outputs() + lane();
+    const int entry = warp() >> product_.round_shift;
+    const bool has_any = entry < entry_step() && lane() < output.pair_outputs() && index < output.outputs;
+    return {{output, matrix_, lesser(index, output.outputs - 1)}, has_any ? entry : entries_};
+  }
+
+  NORMA_DEVICE Vector<float, 1> addend_of(const Ending& ending) const {
+    return ending.entry < entries_ ? ending.finisher.addend(first_entry_ + ending.entry) : Vector<float, 1>{};
+  }
+
+  NORMA_DEVICE void finish(Ending ending, Vector<float, 1> addend) const {
+    NORMA_DEVICE_ROLLED while (ending.entry < entries_) {
+      const int entry = ending.entry;
+      ending.entry += entry_step();
+      const Vector<float, 1> next_addend = addend_of(ending);
+      const float* own = sums_of(own_pair(), entry, 0);
+      float sum = 0;
+      float second = 0;  // Unused without a gate.
+      NORMA_DEVICE_UNROLL for (int slice = 0; slice < max_warps; ++slice) {
+        if (slice < warps()) sum += load(own + slice * sums_in_pair + lane());
+        if (slice < warps()) second += load(own + slice * sums_in_pair + (lane() | tile_outputs));
+      }
+      ending.finisher.write(first_entry_ + entry, load(units_ + entry), {sum}, {second}, addend);
+      addend = next_addend;
     }
   }
 
   const NarrowProduct& product_;
-  bool has_experts_;
+  Share share_;
   int first_entry_;
   int entries_;
-  int first_chunk_;  // Of this warp's slice.
-  int chunks_;
+  int pairs_;  // Of this block.
+  RingPlace place_;
   int matrix_ = 0;
   const float* units_ = nullptr;
-  const std::byte* vector_ = nullptr;
+  const std::byte* vector_ = nullptr;  // This lane's first inputs.
 };
 
 NORMA_DEVICE void run(const NarrowProduct& product) { NarrowBlock(product).run(); }

@@ -1,110 +1,93 @@
 #pragma once
 
-// What is fused into a product: the norm before it, and the bias, clamp, GLU and residual after it.
+// Where a product's block finds its weights, and the bias, clamp, GLU and residual that are fused after it.
 
 #include "backends/cuda/kernels/functions.h"
-#include "backends/cuda/kernels/norm.h"
+#include "backends/cuda/kernels/staging.h"
 
 namespace norma::cuda {
 
-NORMA_DEVICE void store_staged(const ProductInput& input, std::byte* vector, int at, Quad y) {
-  using Pairs = Vector<uint32_t, 2>;
-  std::byte* to = vector + at / chunk_inputs * input.planes * activation_chunk_bytes +
-                  activation_offset(at % chunk_inputs);
-  const Pairs rounded{to_halves(y[0], y[1]), to_halves(y[2], y[3])};
-  store(as<Pairs>(to), rounded);
-  if (input.planes == 1) return;
-  NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
-    y[i] -= from_half(static_cast<uint16_t>(rounded[i / 2] >> (i % 2 * 16)));
+/// The output that a block works on, and the block's place among those that do.
+struct Share {
+  const ProductOutput& output;
+  int index;
+  int block;
+  int blocks;
+
+  NORMA_DEVICE static Share of(const Product& product) {
+    int index = 0;
+    int first = 0;
+    NORMA_DEVICE_ROLLED for (; block_y() >= product.block_ends[index]; ++index) first =
+        product.block_ends[index];
+    return {product.outputs[index], index, block_y() - first, product.block_ends[index] - first};
   }
-  store(as<Pairs>(to + activation_chunk_bytes), Pairs{to_halves(y[0], y[1]), to_halves(y[2], y[3])});
+};
+
+/// The chunks of the first or second tile of a pair.
+NORMA_DEVICE const std::byte* chunks_of(const Product& product, const ProductOutput& output, int matrix,
+                                        int pair, int which) {
+  const PackedMatrix& weights = output.linears[output.gated ? which : 0].weights;
+  const size_t tile = static_cast<size_t>(matrix) * output.tiles() + (output.gated ? pair : 2 * pair + which);
+  return weights.chunks + tile * product.input.chunks * weights.chunk_bytes;
 }
 
-/// A block turns vector `index` of the input into vector `place` of `out`.
-NORMA_DEVICE void stage_vector(const ProductInput& input, int index, const Staged& out, int place) {
-  const Team team = Team::of_block();
-  const int in_row = input.x.width / input.size;
-  RunNorm norm(input.norm, input.x.row(index / in_row) + index % in_row * input.size, input.size, 0);
-  if (input.normalized) norm.measure(input.norm, team);
-
-  uint32_t largest = 0;
-  for (int pass = 0; pass < 2; ++pass) {
-    const float inverse = float_of(inverse_unit_bits(largest));
-    team.sweep<4>(
-        input.chunks() * chunk_inputs, [&](int at) { return norm.read(at); },
-        [&](int at, const RunNorm::Operands& operands) {
-          const Quad y = input.normalized ? norm.apply(at, operands) : operands.x;
-          if (pass == 0) {
-            largest = largest_bits(largest, y);
-          } else {
-            store_staged(input, out.vector(place), at,
-                         {y[0] * inverse, y[1] * inverse, y[2] * inverse, y[3] * inverse});
-          }
-        });
-    if (pass == 0) largest = team.top(largest);
-  }
-  if (thread() == 0) store(out.units + place, float_of(unit_bits(largest)));
-}
-
-NORMA_DEVICE void run(const StageVectors& job) {
-  await_turn();
-  stage_vector(job.input, block_x(), job.out, block_x());
-}
-
-NORMA_DEVICE const std::byte* chunks_of(const Product& product, const ProductOutput& output, int linear,
-                                        int matrix, int tile) {
-  const PackedMatrix& weights = output.linears[linear].weights;
-  return weights.chunks +
-         (static_cast<size_t>(matrix) * output.tiles() + tile) * product.input.chunks() * weights.chunk_bytes;
-}
-
-NORMA_DEVICE const float* units_of(const ProductOutput& output, int linear, int matrix) {
-  return output.linears[linear].weights.units + matrix * output.tiles() * tile_outputs;
-}
-
-/// Turns the sums for one output of one matrix into results. Its steps are those of the unfused ops.
+/// Turns the sums for one or four neighbouring outputs of one matrix into results. Its steps are those of the
+/// unfused ops.
+template <int count>
 class Finisher {
  public:
-  NORMA_DEVICE Finisher(const Product& product, const ProductOutput& output, int matrix, int index)
-      : output_(output), used_(product.used), index_(index) {
+  using Values = Vector<float, count>;
+
+  /// `index` is of an output that exists. It needs no turn.
+  NORMA_DEVICE Finisher(const ProductOutput& output, int matrix, int index)
+      : output_(&output), index_(index) {
+    const auto read = [&](const float* row) {
+      return load_constant(reinterpret_cast<const Values*>(row + index));
+    };
     NORMA_DEVICE_UNROLL for (int i = 0; i < 2; ++i) {
       if (i == 1 && !output.gated) break;
       const Linear& linear = output.linears[i];
-      terms_[i] = {load(units_of(output, i, matrix) + index),
-                   linear.scales != nullptr ? load(linear.scales + matrix) : linear.scale,
-                   linear.bias != nullptr ? load(linear.bias + matrix * output.outputs + index) : 0};
+      terms_[i] = {read(linear.weights.units + matrix * output.tiles() * tile_outputs),
+                   linear.scales != nullptr ? load_constant(linear.scales + matrix) : linear.scale,
+                   linear.bias != nullptr ? read(linear.bias + matrix * output.outputs) : Values{}};
     }
   }
 
-  NORMA_DEVICE float addend(int entry) const {
-    return output_.addend.data != nullptr ? load(column(output_.addend, entry)) : -0.0f;
+  NORMA_DEVICE Values addend(int entry) const {
+    if (output_->addend.data == nullptr) return {};
+    return load(reinterpret_cast<const Values*>(part_of(output_->addend, output_->outputs, entry) + index_));
   }
 
-  NORMA_DEVICE void write(int entry, float unit, float first, float second, float addend) const {
-    float y = clamped(terms_[0](first, unit), output_.clamp.low, output_.clamp.high);
-    if (output_.activated) y = activated(output_.function, y);
-    if (output_.gated) y *= terms_[1](second, unit);
-    store(column(output_.out, entry), y + addend);
+  NORMA_DEVICE void write(int entry, float unit, Values first, Values second, Values addend) const {
+    Values y = terms_[0](first, unit);
+    NORMA_DEVICE_UNROLL for (int i = 0; i < count; ++i) y[i] =
+        clamped(y[i], output_->clamp.low, output_->clamp.high);
+    if (output_->activated) y = activated(output_->function, y);
+    if (output_->gated) {
+      const Values factors = terms_[1](second, unit);
+      NORMA_DEVICE_UNROLL for (int i = 0; i < count; ++i) y[i] *= factors[i];
+    }
+    if (output_->addend.data != nullptr) {
+      NORMA_DEVICE_UNROLL for (int i = 0; i < count; ++i) y[i] += addend[i];
+    }
+    store(reinterpret_cast<Values*>(part_of(output_->out, output_->outputs, entry) + index_), y);
   }
 
  private:
   struct Terms {
-    float unit;
+    Values units;
     float scale;
-    float bias;
+    Values biases;
 
-    NORMA_DEVICE float operator()(float sum, float other_unit) const {
-      return fmaf(sum * lesser(unit, other_unit) * greater(unit, other_unit), scale, bias);
+    NORMA_DEVICE Values operator()(Values sums, float unit) const {
+      NORMA_DEVICE_UNROLL for (int i = 0; i < count; ++i) {
+        sums[i] = fmaf(sums[i] * fminf(units[i], unit) * fmaxf(units[i], unit), scale, biases[i]);
+      }
+      return sums;
     }
   };
 
-  NORMA_DEVICE float* column(const Place& place, int entry) const {
-    if (used_ == 1) return place.row(entry) + index_;
-    return place.row(entry / used_) + entry % used_ * output_.outputs + index_;
-  }
-
-  const ProductOutput& output_;
-  int used_;
+  const ProductOutput* output_;
   int index_;
   Terms terms_[2] = {};
 };

@@ -34,7 +34,7 @@ class ColumnHistory {
 };
 
 NORMA_DEVICE void run(const Convolve& op) {
-  await_turn();
+  take_turn();
   const ColumnHistory x(op);
   if (!x.exists()) return;
   for (int token = block_z(); token < x.span().count; token += blocks_z()) {
@@ -46,7 +46,7 @@ NORMA_DEVICE void run(const Convolve& op) {
 }
 
 NORMA_DEVICE void run(const KeepHistory& op) {
-  await_turn();
+  take_turn();
   const ColumnHistory x(op);
   if (!x.exists() || x.span().count == 0) return;
   for (int i = 0; i < op.taps - 1; ++i) store(x.remembered(i), x.at(x.span().count + i + 1 - op.taps));
@@ -58,7 +58,7 @@ NORMA_DEVICE float inverse_length(float squares, float epsilon) {
 
 /// A state is stored by column. Each lane keeps its own rows of the column in shared memory.
 NORMA_DEVICE void run(const DeltaRule& op) {
-  await_turn();
+  take_turn();
   const int size = op.head_size;
   const int column = block_x() * warps() + warp();  // Among those of all heads.
   const Run span = load(op.batch.runs + block_y());

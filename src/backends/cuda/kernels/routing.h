@@ -88,10 +88,10 @@ NORMA_DEVICE int expert_of(const Place& choices, int entry) {
 
 /// The order of an expert's entries is left to chance, since no result depends on an entry's neighbours.
 NORMA_DEVICE void run(const GroupEntries& job) {
-  await_turn();
-  constexpr int columns = WideProduct::columns;
+  take_turn();
+  const int columns = job.columns;
   int* counts = as<int>(shared_memory());
-  int* next = counts + job.experts;
+  int* firsts = counts + job.experts;
   for (int e = thread(); e < job.experts; e += threads()) store(counts + e, 0);
   for (int group = thread(); group < job.group_count(); group += threads())
     store(job.groups + group, Group{});
@@ -106,13 +106,18 @@ NORMA_DEVICE void run(const GroupEntries& job) {
       first += load(counts + earlier);
       group += parts_in(load(counts + earlier), columns);
     }
-    store(next + e, first);
+    store(firsts + e, first);
     for (int left = load(counts + e); left > 0; left -= columns, first += columns)
       store(job.groups + group++, Group{e, first, lesser(left, columns)});
   }
   sync_block();
-  for (int entry = thread(); entry < job.entries; entry += threads())
-    store(job.sorted + atomic_add(next + expert_of(job.choices, entry), 1), entry);
+  for (int e = thread(); e < job.experts; e += threads()) store(counts + e, 0);
+  sync_block();
+  for (int entry = thread(); entry < job.entries; entry += threads()) {
+    const int expert = expert_of(job.choices, entry);
+    const int earlier = atomic_add(counts + expert, 1);
+    store(job.sorted + load(firsts + expert) + earlier, Sorted{entry, earlier % columns});
+  }
 }
 
 }  // namespace norma::cuda

@@ -2,7 +2,6 @@
 
 // The ops that read only their own token's rows.
 
-#include "backends/cuda/kernels/cache.h"
 #include "backends/cuda/kernels/norm.h"
 #include "backends/cuda/kernels/routing.h"
 
@@ -35,9 +34,22 @@ NORMA_DEVICE_CALL Quad evaluate(const MapRow::Formula& formula, Quad a, Quad b, 
   });
 }
 
+template <class Norm, class HeldQuads, bool whole>
+NORMA_DEVICE void write_normalized(const plan::NormParts& parts, const Norm& norm, const HeldQuads& x,
+                                   Quads<whole> quads, float* out) {
+  x.each(
+      [&](int at, Quad quad) { quads.write(out, at, norm.apply(quad, parameters_at(parts, quads, 0, at))); });
+}
+
+NORMA_DEVICE_CALL void normalize_any_row(const plan::NormParts& parts, const float* from, float* out,
+                                         int size) {
+  const Quads<false> quads{size};
+  const auto x = hold<1>(Team::of_quads(), size, [&](int at) { return quads.read(from, at); });
+  write_normalized(parts, AnyNorm(parts, x, size), x, quads, out);
+}
+
 /// One token's ops, with a block.
 struct RowWork {
-  const BatchView& batch;
   int index;
   Row row;
 
@@ -45,76 +57,38 @@ struct RowWork {
     struct Pair {
       Quad a, b;
     };
-    const int width = op.out.width;
     const float* a = op.a.row(std::holds_alternative<plan::KeepWanted>(op.formula) ? row.among_all : index);
     const float* b = op.b.row(index);
-    Team::of_block().sweep<4>(
-        width, [&](int at) { return Pair{load_quad(a, at, width), load_quad(b, at, op.b.width)}; },
-        [&](int at, const Pair& x) {
-          store_quad(op.out.row(index), at, width, evaluate(op.formula, x.a, x.b, row.position));
-        });
+    float* out = op.out.row(index);
+    const auto map = [&](auto quads) {
+      Team::of_quads().sweep<4, 2>(
+          quads.size, [&](int at) { return Pair{quads.read(a, at), quads.read_or(0, b, at)}; },
+          [&](int at, const Pair& x) { quads.write(out, at, evaluate(op.formula, x.a, x.b, row.position)); });
+    };
+    with_quads(op.out.width, map, a, b, out);
   }
 
   NORMA_DEVICE void operator()(const NormalizeRow& op) const {
-    share_out(op.out.width / op.size, [&](Team team, int run) {
-      const int first = run * op.size;
-      RunNorm norm(op.norm, op.x.row(index) + first, op.size, op.norm.parameters > op.size ? first : 0);
-      norm.measure(op.norm, team);
-      team.sweep<4, 2>(
-          op.size, [&](int at) { return norm.read(at); },
-          [&](int at, const RunNorm::Operands& x) {
-            store_quad(op.out.row(index) + first, at, op.size, norm.apply(at, x));
-          });
-    });
+    const float* from = op.x.row(index);
+    float* out = op.out.row(index);
+    const Quads<true> quads{op.out.width};
+    if (are_whole_quads(quads.size, from, out)) {
+      const auto x = hold<4>(Team::of_quads(), quads.size, [&](int at) { return quads.read(from, at); });
+      const FloatNorm norm(op.norm, x, quads.size);
+      if (norm.suits) return write_normalized(op.norm, norm, x, quads, out);
+    }
+    normalize_any_row(op.norm, from, out, quads.size);
   }
 
-  NORMA_DEVICE void operator()(const RotateRow& op) const {
-    using Turn = Vector<float, 2>;
-    struct Terms {
-      float own, other;
-      Turn turn;
-      bool is_first;
-    };
-    const int pairs = op.turns.width / 2;
-    const float* x = op.x.row(index);
-    const auto* turns = reinterpret_cast<const Turn*>(op.turns.row(row.among_all));
-    const auto read = [&](int at) {
-      const int i = at % op.head_size - op.first;
-      if (i < 0 || i >= 2 * pairs) return Terms{load(x + at), 0, {1, 0}, true};
-      const bool is_first = op.adjacent ? i % 2 == 0 : i < pairs;
-      const int distance = op.adjacent ? 1 : pairs;
-      const int pair = op.adjacent ? i / 2 : is_first ? i : i - pairs;
-      return Terms{load(x + at), load(x + at + (is_first ? distance : -distance)), load(turns + pair),
-                   is_first};
-    };
-    Team::of_block().sweep<1, 8>(op.out.width, read, [&](int at, const Terms& terms) {
-      const float other = terms.is_first ? -terms.other : terms.other;
-      store(op.out.row(index) + at, fmaf(terms.own, terms.turn[0], other * terms.turn[1]));
-    });
-  }
-
-  NORMA_DEVICE void operator()(const StoreRow& op) const {
-    const Cache& cache = op.cache;
-    const Slot slot = slot_of(batch, row, row.position);
-    const auto put = [&](const CachePart& part, const float* x, auto index_of) {
-      if (part.size == 0) return;
-      share_out(cache.heads, [&](Team team, int head) {
-        store_cached(part, cache.head_of(part, slot.page, head), slot.index, x + head * part.size, team,
-                     index_of);
-      });
-    };
-    put(cache.keys, op.keys.row(index), [&](int column) { return Cache::key_index(slot.index, column); });
-    put(cache.values, op.values.row(index),
-        [&](int column) { return Cache::value_index(slot.index, column); });
-  }
-
+  /// A lone piece has the block, and otherwise each has a warp.
   NORMA_DEVICE void operator()(const RearrangeRow& op) const {
-    share_out(op.count, [&](Team team, int which) {
+    for (int which = op.count == 1 ? 0 : warp(); which < op.count; which += warps()) {
       const RearrangeRow::Piece piece = load(op.pieces + which);
-      team.sweep<1>(
-          piece.from.width, [&](int at) { return load(piece.from.row(index) + at); },
-          [&](int at, float value) { store(op.out.row(index) + piece.to + at, value); });
-    });
+      (op.count == 1 ? Team::of_block() : Team::of_warp())
+          .sweep<1>(
+              piece.from.width, [&](int at) { return load(piece.from.row(index) + at); },
+              [&](int at, float value) { store(op.out.row(index) + piece.to + at, value); });
+    }
   }
 
   NORMA_DEVICE void operator()(const RouteRow& op) const { route(op, index); }
@@ -122,29 +96,32 @@ struct RowWork {
   NORMA_DEVICE void operator()(const MixRow& op) const {
     const int width = op.out.width;
     const int used = op.choices.width / 2;
-    for (int at = 4 * thread(); at < width; at += 4 * threads()) {
-      Quad sum{};
-      for (int choice = 0; choice < used; ++choice) {
-        const float weight = load(op.choices.row(index) + used + choice);
-        const Quad result = load_quad(op.results.row(index) + choice * width, at, width);
-        NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) sum[i] = fmaf(weight, result[i], sum[i]);
+    const auto mix = [&](auto quads) {
+      for (int at = 4 * thread(); at < width; at += 4 * threads()) {
+        Quad sum{};
+        for (int choice = 0; choice < used; ++choice) {
+          const float weight = load(op.choices.row(index) + used + choice);
+          const Quad result = quads.read(op.results.row(index) + choice * width, at);
+          NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) sum[i] = fmaf(weight, result[i], sum[i]);
+        }
+        quads.write(op.out.row(index), at, sum);
       }
-      store_quad(op.out.row(index), at, width, sum);
-    }
+    };
+    with_quads(width, mix, op.results.row(index), op.out.row(index));
   }
 };
 
 NORMA_DEVICE void run(const RowChains& chains) {
-  await_turn();
-  const RowWork work{chains.batch, block_x(), load(chains.batch.rows + block_x())};
-  for (int op = chains.starts[block_y()]; op < chains.starts[block_y() + 1]; ++op) {
+  const RowWork work{block_x(), load_constant(chains.batch.rows + block_x())};
+  take_turn();
+  for (int op = chains.starts[block_y()];; sync_block()) {
     dispatch(chains.ops[op], work);
-    sync_block();
+    if (++op == chains.starts[block_y() + 1]) return;
   }
 }
 
 NORMA_DEVICE void run(const Turns& turns) {
-  await_turn();
+  take_turn();
   const int position = load(turns.batch.rows + block_x()).position;
   for (int pair = thread(); pair < turns.out.width / 2; pair += threads()) {
     const double angle = position * load(turns.frequencies + pair);

@@ -48,7 +48,7 @@ NORMA_DEVICE void select_best(int count, int wanted, OrderAt order_at, Emit emit
 }
 
 NORMA_DEVICE void run(const SelectPositions& job) {
-  await_turn();
+  take_turn();
   const Row row = load(job.batch.rows + block_x());
   const int count = row.position + 1;
   float* scores = job.scores.row(block_x());
@@ -70,7 +70,7 @@ NORMA_DEVICE void run(const SelectPositions& job) {
   const bool has_nan = Team::of_block().top(highest) == 0xFFFFFFFF;  // Then no order exists.
   const int wanted = has_nan ? 0 : lesser(count, job.out.width);
   for (int i = wanted + thread(); i < job.out.width; i += threads())
-    store(out + i, has_nan ? float_of(0x7FC00000) : plan::SelectKeys::none);
+    store(out + i, has_nan ? float_of(nan_bits) : plan::SelectKeys::none);
   if (has_nan) return;
   select_best(
       count, wanted, [&](int key) { return order_of(load(scores + key)); },
@@ -78,7 +78,7 @@ NORMA_DEVICE void run(const SelectPositions& job) {
 }
 
 NORMA_DEVICE void run(const KeepBest& job) {
-  await_turn();
+  take_turn();
   const int first = block_y() * KeepBest::part_size;
   const int count = lesser(KeepBest::part_size, job.outputs.width - first);
   const int wanted = lesser(count, job.best);

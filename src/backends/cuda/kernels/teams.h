@@ -11,11 +11,18 @@
 namespace norma::cuda {
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr uint32_t nan_bits = 0x7FC00000;
 constexpr float lowest_float = std::numeric_limits<float>::lowest();
 
 NORMA_DEVICE int lane() { return thread() % warp_size; }
 NORMA_DEVICE int warp() { return thread() / warp_size; }
 NORMA_DEVICE int warps() { return threads() / warp_size; }
+
+/// How a kernel starts unless it has a reason to hold the next one back.
+NORMA_DEVICE void take_turn() {
+  let_next_start();
+  await_turn();
+}
 
 template <class T>
 NORMA_DEVICE T lesser(T a, T b) {
@@ -58,33 +65,6 @@ struct alignas(sizeof(T) * count) Vector {
 using Quad = Vector<float, 4>;
 using Words = Vector<uint32_t, 4>;
 
-NORMA_DEVICE bool is_whole_quad(const float* row, int at, int size) {
-  return at + 4 <= size && reinterpret_cast<uintptr_t>(row + at) % sizeof(Quad) == 0;
-}
-
-/// With zeros past the end of the row.
-NORMA_DEVICE Quad load_quad(const float* row, int at, int size) {
-  if (is_whole_quad(row, at, size)) return load(reinterpret_cast<const Quad*>(row + at));
-  Quad quad{};
-  NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
-    if (at + i < size) quad[i] = load(row + at + i);
-  }
-  return quad;
-}
-
-NORMA_DEVICE void store_quad(float* row, int at, int size, Quad quad) {
-  if (is_whole_quad(row, at, size)) return store(reinterpret_cast<Quad*>(row + at), quad);
-  NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) {
-    if (at + i < size) store(row + at + i, quad[i]);
-  }
-}
-
-/// The largest of `largest` and the bits of each magnitude. They order as integers, with NaN last.
-NORMA_DEVICE uint32_t largest_bits(uint32_t largest, Quad quad) {
-  NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) largest = greater(largest, bits_of(quad[i]) & 0x7FFFFFFF);
-  return largest;
-}
-
 /// Combines the values of each `width` neighbouring lanes, and gives all of them the same result.
 template <int width = warp_size, class T, class Combine>
 NORMA_DEVICE T across_lanes(T value, Combine combine) {
@@ -103,7 +83,20 @@ NORMA_DEVICE T top_of_lanes(T value) {
   return across_lanes<width>(value, [](T a, T b) { return greater(a, b); });
 }
 
-/// A warp, or a whole block.
+/// Goes round buffers that each have a signal.
+struct Ring {
+  int slots;
+  int slot = 0;
+  int parity = 0;
+
+  NORMA_DEVICE void advance() {
+    if (++slot < slots) return;
+    slot = 0;
+    parity ^= 1;
+  }
+};
+
+/// Threads that share a loop. Those of a warp or a block can also combine their values.
 struct Team {
   int rank;
   int size;
@@ -111,29 +104,32 @@ struct Team {
   NORMA_DEVICE static Team of_warp() { return {lane(), warp_size}; }
   NORMA_DEVICE static Team of_block() { return {thread(), threads()}; }
 
-  template <class T, class Combine>
-  NORMA_DEVICE T reduce(T value, Combine combine) const {
-    value = across_lanes(value, combine);
+  /// For loops over the quads of a row, in a block with threads_for() it. Threads that are missing would have
+  /// none.
+  NORMA_DEVICE static Team of_quads() { return {thread(), max_threads}; }
+
+  /// 0 must change no result.
+  template <class T, class InWarp, class AmongWarps>
+  NORMA_DEVICE T reduce(T value, InWarp in_warp, AmongWarps among_warps) const {
+    value = in_warp(value);
     if (size == warp_size) return value;
     T* of_warps = as<T>(shared_memory());
     if (lane() == 0) store(of_warps + warp(), value);
     sync_block();
-    value = load(of_warps);
-    NORMA_DEVICE_UNROLL for (int other = 1; other < max_warps; ++other) {
-      if (other < warps()) value = combine(value, load(of_warps + other));
-    }
+    value = lane() % max_warps < warps() ? load(of_warps + lane() % max_warps) : 0;
     sync_block();
-    return value;
+    return among_warps(value);
   }
 
   template <class T>
   NORMA_DEVICE T sum(T value) const {
-    return reduce(value, [](T a, T b) { return a + b; });
+    return reduce(
+        value, [](T own) { return sum_of_lanes(own); }, [](T own) { return sum_of_lanes<max_warps>(own); });
   }
 
-  template <class T>
-  NORMA_DEVICE T top(T value) const {
-    return reduce(value, [](T a, T b) { return greater(a, b); });
+  NORMA_DEVICE uint32_t top(uint32_t value) const {
+    const auto top = [](uint32_t own) { return top_of_warp(own); };
+    return reduce(value, top, top);
   }
 
   /// Calls `use(at, read(at))` for each multiple of `step` below `end`. A thread makes several reads before
@@ -152,12 +148,5 @@ struct Team {
     }
   }
 };
-
-/// Calls `work(team, i)` for each i below `count`: with the block if there is one, and otherwise with warps.
-template <class Work>
-NORMA_DEVICE void share_out(int count, Work work) {
-  const Team team = count == 1 ? Team::of_block() : Team::of_warp();
-  for (int i = count == 1 ? 0 : warp(); i < count; i += warps()) work(team, i);
-}
 
 }  // namespace norma::cuda

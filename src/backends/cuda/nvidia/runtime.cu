@@ -10,16 +10,25 @@
 
 namespace norma::cuda {
 
-/// How many blocks of the largest size must fit a multiprocessor, which limits a kernel's registers.
+/// As many as let the blocks that are meant to share a multiprocessor do so. A NarrowProduct's shares one
+/// with HeadPaths or ShortAttention.
 template <class Arguments>
-constexpr int resident_blocks =
-    std::is_same_v<Arguments, WideProduct> || std::is_same_v<Arguments, TiledAttention> ? 1
-    : std::is_same_v<Arguments, RowChains>                                              ? 3
-                                                                                        : 2;
+constexpr int most_registers = 128;
+template <>
+constexpr int most_registers<RowChains> = 64;
+template <>
+constexpr int most_registers<HeadPaths> = 64;
+template <>
+constexpr int most_registers<NarrowProduct> = 112;
+template <>
+constexpr int most_registers<ShortAttention> = 168;
+template <>
+constexpr int most_registers<WideProduct> = 255;
+template <>
+constexpr int most_registers<TiledAttention> = 255;
 
 template <class Arguments>
-__global__ void __launch_bounds__(max_threads, resident_blocks<Arguments>)
-    kernel(const __grid_constant__ Arguments arguments) {
+__global__ void __maxnreg__(most_registers<Arguments>) kernel(const __grid_constant__ Arguments arguments) {
   run(arguments);
 }
 
