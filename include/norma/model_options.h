@@ -12,8 +12,9 @@
 
 namespace norma {
 
-/// The reference is slow, and there to check against.
-enum class BackendKind { Cpu, Reference, Cuda };
+/// Auto is Cuda if the build has it and there is a GPU, and otherwise Cpu. The reference is slow, and there
+/// to check against.
+enum class BackendKind { Cpu, Reference, Cuda, Auto };
 
 /// How a model is loaded. A size of 0 is chosen to suit the model and the machine.
 struct ModelOptions {
@@ -44,8 +45,9 @@ struct ModelOptions {
   /// In place of the file's. Any model embeds if it is given one.
   std::optional<Pooling> pooling = {};
 
-  BackendKind backend = BackendKind::Cpu;
-  int gpu_layers = -1;  ///< How many of the last layers BackendKind::Cuda takes from the CPU, or -1 for all.
+  BackendKind backend = BackendKind::Auto;
+  /// How many of the last layers go to the GPU. With -1, Cuda takes all, and Auto as many as fit.
+  int gpu_layers = -1;
   /// Told during the load of what will run otherwise than asked. By default that goes to the log.
   std::function<void(std::string_view)> on_notice = {};
 };

@@ -36,7 +36,7 @@ class ModelOptions(TypedDict, total=False):
     chat_template: str | None
     task: Literal["generate", "embed", "rerank"] | None
     pooling: Literal["mean", "cls", "last"] | None
-    device: Literal["cpu", "cuda", "reference"]
+    device: Literal["auto", "cpu", "cuda", "reference"]
     gpu_layers: int
 
 

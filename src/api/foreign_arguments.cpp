@@ -107,7 +107,7 @@ ModelOptions model_options(std::string_view text) {
     options.task = named<Task>(given["task"], {"generate", "embed", "rerank"});
     options.pooling = named<Pooling>(given["pooling"], {"mean", "cls", "last"});
     options.backend =
-        named<BackendKind>(given["device"], {"cpu", "reference", "cuda"}).value_or(options.backend);
+        named<BackendKind>(given["device"], {"cpu", "reference", "cuda", "auto"}).value_or(options.backend);
     given["gpu_layers"].read(options.gpu_layers, -1);
     return options;
   });

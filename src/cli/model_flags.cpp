@@ -14,10 +14,12 @@ std::vector<std::pair<std::string, plan::CacheType>> cache_types() {
 }
 
 void add_device_flags(Flags& flags, auto& options) {
-  flags.choice("-dev,--device", options.backend, {{"cpu", BackendKind::Cpu}, {"cuda", BackendKind::Cuda}},
-               "Where the model runs; cpu by default");
+  options.backend = BackendKind::Auto;
+  flags.choice("-dev,--device", options.backend,
+               {{"auto", BackendKind::Auto}, {"cpu", BackendKind::Cpu}, {"cuda", BackendKind::Cuda}},
+               "Where the model runs; by default on a GPU, if the build has CUDA and there is one");
   flags.option("-ngl,--gpu-layers,--n-gpu-layers", options.gpu_layers,
-               "With --device cuda, how many of the last layers go there; -1 for all");
+               "How many of the last layers go to the GPU; -1 for as many as fit, or all with --device cuda");
   flags.query("--list-devices", engine::describe_devices, "Show the devices and exit");
   options.on_notice = [](std::string_view notice) { report(fmt::format("norma: {}", notice)); };
 }

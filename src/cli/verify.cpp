@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_flags.h"
+#include "engine/placement.h"
 
 namespace norma::cli {
 
@@ -15,7 +16,7 @@ void verify_command(Flags& flags) {
 
   std::optional<std::string> culprit;
   const std::string_view kernels =
-      options.backend == engine::BackendKind::Cuda ? "CUDA" : cpu::default_kernels().name;
+      engine::settled_backend(options) == engine::BackendKind::Cuda ? "CUDA" : cpu::default_kernels().name;
   engine::verify(source.open(), options, [&](const engine::Check& check) {
     write_answer(fmt::format("{:8}{}\n", check.failure ? "FAILED" : "ok", check.claim));
     if (!check.failure) return;

@@ -9,9 +9,9 @@
 #include "backends/reference/backend.h"
 #include "base/machine.h"
 #include "engine/checks.h"
+#include "engine/placement.h"
 #include "models/architecture.h"
 #include "plan/footprint.h"
-#include "plan/split.h"
 #include "quant/finite.h"
 #include "text/candidates.h"
 
@@ -78,31 +78,31 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
   return fitted;
 }
 
-Model::Model(plan::Plan plan, const ModelOptions& options)
-    : plan_(std::move(plan)), is_on_gpu_(options.backend == BackendKind::Cuda && options.gpu_layers != 0) {
-  if (is_on_gpu_) {
-    load_on_gpu(options);
+Model::Model(plan::Plan plan, const ModelOptions& options) : plan_(std::move(plan)) {
+  if (const int layers = layers_on_gpu(plan_, options); layers != 0) {
+    load_on_gpu(options, layers);
     return;
   }
   options_ = fitted_options(plan_, options, usable_memory());
   backend_ = (options.backend == BackendKind::Reference ? reference::compile : cpu::compile)(plan_, options_);
 }
 
-void Model::load_on_gpu(const ModelOptions& options) {
+void Model::load_on_gpu(const ModelOptions& options, int layers) {
   if (options.profile != nullptr) fail("only the CPU can be profiled");
-  const plan::NodeId cut = options.gpu_layers < 0 ? 0 : start_of_last_layers(plan_, options.gpu_layers);
-  plan::Split split = cut > 0 ? split_at(plan_, cut) : plan::Split{.last = plan_};
-  options_ = cut > 0 ? fitted_options(split.first, options, usable_memory())
-                     : fitted_options(plan_, options, UINT64_MAX);
+  is_on_gpu_ = true;
+  plan::Split split = split_for_gpu(plan_, layers);
+  const bool is_split = !split.first.nodes.empty();
+  options_ = is_split ? fitted_options(split.first, options, usable_memory())
+                      : fitted_options(plan_, options, UINT64_MAX);
 
-  // What the cache leaves is for graphs, and for a draft model.
   const plan::Footprint bytes = cuda::footprint(split.last, options_);
   const uint64_t free = cuda::first_device().free_memory;
-  fit_cache(options_, options, (free - std::min(free, bytes.weights)) / 5 * 4, bytes.page, options_.pages);
+  fit_cache(options_, options, room_for_cache(free - std::min(free, bytes.weights)), bytes.page,
+            options_.pages);
 
   if (options.on_notice) std::ranges::for_each(cuda::notices(split.last, options_), options.on_notice);
-  backend_ = cut > 0 ? compile_split(std::move(split), options_, cpu::compile, cuda::compile)
-                     : cuda::compile(std::move(split.last), options_);
+  backend_ = is_split ? compile_split(std::move(split), options_, cpu::compile, cuda::compile)
+                      : cuda::compile(std::move(split.last), options_);
 }
 
 void Model::expect_logits() const {

@@ -33,7 +33,7 @@ struct ModelOptions {
   plan::Profile* profile = nullptr;
   std::vector<plan::Adapter> adapters = {};
   bool round_halves = false;  // As in plan::BackendOptions.
-  int gpu_layers = -1;  // How many of the last layers BackendKind::Cuda takes from the CPU, or -1 for all.
+  int gpu_layers = -1;        // As in norma::ModelOptions.
 
   /// Told at load of what will run otherwise than was asked.
   std::function<void(std::string_view)> on_notice = {};
@@ -82,12 +82,12 @@ class Model {
   plan::Backend& backend() { return *backend_; }
 
  private:
-  void load_on_gpu(const ModelOptions& options);
+  void load_on_gpu(const ModelOptions& options, int layers);
 
   plan::Plan plan_;
   plan::BackendOptions options_;
   std::unique_ptr<plan::Backend> backend_;
-  bool is_on_gpu_;
+  bool is_on_gpu_ = false;
 };
 
 }  // namespace norma::engine

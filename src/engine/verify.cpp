@@ -9,6 +9,7 @@
 #include "backends/cuda/backend.h"
 #include "backends/reference/backend.h"
 #include "base/error.h"
+#include "engine/placement.h"
 #include "plan/passes.h"
 #include "plan/paths.h"
 
@@ -216,7 +217,7 @@ void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOpt
 void verify(std::shared_ptr<const gguf::File> file, ModelOptions options,
             const std::function<void(const Check&)>& report) {
   if (options.backend == BackendKind::Reference) fail("the reference cannot be verified against itself");
-  const bool on_gpu = options.backend == BackendKind::Cuda;
+  const bool on_gpu = settled_backend(options) == BackendKind::Cuda;
   options.backend = BackendKind::Reference;  // It settles the plan and the sizes without loading any weights.
   const Model model(std::move(file), options);
   plan::BackendOptions sizes = model.options();

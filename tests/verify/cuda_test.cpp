@@ -4,7 +4,9 @@
 #include "backends/cuda/backend.h"
 #include "cuda/emulator/emulator.h"
 #include "engine/engine.h"
+#include "engine/placement.h"
 #include "engine/verify.h"
+#include "plan/profile.h"
 #include "support/errors.h"
 #include "support/fixtures.h"
 #include "support/plan_maker.h"
@@ -81,6 +83,35 @@ TEST(Cuda, FitsTheContextToItsMemoryAndSaysWhatItChanges) {
   options.context = Fixture::context;
   EXPECT_THAT([&] { engine::Model(plan, options); }, FailsWith("lower -ngl or -c"));
   emulated_gpu = usual;
+}
+
+TEST(Cuda, TakesAsManyLayersAsFitUnlessTold) {
+  const plan::Plan plan = Fixture("llama").plan();
+  std::string notices;
+  engine::ModelOptions options{.backend = engine::BackendKind::Auto,
+                               .context = plan::page_size,
+                               .on_notice = [&](std::string_view line) { notices += line; }};
+  const plan::BackendOptions sizes = engine::Model(plan, options).options();
+  const auto layers_in_room_for = [&](int layers, int more_bytes) {
+    const plan::Footprint bytes = cuda::footprint(engine::split_for_gpu(plan, layers).last, sizes);
+    emulated_gpu.free_memory = bytes.weights + bytes.page / 4 * 5 + more_bytes;
+    return engine::layers_on_gpu(plan, options);
+  };
+  const cuda::Device usual = emulated_gpu;
+  EXPECT_EQ(layers_in_room_for(-1, 0), -1);
+  EXPECT_EQ(notices, "");
+  EXPECT_EQ(layers_in_room_for(1, 0), 1);
+  EXPECT_THAT(notices, ::testing::HasSubstr("holds 1 of the model's layers; the CPU runs the rest"));
+  EXPECT_TRUE(engine::Model(plan, options).is_on_gpu());
+  EXPECT_EQ(layers_in_room_for(1, -1), 0);
+  EXPECT_FALSE(engine::Model(plan, options).is_on_gpu());
+  options.gpu_layers = 99;
+  EXPECT_THAT([&] { engine::Model(plan, options); }, FailsWith("lower -ngl or -c"));
+  emulated_gpu = usual;
+
+  plan::Profile profile;
+  options.profile = &profile;
+  EXPECT_FALSE(engine::Model(plan, options).is_on_gpu());
 }
 
 TEST(Cuda, SpeculationAndThePrefixCacheChangeNoToken) {
