@@ -54,7 +54,8 @@ class NarrowBlock {
                       [&]<class Chunk>(std::type_identity<Chunk>) { multiply<Chunk>(pairs); });
       sync_block();
       finish(ending, addend);
-      if ((done += pairs) == pairs_) break;
+      done += pairs;
+      if (done == pairs_) break;
       ending = ending_of(done);
       addend = addend_of(ending);
       sync_block();
@@ -144,8 +145,8 @@ class NarrowBlock {
         accumulate(sums[i % count], chunks[i % count].quarter(i / count), activations[i / count]);
       }
     }
-    raise_signal(
-        place_.emptied());  // No sooner: a signal can overtake loads whose values have not been used.
+    // No sooner: a signal can overtake loads whose values have not been used.
+    raise_signal(place_.emptied());
     place_.advance();
   }
 
