@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "base/descriptor.h"
+
 namespace norma {
 
 /// A regular file, mapped read-only.
@@ -21,7 +23,11 @@ class MappedFile {
   /// Drops the pages that lie within both `part` and this file from resident memory. They can still be read.
   void release(std::span<const std::byte> part) const;
 
+  /// Copies `part` without making its pages resident. False if it is not within this file, or cannot be read.
+  bool read(std::span<const std::byte> part, std::byte* to) const;
+
  private:
+  Descriptor file_;
   std::span<const std::byte> bytes_;
 };
 

@@ -1,5 +1,7 @@
 #include "gguf/file.h"
 
+#include <algorithm>
+
 #include "base/printable.h"
 #include "gguf/shard.h"
 
@@ -56,6 +58,11 @@ const Tensor* File::find(std::string_view name) const {
 
 void File::release(std::span<const std::byte> data) const {
   for (const auto& mapping : mappings_) mapping->release(data);
+}
+
+void File::read(std::span<const std::byte> data, std::byte* to) const {
+  if (std::ranges::none_of(mappings_, [&](const auto& mapping) { return mapping->read(data, to); }))
+    std::ranges::copy(data, to);
 }
 
 }  // namespace norma::gguf

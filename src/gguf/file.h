@@ -30,6 +30,9 @@ class File {
   /// Drops part of a tensor's data from this process's resident memory. It can still be read.
   void release(std::span<const std::byte> data) const;
 
+  /// Copies part of a tensor's data, and leaves its pages out of this process's resident memory.
+  void read(std::span<const std::byte> data, std::byte* to) const;
+
  private:
   void add(const Shard& shard, const std::filesystem::path& path);
   void add_other_shards(const std::filesystem::path& first, int count);
