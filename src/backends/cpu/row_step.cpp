@@ -41,9 +41,16 @@ struct ActionMaker {
   }
 
   RowAction operator()(const Embed& op) const {
-    return [&op, out = work.places[id]](const RowCursor& at) {
-      quant::dequantize(op.table.type, op.table.row(table_row(op.index, at.row)),
-                        {at(out), static_cast<size_t>(op.table.inputs)});
+    // Through the mapping, a table that a product has packed would become resident a second time.
+    const gguf::File* file = work.weights.has_copy_of(op.table) ? work.plan.file.get() : nullptr;
+    work.scratch.reserve_per_thread(op.table.row_bytes());
+    return [&op, file, &scratch = work.scratch, out = work.places[id]](const RowCursor& at) {
+      const std::byte* row = op.table.row(table_row(op.index, at.row));
+      if (file != nullptr) {
+        file->read({row, op.table.row_bytes()}, scratch.of_thread(at.thread));
+        row = scratch.of_thread(at.thread);
+      }
+      quant::dequantize(op.table.type, row, {at(out), static_cast<size_t>(op.table.inputs)});
     };
   }
 

@@ -123,4 +123,10 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
   if (is_damaged) fail("{}", quant::explained("the weights are not finite", *plan.file));
 }
 
+bool Weights::has_copy_of(const plan::Matrix& matrix) const {
+  return std::ranges::any_of(matrices_, [&](const auto& entry) {
+    return entry.second.resident != nullptr && entry.first.data == matrix.data;
+  });
+}
+
 }  // namespace norma::cpu

@@ -50,6 +50,9 @@ class Weights {
 
   const PackedMatrix& operator[](const plan::Matrix& matrix) const { return matrices_.at(matrix); }
 
+  /// Whether packed weights in memory were made from the matrix's first row.
+  bool has_copy_of(const plan::Matrix& matrix) const;
+
  private:
   std::map<plan::Matrix, PackedMatrix> matrices_;
   Memory memory_;
