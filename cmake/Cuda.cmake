@@ -6,7 +6,7 @@ if(NORMA_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90a-real 90-virtual) # Only 90a has group mmas.
   endif()
   enable_language(CUDA)
-  find_package(CUDAToolkit 12.3 REQUIRED)
+  find_package(CUDAToolkit 12.4 REQUIRED)
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20) # Debian 12's CMake does not know that nvcc has it.
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()

@@ -1,10 +1,8 @@
 #include "engine/verify.h"
 
-#include "backends/cpu/isa.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_flags.h"
-#include "engine/placement.h"
 
 namespace norma::cli {
 
@@ -15,9 +13,7 @@ void verify_command(Flags& flags) {
   flags.parse();
 
   std::optional<std::string> culprit;
-  const std::string_view kernels =
-      engine::settled_backend(options) == engine::BackendKind::Cuda ? "CUDA" : cpu::default_kernels().name;
-  engine::verify(source.open(), options, [&](const engine::Check& check) {
+  const std::string_view kernels = engine::verify(source.open(), options, [&](const engine::Check& check) {
     write_answer(fmt::format("{:8}{}\n", check.failure ? "FAILED" : "ok", check.claim));
     if (!check.failure) return;
     const auto& [node, position, detail] = *check.failure;

@@ -32,6 +32,7 @@ std::unique_ptr<Model> draft_for(const Model& model, const EngineOptions& option
   ModelOptions sizes = options.model;
   sizes.context = sizes.pages = 0;
   sizes.adapters.clear();
+  if (sizes.gpu_layers > 0) sizes.gpu_layers = -1;
   auto draft = std::make_unique<Model>(options.draft_model, sizes);
   draft->expect_logits();
   check_same_vocabulary(model, *draft);

@@ -19,11 +19,11 @@ namespace norma::engine {
 namespace {
 
 /// Settles the pages, unless they were given, and then the context.
-void fit_cache(plan::BackendOptions& fitted, const ModelOptions& options, uint64_t room, uint64_t page_bytes,
+void fit_cache(plan::BackendOptions& fitted, const ModelOptions& options, uint64_t room_pages,
                uint64_t most_pages) {
   if (options.pages == 0) {
     const uint64_t least = options.context > 0 ? plan::pages_for(options.context) : 1;
-    fitted.pages = static_cast<int>(std::clamp(room / std::max<uint64_t>(page_bytes, 1), least, most_pages));
+    fitted.pages = static_cast<int>(std::clamp(room_pages, least, most_pages));
   }
   fitted.context =
       static_cast<int>(std::min<int64_t>(fitted.context, int64_t{fitted.pages} * plan::page_size));
@@ -73,15 +73,27 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
   const plan::Footprint bytes = cpu::footprint(plan, fitted);
   const uint64_t budget = memory / 10 * 9;
   fitted.resident_weights = bytes.weights < budget / 10 * 9;
-  fit_cache(fitted, options, fitted.resident_weights ? budget - bytes.weights : budget / 4, bytes.page,
+  const uint64_t room = fitted.resident_weights ? budget - bytes.weights : budget / 4;
+  fit_cache(fitted, options, room / std::max<uint64_t>(bytes.page, 1),
             uint64_t(plan::pages_for(plan.context)) * options.sequences);
   return fitted;
 }
 
 Model::Model(plan::Plan plan, const ModelOptions& options) : plan_(std::move(plan)) {
-  if (const int layers = layers_on_gpu(plan_, options); layers != 0) {
-    load_on_gpu(options, layers);
-    return;
+  // Another process may take the GPU's memory between the count and the load.
+  const bool may_take_fewer = options.backend == BackendKind::Auto && options.gpu_layers < 0;
+  constexpr int most_tries = 3;
+  for (int tries = 0; tries < most_tries; ++tries) {
+    const int layers = layers_on_gpu(plan_, options);
+    if (layers == 0) break;
+    try {
+      load_on_gpu(options, layers);
+      return;
+    } catch (const cuda::OutOfMemory& error) {
+      if (!may_take_fewer) throw;
+      options.notify(
+          fmt::format("{}; {}", error.what(), tries + 1 < most_tries ? "trying again" : "the CPU runs it"));
+    }
   }
   options_ = fitted_options(plan_, options, usable_memory());
   backend_ = (options.backend == BackendKind::Reference ? reference::compile : cpu::compile)(plan_, options_);
@@ -89,20 +101,24 @@ Model::Model(plan::Plan plan, const ModelOptions& options) : plan_(std::move(pla
 
 void Model::load_on_gpu(const ModelOptions& options, int layers) {
   if (options.profile != nullptr) fail("only the CPU can be profiled");
-  is_on_gpu_ = true;
   plan::Split split = split_for_gpu(plan_, layers);
   const bool is_split = !split.first.nodes.empty();
   options_ = is_split ? fitted_options(split.first, options, usable_memory())
                       : fitted_options(plan_, options, UINT64_MAX);
 
-  const plan::Footprint bytes = cuda::footprint(split.last, options_);
-  const uint64_t free = cuda::first_device().free_memory;
-  fit_cache(options_, options, room_for_cache(free - std::min(free, bytes.weights)), bytes.page,
-            options_.pages);
-
-  if (options.on_notice) std::ranges::for_each(cuda::notices(split.last, options_), options.on_notice);
+  // Unlike the host's, a GPU's cache is taken whole at the start.
+  const int context = options_.context;
+  const int useful_pages =
+      std::max(plan::pages_for(context), options.sequences * plan::pages_for(useful_context));
+  fit_cache(options_, options, room_in_pages(split.last, options_).value_or(0),
+            std::min(options_.pages, useful_pages));
+  if (options_.context < context)
+    options.notify(
+        fmt::format("the GPU has room for a context of {} tokens; -c asks for more", options_.context));
+  for (const std::string& notice : cuda::notices(split.last, options_)) options.notify(notice);
   backend_ = is_split ? compile_split(std::move(split), options_, cpu::compile, cuda::compile)
                       : cuda::compile(std::move(split.last), options_);
+  is_on_gpu_ = true;
 }
 
 void Model::expect_logits() const {

@@ -38,6 +38,10 @@ struct ModelOptions {
   /// Told at load of what will run otherwise than was asked.
   std::function<void(std::string_view)> on_notice = {};
   std::function<void(uint64_t bytes)> on_loaded = {};  // As in plan::BackendOptions.
+
+  void notify(std::string_view notice) const {
+    if (on_notice) on_notice(notice);
+  }
 };
 
 /// A line for each device: what it is, or why it cannot be used.

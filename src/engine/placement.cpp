@@ -8,43 +8,53 @@
 #include "base/error.h"
 
 namespace norma::engine {
+namespace {
 
-BackendKind settled_backend(const ModelOptions& options) {
-  if (options.backend != BackendKind::Auto) return options.backend;
-  if (options.gpu_layers == 0 || options.profile != nullptr) return BackendKind::Cpu;
+bool has_gpu(const ModelOptions& options) {
   try {
     cuda::first_device();
-    return BackendKind::Cuda;
-  } catch (const Error&) {
-    return BackendKind::Cpu;
+    return true;
+  } catch (const cuda::NotBuilt&) {
+    return false;
+  } catch (const Error& error) {
+    options.notify(fmt::format("{}, so the CPU runs the model", error.what()));
+    return false;
   }
 }
+
+}  // namespace
 
 plan::Split split_for_gpu(const plan::Plan& plan, int layers) {
   const plan::NodeId cut = layers < 0 ? 0 : start_of_last_layers(plan, layers);
   return cut > 0 ? split_at(plan, cut) : plan::Split{.last = plan};
 }
 
-int layers_on_gpu(const plan::Plan& plan, const ModelOptions& options) {
-  if (settled_backend(options) != BackendKind::Cuda) return 0;
-  if (options.backend == BackendKind::Cuda || options.gpu_layers >= 0) return options.gpu_layers;
+std::optional<uint64_t> room_in_pages(const plan::Plan& part, const plan::BackendOptions& sizes) {
+  const std::optional<uint64_t> spare = cuda::spare_bytes(part, sizes, cuda::first_device());
+  if (!spare) return std::nullopt;
+  const uint64_t page_bytes = cuda::footprint(part, sizes).page;
+  return page_bytes == 0 ? UINT64_MAX : *spare / 5 * 4 / page_bytes;  // The rest is for a draft model.
+}
 
-  constexpr int useful_context = 4096;
+int layers_on_gpu(const plan::Plan& plan, const ModelOptions& options) {
+  if (options.backend == BackendKind::Cuda) return options.gpu_layers;
+  if (options.backend != BackendKind::Auto || options.gpu_layers == 0 || options.profile != nullptr ||
+      !has_gpu(options))
+    return 0;
+  if (options.gpu_layers > 0) return options.gpu_layers;
+
   const int context = options.context > 0 ? options.context : std::min(plan.context, useful_context);
   const uint64_t pages = options.pages > 0 ? options.pages : plan::pages_for(context);
   const plan::BackendOptions sizes = fitted_options(plan, options, UINT64_MAX);
-  const uint64_t free = cuda::first_device().free_memory;
   const auto fits = [&](int layers) {
-    const plan::Footprint bytes = cuda::footprint(split_for_gpu(plan, layers).last, sizes);
-    return bytes.weights <= free && pages * bytes.page <= room_for_cache(free - bytes.weights);
+    return room_in_pages(split_for_gpu(plan, layers).last, sizes) >= pages;
   };
   if (fits(-1)) return -1;
   const auto counts = std::views::iota(1, plan.output() + 1);
   const int layers = static_cast<int>(std::ranges::partition_point(counts, fits) - counts.begin());
-  if (options.on_notice)
-    options.on_notice(
-        fmt::format("the GPU has {} MiB free, which holds {} of the model's layers; the CPU runs the rest",
-                    cuda::mebibytes(free), layers));
+  options.notify(
+      fmt::format("the GPU has {} MiB free, which holds {} of the model's layers; the CPU runs the rest",
+                  cuda::mebibytes(cuda::first_device().free_memory), layers));
   return layers;
 }
 

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/isa.h"
 #include "backends/cuda/backend.h"
 #include "backends/reference/backend.h"
 #include "base/error.h"
@@ -214,18 +215,25 @@ void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOpt
   for (const ForwardPath& path : forward_paths(plan)) report(verifier.along(path, *backend));
 }
 
-void verify(std::shared_ptr<const gguf::File> file, ModelOptions options,
-            const std::function<void(const Check&)>& report) {
+std::string_view verify(std::shared_ptr<const gguf::File> file, ModelOptions options,
+                        const std::function<void(const Check&)>& report) {
   if (options.backend == BackendKind::Reference) fail("the reference cannot be verified against itself");
-  const bool on_gpu = settled_backend(options) == BackendKind::Cuda;
-  options.backend = BackendKind::Reference;  // It settles the plan and the sizes without loading any weights.
-  const Model model(std::move(file), options);
+  ModelOptions unloaded = options;
+  unloaded.backend =
+      BackendKind::Reference;  // It settles the plan and the sizes without loading any weights.
+  const Model model(std::move(file), unloaded);
   plan::BackendOptions sizes = model.options();
   sizes.round_halves |= is_encoder(model.plan());  // As it is when it embeds.
-  if (!on_gpu) return verify(model.plan(), cpu::compile, sizes, report);
+  if (options.gpu_layers > 0) options.gpu_layers = -1;
+  options.on_notice = {};
+  if (layers_on_gpu(model.plan(), options) >= 0) {
+    verify(model.plan(), cpu::compile, sizes, report);
+    return cpu::default_kernels().name;
+  }
   // The tolerances allow an encoder's attention no rounding, and on the GPU it goes through a cache.
   if (is_encoder(model.plan())) sizes.key_type = sizes.value_type = CacheType::F32;
   verify(model.plan(), cuda::compile, sizes, report, Operands::Halves);
+  return "CUDA";
 }
 
 }  // namespace norma::engine

@@ -1,5 +1,6 @@
 // The host's side: state, graphs, memory, and a split between two back ends.
 
+#include "backends/cuda/memory.h"
 #include "cuda/rig.h"
 #include "plan/split.h"
 #include "support/errors.h"
@@ -130,6 +131,12 @@ TEST_F(CudaHost, KnowsItsFootprintAndGivesItBack) {
   EXPECT_EQ(runtime->used(), bytes.weights + options.pages * bytes.page);
   backend.reset();
   EXPECT_EQ(runtime->used(), 0);
+}
+
+TEST_F(CudaHost, CountsWhatTheDeviceRoundsAllocationsUpBy) {
+  cuda::Arena arena(nullptr);
+  for (const size_t kibibytes : {4, 1024, 1025, 4097}) arena.allocate<std::byte>(kibibytes << 10, "weights");
+  EXPECT_EQ(arena.bytes_on({.grain = 2 << 20}), (4 + 1024 + 2048 + 6144) << 10);
 }
 
 TEST_F(CudaHost, SaysWhenMemoryRunsOutAndLeaksNone) {

@@ -101,6 +101,13 @@ TEST_F(CudaProducts, KeepTheDigitsOfSmallBlocksBesideLargeOnes) {
   }
 }
 
+TEST_F(CudaProducts, OfFloatsFitASmallSharedMemory) {
+  maker.add(plan::MatMul{maker.random_matrix(TensorType::F32, 2400, 5 * 8 * 32)}, {random_rows(2, 2400)},
+            5 * 8 * 32);
+  expect_close(in_steps(*compiled(maker.plan(), Gpu::Second), options, counting(2), {}),
+               slow(maker.plan(), 2), floats_tolerance);
+}
+
 TEST_F(CudaProducts, OfManySiblingsOfMixedTypesKeepTheirOwnEndings) {
   constexpr int tokens = 70;
   const auto x = random_rows(tokens, 256);

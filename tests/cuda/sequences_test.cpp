@@ -105,6 +105,16 @@ TEST_F(CudaSequences, AttentionIgnoresWhatAnEarlierSequenceLeftInItsPages) {
   }
 }
 
+TEST_F(CudaSequences, ALaterTokensNaNSpoilsNoEarlierToken) {
+  plan::Floats table = maker.normal(size_t{6} * 8);
+  table.back() = std::nanf("");
+  const auto x = maker.rows(table, 8);
+  maker.add(plan::Attention{1, 1}, {x, maker.add(plan::StoreKv{1, 8, 8}, {x, x}, 0)}, 8);
+  const plan::Floats found = fast(maker.plan(), 6);
+  EXPECT_TRUE(std::isnan(found.back()));
+  EXPECT_EQ(largest_difference(std::span(found).first(40), fast(maker.plan(), 5)), 0);
+}
+
 TEST_F(CudaSequences, FullAttentionSeesItsWholeTextAndNoOther) {
   constexpr int tokens = 70;
   maker.add(plan::FullAttention{2, 0.3f},

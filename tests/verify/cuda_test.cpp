@@ -16,12 +16,16 @@ namespace norma {
 namespace {
 
 cuda::Device emulated_gpu = cuda::emulator::small_h100();
+uint64_t taken_unseen = 0;  // As if by another process, once the free memory has been counted.
 
 }  // namespace
 
 /// The linker takes this one, and so has no need of the back end's own.
 std::shared_ptr<cuda::Runtime> cuda::open_runtime() {
-  return std::make_shared<emulator::EmulatedRuntime>(emulator::Order::Forward, emulated_gpu);
+  if (emulated_gpu.multiprocessors == 0) fail("the driver is too old");
+  auto runtime = std::make_shared<emulator::EmulatedRuntime>(emulator::Order::Forward, emulated_gpu);
+  runtime->take_memory(taken_unseen);
+  return runtime;
 }
 
 namespace testing {
@@ -80,6 +84,7 @@ TEST(Cuda, FitsTheContextToItsMemoryAndSaysWhatItChanges) {
   const cuda::Device usual = emulated_gpu;
   emulated_gpu.free_memory = bytes.weights + 3 * bytes.page;
   EXPECT_EQ(engine::Model(plan, options).options().context, 2 * plan::page_size);
+  EXPECT_THAT(notices, ::testing::HasSubstr("room for a context of 128 tokens"));
   options.context = Fixture::context;
   EXPECT_THAT([&] { engine::Model(plan, options); }, FailsWith("lower -ngl or -c"));
   emulated_gpu = usual;
@@ -103,6 +108,7 @@ TEST(Cuda, TakesAsManyLayersAsFitUnlessTold) {
   EXPECT_EQ(layers_in_room_for(1, 0), 1);
   EXPECT_THAT(notices, ::testing::HasSubstr("holds 1 of the model's layers; the CPU runs the rest"));
   EXPECT_TRUE(engine::Model(plan, options).is_on_gpu());
+  EXPECT_NE(engine::verify(plan.file, options, [](const engine::Check&) {}), "CUDA");
   EXPECT_EQ(layers_in_room_for(1, -1), 0);
   EXPECT_FALSE(engine::Model(plan, options).is_on_gpu());
   options.gpu_layers = 99;
@@ -112,6 +118,34 @@ TEST(Cuda, TakesAsManyLayersAsFitUnlessTold) {
   plan::Profile profile;
   options.profile = &profile;
   EXPECT_FALSE(engine::Model(plan, options).is_on_gpu());
+}
+
+TEST(Cuda, FallsBackToTheCpuByDefaultAndSaysWhy) {
+  const plan::Plan plan = Fixture("llama").plan();
+  const auto notices_on_the_cpu = [&] {
+    std::string notices;
+    const engine::ModelOptions options{.backend = engine::BackendKind::Auto,
+                                       .on_notice = [&](std::string_view line) { notices += line; }};
+    EXPECT_FALSE(engine::Model(plan, options).is_on_gpu());
+    return notices;
+  };
+  taken_unseen = emulated_gpu.free_memory;
+  EXPECT_THAT(notices_on_the_cpu(), ::testing::HasSubstr("out of memory"));
+  taken_unseen = 0;
+  const int usual = std::exchange(emulated_gpu.multiprocessors, 0);
+  EXPECT_EQ(notices_on_the_cpu(), "the driver is too old, so the CPU runs the model");
+  emulated_gpu.multiprocessors = usual;
+}
+
+TEST(Cuda, TakesOneContextOrAUsefulOneForEachSequence) {
+  const Fixture fixture("llama");
+  const auto pages_for = [&](int sequences) {
+    return engine::Model(fixture.file, {.backend = on_cuda, .context = 3 * 4096, .sequences = sequences})
+        .options()
+        .pages;
+  };
+  EXPECT_EQ(pages_for(2), 3 * 4096 / plan::page_size);
+  EXPECT_EQ(pages_for(5), 5 * 4096 / plan::page_size);
 }
 
 TEST(Cuda, SpeculationAndThePrefixCacheChangeNoToken) {

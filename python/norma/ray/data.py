@@ -10,7 +10,7 @@ import pyarrow as pa
 import ray.data
 
 import norma
-from norma.ray import locate
+from norma.ray import device_for, locate
 
 Columns = dict[str, Any]
 
@@ -85,7 +85,8 @@ class _Worker:
     def __init__(
         self, workers: Workers, column: str, keep_errors: bool, compute: Callable[[norma.Model, list[Any]], Columns]
     ) -> None:
-        options: norma.ModelOptions = {**(workers.options or {}), "threads": workers.threads}
+        device = device_for(workers.remote_args or {})
+        options: norma.ModelOptions = {"device": device, **(workers.options or {}), "threads": workers.threads}
         self.compute = partial(compute, norma.Model(locate(workers.model), **options))
         self.column = column
         self.keep_errors = keep_errors

@@ -23,7 +23,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 
 import norma
 from norma._command import PROGRAM
-from norma.ray import locate
+from norma.ray import device_for, locate
 
 MOST_BODY_BYTES = 32 << 20  # As in `norma serve`.
 OPENING_CHARACTERS = 1024
@@ -50,7 +50,8 @@ def application(
         **deployment,
         "ray_actor_options": {"num_cpus": threads, **deployment.get("ray_actor_options", {})},
     }
-    servers = serve.deployment(_Replica, **settings).bind(model, ["--threads", str(threads), *map(str, flags)])
+    own_flags = ["--threads", str(threads), "--device", device_for(settings["ray_actor_options"])]
+    servers = serve.deployment(_Replica, **settings).bind(model, [*own_flags, *map(str, flags)])
     ingress = serve.deployment(_Ingress, name="ingress", max_ongoing_requests=4096, ray_actor_options={"num_cpus": 0})
     return ingress.bind(servers)
 

@@ -37,6 +37,12 @@ class CudaBackend final : public plan::Backend {
 
   uint64_t bytes() const { return work_.arena.bytes(); }
 
+  uint64_t bytes_on(const Device& device) const {
+    constexpr int grains_for_graphs = 32;
+    return work_.arena.bytes_on(device) +
+           (2 * work_.caches().size() + grains_for_graphs) * (device.grain - 1);
+  }
+
   uint64_t page_bytes() const {
     uint64_t bytes = 0;
     for (const auto& [id, cache] : work_.caches())
@@ -106,15 +112,24 @@ class CudaBackend final : public plan::Backend {
   std::map<Shape, std::unique_ptr<Graph>> graphs_;
 };
 
+plan::BackendOptions without_pages(plan::BackendOptions options) {
+  options.pages = 0;
+  return options;
+}
+
 }  // namespace
 
 Device first_device() { return open_runtime()->device(); }
 
 plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options) {
-  plan::BackendOptions without_pages = options;
-  without_pages.pages = 0;
-  const CudaBackend counted(nullptr, plan, without_pages);
+  const CudaBackend counted(nullptr, plan, without_pages(options));
   return {.weights = counted.bytes(), .page = counted.page_bytes()};
+}
+
+std::optional<uint64_t> spare_bytes(const plan::Plan& plan, const plan::BackendOptions& options,
+                                    const Device& device) {
+  const uint64_t bytes = CudaBackend(nullptr, plan, without_pages(options)).bytes_on(device);
+  return bytes <= device.free_memory ? std::optional(device.free_memory - bytes) : std::nullopt;
 }
 
 std::vector<std::string> notices(const plan::Plan& plan, const plan::BackendOptions& options) {
@@ -149,11 +164,11 @@ std::unique_ptr<plan::Backend> compile_on(std::shared_ptr<Runtime> runtime, plan
   const plan::Footprint bytes = cuda::footprint(plan, options);
   const Device& device = runtime->device();
   if (bytes.weights + bytes.page * options.pages > device.free_memory) {
-    fail(
+    throw OutOfMemory(fmt::format(
         "the model needs {} MiB of GPU memory and its KV cache {} MiB, but {} has {} MiB free; lower -ngl or "
         "-c",
         mebibytes(bytes.weights), mebibytes(bytes.page * options.pages), device.name,
-        mebibytes(device.free_memory));
+        mebibytes(device.free_memory)));
   }
   return std::make_unique<CudaBackend>(std::move(runtime), std::move(plan), options);
 }

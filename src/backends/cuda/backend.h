@@ -11,9 +11,15 @@
 namespace norma::cuda {
 
 class Runtime;
+struct Device;
 
 /// Of device memory. `weights` also has the buffers and every sequence's state: all but the pages.
 plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options);
+
+/// What a device has left for pages, beside the rest of the footprint, its own rounding, and graphs. Nothing
+/// if that is too much already.
+std::optional<uint64_t> spare_bytes(const plan::Plan& plan, const plan::BackendOptions& options,
+                                    const Device& device);
 
 /// A line for each thing that has no kernel of its own, which says how it will run.
 std::vector<std::string> notices(const plan::Plan& plan, const plan::BackendOptions& options);

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "norma/basics.h"
+
 namespace norma::cuda {
 
 struct Device {
@@ -12,6 +14,15 @@ struct Device {
   uint64_t memory;
   uint64_t free_memory;
   double bandwidth = 0;  // Bytes a second, from its memory's clock and width.
+  uint64_t grain = 1;    // An allocation of more than half this takes a multiple of it.
+};
+
+struct NotBuilt : Error {
+  using Error::Error;
+};
+
+struct OutOfMemory : Error {
+  using Error::Error;
 };
 
 /// Rounded up.

@@ -118,7 +118,7 @@ struct ProductInput {
   int size;
   bool normalized;
   plan::NormParts norm;
-  int planes;  // 2 beside weights that have two.
+  int planes;  // As many as the weights have.
   int chunks = parts_in(size, chunk_inputs);
 
   constexpr bool fits_registers() const {

@@ -25,6 +25,9 @@ class Arena {
   Runtime* runtime() const { return runtime_; }
   uint64_t bytes() const { return bytes_; }
 
+  /// With what that device rounds allocations up by.
+  uint64_t bytes_on(const Device& device) const;
+
   /// Null for a count of 0. If there is no room, an Error names the `purpose`.
   template <class T>
   T* allocate(size_t count, std::string_view purpose) {
@@ -53,6 +56,7 @@ class Arena {
 
   Runtime* runtime_;
   uint64_t bytes_ = 0;
+  std::vector<uint64_t> sizes_;
   std::vector<Allocation> allocations_;
 };
 

@@ -106,13 +106,16 @@ class ProductLauncher {
       largest_slot = std::max(largest_slot, slot_bytes(outputs()[i]));
       most_pairs = std::max(most_pairs, each + (extra > 0 ? 1 : 0));
     }
+    const int vector_bytes = stages_own ? entries * kernel.vector_stride() : 0;
+    const int most_sums_bytes =
+        std::min(most_narrow_sums_bytes,
+                 device_.shared_bytes - NarrowProduct::ring_offset - largest_slot - vector_bytes);
     int sums_bytes = 4 * 2 * tile_outputs * entries * warps;
-    for (int pairs = 1; pairs < most_pairs && 2 * pairs <= warps && 2 * sums_bytes <= most_narrow_sums_bytes;
+    for (int pairs = 1; pairs < most_pairs && 2 * pairs <= warps && 2 * sums_bytes <= most_sums_bytes;
          pairs *= 2) {
       ++kernel.round_shift;
       sums_bytes *= 2;
     }
-    const int vector_bytes = stages_own ? entries * kernel.vector_stride() : 0;
     const int room =
         device_.shared_bytes * 3 / 4 / resident - NarrowProduct::ring_offset - sums_bytes - vector_bytes;
     const int ring_bytes = std::max(room / 16 * 16, largest_slot);

@@ -31,9 +31,7 @@ ProductOutput output_of(Workspace& work, const FusedOutput& fused) {
 Step product_step(Workspace& work, plan::Rows rows, const FusedProduct& stage) {
   const plan::Matrix& first = *weights_of(work.node(stage.outputs[0].first).op);
   const int experts = stage.choices ? first.count : 0;
-  Product blank{.input = {.x = work.place(stage.source), .size = first.inputs, .planes = 1},
-                .sharers = 1,
-                .entries = 1};
+  Product blank{.input = {.x = work.place(stage.source), .size = first.inputs}, .sharers = 1, .entries = 1};
   if (const auto parts =
           stage.norm ? work.norm(std::get<plan::Normalize>(work.node(*stage.norm).op).norm) : std::nullopt) {
     blank.input.normalized = true;
@@ -47,10 +45,13 @@ Step product_step(Workspace& work, plan::Rows rows, const FusedProduct& stage) {
 
   std::vector<Product> products;
   for (const FusedOutput& fused : stage.outputs) {
-    if (products.empty() || products.back().output_count == Product::max_outputs) products.push_back(blank);
-    Product& product = products.back();
-    const ProductOutput& output = product.outputs[product.output_count++] = output_of(work, fused);
-    product.input.planes = std::max(product.input.planes, output.linears[0].weights.format.planes());
+    const ProductOutput output = output_of(work, fused);
+    blank.input.planes = output.linears[0].weights.format.planes();
+    auto product = std::ranges::find_if(products, [&](const Product& other) {
+      return other.input.planes == blank.input.planes && other.output_count < Product::max_outputs;
+    });
+    if (product == products.end()) product = products.insert(product, blank);
+    product->outputs[product->output_count++] = output;
   }
   for (const Product& product : products) reserve_for(work, product, experts);
   return [&work, products, experts, rows](const Shape& shape, Runtime& runtime) {

@@ -34,8 +34,8 @@ NORMA_DEVICE void attend(const HalvesAttention& attention) {
   const auto place_of = [&](int page) {
     return load_constant(attention.batch.pages + first_row.pages + page);
   };
-  StagedPage staged(attention);
-  make_signals(shared_memory(), 2, 1);
+  const StagedPage staged(attention);
+  make_signals(shared_memory(), 2, StagedPage::fetches);
   int place = place_of(first_page);
   QueryTile<columns / 8> tile(attention, staged, span, first + warp() / sharers * size, last,
                               warp() % sharers * columns);
@@ -50,11 +50,12 @@ NORMA_DEVICE void attend(const HalvesAttention& attention) {
     const int next_place = place_of(lesser(page + 1, last_page));
     if (attention.stages_keys) await_signal(StagedPage::keys_signal(), parity);
     tile.score(page, staged.keys(place));
-    staged.put_value_units(last_key - page * plan::page_size);
-    sync_block();
-    if (page < last_page) staged.fetch_keys<once>(place = next_place);
+    if (page < last_page) {
+      sync_block();
+      staged.fetch_keys<once>(place = next_place);
+    }
     await_signal(StagedPage::values_signal(), parity);
-    tile.mix_values();
+    tile.mix_values(page);
     if (page == last_page) break;
     sync_block();
     staged.fetch_values<once>(place);

@@ -118,7 +118,7 @@ class NarrowBlock {
 
   template <int planes>
   NORMA_DEVICE void read_activations(ActivationQuarter<planes> (&quarters)[4], int chunk) const {
-    const std::byte* from = vector_ + chunk * product_.input.planes * activation_chunk_bytes;
+    const std::byte* from = vector_ + chunk * planes * activation_chunk_bytes;
     NORMA_DEVICE_UNROLL for (int i = 0; i < 4 * planes; ++i) {
       quarters[i % 4].words[i / 4] =
           load(as<Words>(from + i / 4 * activation_chunk_bytes + offset_by_lanes(i % 4 * 8)));
@@ -161,7 +161,7 @@ class NarrowBlock {
         read_activations(activations, chunk < chunks ? chunk : warp());
         if (product_.staged.data != nullptr) {
           const std::byte* next = vector_ + (chunk + warps() < chunks ? chunk + warps() : warp()) *
-                                                product_.input.planes * activation_chunk_bytes;
+                                                Chunk::planes * activation_chunk_bytes;
           prefetch_near(next + lane() % 2 * 128);
         }
         NORMA_DEVICE_UNROLL for (int tile = 0; tile < 2; tile += together) {

@@ -65,20 +65,20 @@ class QueryTile {
     multiply_keys(keys);
     const Units units(keys + attention_.cache.keys.units_offset);
     NORMA_DEVICE_UNROLL for (int r = 0; r < 2; ++r) {
-      if (has(r)) weigh(r, page * plan::page_size, units);
+      if (has(r)) weigh(r, page, units);
     }
   }
 
-  NORMA_DEVICE void mix_values() {
+  NORMA_DEVICE void mix_values(int page) {
     if (!has(0)) return;
     const Units units(StagedPage::value_units());
     Softmax::Shares shares[2] = {{0, 1}, {0, 1}};
     uint32_t weights[4][4] = {};
     NORMA_DEVICE_UNROLL for (int r = 0; r < 2; ++r) {
       if (!has(r)) break;
-      take_in_units(r, units, weights);
-      const PageResults::Head& page = queries_[r].page;
-      if (!is_split()) shares[r] = queries_[r].softmax.add(page.top, page.sum).in_unit(page.unit);
+      take_in_units(r, page, units, weights);
+      const PageResults::Head& head = queries_[r].page;
+      if (!is_split()) shares[r] = queries_[r].softmax.add(head.top, head.sum).in_unit(head.unit);
     }
     NORMA_DEVICE_UNROLL for (int first = 0; first < eights; first += 4) {
       if (first_column_ + 8 * first >= page_.columns) break;
@@ -190,20 +190,26 @@ class QueryTile {
     }
   }
 
+  /// Puts `value` in place of the scores of the keys that query r does not see.
+  NORMA_DEVICE void hide(int r, int page, float value) {
+    const Query& query = queries_[r];
+    const int first = page * plan::page_size;
+    if (first >= query.first_key && first + plan::page_size - 1 <= query.last_key) return;
+    NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) {
+      const int key = first + lane() % 4 * 2 + i / 2 * 8 + i % 2;
+      if (key < query.first_key || key > query.last_key) score_of(r, i) = value;
+    }
+  }
+
   /// Turns query r's products into weights.
-  NORMA_DEVICE void weigh(int r, int first_key, const Units& units) {
+  NORMA_DEVICE void weigh(int r, int page, const Units& units) {
     Query& query = queries_[r];
     NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) score_of(r, i) *= query.scale * units[i];
     if (attention_.cap != 0) {
       NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) score_of(r, i) =
           soft_capped(score_of(r, i), attention_.cap);
     }
-    if (first_key < query.first_key || first_key + plan::page_size - 1 > query.last_key) {
-      NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) {
-        const int key = first_key + lane() % 4 * 2 + i / 2 * 8 + i % 2;
-        if (key < query.first_key || key > query.last_key) score_of(r, i) = -infinity;
-      }
-    }
+    hide(r, page, -infinity);
     float top = lowest_float;
     NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) top = fmaxf(top, score_of(r, i));
     top = top_of_lanes<4>(top);
@@ -213,9 +219,11 @@ class QueryTile {
   }
 
   /// Moves the values' units into query r's weights, which become halves with a unit of their own.
-  NORMA_DEVICE void take_in_units(int r, const Units& units, uint32_t (&weights)[4][4]) {
+  NORMA_DEVICE void take_in_units(int r, int page, const Units& units, uint32_t (&weights)[4][4]) {
+    NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) score_of(r, i) *= units[i];
+    hide(r, page, 0);  // A unit may be NaN.
     float top = 0;
-    NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) top = fmaxf(top, score_of(r, i) *= units[i]);
+    NORMA_DEVICE_UNROLL for (int i = 0; i < 16; ++i) top = fmaxf(top, score_of(r, i));
     const uint32_t largest = bits_of(top_of_lanes<4>(top));
     queries_[r].page.unit = float_of(unit_bits(largest));
     const float inverse = float_of(inverse_unit_bits(largest));

@@ -225,7 +225,7 @@ class SlabBlock {
   NORMA_DEVICE void make_sums() const {
     SlabSums<slabs> totals;
     with_chunk_type(output_.linears[0].weights.format, [&]<class Chunk>(std::type_identity<Chunk>) {
-      if constexpr (Chunk::planes == 1 || (!medium && slabs == 1)) multiply<Chunk>(totals);
+      if constexpr (Chunk::planes * slabs == (medium ? 1 : 2)) multiply<Chunk>(totals);
     });
     sync_block();
     NORMA_DEVICE_UNROLL for (int i = 0; i < SlabSums<slabs>::count; ++i) {

@@ -24,29 +24,27 @@ class StagedPage {
   NORMA_DEVICE static std::byte* keys_signal() { return shared_memory(); }
   NORMA_DEVICE static std::byte* values_signal() { return shared_memory() + 16; }
 
+  /// Each signal stands for the entries and their units.
+  static constexpr int fetches = 2;
+
   template <bool once>
   NORMA_DEVICE void fetch_keys(int place) const {
     if (warp() != 0 || !is_fetching_lane() || !attention_.stages_keys) return;
-    fetch<once>(shared_memory() + attention_.keys_offset, cached(cache().keys, place),
-                static_cast<int>(cache().keys.head_bytes), keys_signal());
+    std::byte* to = shared_memory() + attention_.keys_offset;
+    const std::byte* from = cached(cache().keys, place);
+    const int bytes = static_cast<int>(cache().keys.units_offset);
+    fetch<once>(to, from, bytes, keys_signal());
+    fetch<once>(to + bytes, from + bytes, HalvesAttention::units_bytes, keys_signal());
   }
 
   template <bool once>
-  NORMA_DEVICE void fetch_values(int place) {
-    if (warp() != warps() - 1) return;
-    if (is_fetching_lane()) {
-      fetch<once>(values(), cached(cache().values, place) + 2 * Cache::index_of(0, first_column),
-                  2 * plan::page_size * columns, values_signal());
-    }
-    units_ = load(as<Vector<float, 2>>(cached(cache().values, place) + cache().values.units_offset) + lane());
-  }
-
-  /// The rest of a page may have an old unit of NaN, which a weight of 0 would not hide.
-  NORMA_DEVICE void put_value_units(int last_slot) const {
-    if (warp() != warps() - 1) return;
-    const int slot = lane() % 8 * 8 + lane() / 8 * 2;
-    store(as<Vector<float, 2>>(value_units()) + lane(),
-          {slot <= last_slot ? units_[0] : 0, slot < last_slot ? units_[1] : 0});
+  NORMA_DEVICE void fetch_values(int place) const {
+    if (warp() != warps() - 1 || !is_fetching_lane()) return;
+    const std::byte* from = cached(cache().values, place);
+    fetch<once>(values(), from + 2 * Cache::index_of(0, first_column), 2 * plan::page_size * columns,
+                values_signal());
+    fetch<once>(value_units(), from + cache().values.units_offset, HalvesAttention::units_bytes,
+                values_signal());
   }
 
   const int head;
@@ -60,7 +58,6 @@ class StagedPage {
   }
 
   const HalvesAttention& attention_;
-  Vector<float, 2> units_{};  // On their way.
 };
 
 }  // namespace norma::cuda

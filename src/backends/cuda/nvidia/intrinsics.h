@@ -87,7 +87,7 @@ NORMA_DEVICE void prefetch(const std::byte* from, int bytes) {
 #endif
 }
 
-/// Starts to bring a line into the first-level cache, unless it is shared memory.
+/// Starts to bring a line into the first-level cache.
 NORMA_DEVICE void prefetch_near(const std::byte* from) { asm volatile("prefetch.L1 [%0];" ::"l"(from)); }
 
 /// The next kernel may start once each block of this one has said so, or has ended.

@@ -95,7 +95,8 @@ class NvidiaRuntime final : public Runtime {
                static_cast<int>(properties.sharedMemPerBlockOptin),
                total,
                free,
-               bandwidth};
+               bandwidth,
+               2 << 20};
     load_kernels(static_cast<Kernel*>(nullptr));
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "make a stream");
   }
