@@ -1,4 +1,7 @@
 norma_test(cpu norma_cpu norma_reference)
+target_sources(test_cpu PRIVATE ../support/allocations.cpp)
+# Inlined, its operator delete looks mismatched to g++.
+set_source_files_properties(../support/allocations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(test_cpu PROPERTIES UNITY_BUILD ON)
 
 # The kernels for AVX-512 and AVX-VNNI once more, over emulated intrinsics, so that any AVX2 machine tests them.

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <new>
+
+#include "support/allocations.h"
 
 namespace norma::testing {
 namespace {
@@ -61,6 +64,28 @@ TEST(ThreadPool, RunsEachTaskOnceAndStepsInOrder) {
       EXPECT_FALSE(step->opened_early()) << threads << " threads";
     }
   }
+}
+
+TEST(ThreadPool, ThrowsWhereverMemoryRunsOutAsItStarts) {
+  constexpr int threads = 4;
+  static std::atomic<int> allocations_left;
+  const auto starts_within = [](int allocations) {
+    allocations_left = allocations;
+    allocation_watcher = [] {
+      if (allocations_left-- == 0) throw std::bad_alloc();
+    };
+    bool has_started = true;
+    try {
+      const cpu::ThreadPool pool(threads);
+    } catch (const std::bad_alloc&) {
+      has_started = false;
+    }
+    allocation_watcher = nullptr;
+    return has_started;
+  };
+  int failures = 0;
+  while (!starts_within(failures)) ++failures;
+  EXPECT_GE(failures, threads);
 }
 
 }  // namespace

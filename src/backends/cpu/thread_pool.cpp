@@ -29,6 +29,9 @@ ThreadPool::ThreadPool(int threads) : shares_(threads) {
   } catch (const std::system_error& error) {
     stop();
     fail("cannot start {} threads: {}", threads, error.what());
+  } catch (...) {
+    stop();  // Destroying a running thread would end the process.
+    throw;
   }
 }
 

@@ -17,7 +17,9 @@ foreach(layer base gguf quant plan backends/reference backends/cpu)
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS ../*.cpp)
-add_executable(test_cpu ${sources})
+add_executable(test_cpu ${sources} ../../support/allocations.cpp)
+# Inlined, its operator delete looks mismatched to g++.
+set_source_files_properties(../../support/allocations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(test_cpu PRIVATE ../..)
 target_compile_definitions(test_cpu PRIVATE NORMA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(test_cpu PRIVATE norma_cpu norma_reference GTest::gmock_main -static)
