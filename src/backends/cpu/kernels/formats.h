@@ -305,6 +305,36 @@ struct Q1_0 : OneScale<quant::Q1_0> {
   }
 };
 
+struct TQ2_0 : OneScale<quant::TQ2_0> {
+  static constexpr Coding coding = Q2_0::coding;
+
+  static U32 codes(auto block, size_t slice, int quad) { return crumbs_by_slice<Block>(block, slice, quad); }
+};
+
+struct TQ1_0 : OneScale<quant::TQ1_0> {
+  static constexpr Coding coding = Q2_0::coding;
+  static constexpr int period = chunk_slices;
+
+  /// Digit `index` of each byte, which is a fraction in base 3. Multiplying it by 9 carries two digits out.
+  static U32 digits(U32 word, int index) {
+    static constexpr int8_t of_pair[2][16] = {{0, 0, 0, 1, 1, 1, 2, 2, 2}, {0, 1, 2, 0, 1, 2, 0, 1, 2}};
+    U16 even = as<U16>(word);
+    U16 odd = even >> 8;
+    NORMA_UNROLL for (int pair = 0; pair <= index / 2; ++pair) {
+      even = (even & 0xFF) * 9;
+      odd = (odd & 0xFF) * 9;
+    }
+    return look_up(of_pair[index % 2], as<U32>(even >> 8 | (odd & 0xFF00)));
+  }
+
+  static U32 codes(auto block, size_t slice, int quad) {
+    if (slice < 5) return digits(block.word(offsetof(Block, first), quad), static_cast<int>(slice));
+    const int index = 2 * static_cast<int>(slice - 5) + quad / 4;
+    if (index < 5) return digits(block.word(offsetof(Block, second), quad % 4), index);
+    return digits(block.word(offsetof(Block, last)), quad % 4);
+  }
+};
+
 /// For FloatProducts.
 struct F8Format {
   using Bits = uint8_t;

@@ -150,20 +150,4 @@ struct IQ1 : LookedUp<quant::iq1_levels, TwoBitCodes, OddFactors, Q6_K::coding, 
   }
 };
 
-/// TQ2_0 as it is, and TQ1_0 in its layout.
-struct Ternary : OneScale<quant::TQ2_0> {
-  static constexpr Coding coding = Q2_0::coding;
-
-  static Block block_of(const quant::IndexedBlock& from) {
-    Block block{.scale = from.scale};
-    NORMA_UNROLL for (int slice = 0; slice < chunk_slices; ++slice) {
-      for (int i = 0; i < slice_size; ++i)
-        block.crumbs[slice / 4 * slice_size + i] |= from.codes[slice * slice_size + i] << slice % 4 * 2;
-    }
-    return block;
-  }
-
-  static U32 codes(auto block, size_t slice, int quad) { return crumbs_by_slice<Block>(block, slice, quad); }
-};
-
 }  // namespace norma::cpu::NORMA_ISA

@@ -107,9 +107,9 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
     case Type::Q2_0:
       return uncommon<Q2_0>();
     case Type::TQ1_0:
-      return transcoded<Ternary, quant::TQ1_0>();
+      return uncommon<TQ1_0>();
     case Type::TQ2_0:
-      return uncommon<Ternary>();
+      return uncommon<TQ2_0>();
   }
   __builtin_unreachable();
 }
