@@ -77,6 +77,7 @@ void load_matrices(uint32_t (&words)[4], const std::byte* row, int line = __buil
 int atomic_add(int* to, int value);
 
 void sync_block(int line = __builtin_LINE());
+inline void sync_block_apart() { sync_block(); }
 void sync_warp(int line = __builtin_LINE());
 
 template <class T>
@@ -95,7 +96,7 @@ inline uint32_t top_of_warp(uint32_t value, int line = __builtin_LINE()) {
 
 inline bool is_fetching_lane() { return thread() % 32 == 0; }
 void make_signals(std::byte* signals, int count, int fetches);
-void raise_signal(std::byte* signal, int line = __builtin_LINE());
+void raise_signal(std::byte* signal);
 void await_signal(std::byte* signal, int parity);
 
 template <bool once>

@@ -61,17 +61,13 @@ namespace norma::cuda {
 
 void make_signals(std::byte* signals, int count, int fetches) {
   for (int i = 0; i < 2 * count; ++i)
-    emulator::signals.try_emplace(signals + 8 * i,
-                                  emulator::Signal{i % 2 == 0 ? fetches : threads() / warp_size});
+    emulator::signals.try_emplace(signals + 8 * i, emulator::Signal{i % 2 == 0 ? fetches : threads()});
 }
 
-void raise_signal(std::byte* signal, int line) {
-  sync_warp(line);
-  if (thread() % warp_size != 0) return;
+void raise_signal(std::byte* signal) {
   emulator::Signal& own = emulator::signal_at(signal);
-  const int warp = thread() / warp_size;
   emulator::widen(own.horizon, emulator::horizons[thread()]);
-  own.horizon[warp] = emulator::clock.warp_barriers[warp];
+  own.horizon[thread() / warp_size] = emulator::clock.now + 1;
   emulator::arrive(own);
 }
 

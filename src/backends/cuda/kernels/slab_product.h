@@ -194,7 +194,7 @@ class SlabBlock {
     // multiply. Past a chunk's barrier they may still be using the last one's buffer.
     const bool is_behind = slabs == 2 && warp() >= 4;
     NORMA_DEVICE_ROLLED for (int i = slabs; i < product_.depth; ++i) fetch_next();
-    const auto meet = [] { sync_block(); };
+    const auto meet = [] { slabs == 2 ? sync_block_apart() : sync_block(); };
     if (is_behind) meet();
 
     SlabSums<slabs> sums;

@@ -68,6 +68,10 @@ NORMA_DEVICE void load_matrices(uint32_t (&words)[4], const std::byte* row) {
 NORMA_DEVICE int atomic_add(int* to, int value) { return atomicAdd(to, value); }
 
 NORMA_DEVICE void sync_block() { asm volatile("barrier.sync.aligned 1, %0;" ::"r"(threads()) : "memory"); }
+
+/// The same for warps that meet from different places in the code.
+NORMA_DEVICE void sync_block_apart() { asm volatile("barrier.sync 1, %0;" ::"r"(threads()) : "memory"); }
+
 NORMA_DEVICE void sync_warp() { __syncwarp(); }
 
 template <class T>
@@ -117,11 +121,12 @@ constexpr int fetching_lanes = fetcher_threads;
 /// Whether this is one of the lanes that call fetch() for their warp.
 NORMA_DEVICE bool is_fetching_lane() { return thread() % 32 < fetching_lanes; }
 
-/// Every thread makes `count` pairs of signals: one that so many `fetches` raise, and one that all warps do.
+/// Every thread makes `count` pairs of signals: one that so many `fetches` raise, and one that all threads
+/// do.
 NORMA_DEVICE void make_signals(std::byte* signals, int count, int fetches) {
   if (thread() < 2 * count) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(signals + 8 * thread())),
-                 "r"(thread() % 2 == 0 ? fetches * fetching_lanes : threads() / 32));
+                 "r"(thread() % 2 == 0 ? fetches * fetching_lanes : threads()));
   }
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -133,13 +138,13 @@ NORMA_DEVICE void make_signals(std::byte* signals, int count, int fetches) {
 /// leave the second-level cache, so that code and small parameters stay there from layer to layer.
 template <bool once>
 NORMA_DEVICE void fetch(std::byte* to, const std::byte* from, int bytes, std::byte* signal) {
+#if __CUDA_ARCH__ >= 900
   uint64_t policy;
   if constexpr (once) {
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
   } else {
     asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
   }
-#if __CUDA_ARCH__ >= 900
   asm volatile(
       "mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;\n"
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
@@ -147,22 +152,19 @@ NORMA_DEVICE void fetch(std::byte* to, const std::byte* from, int bytes, std::by
       "l"(from), "r"(bytes), "r"(shared_address(signal)), "l"(policy)
       : "memory");
 #else
+  // With no policy: ptxas 13.0 can compile cp.async with one into an illegal instruction.
   for (int at = thread() % 32 * 16; at < bytes; at += fetching_lanes * 16) {
-    asm volatile(
-        "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to + at)),
-        "l"(from + at), "l"(policy)
-        : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to + at)), "l"(from + at)
+                 : "memory");
   }
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(signal)) : "memory");
 #endif
 }
 
-/// A warp does its part.
+/// A thread does its part. One lane could do a warp's, but racecheck would not see the others' loads as done.
 NORMA_DEVICE void raise_signal(std::byte* signal) {
-  __syncwarp();
-  if (thread() % 32 == 0)
-    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(signal))
-                 : "memory");
+  asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(signal))
+               : "memory");
 }
 
 /// The first time has parity 0. A wait for parity 1 before it ends at once.
