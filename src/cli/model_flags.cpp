@@ -17,7 +17,7 @@ void add_device_flags(Flags& flags, auto& options) {
   options.backend = BackendKind::Auto;
   flags.choice("-dev,--device", options.backend,
                {{"auto", BackendKind::Auto}, {"cpu", BackendKind::Cpu}, {"cuda", BackendKind::Cuda}},
-               "Where the model runs; by default on a GPU, if the build has CUDA and there is one");
+               "Where the model runs; by default on a recent GPU, if the build has CUDA");
   flags.option("-ngl,--gpu-layers,--n-gpu-layers", options.gpu_layers,
                "How many of the last layers go to the GPU; -1 for as many as fit, or all with --device cuda");
   flags.query("--list-devices", engine::describe_devices, "Show the devices and exit");

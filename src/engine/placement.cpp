@@ -12,8 +12,13 @@ namespace {
 
 bool has_gpu(const ModelOptions& options) {
   try {
-    cuda::first_device();
-    return true;
+    // The code for older GPUs has not passed its checks on hardware, so it must be asked for.
+    constexpr int checked_generation = 9;
+    const cuda::Device gpu = cuda::first_device();
+    if (gpu.generation >= checked_generation || options.gpu_layers > 0) return true;
+    options.notify(fmt::format(
+        "the CPU runs the model; --device cuda or -ngl uses the {}, on which norma is untested", gpu.name));
+    return false;
   } catch (const cuda::NotBuilt&) {
     return false;
   } catch (const Error& error) {

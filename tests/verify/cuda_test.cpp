@@ -135,6 +135,10 @@ TEST(Cuda, FallsBackToTheCpuByDefaultAndSaysWhy) {
   const int usual = std::exchange(emulated_gpu.multiprocessors, 0);
   EXPECT_EQ(notices_on_the_cpu(), "the driver is too old, so the CPU runs the model");
   emulated_gpu.multiprocessors = usual;
+  --emulated_gpu.generation;
+  EXPECT_THAT(notices_on_the_cpu(), ::testing::HasSubstr("--device cuda or -ngl uses the"));
+  EXPECT_EQ(engine::layers_on_gpu(plan, {.backend = engine::BackendKind::Auto, .gpu_layers = 99}), 99);
+  ++emulated_gpu.generation;
 }
 
 TEST(Cuda, TakesOneContextOrAUsefulOneForEachSequence) {

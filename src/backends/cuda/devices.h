@@ -15,6 +15,7 @@ struct Device {
   uint64_t free_memory;
   double bandwidth = 0;  // Bytes a second, from its memory's clock and width.
   uint64_t grain = 1;    // An allocation of more than half this takes a multiple of it.
+  int generation = 9;    // The first number of its compute capability.
 };
 
 struct NotBuilt : Error {

@@ -96,7 +96,8 @@ class NvidiaRuntime final : public Runtime {
                total,
                free,
                bandwidth,
-               2 << 20};
+               2 << 20,
+               properties.major};
     load_kernels(static_cast<Kernel*>(nullptr));
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "make a stream");
   }
