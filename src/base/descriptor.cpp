@@ -19,10 +19,20 @@ const char* whole_name(const std::filesystem::path& path) {
   return path.c_str();
 }
 
+/// In place of a standard stream that is closed, a file would be read as input or have messages written into
+/// it.
+int past_standard_streams(int number) {
+  if (number < 0 || number > STDERR_FILENO) return number;
+  const int moved = ::fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(number);
+  return moved;
+}
+
 }  // namespace
 
 Descriptor::Descriptor(const std::filesystem::path& path, int flags, const std::filesystem::path& name)
-    : name_(name.empty() ? path : name), number_(::open(whole_name(path), flags | O_CLOEXEC, 0666)) {
+    : name_(name.empty() ? path : name),
+      number_(past_standard_streams(::open(whole_name(path), flags | O_CLOEXEC, 0666))) {
   if (number_ < 0) fail_to(flags & O_CREAT ? "write" : "open");
 }
 

@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/json_node.h"
 #include "base/output_file.h"
@@ -11,6 +13,15 @@ namespace {
 
 using testing::FailsWith;
 using testing::Scratch;
+
+TEST(Descriptor, NeverTakesThePlaceOfAClosedStandardStream) {
+  const int input = ::dup(STDIN_FILENO);
+  ::close(STDIN_FILENO);
+  const int number = Descriptor("/dev/null", O_RDONLY).get();
+  ::dup2(input, STDIN_FILENO);
+  ::close(input);
+  EXPECT_GT(number, STDERR_FILENO);
+}
 
 TEST(OutputFile, ReplacesAnEarlierFileOnlyOnCommit) {
   const Scratch folder;
