@@ -12,7 +12,8 @@ foreach(layer engine cpu)
 endforeach()
 
 add_executable(test_threads EXCLUDE_FROM_ALL
-  ../cpu/thread_pool_test.cpp ../engine/engine_test.cpp ../engine/scheduler_test.cpp ../engine/text_queue_test.cpp)
+  ../cpu/thread_pool_test.cpp ../engine/engine_test.cpp ../engine/scheduler_test.cpp ../engine/text_queue_test.cpp
+  ../support/allocations.cpp)
 target_include_directories(test_threads PRIVATE ..)
 target_compile_definitions(test_threads PRIVATE NORMA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(test_threads PRIVATE
