@@ -129,20 +129,19 @@ class Engine::Worker {
   }
 
   void step() {
-    if (!scheduler_) scheduler_ = new_scheduler();
     take_arrivals();
     std::vector<Notice> notices = scheduler_->step();
     for (Notice& notice : notices) name_any_damage(notice.event);
     deliver(std::move(notices));
   }
 
-  /// If the scheduler itself runs out of memory, every request fails, and the next gets a new scheduler.
+  /// If the scheduler itself runs out of memory, its requests fail, and later ones get a new scheduler.
   void fail_all(const std::exception& error) {
     scheduler_.reset();
     std::unique_lock lock(mutex_);
-    inbox_.clear();
     statistics_.running = statistics_.waiting = statistics_.pages_in_use = statistics_.pages_cached = 0;
-    const std::set<std::shared_ptr<Job>> jobs = std::exchange(unfinished_, {});
+    std::set<std::shared_ptr<Job>> jobs = std::exchange(unfinished_, {});
+    for (const std::shared_ptr<Job>& later : inbox_) unfinished_.insert(jobs.extract(later));
     lock.unlock();
     for (const std::shared_ptr<Job>& job : jobs) abandon(*job, error.what());
   }
@@ -158,7 +157,10 @@ class Engine::Worker {
   void take_arrivals() {
     const std::scoped_lock lock(mutex_);
     if (inbox_.empty()) return;
-    for (std::shared_ptr<Job>& job : std::exchange(inbox_, {})) scheduler_->submit(std::move(job));
+    std::list<std::shared_ptr<Job>> arrivals =
+        std::exchange(inbox_, {});  // A failure from here on is theirs too.
+    if (!scheduler_) scheduler_ = new_scheduler();
+    for (std::shared_ptr<Job>& job : arrivals) scheduler_->submit(std::move(job));
     statistics_ = scheduler_->statistics();
   }
 

@@ -74,6 +74,26 @@ TEST_F(OutOfMemory, ACallFailsAndTheModelCarriesOn) {
     starve(fixture, [&](const Model& model) { return tokens_of(model.complete(prompt, options)); });
 }
 
+/// The second request arrives while an allocation for the first is about to fail.
+TEST_F(OutOfMemory, ALaterRequestIsSpared) {
+  static const std::thread::id caller = std::this_thread::get_id();
+  static std::atomic<int> left;
+  const Model model(testing::fixture_folder() / "llama.gguf", {.threads = 1, .context = 128, .sequences = 2});
+  const std::vector<Token> expected = tokens_of(model.complete(prompt, options));
+  for (int allocations = 0; allocations < 12; ++allocations) {
+    left = allocations;
+    testing::allocation_watcher = [] {
+      if (std::this_thread::get_id() == caller || left-- != 0) return;
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      throw std::bad_alloc();
+    };
+    const Stream first = model.stream(prompt, options);
+    while (left >= 0) std::this_thread::yield();
+    testing::allocation_watcher = nullptr;
+    EXPECT_EQ(tokens_of(model.complete(prompt, options)), expected) << allocations;
+  }
+}
+
 TEST_F(OutOfMemory, AStreamStillEnds) {
   starve("llama.gguf", [&](const Model& model) {
     Result result;
