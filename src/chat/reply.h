@@ -22,6 +22,8 @@ Prompt with_content_schema(Prompt prompt, std::string schema);
 /// Whether a template with this very tokenizer made the prompt.
 bool is_made_with(const Prompt& prompt, const text::Tokenizer& tokenizer);
 
+bool requires_call(const Prompt& prompt);
+
 /// What to give the parser for a generated token: its bytes, or nothing for a token that ends generation and
 /// for a control token that means nothing in a reply.
 std::string_view reply_bytes(const Prompt& prompt, Token token);

@@ -238,6 +238,8 @@ bool is_made_with(const Prompt& prompt, const text::Tokenizer& tokenizer) {
   return prompt.reply && &prompt.reply->tokenizer.vocabulary() == &tokenizer.vocabulary();
 }
 
+bool requires_call(const Prompt& prompt) { return prompt.reply->requires_call; }
+
 std::optional<grammar::Grammar> reply_grammar(const Prompt& prompt) {
   const ReplyPlan& plan = *prompt.reply;
   // A call that the model may or may not make can be constrained only if it is plain where one starts.

@@ -48,6 +48,9 @@ grammar::Grammar Reception::compiled(const Constraint& constraint) const try {
 std::optional<grammar::Grammar> Reception::grammar_for(Request& request) const {
   const std::optional<Constraint>& constraint = request.constraint;
   const bool binds_content = request.chat && constraint && constraint->kind == Constraint::json_schema;
+  if (request.chat && constraint && !binds_content && chat::requires_call(*request.chat))
+    throw FieldError("a grammar or a regular expression cannot be used when a call is required",
+                     "constraint");
   if (constraint && (!binds_content || constraint->source.empty())) return compiled(*constraint);
   if (!request.chat) return std::nullopt;
   if (binds_content) request.chat = chat::with_content_schema(*std::move(request.chat), constraint->source);

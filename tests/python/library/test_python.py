@@ -178,6 +178,7 @@ def test_norms_follow_their_definitions(package, centres, parameters):
         ("model.complete('a', temperature=math.nan)", "'temperature' is nan"),
         ("model.complete('a', regex='a', grammar='b')", "only one"),
         ("model.complete('a', regex='a', logit_bias={ids_of('a')[0]: -math.inf})", "rule out every one"),
+        ("model.chat('a', regex='a', tools=TOOLS, tool_choice='required')", "a call is required"),
         ("model.complete([1, 9999])", r"'prompt\[1\]' is 9999"),
         ("model.complete(['a', 'b' * 600])", "prompt 1 has 601 tokens"),
         ("model.complete(['a', 'b'], stream=True)", "one prompt"),
