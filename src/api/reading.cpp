@@ -86,10 +86,13 @@ void read_sampling(const Model& model, const Field& options, SamplingOptions& sa
     sampling.order = blaming(order.place(), [&] { return text::parse_sampling_order(names); });
   }
 
-  for (const char* off : {"mirostat", "dynatemp_range", "min_keep", "min_tokens", "n_indent"}) {
+  for (const char* off : {"mirostat", "dynatemp_range", "min_tokens", "n_indent"})
     options[off].unsupported(0);
+  // These do nothing in llama.cpp up to the given value, and clients differ in which they send.
+  for (const auto& [key, most] : {std::pair{"top_n_sigma", 0}, {"min_keep", 1}}) {
+    if (options[key] && options[key].number(-kLargestFloat, kLargestFloat) > most) options[key].unsupported();
   }
-  for (const char* off : {"top_n_sigma", "adaptive_target"}) options[off].unsupported(-1);
+  options["adaptive_target"].unsupported(-1);
   options["tfs_z"].unsupported(1);
   options["lora"].unsupported();
   options["grammar_lazy"].unsupported(false);
@@ -129,10 +132,7 @@ void read_generation(const Model& model, const Field& options, GenerateOptions& 
 }
 
 void read_chat_switches(const Field& options, chat::Request& chat, GenerateOptions& generation) {
-  if (const Field arguments = options["chat_template_kwargs"]; !arguments.object_text().empty()) {
-    add_template_arguments(chat, *arguments.json().object());
-    if (arguments["enable_thinking"]) chat.thinking = arguments["enable_thinking"].boolean(true);
-  }
+  read_template_arguments(options["chat_template_kwargs"], chat);
   if (const Field budget = options["reasoning_budget"].otherwise(options["thinking_budget_tokens"])) {
     const int tokens = static_cast<int>(budget.integer(-1, kLargestInt));
     generation.reasoning_budget = tokens < 0 ? std::nullopt : std::optional(tokens);
@@ -153,6 +153,18 @@ void read_chat_switches(const Field& options, chat::Request& chat, GenerateOptio
 void add_template_arguments(chat::Request& chat, const Object& more) {
   const std::string& before = chat.template_arguments;
   chat.template_arguments = Json(before.empty() ? more : *Json::parse(before).object() + more).text();
+}
+
+void read_template_arguments(const Field& arguments, chat::Request& chat) {
+  Object others;
+  for (const auto& [name, value] : arguments.members()) {
+    if (name == "enable_thinking" || (name == "thinking" && value.json().boolean())) {
+      if (value) chat.thinking = value.boolean(true);
+    } else {
+      others.emplace_back(name, value.json());
+    }
+  }
+  if (!others.empty()) add_template_arguments(chat, others);
 }
 
 std::string read_text(const Field& content) {

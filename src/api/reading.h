@@ -15,6 +15,10 @@ void read_chat_switches(const Field& options, chat::Request& chat, GenerateOptio
 
 void add_template_arguments(chat::Request& chat, const Object& more);
 
+/// Adds an object of variables. Those that switch reasoning set `thinking` instead, so that whichever way of
+/// saying so comes last holds, for the template and for the reply's parser alike.
+void read_template_arguments(const Field& arguments, chat::Request& chat);
+
 /// An OpenAI message's content: a string, or parts of which all are text.
 std::string read_text(const Field& content);
 

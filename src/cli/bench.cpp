@@ -197,6 +197,10 @@ void bench_command(Flags& flags) {
   add_model_options(flags, options);
   flags.parse();
   sizes.check();
+  // llama-bench would time each value.
+  for (const char* flag : {"-m", "-hf", "-t", "-ub", "-ctk", "-ctv", "-dev", "-ngl"}) {
+    if (flags.uses(flag) > 1) fail("{} is repeated, but only -p, -n, -d and -npl take several values", flag);
+  }
   if (runs < 1) fail("-r must be 1 or more");
   const int64_t needed = sizes.most_positions();
   const int allowed = options.context > 0 ? options.context : engine::ModelOptions::max_context;

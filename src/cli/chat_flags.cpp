@@ -1,5 +1,6 @@
 #include "cli/chat_flags.h"
 
+#include "api/reading.h"
 #include "base/printable.h"
 #include "cli/input.h"
 
@@ -26,10 +27,12 @@ ChatFlags::ChatFlags(Flags& flags) {
 }
 
 chat::Request ChatFlags::request() const {
-  return {.messages = {},
-          .thinking = thinking,
-          .template_arguments = template_arguments,
-          .control_tokens_in_messages = parses_special};
+  chat::Request request{.messages = {}, .control_tokens_in_messages = parses_special};
+  if (template_arguments.empty()) return request;
+  const Json arguments = blaming("--chat-template-kwargs", [&] { return Json::parse(template_arguments); });
+  read_template_arguments(Field(arguments, "--chat-template-kwargs"), request);
+  if (thinking) request.thinking = thinking;
+  return request;
 }
 
 std::optional<int> ChatFlags::reasoning_budget() const {

@@ -1,7 +1,6 @@
 #include "cli/commands.h"
 
 #include <array>
-#include <cstdio>
 #include <new>
 
 #include "base/printable.h"
@@ -40,10 +39,10 @@ constexpr Command commands[] = {
     {"bench", "Measure the speed of prefill and decoding", bench_command},
 };
 
-void print_usage(std::FILE* to) {
-  fmt::print(to, "norma runs GGUF language models.\n\nUsage: norma COMMAND [FLAGS]\n\n");
-  for (const Command& command : commands) fmt::print(to, "  {:<12}{}\n", command.name, command.summary);
-  fmt::print(to, "\n'norma COMMAND --help' lists a command's flags.\n");
+std::string usage() {
+  std::string text = "norma runs GGUF language models.\n\nUsage: norma COMMAND [FLAGS]\n\n";
+  for (const Command& command : commands) text += fmt::format("  {:<12}{}\n", command.name, command.summary);
+  return text + "\n'norma COMMAND --help' lists a command's flags.\n";
 }
 
 void dispatch(std::string_view name, std::span<char* const> arguments) {
@@ -51,7 +50,7 @@ void dispatch(std::string_view name, std::span<char* const> arguments) {
     std::string flag = "--help";
     return dispatch(arguments[0], std::array{flag.data()});
   }
-  if (name == "-h" || name == "--help" || name == "help") return print_usage(stdout);
+  if (name == "-h" || name == "--help" || name == "help") return write_answer(usage());
   if (name == "--version") return fmt::print("norma {}\n", NORMA_VERSION);
   if (name == "--list-devices") return write_answer(engine::describe_devices());
   for (const Command& command : commands) {
@@ -69,7 +68,7 @@ void dispatch(std::string_view name, std::span<char* const> arguments) {
 
 int run_command(std::span<char* const> arguments) {
   if (arguments.empty()) {
-    print_usage(stderr);
+    write_aside(usage());
     return 1;
   }
   try {

@@ -24,9 +24,9 @@ class ProgressBar {
     if (progress.task == task_ && stage == stage_) return;
     task_ = progress.task;
     stage_ = stage;
-    fmt::print(stderr, "{}{} [{:<20}] {:3}% of {:.1f} MB{}", clear_line(), printable(task_, 40),
-               std::string(percent / 5, '#'), percent, static_cast<double>(progress.total) / 1e6,
-               is_watched() && percent < 100 ? "" : "\n");
+    write_aside(fmt::format("{}{} [{:<20}] {:3}% of {:.1f} MB{}", clear_line(), printable(task_, 40),
+                            std::string(percent / 5, '#'), percent, static_cast<double>(progress.total) / 1e6,
+                            is_watched() && percent < 100 ? "" : "\n"));
   }
 
  private:
@@ -42,7 +42,9 @@ void write_answer(std::string_view text) {
   }
 }
 
-void report(std::string_view line) { fmt::print(stderr, "{}{}\n", clear_line(), line); }
+void write_aside(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void report(std::string_view line) { write_aside(fmt::format("{}{}\n", clear_line(), line)); }
 
 ProgressCallback progress_bar() { return ProgressBar{}; }
 

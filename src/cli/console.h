@@ -9,7 +9,10 @@ namespace norma::cli {
 /// Writes to stdout at once. A full disk is an Error.
 void write_answer(std::string_view text);
 
-/// Writes a line to stderr, in place of any progress bar.
+/// Writes to stderr. That it is closed or full is no reason to stop.
+void write_aside(std::string_view text);
+
+/// The same for a line, in place of any progress bar.
 void report(std::string_view line);
 
 /// Draws a bar on a terminal, and elsewhere writes a line at each tenth.

@@ -8,6 +8,7 @@
 #include "base/number.h"
 #include "base/printable.h"
 #include "base/suggestion.h"
+#include "cli/console.h"
 
 namespace norma::cli {
 namespace {
@@ -155,7 +156,7 @@ void Flags::flag(std::string_view names, bool& target, std::string_view help, bo
 
 void Flags::query(std::string_view names, std::string (*answer)(), std::string_view help) {
   const auto print = [answer] {
-    fmt::print("{}", answer());
+    write_answer(answer());
     throw HelpShown{};
   };
   parser_->add(names, parser_->app.add_flag_callback(Parser::last_spelling(names), print, std::string(help)));
@@ -166,10 +167,22 @@ void Flags::ignored(std::string_view names) {
       names, parser_->app.add_flag_callback(Parser::last_spelling(names), [] {}, "Accepted, with no effect"));
 }
 
+void Flags::ignored(std::string_view names, std::string_view kind) {
+  const auto check = [flag = first_spelling(names), kind = std::string(kind)](const std::string& value) {
+    if (value.starts_with('-') && !number_in<int>(value))
+      fail("{} needs a value ({}) before '{}'", flag, kind, printable(value));
+  };
+  option(names, kind, check, "Accepted, with no effect");
+}
+
+void Flags::on_use(std::function<void()> notice) {
+  parser_->last->each([notice = std::move(notice)](const std::string&) { notice(); });
+}
+
 void Flags::heading(std::string_view title) { parser_->app.option_defaults()->group(std::string(title)); }
 void Flags::required() { parser_->last->required(); }
-bool Flags::given(std::string_view name) const {
-  return parser_->by_spelling.at(std::string(name))->count() > 0;
+size_t Flags::uses(std::string_view name) const {
+  return parser_->by_spelling.at(std::string(name))->count();
 }
 
 void Flags::parse() {
@@ -178,7 +191,7 @@ void Flags::parse() {
   try {
     parser_->app.parse(std::move(words));
   } catch (const CLI::CallForHelp&) {
-    fmt::print("{}", parser_->app.help());
+    write_answer(parser_->app.help());
     throw HelpShown{};
   } catch (const std::exception&) {
     parser_

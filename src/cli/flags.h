@@ -59,6 +59,12 @@ class Flags {
   /// A flag of llama.cpp's that has no value, and changes no result here.
   void ignored(std::string_view names);
 
+  /// The same with a value. If that is left out, the next flag is refused and not swallowed.
+  void ignored(std::string_view names, std::string_view kind);
+
+  /// Calls `notice` whenever the flag that was added last is used.
+  void on_use(std::function<void()> notice);
+
   /// The flags that follow are listed under this heading.
   void heading(std::string_view title);
 
@@ -68,8 +74,9 @@ class Flags {
   /// Fills in every target. An unknown flag or a bad value is an Error that names it.
   void parse();
 
-  /// Whether the flag with this spelling was used.
-  bool given(std::string_view name) const;
+  /// How often the flag with this spelling was used.
+  size_t uses(std::string_view name) const;
+  bool given(std::string_view name) const { return uses(name) > 0; }
 
  private:
   struct Parser;

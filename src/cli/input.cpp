@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,12 +36,16 @@ std::string without_last_breaks(std::string text) {
 std::string read_input(const std::string& path, size_t most_bytes) {
   std::optional<Descriptor> file;
   if (path != "-") file.emplace(path, O_RDONLY);
+  const auto check_size = [&](size_t bytes) {
+    if (bytes > most_bytes) fail("{} is longer than {} MiB", name_of_input(path), most_bytes >> 20);
+  };
+  if (struct stat status = {}; file && fstat(file->get(), &status) == 0) check_size(status.st_size);
   std::string text;
   char buffer[1 << 16];
   while (const ssize_t count = read(file ? file->get() : STDIN_FILENO, buffer, sizeof buffer)) {
     if (count < 0) fail("cannot read '{}': {}", path, std::generic_category().message(errno));
     text.append(buffer, count);
-    if (text.size() > most_bytes) fail("{} is longer than {} MiB", name_of_input(path), most_bytes >> 20);
+    check_size(text.size());
   }
   return text;
 }

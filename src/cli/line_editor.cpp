@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "cli/console.h"
 
 namespace norma::cli {
 namespace {
@@ -82,11 +83,12 @@ LineEditor::LineEditor() {
 LineEditor::~LineEditor() = default;
 
 std::optional<std::string> LineEditor::read() {
-  fmt::print(stderr, "{}", mark_pastes);
+  write_aside(mark_pastes);
   int size = 0;
   const char* line = el_gets(state_->editor.get(), &size);
   const bool was_interrupted = size < 0 && errno == EINTR;
-  fmt::print(stderr, "{}{}", stop_marking_pastes, line == nullptr ? "\n" : "");
+  write_aside(stop_marking_pastes);
+  if (line == nullptr) write_aside("\n");
   if (line == nullptr) return was_interrupted ? std::optional("") : std::nullopt;
 
   std::string message = line;

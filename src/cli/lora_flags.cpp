@@ -1,8 +1,8 @@
 #include "cli/lora_flags.h"
 
-#include <charconv>
 #include <cmath>
 
+#include "base/number.h"
 #include "base/printable.h"
 
 namespace norma::cli {
@@ -12,13 +12,10 @@ plan::Adapter plain_adapter(std::string_view path) { return {path}; }
 
 plan::Adapter scaled_adapter(std::string_view item) {
   const size_t colon = item.rfind(':');
-  const std::string_view number = colon == item.npos ? "" : item.substr(colon + 1);
-  plan::Adapter adapter{item.substr(0, colon)};
-  const auto [end, error] = std::from_chars(number.begin(), number.end(), adapter.scale);
-  if (error != std::errc{} || end != number.end() || !std::isfinite(adapter.scale)) {
+  const auto scale = number_in<float>(colon == item.npos ? "" : item.substr(colon + 1));
+  if (!scale || !std::isfinite(*scale))
     fail("--lora-scaled is '{}', but must be FILE:SCALE", printable(item));
-  }
-  return adapter;
+  return {item.substr(0, colon), *scale};
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/number.h"
+#include "base/printable.h"
 #include "cli/console.h"
 #include "cli/lora_flags.h"
 #include "hub/hub.h"
@@ -13,13 +15,26 @@ std::vector<std::pair<std::string, plan::CacheType>> cache_types() {
   return {{"f16", plan::CacheType::F16}, {"f32", plan::CacheType::F32}, {"q8_0", plan::CacheType::Q8_0}};
 }
 
+int gpu_layers_from(std::string_view text) {
+  if (text == "auto") return -1;
+  if (text == "all") return engine::ModelOptions::max_context;  // The most that the engine takes.
+  if (const std::optional<int> count = number_in<int>(text)) return *count;
+  fail("-ngl is '{}', but must be a whole number, auto or all", printable(text));
+}
+
 void add_device_flags(Flags& flags, auto& options) {
   options.backend = BackendKind::Auto;
   flags.choice("-dev,--device", options.backend,
-               {{"auto", BackendKind::Auto}, {"cpu", BackendKind::Cpu}, {"cuda", BackendKind::Cuda}},
+               {{"auto", BackendKind::Auto},
+                {"cpu", BackendKind::Cpu},
+                {"none", BackendKind::Cpu},
+                {"cuda", BackendKind::Cuda},
+                {"CUDA0", BackendKind::Cuda}},
                "Where the model runs; by default on a recent GPU, if the build has CUDA");
-  flags.option("-ngl,--gpu-layers,--n-gpu-layers", options.gpu_layers,
-               "How many of the last layers go to the GPU; -1 for as many as fit, or all with --device cuda");
+  flags.option(
+      "-ngl,--gpu-layers,--n-gpu-layers", "N|auto|all",
+      [&options](const std::string& count) { options.gpu_layers = gpu_layers_from(count); },
+      "How many of the last layers go to the GPU; by default as many as fit, or all with --device cuda");
   flags.query("--list-devices", engine::describe_devices, "Show the devices and exit");
   options.on_notice = [](std::string_view notice) { report(fmt::format("norma: {}", notice)); };
 }
@@ -35,10 +50,12 @@ ModelSource::ModelSource(Flags& flags) {
 
 void ModelSource::prefer_given(const Flags& flags) {
   if (flags.given("-m") != flags.given("-hf")) (flags.given("-m") ? repository_ : file_).clear();
+  if (flags.given("-m") && !flags.given("-hff")) repository_file_.clear();
 }
 
 std::filesystem::path ModelSource::path() const {
   if (file_.empty() == repository_.empty()) fail("name one model, with -m FILE or -hf OWNER/REPO");
+  if (repository_.empty() && !repository_file_.empty()) fail("-hff goes with -hf, not with -m");
   if (repository_.empty()) return file_;
   hub::Settings settings = hub::Settings::from_environment();
   settings.offline |= offline_;
@@ -64,10 +81,9 @@ void add_model_options(Flags& flags, Options& options) {
   add_lora_flags(flags, options.adapters);
 
   // llama.cpp's flags for choices that change no result here.
-  const auto accept = [](const std::string&) {};
-  flags.option("-b,--batch-size", "N", accept, "Accepted, with no effect");
-  flags.option("-fa,--flash-attn", "on|off|auto", accept, "Accepted, with no effect");
-  flags.option("-tb,--threads-batch", "N", accept, "Accepted, with no effect");
+  flags.ignored("-b,--batch-size", "N");
+  flags.ignored("-fa,--flash-attn", "on|off|auto");
+  flags.ignored("-tb,--threads-batch", "N");
   flags.ignored("--no-mmap");
   flags.ignored("--mlock");
   flags.ignored("--no-warmup");

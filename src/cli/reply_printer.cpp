@@ -66,12 +66,12 @@ class ReplyPrinter {
 
   void reason(std::string_view text) {
     const std::string shown = harmless_on(STDERR_FILENO, text);
-    fmt::print(stderr, "{}", isatty(STDERR_FILENO) != 0 ? fmt::format("\033[2m{}\033[0m", shown) : shown);
+    write_aside(isatty(STDERR_FILENO) != 0 ? fmt::format("\033[2m{}\033[0m", shown) : shown);
     is_reasoning_ = true;
   }
 
   void end_reasoning() {
-    if (std::exchange(is_reasoning_, false)) fmt::print(stderr, "\n\n");
+    if (std::exchange(is_reasoning_, false)) write_aside("\n\n");
   }
 
   void answer(std::string_view text) {

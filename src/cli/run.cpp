@@ -108,13 +108,17 @@ struct RunFlags {
 /// Says what was chosen once the first request has been accepted, so that a refusal is the only line.
 class Runner {
  public:
-  explicit Runner(const RunFlags& flags)
-      : options_(flags.generate_options()), model_(flags.source.path(), flags.model_options()) {}
+  Runner(RunFlags& flags, const std::filesystem::path& path)
+      : recommendation_(flags.sampling.adopt_recommended(gguf::File(path).metadata())),
+        options_(flags.generate_options()),
+        model_(path, flags.model_options()) {}
 
   const Model& model() const { return model_; }
 
   void introduce() {
-    if (!std::exchange(is_introduced_, true)) report(describe(model_.info()));
+    if (std::exchange(is_introduced_, true)) return;
+    report(describe(model_.info()));
+    if (!recommendation_.empty()) report(recommendation_);
   }
 
   Stream start(const Prompt& prompt) {
@@ -124,6 +128,7 @@ class Runner {
   }
 
  private:
+  std::string recommendation_;
   GenerateOptions options_;
   Model model_;
   bool is_introduced_ = false;
@@ -213,7 +218,7 @@ void run_model_command(Flags& command_flags) {
   const bool has_terminal = isatty(STDIN_FILENO) != 0;
   const bool goes_on = text.converses && !text.is_single_turn;
   std::optional<std::string> prompt = text.prompt();
-  Runner runner(flags);
+  Runner runner(flags, flags.source.path());
   if (!has_terminal && !goes_on) prompt = with_piped_text(prompt, text.waits_for_input);
 
   const bool asks_for_chat = text.converses || command_flags.given("-sys") || command_flags.given("-sysf");

@@ -5,8 +5,10 @@
 #include <map>
 #include <set>
 
+#include "base/printable.h"
 #include "cli/chat_flags.h"
 #include "cli/commands.h"
+#include "cli/console.h"
 #include "cli/input.h"
 #include "cli/model_flags.h"
 #include "cli/sampling_flags.h"
@@ -16,16 +18,24 @@
 namespace norma::cli {
 namespace {
 
-/// The parts of `text` between commas or line breaks, without spaces around them.
-std::vector<std::string> list_items(std::string_view text) {
+/// The parts of `text` between line breaks or `separator`s, without spaces around them.
+std::vector<std::string> list_items(std::string_view text, char separator) {
+  const std::string ends = {separator, '\n'};
+  const std::string gaps = ends + " \t\r";
   std::vector<std::string> items;
-  while (text.find_first_not_of(", \t\r\n") != text.npos) {
-    text.remove_prefix(text.find_first_not_of(", \t\r\n"));
-    const std::string_view item = text.substr(0, text.find_first_of(",\n"));
-    items.emplace_back(item.substr(0, item.find_last_not_of(" \t\r") + 1));
+  while (text.find_first_not_of(gaps) != text.npos) {
+    text.remove_prefix(text.find_first_not_of(gaps));
+    const std::string_view item = text.substr(0, text.find_first_of(ends));
+    items.emplace_back(item.substr(0, item.find_last_not_of(gaps) + 1));
     text.remove_prefix(item.size());
   }
   return items;
+}
+
+std::vector<std::string> keys_in_file(const std::string& path) {
+  std::vector<std::string> lines = list_items(read_setting(path), '\n');
+  std::erase_if(lines, [](const std::string& line) { return line.starts_with('#'); });
+  return lines;
 }
 
 template <class T>
@@ -51,29 +61,29 @@ struct ServeFlags {
     flags.option("-to,--timeout", timeout, "Seconds that a client may stall or stay idle");
     flags.option("--sse-ping-interval", ping_interval,
                  "Seconds of silence before a stream gets a keep-alive");
-    flags.option("--cache-reuse", "N", [](const std::string&) {}, "Accepted, with no effect");
+    flags.ignored("--cache-reuse", "N");
     for (const char* name :
          {"--metrics", "--slots", "-cb,--cont-batching", "-kvu,--kv-unified", "--no-context-shift"}) {
       flags.ignored(name);
     }
 
     flags.heading("Access");
-    const auto set_keys = [this](const std::string& keys) {
-      const std::vector<std::string> items = list_items(keys);
-      if (items.empty()) fail("the API key is empty");
-      settings.guard.api_keys.insert(settings.guard.api_keys.end(), items.begin(), items.end());
+    const auto add_keys = [this](const std::vector<std::string>& keys) {
+      if (keys.empty()) fail("the API key is empty");
+      settings.guard.api_keys.insert(settings.guard.api_keys.end(), keys.begin(), keys.end());
     };
-    flags.option("--api-key", "KEY", set_keys,
-                 "A key that clients must give, or several with commas between");
     flags.option(
-        "--api-key-file", "FILE", [set_keys](const std::string& path) { set_keys(read_setting(path)); },
-        "The same, one a line");
+        "--api-key", "KEY", [add_keys](const std::string& keys) { add_keys(list_items(keys, ',')); },
+        "A key that clients must give, or several with commas between");
+    flags.option(
+        "--api-key-file", "FILE", [add_keys](const std::string& path) { add_keys(keys_in_file(path)); },
+        "The same, one a line; a line that starts with # is a comment");
     flags.flag("--no-api-key", settings.is_open_to_all, "Listen beyond this machine with no key");
     flags.option("--allow-host", settings.guard.hosts, "A name by which clients reach the server, or *");
     flags.option("--allow-origin", settings.guard.origins, "A site whose pages may use the server, or *");
   }
 
-  server::ModelSettings model_settings(const Flags& flags) const {
+  server::ModelSettings model_settings() const {
     server::ModelSettings model{
         .alias = alias, .options = generator.options, .truncates_texts = task.truncates()};
     ModelOptions& options = model.options;
@@ -89,12 +99,9 @@ struct ServeFlags {
     defaults.chat = chat.request();
     defaults.inlines_reasoning = !chat.separates_reasoning;
     defaults.generation.reasoning_budget = chat.reasoning_budget();
-    defaults.generation.sampling = sampling.options();
     if (within(max_tokens, -1, 1 << 30, "-n") >= 0) defaults.generation.max_tokens = max_tokens;
-    for (const char* flag :
-         {"--grammar", "--grammar-file", "--json-schema", "--json-schema-file", "--regex"}) {
-      if (flags.given(flag)) fail("{} is not for a server; put it in the requests", flag);
-    }
+    if (sampling.constraint())
+      fail("a server takes no constraint; give 'grammar', 'json_schema' or 'regex' in the requests");
     return model;
   }
 
@@ -114,6 +121,22 @@ struct ServeFlags {
   float ping_interval = static_cast<float>(settings.ping_interval.count());
 };
 
+/// What follows LLAMA_ARG_ in a variable's name, or would if llama.cpp named them all alike. Empty for any
+/// other.
+std::string_view setting_named_by(std::string_view variable) {
+  for (const std::string_view plain : {"LLAMA_API_KEY", "LLAMA_CHAT_TEMPLATE_KWARGS", "LLAMA_OFFLINE"}) {
+    if (variable == plain) return variable.substr(std::size("LLAMA_") - 1);
+  }
+  return variable.starts_with("LLAMA_ARG_") ? variable.substr(std::size("LLAMA_ARG_") - 1) : "";
+}
+
+bool is_switched_on(std::string_view variable, std::string_view value) {
+  if (value == "1" || value == "true" || value == "on" || value == "enabled") return true;
+  if (value.empty() || value == "0" || value == "false" || value == "off" || value == "disabled")
+    return false;
+  fail("{} is '{}', but must be 1, true, on or enabled, or their opposites", variable, printable(value));
+}
+
 /// The flags that llama.cpp's variables stand for. LLAMA_ARG_CTX_SIZE=8 is --ctx-size=8.
 std::vector<std::string> flags_in_environment() {
   static const std::map<std::string, std::string> kOtherNames = {{"n-parallel", "parallel"},
@@ -122,7 +145,8 @@ std::vector<std::string> flags_in_environment() {
                                                                  {"think", "reasoning-format"},
                                                                  {"think-budget", "reasoning-budget"},
                                                                  {"endpoint-metrics", "metrics"},
-                                                                 {"endpoint-slots", "slots"}};
+                                                                 {"endpoint-slots", "slots"},
+                                                                 {"spec-draft-model", "model-draft"}};
   static const std::set<std::string> kSwitches = {
       "metrics",    "slots",         "jinja",      "offline", "no-mmap",
       "no-api-key", "cont-batching", "kv-unified", "mlock",   "no-context-shift",
@@ -131,16 +155,15 @@ std::vector<std::string> flags_in_environment() {
   for (char** entry = environ; *entry; ++entry) {
     const std::string_view text = *entry;
     const size_t equals = text.find('=');
-    if (text.starts_with("LLAMA_API_KEY="))
-      words.insert(words.end(), {"--api-key", std::string(text.substr(equals + 1))});
-    if (!text.starts_with("LLAMA_ARG_")) continue;
-    std::string name(text.substr(0, equals).substr(std::size("LLAMA_ARG_") - 1));
+    const std::string_view variable = text.substr(0, equals);
+    std::string name(setting_named_by(variable));
+    if (name.empty()) continue;
     for (char& c : name) c = c == '_' ? '-' : static_cast<char>(std::tolower(c));
     if (kOtherNames.contains(name)) name = kOtherNames.at(name);
     const std::string value(text.substr(equals + 1));
     if (!kSwitches.contains(name)) {
       words.insert(words.end(), {"--" + name, value});
-    } else if (value == "1" || value == "true" || value == "on") {
+    } else if (is_switched_on(variable, value)) {
       words.push_back("--" + name);
     }
   }
@@ -177,10 +200,13 @@ void serve_command(Flags& flags) {
   settings.ping_interval = Seconds(within(given.ping_interval, 0.001f, 86400.f, "--sse-ping-interval"));
   // A log that cannot be written is no reason to stop.
   std::signal(SIGPIPE, SIG_IGN);
-  settings.log = [](std::string_view line) { std::fputs(fmt::format("{}\n", line).c_str(), stderr); };
-  server::ModelSettings model = given.model_settings(flags);
+  settings.log = report;
+  server::ModelSettings model = given.model_settings();
   server::serve(std::move(settings), [&] {
     model.path = given.source.path();
+    const std::string recommendation = given.sampling.adopt_recommended(gguf::File(model.path).metadata());
+    if (!recommendation.empty()) report(recommendation);
+    model.defaults.generation.sampling = given.sampling.options();
     return model;
   });
 }

@@ -16,6 +16,7 @@ void tokenize_command(Flags& flags) {
   std::string path = "-";
   bool from_stdin = false;
   bool ids_only = false;
+  bool escapes = true;
   EncodeOptions options;
   flags.option("-p,--prompt", prompt, "The text");
   flags.option("-f,--file", path, "A file that holds the text, which is taken byte for byte");
@@ -24,11 +25,13 @@ void tokenize_command(Flags& flags) {
   flags.flag("--no-bos", options.add_special, "Add no BOS or EOS token", false);
   flags.flag("--no-parse-special", options.parse_special, "Read the names of control tokens as plain text",
              false);
+  flags.flag("--no-escape", escapes, R"(Take \n, \t and \\ in -p as they are)", false);
   flags.ignored("--log-disable");
   flags.parse();
   if (int{flags.given("-p")} + int{flags.given("-f")} + int{from_stdin} != 1)
     fail("give one text, with -p, -f or --stdin");
 
+  if (escapes) prompt = unescaped(prompt);
   const Tokenizer tokenizer(source.path());
   const std::vector<Token> tokens = tokenizer.encode(
       flags.given("-p") ? prompt : read_input(path, text::Tokenizer::kMostTextBytes), options);

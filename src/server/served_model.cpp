@@ -2,7 +2,6 @@
 
 #include <random>
 
-#include "json/json.h"
 #include "server/refusal.h"
 #include "text/sampler.h"
 
@@ -58,10 +57,6 @@ ServedModel::ServedModel(ModelSettings settings)
   for (const LogitBias& bias : sampling.logit_bias) {
     if (has_vocabulary()) tokenizer().bytes(bias.token);
   }
-  if (const std::string& arguments = settings_.defaults.chat.template_arguments; !arguments.empty()) {
-    const Json parsed = blaming("--chat-template-kwargs", [&] { return Json::parse(arguments); });
-    if (!parsed.object()) fail("--chat-template-kwargs is not a JSON object");
-  }
 }
 
 std::string ServedModel::description() const {
@@ -115,7 +110,6 @@ std::vector<Token> ServedModel::infill_prompt(const Infill& infill) const {
 
 Job ServedModel::new_job() const {
   Job job = settings_.defaults;
-  if (!job.generation.sampling.seed) job.generation.sampling.seed = random_seed();
   job.context = context();
   return job;
 }

@@ -60,7 +60,7 @@ class ServedModel : public Model {
   bool can_infill() const;
   std::vector<Token> infill_prompt(const Infill& infill) const;
 
-  /// The server's defaults, with a seed.
+  /// The server's defaults.
   Job new_job() const;
 
  private:

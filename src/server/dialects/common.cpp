@@ -24,9 +24,17 @@ Job read_job(const ServedModel& model, const Field& options) {
   if (const Field schema = options["json_schema"]) {
     constrain(job, Constraint::json_schema, schema, schema.object_text());
   }
-  if (const Field gbnf = options["grammar"]; !gbnf.string("").empty()) {
-    constrain(job, Constraint::gbnf, gbnf, gbnf.string());
+  for (const auto& [key, kind] : {std::pair{"grammar", Constraint::gbnf}, {"regex", Constraint::regex}}) {
+    if (const Field source = options[key]; !source.string("").empty())
+      constrain(job, kind, source, source.string());
   }
+  // vLLM's, which would change the answer.
+  for (const char* key :
+       {"guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs",
+        "stop_token_ids", "allowed_token_ids", "bad_words", "chat_template"}) {
+    options[key].unsupported();
+  }
+  for (const char* key : {"use_beam_search", "include_stop_str_in_output"}) options[key].unsupported(false);
   return job;
 }
 
@@ -41,10 +49,6 @@ void read_chat_options(const Field& body, Job& job) {
   read_chat_switches(body, job.chat, job.generation);
   if (const Field format = body["reasoning_format"]) {
     job.inlines_reasoning = format.one_of({"none", "auto", "deepseek"}) == 0;
-  }
-  const bool has_gbnf = job.generation.constraint && job.generation.constraint->kind == Constraint::gbnf;
-  if (has_gbnf && job.chat.choice == chat::Choice::required) {
-    body["grammar"].refuse("it cannot be used when a call is required");
   }
 }
 

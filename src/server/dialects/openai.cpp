@@ -291,6 +291,8 @@ Job chat_job(const Exchange& exchange) {
   read_conversation(body["messages"], job);
   read_tools(body["tools"], job.chat);
   read_tool_choice(body["tool_choice"], job.chat);
+  if (body["reasoning"].json().object())
+    read_effort(body["reasoning"]["effort"], job);  // As Ollama takes it.
   read_effort(body["reasoning_effort"], job);
   read_chat_options(body, job);
   if (body["logprobs"].boolean(false)) {

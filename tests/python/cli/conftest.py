@@ -11,7 +11,7 @@ TEMPLATE = (
 SPECIAL = ["<unk>", "<s>", "<|im_end|>", "<|im_start|>"]
 
 
-def write_model(path, architecture="llama", template=TEMPLATE, seed=0, special=SPECIAL):
+def write_model(path, architecture="llama", template=TEMPLATE, seed=0, special=SPECIAL, sampling=()):
     """Byte b is token 4 + b. It writes lower-case letters, and never ends a reply by itself."""
     width, hidden = 32, 64
     tokens = special + [f"<0x{byte:02X}>" for byte in range(256)]
@@ -28,6 +28,8 @@ def write_model(path, architecture="llama", template=TEMPLATE, seed=0, special=S
     writer.add_bos_token_id(1)
     writer.add_eos_token_id(2)
     writer.add_add_space_prefix(False)
+    for key, value in sampling:
+        getattr(writer, f"add_sampling_{key}")(value)
     if template:
         writer.add_chat_template(template)
 

@@ -23,6 +23,20 @@ def test_tokenize_prints_a_json_array(norma, tiny):
     assert tokens("--no-bos", "--no-parse-special") == [4 + byte for byte in "é<|im_end|>".encode()]
 
 
+def test_tokenize_reads_escapes_in_a_prompt_as_run_does(norma, tiny):
+    for flags, text in ([], b"a\nb"), (["--no-escape"], rb"a\nb"):
+        output = norma("tokenize", "-m", tiny, "--ids", "--no-bos", "-p", r"a\nb", *flags).stdout
+        assert json.loads(output) == [4 + byte for byte in text]
+
+
+@pytest.mark.parametrize("command", ["tokenize", "perplexity", "imatrix"])
+def test_a_text_past_a_gibibyte_is_refused(refusal, tiny, tmp_path, command):
+    with (tmp_path / "text").open("wb") as sparse:
+        sparse.truncate((1 << 30) + 1)
+    output = ["-o", tmp_path / "out"] * (command == "imatrix")
+    assert "text' is longer than 1024 MiB" in refusal(command, "-m", tiny, "-f", tmp_path / "text", *output)
+
+
 def test_without_a_gpu_only_asking_for_one_fails(norma, refusal):
     hidden = {"CUDA_VISIBLE_DEVICES": ""}
     for command in (["--list-devices"], ["run", "--list-devices"]):
@@ -97,6 +111,7 @@ def test_other_mistakes_get_one_line(refusal, tiny, tmp_path):
     assert "-p is '8k'" in refusal("bench", "-m", tiny, "-p", "4,8k")
     assert "-n lists no number" in refusal("bench", "-m", tiny, "-n", ",")
     assert "-npl must be 1 or more" in refusal("bench", "-m", tiny, "-npl", "2,0")
+    assert "-m is repeated" in refusal("bench", "-m", tiny, "-m", tiny, "-p", 4, "-n", 0)
     assert "vocabulary" in refusal("run", "-m", FIXTURES / "llama.gguf", "-p", "Hi")
     assert "vocabulary" in refusal("tokenize", "-m", FIXTURES / "llama.gguf", "-p", "Hi")
     assert "unknown command" in refusal("walk")

@@ -112,6 +112,52 @@ def test_the_seed_alone_decides_a_sampled_text(run):
     assert sampled() != sampled()
 
 
+def test_the_files_sampling_holds_where_no_flag_is_given(norma, tiny, make_model, refusal):
+    def sampled(model, *flags):
+        return norma("run", "-m", model, "-t", 1, "-p", "Hi", "-n", 200, "-s", 1, *flags)
+
+    settings = [
+        ("temp", "--temp", 30.0, 0.8),
+        ("top_k", "--top-k", 9, 40),
+        ("top_p", "--top-p", 0.875, 0.95),
+        ("min_p", "--min-p", 0.25, 0.05),
+        ("xtc_probability", "--xtc-probability", 0.5, 0),
+        ("xtc_threshold", "--xtc-threshold", 0.125, 0.1),
+        ("penalty_repeat", "--repeat-penalty", 1.5, 1),
+        ("penalty_last_n", "--repeat-last-n", 7, 64),
+        ("sequence", "--samplers", "penalties;top_k;temp;min_p;top_p;xtc", "penalties;top_k;top_p;min_p;xtc;temp"),
+    ]
+    model = make_model(sampling=[(key, value) for key, _, value, _ in settings])
+    recommended = [word for _, flag, value, _ in settings for word in (flag, value)]
+    own = sampled(model)
+    assert own.stdout == sampled(tiny, *recommended).stdout
+    assert "recommends: temp 30, top_k 9," in own.stderr
+    for _, flag, _, default in settings:
+        assert own.stdout != sampled(model, flag, default).stdout == sampled(tiny, *recommended, flag, default).stdout
+
+    senseless = make_model(sampling=[("top_p", 7.0)])
+    assert "file sets top_p 7" in refusal("run", "-m", senseless, "-p", "Hi")
+    assert sampled(senseless, "--top-p", 0.95).stdout == sampled(tiny).stdout
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+def test_a_log_that_cannot_be_written_stops_nothing(run, build_dir, tiny, tmp_path, redirection):
+    def unlogged(*words):
+        command = ["sh", "-c", f'"$@" {redirection}', "-", build_dir / "norma", *map(str, words)]
+        process = subprocess.run(command, input="", capture_output=True, text=True)
+        return process.returncode, process.stdout
+
+    flags = ["-p", "Hi", "--chat-template", "{{ messages[0].content }}{# </think> #}<think>", "--reasoning-budget", 3]
+    assert unlogged("run", "-m", tiny, "-t", 1, "--temp", 0, "-n", 12, *flags) == (0, run(*flags).stdout)
+    assert unlogged("quantize", tiny, tmp_path / "out.gguf", "Q8_0")[0] == 0
+    assert unlogged("run", "-m", "absent.gguf") == unlogged() == (1, "")
+
+
+def test_llama_cpps_words_for_devices_are_understood(run):
+    for flags in (["-ngl", "all", "-dev", "none"], ["-ngl", "auto", "-dev", "none", "-fa", 1, "-tb", -1]):
+        assert run("-p", "Hi", *flags).stdout == run("-p", "Hi", "-dev", "cpu").stdout
+
+
 def test_a_reply_stops_before_a_reverse_prompt_or_at_an_end_token(run):
     whole = run("-p", "Hi").stdout
     assert run("-p", "Hi", "-r", whole[5:8]).stdout == whole[: whole.index(whole[5:8])] + "\n"
@@ -172,6 +218,11 @@ def test_reasoning_goes_to_stderr_and_stops_at_its_budget(run):
         (["-p", "a", "-j", "{}", "--grammar", 'root ::= "a"'], "only one"),
         (["-p", "a", "--regex", "(?<=a)b"], "lookbehind"),
         (["-p", "a", "-sys", "b", "-no-cnv"], "system prompt"),
+        (["-p", "a", "-n", 1, "-fa", "-no-cnv"], "-fa needs a value (on|off|auto) before '-no-cnv'"),
+        (["-p", "a", "-n", 1, "-b", "--ignore-eos"], "-b needs a value"),
+        (["-p", "a", "-n", 1, "-hff", "a.gguf"], "-hff goes with -hf"),
+        (["-p", "a", "-ngl", "some"], "-ngl is 'some'"),
+        (["-p", "a", "--chat-template-kwargs", "[]"], "object"),
     ],
 )
 def test_bad_input_gets_one_line(refusal, tiny, flags, cause):

@@ -56,7 +56,7 @@ def byte_vocabulary(pieces=()):
     return {"tokens": tokens, "token_type": kinds, "add_space_prefix": False}
 
 
-def write_model(path, vocabulary, weights_of, width=32, context=1 << 20):
+def write_model(path, vocabulary, weights_of, width=32, context=1 << 20, sampling=()):
     """A Llama of one layer, with BOS at 1 and EOS at 2. `weights_of` takes a tensor's name and shape."""
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(context)
@@ -69,6 +69,8 @@ def write_model(path, vocabulary, weights_of, width=32, context=1 << 20):
     writer.add_bos_token_id(BOS)
     writer.add_eos_token_id(EOS)
     writer.add_chat_template(TEMPLATE)
+    for key, value in sampling:
+        getattr(writer, f"add_sampling_{key}")(value)
     for key, value in vocabulary.items():
         writer.add_key_value(f"tokenizer.ggml.{key}", value, gguf.GGUFValueType.get_type(value))
     shapes = dict.fromkeys(["token_embd", "output"], (len(vocabulary["tokens"]), width))
@@ -85,7 +87,7 @@ def write_model(path, vocabulary, weights_of, width=32, context=1 << 20):
     return path
 
 
-def write_random_model(path, vocabulary=None, nan_token=None):
+def write_random_model(path, vocabulary=None, nan_token=None, sampling=()):
     """Every token of the context moves its logits."""
     random = np.random.default_rng(0)
 
@@ -95,7 +97,7 @@ def write_random_model(path, vocabulary=None, nan_token=None):
             weights[nan_token] = np.nan
         return weights
 
-    return write_model(path, vocabulary or byte_vocabulary(), weights_of)
+    return write_model(path, vocabulary or byte_vocabulary(), weights_of, sampling=sampling)
 
 
 def write_scripted_model(path, script):

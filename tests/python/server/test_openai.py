@@ -52,7 +52,12 @@ def test_a_stream_has_one_id_a_role_first_and_usage_last(thinker):
 
 
 def test_reasoning_can_be_off_inline_or_budgeted(thinker):
-    for off in ({"reasoning_effort": "none"}, {"chat_template_kwargs": {"enable_thinking": False}}):
+    for off in (
+        {"reasoning_effort": "none"},
+        {"reasoning": {"effort": "none"}},
+        {"chat_template_kwargs": {"enable_thinking": False}},
+        {"chat_template_kwargs": {"thinking": False}},
+    ):
         assert prompt_of(thinker, HELLO, **off)["prompt"].endswith("<think></think>")
         message = chat(thinker, extra_body=off).choices[0].message
         assert (message.content, message.model_extra) == ("It is.", {})
@@ -60,6 +65,19 @@ def test_reasoning_can_be_off_inline_or_budgeted(thinker):
     assert inline.content == "<think>Hm, well.</think>It is."
     brief = chat(thinker, extra_body={"reasoning_budget": 1}).choices[0].message
     assert (brief.reasoning_content, brief.content) == ("Hm,", "It is.")
+
+
+@pytest.mark.parametrize("default", ["true", "false"])
+def test_a_request_overrules_the_servers_switch_for_reasoning(serve, random_model, default):
+    server = serve(random_model, "--chat-template-kwargs", f'{{"enable_thinking": {default}}}')
+    for fields, thinks in [
+        ({}, default == "true"),
+        ({"reasoning_effort": "none"}, False),
+        ({"reasoning_effort": "low"}, True),
+    ]:
+        assert prompt_of(server, HELLO, **fields)["prompt"].endswith(
+            "assistant\n" if thinks else "assistant\n<think></think>"
+        )
 
 
 def test_a_schema_binds_the_content_and_leaves_reasoning_free(thinker):
@@ -75,6 +93,7 @@ def test_json_object_and_grammar(saying, server):
     assert answer.choices[0].message.content.lstrip().startswith("{")
     answer = chat(server, extra_body={"grammar": 'root ::= "ye" [s]{3}'})
     assert answer.choices[0].message.content == "yesss"
+    assert chat(server, extra_body={"regex": "no{3}"}, max_tokens=9).choices[0].message.content == "nooo"
 
 
 def test_two_calls_are_the_same_streamed_or_not(agent):

@@ -79,6 +79,14 @@ MISTAKES = [
     (CHAT, {"response_format": {"type": "json_schema"}}, "response_format.json_schema.schema"),
     (CHAT, {"response_format": {"type": "json_schema", "schema": {"type": "cat"}}}, "response_format.schema"),
     (CHAT, {"grammar": "root ::= ("}, "grammar"),
+    (CHAT, {"regex": "("}, "regex"),
+    (CHAT, {"regex": "a", "tools": TOOLS, "tool_choice": "required"}, "regex"),
+    (CHAT, {"grammar": 'root ::= "a"', "tools": TOOLS, "tool_choice": "required"}, "grammar"),
+    (CHAT, {"guided_json": {"type": "object"}}, "guided_json"),
+    (CHAT, {"stop_token_ids": [7]}, "stop_token_ids"),
+    (CHAT, {"use_beam_search": True}, "use_beam_search"),
+    (CHAT, {"top_n_sigma": 0.5}, "top_n_sigma"),
+    (CHAT, {"min_keep": 2}, "min_keep"),
     (CHAT, {"mirostat": 2}, "mirostat"),
     (CHAT, {"samplers": ["infill"]}, "samplers"),
     (CHAT, {"functions": [{"name": "a"}]}, "functions"),
@@ -108,6 +116,8 @@ def test_a_mistake_is_a_400_that_names_its_field(server, path, change, field):
 
 def test_fields_at_their_neutral_values_and_nulls_pass(server):
     server.post(CHAT, **VALID[CHAT], mirostat=0, tfs_z=1.0, functions=[], stop=None, tools=None, best_of=1, novel=1)
+    server.post(CHAT, **VALID[CHAT], top_n_sigma=0, min_keep=1, stop_token_ids=[], use_beam_search=False, regex="")
+    server.post(CHAT, **VALID[CHAT], top_n_sigma=-1.0, min_keep=0)
 
 
 def test_any_value_in_any_field_is_answered_or_refused(server):
@@ -184,13 +194,18 @@ def test_a_foreign_host_or_origin_is_refused_unless_allowed(server, serve, rando
 
 
 def test_keys(serve, random_model, tmp_path):
-    (tmp_path / "keys").write_bytes(b"\xef\xbb\xbfsecond\r\n\r\nthird\r\n")
+    (tmp_path / "keys").write_bytes(b"\xef\xbb\xbf# Ann, Bob\r\nsecond\r\n\r\n#revoked\r\nthird\r\nfo,urth\r\n")
     flags = ["--api-key", "first", "--api-key-file", tmp_path / "keys"]
     server = serve(random_model, *flags, env={"LLAMA_API_KEY": "overruled"})
     for key, status in [
         ("first", 200),
         ("second", 200),
         ("third", 200),
+        ("fo,urth", 200),
+        ("fo", 401),
+        ("Bob", 401),
+        ("# Ann, Bob", 401),
+        ("#revoked", 401),
         ("firs", 401),
         ("firstfirst", 401),
         ("overruled", 401),
@@ -220,6 +235,8 @@ def test_what_stops_a_server_from_starting(norma, server, random_model):
     assert "in use" in last_words("--port", server.port, "-m", random_model)
     assert "top" in last_words("--top-p", 7, "-m", random_model)
     assert "--mmproj" in last_words("-m", random_model, LLAMA_ARG_MMPROJ="a")
+    assert "LLAMA_ARG_EMBEDDINGS is 'yes'" in last_words("-m", "absent.gguf", LLAMA_ARG_EMBEDDINGS="yes")
+    assert "in the requests" in last_words("-m", "absent.gguf", LLAMA_ARG_GRAMMAR='root ::= "a"')
 
 
 def test_flags_win_over_variables_and_requests_over_flags(serve, random_model):
@@ -230,6 +247,23 @@ def test_flags_win_over_variables_and_requests_over_flags(serve, random_model):
     tokens = server.post("/completion", prompt="a")["tokens"]
     assert len(tokens) == 5 and server.post("/completion", prompt="a", n_predict=9, seed=1)["tokens"][:5] == tokens
     assert "threads 1, context 128" in "".join(server.log)
+
+
+def test_variables_that_llama_cpp_spells_otherwise(norma, serve, random_model, tmp_path):
+    server = serve(random_model, env={"LLAMA_CHAT_TEMPLATE_KWARGS": '{"enable_thinking": false}'})
+    assert server.post("/apply-template", messages=HELLO)["prompt"].endswith("<think></think>")
+    with socket.socket() as closed_hub:
+        closed_hub.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed_hub.getsockname()[1]}", "NORMA_CACHE": tmp_path}
+        process = norma("serve", "--port", 0, "-hf", "a/b", env=hub | {"LLAMA_OFFLINE": "enabled"}, check=False)
+    assert "offline" in process.stderr
+
+
+def test_flags_and_variables_win_over_the_files_sampling(serve, new_path):
+    model = write_random_model(new_path(), sampling=[("temp", 0.5), ("top_k", 20), ("top_p", 0.75)])
+    server = serve(model, "--top-k", 40, env={"LLAMA_ARG_TOP_P": "0.95"})
+    defaults = server.http.get("/props").json()["default_generation_settings"]["params"]
+    assert (defaults["temperature"], defaults["top_k"], defaults["top_p"]) == (0.5, 40, 0.95)
 
 
 def test_prompts_are_not_logged(serve, random_model):
