@@ -67,10 +67,12 @@ bool Field::boolean(bool fallback) const {
 
 int64_t Field::integer(int64_t least, int64_t most) const {
   const double* real = value_->real();
-  const bool is_whole = real && *real == std::trunc(*real) && std::abs(*real) < 0x1p63;
+  const bool is_whole = real && *real == std::trunc(*real);
   if (!is_whole && !value_->integer()) refuse("it should be a whole number");
+  const auto refuse_size = [&] { refuse(fmt::format("it should be from {} to {}", least, most)); };
+  if (is_whole && std::abs(*real) >= 0x1p63) refuse_size();
   const int64_t whole = is_whole ? static_cast<int64_t>(*real) : *value_->integer();
-  if (whole < least || whole > most) refuse(fmt::format("it should be from {} to {}", least, most));
+  if (whole < least || whole > most) refuse_size();
   return whole;
 }
 

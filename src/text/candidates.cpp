@@ -155,8 +155,9 @@ void Candidates::select(std::span<const float> logits, size_t count, const Token
   if (count == 0) count = logits.size();
   select_above(-INFINITY, logits, count, allowed);
   if (entries_.empty())
-    throw FieldError("no token can be sampled: the logit bias and the grammar rule out every one",
-                     "logit_bias");
+    throw FieldError(
+        "no token can be sampled: the logit bias, 'ignore_eos' and the grammar rule out every one",
+        "logit_bias");
   if (count < logits.size()) keep_top_k(count);
 }
 

@@ -38,6 +38,22 @@ Job read_job(const ServedModel& model, const Field& options) {
   return job;
 }
 
+Job read_completion_job(const ServedModel& model, const Field& body) {
+  Job job = read_job(model, body);
+  body["n_cmpl"].otherwise(body["n"]).read(job.generation.completions, 1, GenerateOptions::max_completions);
+  body["best_of"].unsupported(job.generation.completions);
+  read_output_format(body["response_format"], job);
+  int top = 0;
+  body["n_probs"].read(top, 0, GenerateOptions::max_top_logprobs);
+  if (top > 0) job.generation.logprobs = top;
+  body["post_sampling_probs"].unsupported(false);
+  if (const Field limit = body["t_max_predict_ms"]; limit && limit.number(-1, 1e12) > 0) {
+    if (job.generation.completions > 1) limit.refuse("it cannot be used with several completions");
+    job.time_limit = Seconds(limit.number(0, 1e12) / 1000);
+  }
+  return job;
+}
+
 void constrain(Job& job, Constraint::Kind kind, const Field& field, std::string source) {
   if (job.generation.constraint)
     field.refuse(fmt::format("it cannot be used with '{}'", job.constraint_field));
@@ -61,9 +77,10 @@ void read_effort(const Field& effort, Job& job) {
 void read_output_format(const Field& format, Job& job) {
   if (!format || format["type"].one_of({"text", "json_object", "json_schema"}) == 0) return;
   const Field schema = format["json_schema"]["schema"].otherwise(format["schema"]);
-  if (!schema && format["type"].string() == "json_schema") schema.refuse("a schema is needed");
+  const bool wants_object = format["type"].string() == "json_object";
+  if (!schema && !wants_object) schema.refuse("a schema is needed");
   constrain(job, Constraint::json_schema, schema.otherwise(format),
-            schema ? schema.object_text() : R"({"type":"object"})");
+            wants_object && schema.members().empty() ? R"({"type":"object"})" : schema.object_text());
 }
 
 void read_conversation(const Field& messages, Job& job) {

@@ -11,6 +11,9 @@ namespace norma::server {
 /// all of llama.cpp's names for these, and the other dialects' too.
 Job read_job(const ServedModel& model, const Field& options);
 
+/// That, and what OpenAI's completions and llama.cpp's take of each other's fields.
+Job read_completion_job(const ServedModel& model, const Field& body);
+
 /// `chat_template_kwargs` and the other switches of a chat. Call it once the messages have been read.
 void read_chat_options(const Field& body, Job& job);
 

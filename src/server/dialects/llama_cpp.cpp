@@ -82,18 +82,9 @@ class ContentWriter final : public Writer {
 
 void complete(Exchange& exchange, std::vector<std::vector<Token>> prompts, std::string input_field) {
   const Field& body = exchange.body;
-  Job job = read_job(exchange.model, body);
+  Job job = read_completion_job(exchange.model, body);
   job.prompts = std::move(prompts);
   job.input_field = std::move(input_field);
-  body["n_cmpl"].otherwise(body["n"]).read(job.generation.completions, 1, GenerateOptions::max_completions);
-  int top = 0;
-  body["n_probs"].read(top, 0, GenerateOptions::max_top_logprobs);
-  if (top > 0) job.generation.logprobs = top;
-  body["post_sampling_probs"].unsupported(false);
-  if (const Field limit = body["t_max_predict_ms"]; limit && limit.number(-1, 1e12) > 0) {
-    if (job.generation.completions > 1) limit.refuse("it cannot be used with several completions");
-    job.time_limit = Seconds(limit.number(0, 1e12) / 1000);
-  }
   ContentWriter writer(exchange.model, job);
   exchange.run(job, writer);
 }

@@ -246,15 +246,6 @@ class CompletionWriter final : public ChoicesWriter {
   std::map<size_t, int64_t> offsets_;  ///< By choice.
 };
 
-Job common_job(const Exchange& exchange) {
-  const Field& body = exchange.body;
-  Job job = read_job(exchange.model, body);
-  body["n"].read(job.generation.completions, 1, GenerateOptions::max_completions);
-  body["best_of"].unsupported(job.generation.completions);
-  read_output_format(body["response_format"], job);
-  return job;
-}
-
 std::string echo_of(const ServedModel& model, const Field& prompt, std::span<const Token> tokens) {
   if (prompt.is_string()) return prompt.string();
   return model.has_vocabulary() ? model.tokenizer().decode(tokens, ControlTokens::show) : "";
@@ -287,7 +278,7 @@ Object model_entry(const ServedModel& model) {
 
 Job chat_job(const Exchange& exchange) {
   const Field& body = exchange.body;
-  Job job = common_job(exchange);
+  Job job = read_completion_job(exchange.model, body);
   read_conversation(body["messages"], job);
   read_tools(body["tools"], job.chat);
   read_tool_choice(body["tool_choice"], job.chat);
@@ -316,7 +307,7 @@ void chat_completions(Exchange& exchange) {
 void completions(Exchange& exchange) {
   const Field& body = exchange.body;
   const ServedModel& model = exchange.model;
-  Job job = common_job(exchange);
+  Job job = read_completion_job(exchange.model, body);
   const bool echoes = body["echo"].boolean(false);
   const std::string suffix = body["suffix"].string("");
   if (echoes && (job.may_truncate || !suffix.empty()))

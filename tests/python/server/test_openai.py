@@ -96,6 +96,26 @@ def test_json_object_and_grammar(saying, server):
     assert chat(server, extra_body={"regex": "no{3}"}, max_tokens=9).choices[0].message.content == "nooo"
 
 
+def test_json_object_with_an_empty_schema_is_still_an_object(saying):
+    format = {"type": "json_object", "schema": {}}
+    quoter = saying(['"a"'])
+    assert (
+        quoter.post(
+            "/v1/completions", prompt="a", response_format=format, max_tokens=1, temperature=0, logit_bias={"{": 5}
+        )["choices"][0]["text"]
+        == "{"
+    )
+
+
+def test_llama_cpps_completions_and_openais_take_each_others_fields(server, saying):
+    answer = server.post("/v1/chat/completions", messages=HELLO, max_tokens=1, ignore_eos=True, n_cmpl=2, n_probs=3)
+    assert [len(choice["logprobs"]["content"][0]["top_logprobs"]) for choice in answer["choices"]] == [3, 3]
+    lines = saying(["one ", "two\n", "three"]).post("/v1/completions", prompt="a", t_max_predict_ms=1e-9)
+    assert lines["choices"][0]["text"] == "one two\n"
+    format = {"type": "json_schema", "schema": SCHEMA}
+    check_follows_schema(server.post("/completion", prompt="a", response_format=format, n_predict=400)["content"])
+
+
 def test_two_calls_are_the_same_streamed_or_not(agent):
     [whole] = chat(agent, tools=TOOLS).choices
     with agent.openai.chat.completions.stream(model="m", messages=HELLO, tools=TOOLS) as stream:

@@ -82,6 +82,8 @@ MISTAKES = [
     (CHAT, {"regex": "("}, "regex"),
     (CHAT, {"regex": "a", "tools": TOOLS, "tool_choice": "required"}, "regex"),
     (CHAT, {"grammar": 'root ::= "a"', "tools": TOOLS, "tool_choice": "required"}, "grammar"),
+    (CHAT, {"regex": "a", "ignore_eos": True, "max_tokens": 2}, "ignore_eos"),
+    (CHAT, {"post_sampling_probs": True}, "post_sampling_probs"),
     (CHAT, {"guided_json": {"type": "object"}}, "guided_json"),
     (CHAT, {"stop_token_ids": [7]}, "stop_token_ids"),
     (CHAT, {"use_beam_search": True}, "use_beam_search"),
@@ -112,6 +114,10 @@ MISTAKES = [
 @pytest.mark.parametrize(("path", "change", "field"), MISTAKES, ids=[field for _, _, field in MISTAKES])
 def test_a_mistake_is_a_400_that_names_its_field(server, path, change, field):
     assert f"'{field}'" in message_of(server.http.post(path, json=VALID[path] | change), 400)
+
+
+def test_a_number_past_64_bits_is_out_of_range(server):
+    assert "should be from" in message_of(server.http.post(CHAT, json=VALID[CHAT] | {"seed": 2**64 - 1}), 400)
 
 
 def test_fields_at_their_neutral_values_and_nulls_pass(server):
