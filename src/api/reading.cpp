@@ -76,10 +76,7 @@ void read_sampling(const Model& model, const Field& options, SamplingOptions& sa
   sampling.ignore_eos = options["ignore_eos"].boolean(sampling.ignore_eos);
   read_logit_bias(model, options["logit_bias"], sampling.logit_bias);
 
-  if (const Field seed = options["seed"]) {
-    const int64_t number = seed.integer(INT64_MIN, INT64_MAX);
-    sampling.seed = number == -1 || number == UINT32_MAX ? std::nullopt : std::optional<uint64_t>(number);
-  }
+  if (const Field seed = options["seed"]) sampling.seed = seed_from(seed.integer(INT64_MIN, INT64_MAX));
   if (const Field order = options["samplers"]) {
     std::string names;
     for (const std::string& name : read_few_strings(order)) names += (names.empty() ? "" : ";") + name;
@@ -116,6 +113,10 @@ chat::Message read_message(const Field& field) {
 }
 
 }  // namespace
+
+std::optional<uint64_t> seed_from(int64_t number) {
+  return number == -1 || number == UINT32_MAX ? std::nullopt : std::optional<uint64_t>(number);
+}
 
 void read_generation(const Model& model, const Field& options, GenerateOptions& generation) {
   read_sampling(model, options, generation.sampling);

@@ -7,6 +7,9 @@
 
 namespace norma {
 
+/// None for llama.cpp's two ways of asking for a random one.
+std::optional<uint64_t> seed_from(int64_t number);
+
 /// Changes what `options` has of sampling, stops and limits. It takes llama.cpp's names and OpenAI's.
 void read_generation(const Model& model, const Field& options, GenerateOptions& generation);
 

@@ -36,6 +36,7 @@ chat::Request ChatFlags::request() const {
 }
 
 std::optional<int> ChatFlags::reasoning_budget() const {
+  if (budget < -1) fail("--reasoning-budget is {}, but must be -1 or more", budget);
   return budget == -1 ? std::nullopt : std::optional(budget);
 }
 

@@ -84,9 +84,8 @@ void add_model_options(Flags& flags, Options& options) {
   flags.ignored("-b,--batch-size", "N");
   flags.ignored("-fa,--flash-attn", "on|off|auto");
   flags.ignored("-tb,--threads-batch", "N");
-  flags.ignored("--no-mmap");
-  flags.ignored("--mlock");
-  flags.ignored("--no-warmup");
+  for (const char* name : {"--mmap", "--no-mmap", "--mlock", "--no-warmup", "--swa-full", "--no-perf"})
+    flags.ignored(name);
 }
 
 template void add_model_options(Flags&, ModelOptions&);

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "api/reading.h"
 #include "base/printable.h"
 #include "cli/input.h"
 #include "text/sampler.h"
@@ -127,7 +128,7 @@ std::string SamplingFlags::adopt_recommended(const gguf::Metadata& metadata) {
 
 SamplingOptions SamplingFlags::options() const {
   SamplingOptions options = options_;
-  if (seed_ != -1) options.seed = seed_;
+  options.seed = seed_from(seed_);
   return options;
 }
 

@@ -62,6 +62,7 @@ struct ServeFlags {
     flags.option("--sse-ping-interval", ping_interval,
                  "Seconds of silence before a stream gets a keep-alive");
     flags.ignored("--cache-reuse", "N");
+    flags.ignored("--threads-http", "N");
     for (const char* name :
          {"--metrics", "--slots", "-cb,--cont-batching", "-kvu,--kv-unified", "--no-context-shift"}) {
       flags.ignored(name);
@@ -148,9 +149,9 @@ std::vector<std::string> flags_in_environment() {
                                                                  {"endpoint-slots", "slots"},
                                                                  {"spec-draft-model", "model-draft"}};
   static const std::set<std::string> kSwitches = {
-      "metrics",    "slots",         "jinja",      "offline", "no-mmap",
-      "no-api-key", "cont-batching", "kv-unified", "mlock",   "no-context-shift",
-      "no-warmup",  "embeddings",    "reranking",  "truncate"};
+      "metrics",       "slots",      "jinja", "offline",          "no-mmap",   "no-api-key",
+      "cont-batching", "kv-unified", "mlock", "no-context-shift", "no-warmup", "embeddings",
+      "reranking",     "truncate",   "mmap",  "swa-full",         "no-perf"};
   std::vector<std::string> words;
   for (char** entry = environ; *entry; ++entry) {
     const std::string_view text = *entry;

@@ -109,7 +109,8 @@ def test_the_seed_alone_decides_a_sampled_text(run):
         return run("-p", "Hi", "-n", 60, "--temp", 9, "--min-p", 0, "--top-p", 1, "--top-k", 13, *flags).stdout
 
     assert sampled("-s", 1) == sampled("-s", 1, "-t", 2, "-ub", 3) != sampled("-s", 2)
-    assert sampled() != sampled()
+    for random in ([], ["-s", -1], ["-s", 2**32 - 1]):
+        assert sampled(*random) != sampled(*random)
 
 
 def test_the_files_sampling_holds_where_no_flag_is_given(norma, tiny, make_model, refusal):

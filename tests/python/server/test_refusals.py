@@ -242,6 +242,8 @@ def test_what_stops_a_server_from_starting(norma, server, random_model):
     assert "top" in last_words("--top-p", 7, "-m", random_model)
     assert "--mmproj" in last_words("-m", random_model, LLAMA_ARG_MMPROJ="a")
     assert "LLAMA_ARG_EMBEDDINGS is 'yes'" in last_words("-m", "absent.gguf", LLAMA_ARG_EMBEDDINGS="yes")
+    assert "--reasoning-budget is -2" in last_words("-m", "absent.gguf", "--reasoning-budget", -2)
+    assert "absent.gguf" in last_words("-m", "absent.gguf", "--mmap", "--threads-http", 4, LLAMA_ARG_SWA_FULL="1")
     assert "in the requests" in last_words("-m", "absent.gguf", LLAMA_ARG_GRAMMAR='root ::= "a"')
 
 
