@@ -1,6 +1,7 @@
 #include "base/output_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -21,8 +22,10 @@ std::filesystem::path temporary_name_for(const std::filesystem::path& path) {
 
 std::filesystem::path replaceable(const std::filesystem::path& path) {
   std::error_code error;
-  const auto status = std::filesystem::status(path, error);
+  const auto status = std::filesystem::symlink_status(path, error);
   if (!status_known(status)) fail("cannot write '{}': {}", path.string(), error.message());
+  // A rename would replace the link itself, be it /dev/stdout, and leave its target as it was.
+  if (is_symlink(status)) fail("cannot write '{}': it is a symbolic link, so name its target", path.string());
   if (path.empty() || (exists(status) && !is_regular_file(status))) {
     fail("cannot write '{}': it is not a regular file", path.string());
   }
@@ -46,6 +49,9 @@ OutputFile::OutputFile(const std::filesystem::path& path)
       temporary_(is_named_ ? temporary_name_for(path) : folder_of(path)),
       file_(temporary_, O_WRONLY | (is_named_ ? O_CREAT | O_EXCL : O_TMPFILE), path) {
   if (!is_named_) temporary_ = link_to(file_.get());
+  // A private file stays private. A file system without modes may refuse.
+  if (struct stat earlier = {}; ::stat(path.c_str(), &earlier) == 0)
+    ::fchmod(file_.get(), (earlier.st_mode & 0777) | S_IRUSR);
 }
 
 OutputFile::~OutputFile() {

@@ -33,6 +33,22 @@ TEST(OutputFile, ReplacesAnEarlierFileOnlyOnCommit) {
   EXPECT_EQ(folder.file_count(), 1);
 }
 
+TEST(OutputFile, KeepsAPrivateFilePrivate) {
+  const Scratch folder;
+  constexpr auto owners = std::filesystem::perms::owner_read | std::filesystem::perms::owner_write;
+  permissions(folder.write("out", "old"), owners);
+  OutputFile(folder / "out").commit();
+  EXPECT_EQ(status(folder / "out").permissions(), owners);
+}
+
+TEST(OutputFile, ReplacesNoSymbolicLink) {
+  const Scratch folder;
+  create_symlink(folder.write("target", "old"), folder / "link");
+  create_symlink(folder / "absent", folder / "dangling");
+  for (const char* name : {"link", "dangling"})
+    EXPECT_THAT([&] { OutputFile(folder / name); }, FailsWith("is a symbolic link"));
+}
+
 TEST(OutputFile, LeavesNothingWithoutACommit) {
   const Scratch folder;
   OutputFile(folder / "out").write("half");
