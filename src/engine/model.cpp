@@ -4,6 +4,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/isa.h"
+#include "backends/cpu/residency.h"
 #include "backends/cuda/backend.h"
 #include "backends/cuda/devices.h"
 #include "backends/reference/backend.h"
@@ -27,6 +28,13 @@ void fit_cache(plan::BackendOptions& fitted, const ModelOptions& options, uint64
   }
   fitted.context =
       static_cast<int>(std::min<int64_t>(fitted.context, int64_t{fitted.pages} * plan::page_size));
+}
+
+/// The bytes of a full cache, if the options give its size. Layers with a window keep only that.
+uint64_t cache_asked_for(const plan::Footprint& bytes, const ModelOptions& options) {
+  const uint64_t pages = options.pages > 0 ? options.pages : plan::pages_for(options.context);
+  const uint64_t in_windows = uint64_t(options.sequences) * (plan::pages_for(bytes.window) + 1);
+  return pages * (bytes.page - bytes.windowed) + std::min(pages, in_windows) * bytes.windowed;
 }
 
 }  // namespace
@@ -70,10 +78,20 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
                               .profile = options.profile,
                               .round_halves = options.round_halves,
                               .on_loaded = options.on_loaded};
-  const plan::Footprint bytes = cpu::footprint(plan, fitted);
+  const plan::Footprint bytes = plan::footprint(plan, fitted);
   const uint64_t budget = memory / 10 * 9;
-  fitted.resident_weights = bytes.weights < budget / 10 * 9;
-  const uint64_t room = fitted.resident_weights ? budget - bytes.weights : budget / 4;
+  const uint64_t asked = cache_asked_for(bytes, options);
+  const auto beside_cache = [=](uint64_t room) { return room - std::min(room, asked); };
+  // The system can take the file's pages back, so only they may come close to filling memory.
+  fitted.weight_memory = {.packed = std::min(budget / 10 * 9, beside_cache(budget)),
+                          .in_all = beside_cache(memory / 20 * 19)};
+  const cpu::Residency weights = cpu::choose_residency(plan, cpu::default_kernels(), fitted.weight_memory);
+  const uint64_t room = std::min(budget - weights.packed_bytes, weights.file_bytes > 0 ? budget / 4 : budget);
+  if (weights.file_bytes > 0 && options.backend != BackendKind::Reference) {
+    options.notify(fmt::format(
+        "memory is short, so {} MiB of the weights are read from the file as they are used, which is slower",
+        cuda::mebibytes(weights.file_bytes)));
+  }
   fit_cache(fitted, options, room / std::max<uint64_t>(bytes.page, 1),
             uint64_t(plan::pages_for(plan.context)) * options.sequences);
   return fitted;

@@ -35,6 +35,13 @@ using norma::CacheType;
 
 struct Profile;
 
+/// How many bytes of the host's memory a plan's matrices may take. Those that are not packed at load are read
+/// from the file whenever they are used, with the same results.
+struct WeightMemory {
+  uint64_t packed = UINT64_MAX;
+  uint64_t in_all = UINT64_MAX;  // With the pages of the file that the system caches.
+};
+
 struct BackendOptions {
   int threads = 1;
   int batch_size = 512;  // The most tokens in a batch.
@@ -43,9 +50,9 @@ struct BackendOptions {
   int pages = 64;
   CacheType key_type = CacheType::F16;
   CacheType value_type = CacheType::F16;
-  bool resident_weights = true;  // If not, they are read from the file whenever used, with the same results.
-  Profile* profile = nullptr;    // If given, a back end that can adds up its time there.
-  bool round_halves = false;     // F16 and BF16 products may be made in 16-bit integers, with scales.
+  WeightMemory weight_memory = {};
+  Profile* profile = nullptr;  // If given, a back end that can adds up its time there.
+  bool round_halves = false;   // F16 and BF16 products may be made in 16-bit integers, with scales.
 
   /// Told on the compiling thread of each further part of the file's weights that is ready. It may throw.
   std::function<void(uint64_t bytes)> on_loaded = {};

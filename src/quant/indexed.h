@@ -1,6 +1,6 @@
 #pragma once
 
-// One plain form for the types whose own layouts are slow to read. Decoders and kernels both start from it.
+// One plain form for the types whose own layouts are intricate. Their decoders start from it.
 
 #include "quant/blocks.h"
 #include "quant/lattices.h"

@@ -39,7 +39,7 @@ TEST(Memory, ATableThatTheHeadSharesIsResidentOnce) {
 
   const std::vector<float> found = run();
   EXPECT_LT(resident_bytes(scratch / "shared-table.gguf"), table.stride / 10);
-  options.resident_weights = false;
+  options.weight_memory.packed = 0;
   EXPECT_EQ(largest_difference(found, run()), 0);
 }
 

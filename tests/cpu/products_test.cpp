@@ -1,3 +1,7 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backends/cpu/memory.h"
 #include "cpu/plans.h"
 
 namespace norma::testing {
@@ -113,7 +117,7 @@ TEST_P(Products, KeepEachWeightAtAnyScale) {
 }
 
 TEST_P(Products, KeepTheSpecialValuesOfSmallFloats) {
-  options.resident_weights = false;  // Packing them at load would refuse the NaN.
+  options.weight_memory.packed = 0;  // Packing them at load would refuse the NaN.
   const auto first_times_127 = [&](TensorType type, uint8_t first_byte, uint8_t others) {
     std::vector<uint8_t> bytes(gguf::row_bytes(type, 64), others);
     bytes[0] = first_byte;
@@ -161,12 +165,44 @@ TEST_P(Products, HaveTheSameBitsInAnyBatch) {
 }
 
 TEST_P(Products, HaveTheSameBitsWhenWeightsStayInTheFile) {
-  PlanMaker maker;
-  const auto x = maker.rows(maker.normal(size_t{300} * 256), 256);
-  maker.add(plan::MatMul{maker.random_matrix(TensorType::Q4_K, 256, 150)}, {x}, 150);
-  const std::vector<float> resident = fast(maker.plan(), 300, 3);
-  options.resident_weights = false;
-  EXPECT_EQ(largest_difference(resident, fast(maker.plan(), 300)), 0);
+  for (const TensorType type : all_types()) {
+    PlanMaker maker;
+    const int inputs = 256 + awkward_width(type);
+    const auto x = maker.rows(maker.normal(size_t{27} * inputs), inputs);
+    maker.add(plan::MatMul{maker.random_matrix(type, inputs, 150)}, {x}, 150);
+    for (const bool round_halves : {false, true}) {
+      options.round_halves = round_halves;
+      options.weight_memory = {};
+      const std::vector<float> resident = fast(maker.plan(), 27);
+      options.weight_memory.packed = 0;
+      EXPECT_EQ(largest_difference(resident, fast(maker.plan(), 27, 25)), 0) << gguf::info(type).name;
+      if (type != TensorType::F16 && type != TensorType::BF16 && type != TensorType::Q8_0) break;
+    }
+  }
+}
+
+/// A read past either end of the matrix would fault.
+TEST_P(Products, ReadNothingAroundTheirWeights) {
+  const auto page = static_cast<size_t>(getpagesize());
+  const size_t room = cpu::round_up(size_t{32} * 256 * sizeof(float), page);
+  const cpu::Memory fenced(room + 2 * page);
+  std::byte* start = fenced.data() + (-reinterpret_cast<uintptr_t>(fenced.data()) % page);
+  ASSERT_EQ(mprotect(start, page, PROT_NONE) | mprotect(start + page + room, page, PROT_NONE), 0);
+  for (const TensorType type : all_types()) {
+    for (const int outputs : {32, 31}) {
+      PlanMaker maker;
+      const auto x = maker.rows(maker.normal(256), 256);
+      const plan::Matrix weight = maker.random_matrix(type, 256, outputs);
+      maker.add(plan::MatMul{weight}, {x}, outputs);
+      const std::vector<float> expected = fast(maker.plan(), 1);
+      for (std::byte* place : {start + page, start + page + room - weight.stride}) {
+        std::copy_n(weight.data, weight.stride, place);
+        plan::Plan moved = maker.plan();
+        std::get<plan::MatMul>(moved.nodes.back().op).weight.data = place;
+        EXPECT_EQ(fast(moved, 1), expected) << gguf::info(type).name;
+      }
+    }
+  }
 }
 
 TEST_P(Products, OfExpertsGoToTheirTokens) {

@@ -5,7 +5,10 @@
 
 #include <fstream>
 
+#include "backends/cpu/isa.h"
+#include "backends/cpu/residency.h"
 #include "engine/model.h"
+#include "engine/placement.h"
 #include "plan/footprint.h"
 #include "support/fixtures.h"
 
@@ -64,14 +67,59 @@ TEST_F(Machine, MemoryIsTheLeastOfWhatIsAvailableAndAllowed) {
   EXPECT_EQ(usable_memory(root), 4096);
 }
 
-TEST(FittedOptions, GiveUpContextAndThenResidentWeights) {
-  const plan::Plan plan = testing::Fixture("llama").plan();
-  const plan::Footprint bytes = plan::footprint(plan, {});
-  EXPECT_EQ(fitted_options(plan, {}, 1 << 30).context, testing::Fixture::context);
-  const plan::BackendOptions tight = fitted_options(plan, {}, (bytes.weights + 5 * bytes.page / 2) / 9 * 10);
-  EXPECT_TRUE(tight.resident_weights);
+class FittedOptions : public ::testing::Test {
+ protected:
+  cpu::Residency weights(plan::WeightMemory memory = {}) const {
+    return cpu::choose_residency(plan, cpu::default_kernels(), memory);
+  }
+
+  /// Of a machine of which nine tenths hold the weights and so many pages.
+  uint64_t memory_for(double pages) const {
+    const auto page = static_cast<double>(plan::footprint(plan, {}).page);
+    return (weights().packed_bytes + static_cast<uint64_t>(pages * page)) / 9 * 10;
+  }
+
+  plan::Plan plan = testing::Fixture("llama").plan();
+  std::string notices;
+  ModelOptions options{.on_notice = [this](std::string_view notice) { notices += notice; }};
+};
+
+TEST_F(FittedOptions, GiveUpContextBeforeAnyWeights) {
+  EXPECT_EQ(fitted_options(plan, options, 1 << 30).context, testing::Fixture::context);
+  const plan::BackendOptions tight = fitted_options(plan, options, memory_for(2.5));
+  EXPECT_EQ(weights(tight.weight_memory).file_bytes, 0);
   EXPECT_EQ(tight.context, 2 * plan::page_size);
-  EXPECT_FALSE(fitted_options(plan, {}, bytes.weights).resident_weights);
+  EXPECT_EQ(notices, "");
+}
+
+TEST_F(FittedOptions, PackMostOfAModelThatBarelyFitsAndSaySo) {
+  const uint64_t all = weights().packed_bytes;
+  const cpu::Residency found = weights(fitted_options(plan, options, all * 11 / 10).weight_memory);
+  EXPECT_GT(found.packed_bytes, all * 3 / 4);
+  EXPECT_GT(found.file_bytes, 0);
+  EXPECT_NE(notices.find("read from the file"), std::string::npos);
+}
+
+TEST_F(FittedOptions, LeaveRoomForAContextThatWasAskedFor) {
+  options.context = 3 * plan::page_size;
+  const uint64_t memory = memory_for(2.5);
+  const plan::BackendOptions fitted = fitted_options(plan, options, memory);
+  EXPECT_EQ(fitted.context, options.context);
+  EXPECT_LE(weights(fitted.weight_memory).packed_bytes + 3 * plan::footprint(plan, {}).page, memory / 10 * 9);
+}
+
+TEST_F(FittedOptions, CountOnlyTheWindowOfALayerThatHasOne) {
+  plan = testing::Fixture("gemma3").plan();
+  options.context = 1 << 16;
+  const uint64_t memory = memory_for(plan::pages_for(options.context) / 2.0);
+  EXPECT_EQ(weights(fitted_options(plan, options, memory).weight_memory).file_bytes, 0);
+}
+
+TEST_F(FittedOptions, DoNotCountWeightsThatAreOnTheGpu) {
+  plan = testing::Fixture("gemma3-62-layers").plan();
+  const uint64_t half = weights().packed_bytes / 2;
+  plan = split_for_gpu(plan, 50).first;
+  EXPECT_EQ(weights(fitted_options(plan, options, half).weight_memory).file_bytes, 0);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "backends/cpu/product_step.h"
 #include "backends/cpu/profile.h"
 #include "backends/cpu/recurrent_step.h"
+#include "backends/cpu/residency.h"
 #include "backends/cpu/row_step.h"
 #include "backends/cpu/sparse_step.h"
 #include "base/error.h"
@@ -93,7 +94,9 @@ class CpuBackend final : public plan::Backend {
 
 plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options) {
   plan::Footprint bytes = plan::footprint(plan, options);
-  bytes.weights = resident_weight_bytes(plan, default_kernels());
+  const Kernels kernels = default_kernels();
+  bytes.weights += choose_residency(plan, kernels, {}).packed_bytes -
+                   choose_residency(plan, kernels, {.packed = 0}).file_bytes;
   return bytes;
 }
 

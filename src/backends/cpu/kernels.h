@@ -56,15 +56,21 @@ struct Product {
   size_t chunk_stride;
   const int* rows;  // Which records of each chunk.
   int row_count;
-  float* sums;  // A whole strip for each row.
+  float* sums;  // A whole strip for each row. The products are added to them.
+};
+
+/// A panel's rows, as the file has them. Those past `count` are zero.
+struct FileRows {
+  const std::byte* first;
+  size_t stride;
+  int count;
+  const std::byte* ahead;  // Of what will be packed later, as much is fetched as these take up.
 };
 
 struct MatMulKernels {
   Encoding encoding;
   size_t (*panel_bytes)(int inputs);
-
-  /// Makes one panel from `count` rows in the file's layout. Rows that it lacks are zero.
-  void (*pack)(const std::byte* rows, int count, int inputs, std::byte* panel);
+  void (*pack)(const FileRows& rows, int inputs, std::byte* panel);
   void (*multiply)(const Product& product);
 };
 

@@ -168,11 +168,16 @@ class ProductStep final : public Step {
     const int first_output = panel * work_.kernels.panel_rows;
     const int outputs = output.main.weights->source.outputs;
     const auto multiply = [&](const Factor& factor, float* into) {
-      const MatMulKernels& kernels = factor.weights->kernels;
-      const auto [first_panel, panel_stride] = factor.weights->strip(group.matrix, panel, panels, unpacked);
-      kernels.multiply({first_panel, panel_stride, panels, shape_.inputs,
-                        work_.scratch.shared() + factor.records_at, chunk_stride(kernels.encoding),
-                        shares_vector ? tokens : slots.data(), group.count, into});
+      std::fill_n(into, size_t(group.count) * strip_panels * work_.kernels.panel_rows, 0);
+      factor.weights->multiply(group.matrix, panel,
+                               {.panel_count = panels,
+                                .inputs = shape_.inputs,
+                                .records = work_.scratch.shared() + factor.records_at,
+                                .chunk_stride = chunk_stride(factor.weights->kernels.encoding),
+                                .rows = shares_vector ? tokens : slots.data(),
+                                .row_count = group.count,
+                                .sums = into},
+                               unpacked);
       return ScaledSums{
           into, factor.scales.empty() ? 1 : factor.scales[group.matrix],
           factor.bias.empty() ? nullptr : &factor.bias[size_t(group.matrix) * outputs + first_output]};

@@ -1,10 +1,8 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
-#include <set>
 
-#include "plan/footprint.h"
-#include "plan/fusion.h"
+#include "backends/cpu/residency.h"
 #include "quant/finite.h"
 
 namespace norma::cpu {
@@ -34,7 +32,8 @@ class PackStep final : public Step {
         return source.row(std::min(source.outputs, panel * packed->panel_rows), matrix);
       };
       for (int panel = first; panel < first + count; ++panel) {
-        packed->pack(matrix, panel, packed->resident_panel(matrix, panel));
+        packed->kernels.pack(packed->rows_in_file(matrix, panel, 0, 1), source.inputs,
+                             packed->resident_panel(matrix, panel));
         // While the rows are in the processor's cache.
         if (!quant::all_finite(source.type, {start_of(panel), start_of(panel + 1)})) is_damaged_ = true;
       }
@@ -61,45 +60,57 @@ std::byte* PackedMatrix::resident_panel(size_t matrix, int panel) const {
   return resident + panel % banks * bank_bytes() + (matrix * bank_panels() + panel / banks) * panel_bytes;
 }
 
-void PackedMatrix::pack(int matrix, int panel, std::byte* to) const {
-  const int row = panel * panel_rows;
-  kernels.pack(source.row(row, matrix), std::min(panel_rows, source.outputs - row), source.inputs, to);
+FileRows PackedMatrix::rows_in_file(int matrix, int panel, int input, int later) const {
+  const size_t stride = source.row_bytes();
+  const size_t skipped = gguf::row_bytes(source.type, input);
+  const std::byte* rows = source.row(panel * panel_rows, matrix);
+  const size_t distance = panel + later < panels ? stride * later * panel_rows : 0;
+  return {rows + skipped, stride, std::min(panel_rows, source.outputs - panel * panel_rows),
+          rows + distance + skipped * panel_rows};
 }
 
-PackedMatrix::Strip PackedMatrix::strip(int matrix, int first, int count, std::byte* scratch) const {
-  if (resident != nullptr) return {resident_panel(matrix, first), banks == 1 ? panel_bytes : bank_bytes()};
-  for (int i = 0; i < count; ++i) pack(matrix, first + i, scratch + i * panel_bytes);
-  return {scratch, panel_bytes};
-}
-
-uint64_t resident_weight_bytes(const plan::Plan& plan, const Kernels& kernels) {
-  uint64_t bytes = plan::footprint(plan, {}).weights;
-  std::set<plan::Matrix> counted;
-  for (const plan::Node& node : plan.nodes) {
-    const plan::Matrix* source = plan::weights_of(node.op);
-    if (source == nullptr || !counted.insert(*source).second) continue;
-    const uint64_t packed_row = kernels.matmul(source->type).panel_bytes(source->inputs) / kernels.panel_rows;
-    bytes += (packed_row - source->row_bytes()) * source->outputs * source->count;
+void PackedMatrix::multiply(int matrix, int first, Product product, std::byte* scratch) const {
+  if (resident != nullptr) {
+    product.panels = resident_panel(matrix, first);
+    product.panel_stride = banks == 1 ? panel_bytes : bank_bytes();
+    return kernels.multiply(product);
   }
-  return bytes;
+
+  // A chunk at a time stays in the first-level cache, and is multiplied too soon for memory to fall idle.
+  constexpr int rows_worth_sharing = 8;
+  const int together = product.row_count < rows_worth_sharing ? 1 : product.panel_count;
+  Product chunk = product;
+  chunk.panels = scratch;
+  chunk.panel_stride = chunk_bytes();
+  chunk.panel_count = together;
+  for (int panel = first; panel < first + product.panel_count; panel += together) {
+    chunk.records = product.records;
+    for (int input = 0; input < product.inputs; input += chunk_size) {
+      chunk.inputs = std::min(chunk_size, product.inputs - input);
+      for (int i = 0; i < together; ++i)
+        kernels.pack(rows_in_file(matrix, panel + i, input, together), chunk.inputs,
+                     scratch + i * chunk.panel_stride);
+      kernels.multiply(chunk);
+      chunk.records += product.chunk_stride;
+    }
+    chunk.sums += panel_rows;
+  }
 }
 
 Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool,
                  const plan::BackendOptions& options) {
   std::vector<PackedMatrix*> in_order_of_use;
   size_t bytes = 0;
-  for (const plan::Node& node : plan.nodes) {
-    const plan::Matrix* source = plan::weights_of(node.op);
-    if (source == nullptr || matrices_.contains(*source)) continue;
+  for (const auto& [source, is_packed] : choose_residency(plan, kernels, options.weight_memory).choices) {
     const MatMulKernels matmul =
-        (options.round_halves ? kernels.matmul_rounding_halves : kernels.matmul)(source->type);
-    const int panels = (source->outputs + kernels.panel_rows - 1) / kernels.panel_rows;
-    PackedMatrix& packed = matrices_[*source] = {*source,       matmul, kernels.panel_rows,
-                                                 kernels.banks, panels, matmul.panel_bytes(source->inputs)};
+        (options.round_halves ? kernels.matmul_rounding_halves : kernels.matmul)(source.type);
+    const int panels = (source.outputs + kernels.panel_rows - 1) / kernels.panel_rows;
+    PackedMatrix& packed = matrices_[source] = {source,        matmul, kernels.panel_rows,
+                                                kernels.banks, panels, matmul.panel_bytes(source.inputs)};
+    if (!is_packed) continue;
     in_order_of_use.push_back(&packed);
     bytes += packed.banks * packed.bank_bytes();
   }
-  if (!options.resident_weights) return;
 
   memory_ = Memory(bytes);
   std::atomic<bool> is_damaged = false;

@@ -11,11 +11,6 @@ namespace norma::cpu {
 
 /// A Matrix as panels.
 struct PackedMatrix {
-  struct Strip {
-    const std::byte* panels;
-    size_t panel_stride;
-  };
-
   plan::Matrix source;
   MatMulKernels kernels;
   int panel_rows;
@@ -31,15 +26,15 @@ struct PackedMatrix {
   }
   int bank_panels() const { return (panels + banks - 1) / banks; }  // Of each matrix.
   std::byte* resident_panel(size_t matrix, int panel) const;
-  void pack(int matrix, int panel, std::byte* to) const;
 
-  /// Consecutive panels of one strip. They are in `scratch` unless they are resident.
-  Strip strip(int matrix, int first, int count, std::byte* scratch) const;
-  size_t scratch_bytes() const { return resident != nullptr ? 0 : whole_lines(strip_panels * panel_bytes); }
+  /// A panel's rows from `input` on. While they are packed, those of `later` panels on are fetched.
+  FileRows rows_in_file(int matrix, int panel, int input, int later) const;
+
+  /// `product` has all but its panels, which start at `first`.
+  void multiply(int matrix, int first, Product product, std::byte* scratch) const;
+  size_t scratch_bytes() const { return resident != nullptr ? 0 : strip_panels * chunk_bytes(); }
+  size_t chunk_bytes() const { return whole_lines(kernels.panel_bytes(chunk_size)); }
 };
-
-/// About how much memory a plan's weights take once packed. A few types are larger than in the file.
-uint64_t resident_weight_bytes(const plan::Plan& plan, const Kernels& kernels);
 
 /// The matrices that a plan multiplies. The file's pages are released as they are packed, so that only one
 /// copy is in memory.

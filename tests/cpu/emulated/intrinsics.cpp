@@ -33,6 +33,10 @@ __m512d fmadd(__m512d a, __m512d b, __m512d c) { return simde_mm512_fmadd_pd(a, 
 __m512i shuffle_epi8(__m512i table, __m512i indices) { return simde_mm512_shuffle_epi8(table, indices); }
 __m512i broadcast_i32x4(__mmask16 mask, __m128i a) { return simde_mm512_maskz_broadcast_i32x4(mask, a); }
 
+__m512i inserti32x4(__m512i a, __m128i b, int place) {
+  return simde_mm512_mask_broadcast_i32x4(a, 0xF << 4 * place, b);
+}
+
 __m512i cvtepu16_epi32(__mmask16 mask, __m256i a) {
   return by_halves<__v2di>(mask, a, [](__m128i half) { return _mm256_cvtepu16_epi32(half); });
 }

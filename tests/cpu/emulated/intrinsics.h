@@ -15,6 +15,7 @@ __m512 fmadd(__m512 a, __m512 b, __m512 c);
 __m512d fmadd(__m512d a, __m512d b, __m512d c);
 __m512i shuffle_epi8(__m512i table, __m512i indices);
 __m512i broadcast_i32x4(__mmask16 mask, __m128i a);
+__m512i inserti32x4(__m512i a, __m128i b, int place);
 __m512i cvtepu16_epi32(__mmask16 mask, __m256i a);
 __m512i cvtepi8_epi16(__m256i a);
 __m512i cvtps_epi32(__mmask16 mask, __m512 a);
@@ -24,6 +25,7 @@ __m512 cvtph_ps(__mmask16 mask, __m256i a);
 
 #undef _mm256_dpbusd_epi32
 #undef _mm256_dpwssd_epi32
+#undef _mm512_inserti32x4
 #define _mm256_dpbusd_epi32 emulated::dpbusd
 #define _mm256_dpwssd_epi32 emulated::dpwssd
 #define _mm512_dpbusd_epi32 emulated::dpbusd
@@ -32,6 +34,7 @@ __m512 cvtph_ps(__mmask16 mask, __m256i a);
 #define _mm512_fmadd_ps emulated::fmadd
 #define _mm512_shuffle_epi8 emulated::shuffle_epi8
 #define _mm512_maskz_broadcast_i32x4 emulated::broadcast_i32x4
+#define _mm512_inserti32x4 emulated::inserti32x4
 #define _mm512_maskz_cvtepu16_epi32 emulated::cvtepu16_epi32
 #define _mm512_cvtepi8_epi16 emulated::cvtepi8_epi16
 #define _mm512_maskz_cvtps_epi32 emulated::cvtps_epi32

@@ -11,11 +11,12 @@
 //   scale(block), factors(block, i), and with mins min_scale(block), mins(block, i), if nested. Word i holds
 //                                the factors or mins of groups 4 i to 4 i + 3. With mins, none is negative;
 //   period                       optionally, how many slices to unroll, so that codes() has constant shifts;
-//   FileBlock, transcode(from)   only if Block is not the file's own. It must keep every value exactly.
+//   rearranged(offset, word)     optionally, what the panel holds for the file's word at that offset;
+//   FileBlock, transcode(from, to)  only if Block is not the file's own. It must keep every value exactly.
 
 #include <type_traits>
 
-#include "backends/cpu/kernels/panel.h"
+#include "backends/cpu/kernels/file_blocks.h"
 
 namespace norma::cpu::NORMA_ISA {
 
@@ -43,62 +44,51 @@ struct Coding {
   bool paired = false;  // See paired_products.cpp.
 };
 
-using FourWords = uint32_t __attribute__((vector_size(16)));
-
 /// One block of each of a vector's rows. Fields are named by their offsets in Format::Block.
-template <class Format>
+template <class Format, class Byte = const std::byte>
 class BlockView {
  public:
   static constexpr size_t half_bytes = 2 * Format::halves;
   static constexpr size_t word_bytes = sizeof(typename Format::Block) - half_bytes;
   static_assert(word_bytes % 4 == 0 && Format::halves_at % 4 == 0);
 
-  BlockView(const std::byte* block, int v) : block_(block), v_(v) {}
+  BlockView(Byte* block, int v) : block_(block), v_(v) {}
 
   /// Word `index` of the array at `offset`.
-  U32 word(size_t offset, size_t index = 0) const {
-    const size_t first = offset < Format::halves_at ? offset : offset - half_bytes;
-    return load<U32>(block_ + index * 4 * panel_rows + (first * panel_rows + v_ * vector_bytes));
-  }
-
+  U32 word(size_t offset, size_t index = 0) const { return load<U32>(word_at(offset, index)); }
   F32 half(size_t offset) const { return load_halves(half_at(offset)); }
   U32 u16(size_t offset) const { return load_u16(half_at(offset)); }
 
-  /// Puts the blocks of four rows, of which the first is `row`, in their places among the panel's.
-  static void interleave(const std::byte* blocks, size_t stride, int row, std::byte* to) {
+  void set_word(size_t offset, size_t index, U32 word) const { store(word_at(offset, index), word); }
+  void set_u16(size_t offset, U32 bits) const { store_low<uint16_t>(half_at(offset), bits); }
+
+  /// For a Block that is the file's own.
+  void copy(const FileBlocks& from) const {
     constexpr size_t after_halves = Format::halves_at + half_bytes;
-    interleave_words<Format::halves_at>(blocks, stride, to + 4 * row);
-    interleave_words<sizeof(typename Format::Block) - after_halves>(
-        blocks + after_halves, stride, to + Format::halves_at * panel_rows + 4 * row);
-    for (size_t at = 0; at < half_bytes; at += 2) {
-      NORMA_UNROLL for (int i = 0; i < 4; ++i) {
-        store(to + (word_bytes + at) * panel_rows + 2 * (row + i),
-              load<uint16_t>(blocks + i * stride + Format::halves_at + at));
-      }
-    }
+    copy_words(from, 0, Format::halves_at);
+    NORMA_UNROLL for (size_t at = Format::halves_at; at < after_halves; at += 2)
+        set_u16(at, from.low_u16(at));
+    copy_words(from, after_halves, sizeof(typename Format::Block));
   }
 
  private:
-  template <size_t bytes>
-  static void interleave_words(const std::byte* from, size_t stride, std::byte* to) {
-    size_t at = 0;
-    for (; at + sizeof(FourWords) <= bytes; at += sizeof(FourWords)) {
-      FourWords square[4];
-      NORMA_UNROLL for (int i = 0; i < 4; ++i) square[i] = load<FourWords>(from + i * stride + at);
-      transpose(square);
-      NORMA_UNROLL for (int i = 0; i < 4; ++i) store(to + (at + 4 * i) * panel_rows, square[i]);
-    }
-    for (; at < bytes; at += 4) {
-      NORMA_UNROLL for (int i = 0; i < 4; ++i)
-          store(to + at * panel_rows + 4 * i, load<uint32_t>(from + i * stride + at));
-    }
+  NORMA_INLINE void copy_words(const FileBlocks& from, size_t first, size_t end) const {
+    from.for_each_word(first, static_cast<int>(end - first) / 4, [&](size_t i, U32 word) {
+      if constexpr (requires { &Format::rearranged; }) word = Format::rearranged(first + 4 * i, word);
+      set_word(first, i, word);
+    });
   }
 
-  const std::byte* half_at(size_t offset) const {
+  Byte* word_at(size_t offset, size_t index) const {
+    const size_t first = offset < Format::halves_at ? offset : offset - half_bytes;
+    return block_ + index * 4 * panel_rows + (first * panel_rows + v_ * vector_bytes);
+  }
+
+  Byte* half_at(size_t offset) const {
     return block_ + (word_bytes + offset - Format::halves_at) * panel_rows + v_ * vector_bytes / 2;
   }
 
-  const std::byte* block_;
+  Byte* block_;
   int v_;
 };
 
@@ -118,21 +108,25 @@ class PackedChunk {
 
   static constexpr size_t bytes(int values) { return values / Block::values * block_bytes; }
 
-  [[gnu::flatten]] static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
-    const size_t row_bytes = inputs / Block::values * file_block_bytes;
-    for (int row = 0; row < panel_rows; row += 4) {
-      const std::byte* from = rows + row * row_bytes;
-      const std::byte* next_rows = from + 4 * row_bytes;
-      for (std::byte* to = panel; to < panel + bytes(inputs); to += block_bytes, from += file_block_bytes) {
-        prefetch(next_rows, 4 * file_block_bytes);
-        next_rows += 4 * file_block_bytes;
-        if (!is_transcoded && row + 4 <= count) {
-          BlockView<Format>::interleave(from, row_bytes, row, to);
-          continue;
+  [[gnu::flatten]] static void pack(const FileRows& rows, int inputs, std::byte* panel) {
+    const std::byte* ahead = rows.ahead;
+    std::byte padded[lanes][file_block_bytes];
+    for (int v = 0; v < panel_vectors; ++v) {
+      const int count = NORMA_ISA::min(rows.count - v * lanes, lanes);
+      const size_t stride = count == lanes ? rows.stride : file_block_bytes;
+      if (count < lanes) __builtin_memset(padded, 0, sizeof padded);
+      const std::byte* next = rows.first + v * lanes * rows.stride;
+      for (std::byte* to = panel; to < panel + bytes(inputs); to += block_bytes, next += file_block_bytes) {
+        for (int row = 0; count < lanes && row < count; ++row)
+          __builtin_memcpy(padded[row], next + row * rows.stride, file_block_bytes);
+        const FileBlocks from(count == lanes ? next : padded[0], stride, file_block_bytes, ahead);
+        ahead += sizeof padded;
+        const BlockView<Format, std::byte> block(to, v);
+        if constexpr (is_transcoded) {
+          Format::transcode(from, block);
+        } else {
+          block.copy(from);
         }
-        Block blocks[4];
-        for (int i = 0; i < 4; ++i) blocks[i] = row + i < count ? block_at(from + i * row_bytes) : Block{};
-        BlockView<Format>::interleave(reinterpret_cast<const std::byte*>(blocks), sizeof(Block), row, to);
       }
     }
   }
@@ -163,14 +157,6 @@ class PackedChunk {
     if constexpr (is_transcoded) return sizeof(typename Format::FileBlock);
     return sizeof(Block);
   }();
-
-  static Block block_at(const std::byte* in_file) {
-    if constexpr (is_transcoded) {
-      return Format::transcode(load<typename Format::FileBlock>(in_file));
-    } else {
-      return load<Block>(in_file);
-    }
-  }
 
   const std::byte* data_;
 };

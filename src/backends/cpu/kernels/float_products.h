@@ -3,7 +3,7 @@
 // Float weights times float activations: each output is one chain of multiply-adds in the order of the
 // inputs.
 
-#include "backends/cpu/kernels/panel.h"
+#include "backends/cpu/kernels/file_blocks.h"
 
 namespace norma::cpu::NORMA_ISA {
 
@@ -24,24 +24,32 @@ struct BF16Format {
 
 /// Writes input i of each of a panel's rows at `place(i)`.
 template <class Bits>
-void interleave_floats(const std::byte* rows, int count, int inputs, auto place) {
-  constexpr int side = min<int>(panel_rows, 16 / sizeof(Bits));
-  using Line [[gnu::vector_size(side * sizeof(Bits))]] = Bits;
-  const auto from = [=](size_t row, int i) { return rows + (row * inputs + i) * sizeof(Bits); };
+void interleave_floats(const FileRows& rows, int inputs, auto place) {
+  constexpr int per_word = 4 / sizeof(Bits);
+  constexpr int side = lanes * per_word;
+  const auto from = [first = rows.first, stride = rows.stride](size_t row, size_t i) {
+    return first + row * stride + i * sizeof(Bits);
+  };
 
-  const int in_squares = count == panel_rows ? inputs / side * side : 0;
-  for (int row = 0; row < panel_rows; row += side) {
+  const std::byte* ahead = rows.ahead;
+  const int in_squares = rows.count == panel_rows ? inputs / side * side : 0;
+  for (int row = 0; row < panel_rows; row += lanes) {
     for (int first = 0; first < in_squares; first += side) {
-      Line square[side];
-      NORMA_UNROLL for (int i = 0; i < side; ++i) square[i] = load<Line>(from(row + i, first));
+      U32 square[lanes];
+      NORMA_UNROLL for (int i = 0; i < lanes; ++i) square[i] = load<U32>(from(row + i, first));
       transpose(square);
       std::byte* to = place(first) + row * sizeof(Bits);
-      NORMA_UNROLL for (int i = 0; i < side; ++i) store(to + i * sizeof(Bits[panel_rows]), square[i]);
+      NORMA_UNROLL for (int word = 0; word < lanes; ++word) {
+        if (word * vector_bytes % cache_line == 0) prefetch_far(ahead + word * vector_bytes);
+        NORMA_UNROLL for (int i = 0; i < per_word; ++i) store_low<Bits>(
+            to + (word * per_word + i) * sizeof(Bits[panel_rows]), square[word] >> i * (32 / per_word));
+      }
+      ahead += sizeof square;
     }
   }
   for (int i = in_squares; i < inputs; ++i) {
     for (int row = 0; row < panel_rows; ++row)
-      store(place(i) + row * sizeof(Bits), row < count ? load<Bits>(from(row, i)) : Bits{});
+      store(place(i) + row * sizeof(Bits), row < rows.count ? load<Bits>(from(row, i)) : Bits{});
   }
 }
 
@@ -90,8 +98,8 @@ struct FloatProducts {
 
     static constexpr size_t bytes(ptrdiff_t values) { return values * panel_rows * sizeof(Bits); }
 
-    [[gnu::flatten]] static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
-      interleave_floats<Bits>(rows, count, inputs, [=](int i) { return panel + bytes(i); });
+    [[gnu::flatten]] static void pack(const FileRows& rows, int inputs, std::byte* panel) {
+      interleave_floats<Bits>(rows, inputs, [=](int i) { return panel + bytes(i); });
     }
 
     /// Reads ahead as it goes.

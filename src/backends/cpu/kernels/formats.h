@@ -62,13 +62,15 @@ struct Q4_0 : OneScale<quant::Q4_0> {
   static U32 codes(auto block, int, int quad) { return split_nibbles<Block>(block, 0, quad); }
 };
 
-/// Moves bit 4 q + i to bit 8 i + q, so that one shift finds a quad's bits.
-NORMA_INLINE uint32_t bits_by_quad(uint32_t bits) {
-  uint32_t moved = 0;
-  for (int quad = 0; quad < slice_quads; ++quad)
-    moved |= ((bits >> 4 * quad & 15) * 0x00204081 & 0x01010101) << quad;
-  return moved;
+/// Swaps the bits of `mask` with those that lie `distance` above them.
+NORMA_INLINE U32 swap_bits(U32 word, uint32_t mask, int distance) {
+  const U32 differences = (word ^ word >> distance) & mask;
+  return word ^ differences ^ differences << distance;
 }
+
+/// Moves bit 4 q + i to bit bit_of(q) of byte i, so that one shift finds a quad's bits.
+NORMA_INLINE U32 bits_by_quad(U32 bits) { return swap_bits(swap_bits(bits, 0x00AA00AA, 7), 0x0000CCCC, 14); }
+constexpr int bit_of(int quad) { return quad % 2 * 4 + quad / 2; }
 
 /// Bit `bit` of each byte, as bit 4.
 NORMA_INLINE U32 fifth_bits(U32 word, int bit) { return byte_fields(word, bit, 1) << 4; }
@@ -77,15 +79,13 @@ NORMA_INLINE U32 fifth_bits(U32 word, int bit) { return byte_fields(word, bit, 1
 template <class Base>
 struct WithFifthBits : Base {
   using Block = typename Base::Block;
-  using FileBlock = Block;
 
-  static Block transcode(Block block) {
-    store(block.high, bits_by_quad(load<uint32_t>(block.high)));
-    return block;
+  static U32 rearranged(size_t offset, U32 word) {
+    return offset == offsetof(Block, high) ? bits_by_quad(word) : word;
   }
 
   static U32 codes(auto block, int, int quad) {
-    return split_nibbles<Block>(block, 0, quad) | fifth_bits(block.word(offsetof(Block, high)), quad);
+    return split_nibbles<Block>(block, 0, quad) | fifth_bits(block.word(offsetof(Block, high)), bit_of(quad));
   }
 };
 
@@ -169,26 +169,29 @@ struct Q6_K : OneScale<SixBitBlock> {
   using FileBlock = quant::Q6_K;
   static constexpr Coding coding{.reach = 32, .zero = 32, .group = 16, .nested = true};
 
-  static auto mixed(auto a, auto b, auto c) { return a >> 2 ^ b >> 4 ^ c >> 6; }
+  static U32 mixed(U32 a, U32 b, U32 c) { return a >> 2 ^ b >> 4 ^ c >> 6; }
 
-  static Block transcode(const FileBlock& from) {
-    Block block;
-    NORMA_UNROLL for (int pair = 0; pair < chunk_slices / 2; ++pair) {
-      FourWords quads[4];
-      NORMA_UNROLL for (int group = 0; group < 4; ++group) {
-        const auto low = load<FourWords>(from.nibbles + pair / 2 * 64 + group * 16) >> pair % 2 * 4;
-        const auto high =
-            load<FourWords>(from.high + pair / 2 * 32 + group % 2 * 16) >> (pair % 2 * 4 + group / 2 * 2);
-        quads[group] = (low & 0x0F0F0F0F) | (high & 0x03030303) << 4;
+  static void transcode(const FileBlocks& from, auto to) {
+    // Each four words of `high` serve four groups, 32 codes apart.
+    NORMA_UNROLL for (int part = 0; part < 4; ++part) {
+      U32 high[4];
+      U32 low[2][4];
+      from.read(offsetof(FileBlock, high) + 16 * part, high);
+      NORMA_UNROLL for (int i = 0; i < 2; ++i)
+          from.read(offsetof(FileBlock, nibbles) + part / 2 * 64 + part % 2 * 16 + 32 * i, low[i]);
+      NORMA_UNROLL for (int j = 0; j < 4; ++j) {
+        U32 quads[4];
+        NORMA_UNROLL for (int i = 0; i < 4; ++i) quads[i] =
+            byte_fields(low[j % 2][i], j / 2 * 4, 4) | byte_fields(high[i], 2 * j, 2) << 4;
+        const U32 missing = quads[3] ^ mixed(quads[0], quads[1], quads[2]);
+        NORMA_UNROLL for (int i = 0; i < 3; ++i)
+            to.set_word(offsetof(Block, codes), 16 * i + part / 2 * 8 + 2 * j + part % 2,
+                        quads[i] | (missing << 2 * (i + 1) & 0xC0C0C0C0));
       }
-      transpose(quads);
-      const FourWords missing = quads[3] ^ mixed(quads[0], quads[1], quads[2]);
-      NORMA_UNROLL for (int i = 0; i < 3; ++i)
-          store(block.codes[i][4 * pair], quads[i] | (missing << 2 * (i + 1) & 0xC0C0C0C0));
     }
-    __builtin_memcpy(block.groups, from.groups, sizeof block.groups);
-    block.scale = from.scale;
-    return block;
+    from.for_each_word(offsetof(FileBlock, groups), 4,
+                       [&](int i, U32 word) { to.set_word(offsetof(Block, groups), i, word); });
+    to.set_u16(offsetof(Block, scale), from.low_u16(offsetof(FileBlock, scale)));
   }
 
   static U32 factors(auto block, int i) { return block.word(offsetof(Block, groups), i); }
@@ -230,11 +233,11 @@ struct MXFP4 : OneScale<quant::Q4_0> {
   using FileBlock = quant::MXFP4;
   static constexpr Coding coding = Q5_0::coding;
 
-  static Block transcode(const FileBlock& from) {
-    Block block;
-    store<uint16_t>(&block.scale, from.exponent < 2 ? 0x20 << from.exponent : (from.exponent - 1) << 7);
-    __builtin_memcpy(block.nibbles, from.nibbles, sizeof block.nibbles);
-    return block;
+  static void transcode(const FileBlocks& from, auto to) {
+    const U32 exponent = from.low_u16(offsetof(FileBlock, exponent)) & 0xFF;
+    to.set_u16(offsetof(Block, scale), exponent < 2 ? (exponent + 1) << 5 : (exponent - 1) << 7);
+    from.for_each_word(offsetof(FileBlock, nibbles), 4,
+                       [&](int i, U32 word) { to.set_word(offsetof(Block, nibbles), i, word); });
   }
 
   static F32 scale(auto block, int) { return as<F32>(block.u16(offsetof(Block, scale)) << 16); }
@@ -245,14 +248,12 @@ struct MXFP4 : OneScale<quant::Q4_0> {
 
 struct NVFP4 {
   using Block = quant::NVFP4;
-  using FileBlock = Block;
   static constexpr size_t halves_at = 0;
   static constexpr int halves = 0;
   static constexpr Coding coding{.reach = 12, .zero = 12, .group = 16};
 
-  static Block transcode(Block block) {
-    for (uint8_t& scale : block.scales) scale = scale == 0x7F ? 0 : scale;
-    return block;
+  static U32 rearranged(size_t offset, U32 word) {
+    return offset == offsetof(Block, scales) ? as<U32>(as<U8>(word) == 0x7F ? U8{} : as<U8>(word)) : word;
   }
 
   /// The second form is that of subnormal scales, and only for them is it the smaller.
@@ -269,18 +270,11 @@ struct NVFP4 {
 };
 
 struct Q2_0 : OneScale<quant::Q2_0> {
-  using FileBlock = Block;
   static constexpr Coding coding{.reach = 2, .zero = 1};
 
   /// Transposes the 4 x 4 codes of each word.
-  static Block transcode(Block block) {
-    for (int at = 0; at < Block::values / 4; at += 4) {
-      auto word = load<uint32_t>(block.crumbs + at);
-      word ^= ((word ^ word >> 6) & 0x00CC00CC) * (1 + (1 << 6));
-      word ^= ((word ^ word >> 12) & 0x0000F0F0) * (1 + (1 << 12));
-      store(block.crumbs + at, word);
-    }
-    return block;
+  static U32 rearranged(size_t, U32 word) {
+    return swap_bits(swap_bits(word, 0x00CC00CC, 6), 0x0000F0F0, 12);
   }
 
   static U32 codes(auto block, size_t slice, int quad) {
@@ -289,19 +283,14 @@ struct Q2_0 : OneScale<quant::Q2_0> {
 };
 
 struct Q1_0 : OneScale<quant::Q1_0> {
-  using FileBlock = Block;
   static constexpr Coding coding = Q2_0::coding;
 
-  static Block transcode(Block block) {
-    for (int at = 0; at < Block::values / 8; at += 4)
-      store(block.bits + at, bits_by_quad(load<uint32_t>(block.bits + at)));
-    return block;
-  }
+  static U32 rearranged(size_t, U32 word) { return bits_by_quad(word); }
 
   /// 0 or 2.
   static U32 codes(auto block, size_t slice, int quad) {
     const U32 word = block.word(offsetof(Block, bits), slice);
-    return (quad == 0 ? word << 1 : word >> (quad - 1)) & 0x02020202;
+    return (quad == 0 ? word << 1 : word >> (bit_of(quad) - 1)) & 0x02020202;
   }
 };
 

@@ -1,9 +1,9 @@
 #pragma once
 
-// Formats for the weight types that are slow to read as the file has them. At load, each block goes by way of
-// a quant::IndexedBlock into bit fields that a few shifts and one look-up unpack. Every value is kept
-// exactly.
+// Formats for the weight types that are slow to read as the file has them. Packing turns each block into bit
+// fields that a few shifts and one look-up unpack. Every value is kept exactly.
 
+#include "backends/cpu/kernels/codebook_blocks.h"
 #include "backends/cpu/kernels/formats.h"
 #include "quant/indexed.h"
 
@@ -14,30 +14,28 @@ template <class Format, class From>
 struct Transcoded : Format {
   using FileBlock = From;
 
-  static typename Format::Block transcode(const From& from) { return Format::block_of(quant::indexed(from)); }
+  static void transcode(const FileBlocks& from, auto to) {
+    IndexedBlocks indexed;
+    read_indexed<From>(from, indexed);
+    Format::keep(indexed, to);
+  }
 };
 
-NORMA_INLINE uint32_t quad_of(const uint8_t* bytes, int quad) { return load<uint32_t>(bytes + 4 * quad); }
-
-// The ways to keep a slice's codes in a few words. `get` reads them through `word(i)`.
+// The ways to keep a slice's four IndexedBlocks::eights in a few words. `get` reads them through `word(i)`.
 
 struct FourBitCodes {
   static constexpr int words = 4;
 
-  static uint32_t word(const uint8_t* codes, int i) {
-    return quad_of(codes, 2 * i) | quad_of(codes, 2 * i + 1) << 4;
-  }
+  static U32 word(const U32* eights, int i) { return eights[i]; }
   static U32 get(auto word, int quad) { return byte_fields(word(quad / 2), quad % 2 * 4, 4); }
 };
 
-/// Nibbles, of which the fourth word lies in the spare top bits of the other three.
+/// The fourth lies in the spare top bits of the other three.
 struct ThreeBitCodes {
   static constexpr int words = 3;
   static constexpr uint32_t lowest_bits = 0x11111111;
 
-  static uint32_t word(const uint8_t* codes, int i) {
-    return FourBitCodes::word(codes, i) | (FourBitCodes::word(codes, 3) >> i & lowest_bits) << 3;
-  }
+  static U32 word(const U32* eights, int i) { return eights[i] | (eights[3] << (3 - i) & lowest_bits << 3); }
 
   static U32 get(auto word, int quad) {
     const auto spare = [&](int i) { return word(i) >> (3 - i) & lowest_bits << i; };
@@ -49,64 +47,43 @@ struct ThreeBitCodes {
 struct TwoBitCodes {
   static constexpr int words = 2;
 
-  static uint32_t word(const uint8_t* codes, int i) {
-    uint32_t packed = 0;
-    for (int j = 0; j < 4; ++j) packed |= (quad_of(codes, 4 * i + j) & 0x03030303) << 2 * j;
-    return packed;
+  static U32 word(const U32* eights, int i) {
+    return (eights[2 * i] & 0x33333333) | (eights[2 * i + 1] & 0x33333333) << 2;
   }
 
-  static U32 get(auto word, int quad) { return byte_fields(word(quad / 4), quad % 4 * 2, 2); }
+  static U32 get(auto word, int quad) { return byte_fields(word(quad / 4), quad % 2 * 4 + (quad & 2), 2); }
 };
 
-// The ways to keep a block's 16 factors.
-
-struct ByteFactors {
-  static constexpr int words = 4;
-
-  static uint32_t word(const int8_t* factors, int i) { return load<uint32_t>(factors + 4 * i); }
-  static U32 get(auto word, int i) { return word(i); }
-};
-
-/// A nibble for each, without its lowest bit.
-struct OddFactors {
-  static constexpr int words = 2;
-
-  static uint32_t word(const int8_t* factors, int i) {
-    const auto halved = [=](int j) { return ByteFactors::word(factors, j) >> 1 & 0x0F0F0F0F; };
-    return halved(2 * i) | halved(2 * i + 1) << 4;
-  }
-
-  static U32 get(auto word, int i) { return byte_fields(word(i / 2), i % 2 * 4, 4) << 1 | 0x01010101; }
-};
-
-template <class Codes, class Factors>
+/// A group's factor is twice its nibble of `fields`, and 1.
+template <class Codes>
 struct FieldBlock {
   static constexpr int values = chunk_size;
   uint8_t codes[chunk_slices][Codes::words][4];
-  uint8_t factors[Factors::words][4];
+  uint8_t fields[8];
   Half scale;
 };
 
-template <const quant::Levels& levels, class Codes, class Factors = OddFactors,
-          Coding a_coding = Q6_K::coding, class Block = FieldBlock<Codes, Factors>>
+template <const quant::Levels& levels, class Codes, Coding a_coding = Q6_K::coding,
+          class Block = FieldBlock<Codes>>
 struct LookedUp : OneScale<Block> {
   static constexpr Coding coding = a_coding;
 
-  static Block block_of(const quant::IndexedBlock& from) {
-    Block block;
-    block.scale = from.scale;
-    for (int i = 0; i < Factors::words; ++i) store(block.factors[i], Factors::word(from.factors, i));
-    for (int slice = 0; slice < chunk_slices; ++slice) {
-      NORMA_UNROLL for (int i = 0; i < Codes::words; ++i)
-          store(block.codes[slice][i], Codes::word(from.codes + slice * slice_size, i));
-    }
-    return block;
+  static void keep(const IndexedBlocks& from, auto to) {
+    to.set_u16(offsetof(Block, scale), from.scale);
+    for (int i = 0; i < 2; ++i)
+      to.set_word(offsetof(Block, fields), i, from.fields[2 * i] | from.fields[2 * i + 1] << 4);
+    for (size_t slice = 0; slice < chunk_slices; ++slice) keep_codes(from.eights + 4 * slice, slice, to);
+  }
+
+  static void keep_codes(const U32* eights, size_t slice, auto to) {
+    NORMA_UNROLL for (int i = 0; i < Codes::words; ++i)
+        to.set_word(offsetof(Block, codes), slice * Codes::words + i, Codes::word(eights, i));
   }
 
   static F32 scale(auto block) { return OneScale<Block>::scale(block) * levels.unit; }
 
   static U32 factors(auto block, int i) {
-    return Factors::get([&](int word) { return block.word(offsetof(Block, factors), word); }, i);
+    return byte_fields(block.word(offsetof(Block, fields), i / 2), i % 2 * 4, 4) << 1 | 0x01010101;
   }
 
   static U32 codes_of(U32 indices) { return codes_of_levels<coding, levels.values>(indices); }
@@ -119,34 +96,67 @@ struct LookedUp : OneScale<Block> {
   static U32 codes(auto block, size_t slice, int quad) { return codes_of(indices(block, slice, quad)); }
 };
 
-struct Q3_K : LookedUp<quant::q3_levels, ThreeBitCodes, ByteFactors> {};
 struct IQ3_S : LookedUp<quant::iq3_s_levels, FourBitCodes> {};
 struct IQ3_XXS : LookedUp<quant::iq3_xxs_levels, FourBitCodes> {};
-struct IQ2 : LookedUp<quant::iq2_levels, ThreeBitCodes, OddFactors,
+struct IQ2 : LookedUp<quant::iq2_levels, ThreeBitCodes,
                       Coding{.reach = 43, .zero = 43, .group = 16, .nested = true}> {};
+
+struct ThreeBitBlock {
+  static constexpr int values = chunk_size;
+  uint8_t codes[chunk_slices][ThreeBitCodes::words][4];
+  int8_t factors[16];
+  Half scale;
+};
+
+struct Q3_K : LookedUp<quant::q3_levels, ThreeBitCodes, Q6_K::coding, ThreeBitBlock> {
+  using FileBlock = quant::Q3_K;
+
+  static void transcode(const FileBlocks& from, auto to) {
+    U32 high[slice_quads];
+    U32 crumbs[2 * slice_quads];
+    U32 groups[3];
+    from.read(offsetof(FileBlock, high), high);
+    from.read(offsetof(FileBlock, crumbs), crumbs);
+    from.read(offsetof(FileBlock, groups), groups);
+    to.set_u16(offsetof(Block, scale), from.low_u16(offsetof(FileBlock, scale)));
+    NORMA_UNROLL for (int i = 0; i < 4; ++i) {
+      const U32 fields = byte_fields(groups[i % 2], i / 2 * 4, 4) | byte_fields(groups[2], 2 * i, 2) << 4;
+      to.set_word(offsetof(Block, factors), i, as<U32>(as<U8>(fields) - 32));
+    }
+    NORMA_UNROLL for (int slice = 0; slice < chunk_slices; ++slice) {
+      const auto codes = [&](int quad) {
+        return byte_fields(crumbs[slice / 4 * slice_quads + quad], slice % 4 * 2, 2) |
+               byte_fields(high[quad], slice, 1) << 2;
+      };
+      U32 eights[4];
+      NORMA_UNROLL for (int i = 0; i < 4; ++i) eights[i] = codes(2 * i) | codes(2 * i + 1) << 4;
+      keep_codes(eights, slice, to);
+    }
+  }
+
+  static U32 factors(auto block, int i) { return block.word(offsetof(Block, factors), i); }
+};
 
 /// Bit i of `shifts` is bit 2 of codes 8i to 8i + 7.
 struct ShiftedBlock {
   static constexpr int values = chunk_size;
   uint8_t codes[chunk_slices][TwoBitCodes::words][4];
-  uint8_t factors[OddFactors::words][4];
+  uint8_t fields[8];
   uint8_t shifts[4];
   Half scale;
 };
 
-struct IQ1 : LookedUp<quant::iq1_levels, TwoBitCodes, OddFactors, Q6_K::coding, ShiftedBlock> {
-  static Block block_of(const quant::IndexedBlock& from) {
-    Block block = LookedUp::block_of(from);
-    uint32_t shifts = 0;
-    for (int i = 0; i < 32; ++i) shifts |= uint32_t{from.codes[8 * i]} >> 2 << i;
-    store(block.shifts, shifts);
-    return block;
+struct IQ1 : LookedUp<quant::iq1_levels, TwoBitCodes, Q6_K::coding, ShiftedBlock> {
+  static void keep(const IndexedBlocks& from, auto to) {
+    LookedUp::keep(from, to);
+    U32 shifts{};
+    NORMA_UNROLL for (int i = 0; i < 32; ++i) shifts = shifts >> 1 | (from.eights[i] << 1 & 0x80000000);
+    to.set_word(offsetof(Block, shifts), 0, shifts);
   }
 
   static U32 codes(auto block, size_t slice, int quad) {
     const U32 shifts = block.word(offsetof(Block, shifts)) >> static_cast<int>(4 * slice);
-    const U32 shifted = as<U32>(as<I32>(shifts << (31 - quad / 2)) >> 31);
-    return codes_of(indices(block, slice, quad) | (shifted & 0x04040404));
+    return codes_of(indices(block, slice, quad) | (shifted_down(shifts, quad / 2) & 0x04040404));
   }
 };
 

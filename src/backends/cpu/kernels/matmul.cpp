@@ -73,7 +73,7 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
     case Type::Q2_K:
       return uncommon<Q2_K>();
     case Type::Q3_K:
-      return transcoded<Q3_K, quant::Q3_K>();
+      return uncommon<Q3_K>();
     case Type::Q4_K:
       return common<Q4_K>();
     case Type::Q5_K:

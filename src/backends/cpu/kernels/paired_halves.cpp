@@ -64,13 +64,17 @@ struct ScaledChunk {
 
   /// The factor is 0 for a row of zeros. All are negative if a row would have to shrink, which could lose its
   /// smallest weights.
-  [[gnu::flatten]] static void pack(const std::byte* rows, int count, int inputs, std::byte* panel) {
-    interleave_floats<Bits>(rows, count, inputs, [=](int i) { return panel + bytes(i + 1) - input_bytes; });
+  [[gnu::flatten]] static void pack(const FileRows& rows, int inputs, std::byte* panel) {
+    interleave_floats<Bits>(rows, inputs, [=](int i) { return panel + bytes(i + 1) - input_bytes; });
     for (int first = 0; first < inputs; first += chunk_size) {
       std::byte* chunk = panel + bytes(first);
       U16 largest{};
-      for (int i = 0; i < min(chunk_size, inputs - first); ++i)
+      U16 other{};  // A second chain of maxima, which takes no longer than one.
+      for (int i = 0, last = min(chunk_size, inputs - first) - 1; i <= last - i; ++i) {
         largest = max<U16>(largest, load<U16>(chunk + factor_bytes + i * input_bytes) & 0x7FFF);
+        other = max<U16>(other, load<U16>(chunk + factor_bytes + (last - i) * input_bytes) & 0x7FFF);
+      }
+      largest = max(largest, other);
       const auto* halves = reinterpret_cast<const std::byte*>(&largest);
       const I32 tops[] = {as<I32>(Format::widen(halves)), as<I32>(Format::widen(halves + vector_bytes / 2))};
       const bool fits = exponent_of(as<float>(max_of_lanes(max(tops[0], tops[1])))) <= top_exponent;

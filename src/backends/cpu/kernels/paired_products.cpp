@@ -103,7 +103,6 @@ MatMulKernels paired() {
   kernels.multiply = [](const Product& product) {
     constexpr int rows_worth_pairing = 24;
     if (product.row_count < rows_worth_pairing) return multiply_strip<Plain>(product);
-    clear_sums(product);
     sweep_panels<PairedProducts<Format>>(product);
   };
   return kernels;

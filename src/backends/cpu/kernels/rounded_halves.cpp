@@ -62,15 +62,15 @@ size_t rounded_panel_bytes(int inputs) {
 }
 
 template <class Format>
-[[gnu::flatten]] void pack_rounded(const std::byte* rows, int count, int inputs, std::byte* packed) {
+[[gnu::flatten]] void pack_rounded(const FileRows& rows, int inputs, std::byte* packed) {
   using Bits = typename Format::Bits;
-  if (count < panel_rows) __builtin_memset(packed, 0, rounded_panel_bytes(inputs));
+  if (rows.count < panel_rows) __builtin_memset(packed, 0, rounded_panel_bytes(inputs));
   auto* panel = reinterpret_cast<RoundedPanel*>(packed);
   for (int first = 0; first < inputs; first += chunk_size, ++panel) {
     const int size = min(chunk_size, inputs - first);
     Bits halves[chunk_size] = {};
-    for (size_t row = 0; row < static_cast<size_t>(count); ++row) {
-      __builtin_memcpy(halves, rows + (row * inputs + first) * sizeof(Bits), size * sizeof(Bits));
+    for (size_t row = 0; row < static_cast<size_t>(rows.count); ++row) {
+      __builtin_memcpy(halves, rows.first + row * rows.stride + first * sizeof(Bits), size * sizeof(Bits));
       float values[chunk_size];
       for (int at = 0; at < size; at += lanes)
         store(values + at, Format::widen(reinterpret_cast<const std::byte*>(halves + at)));
@@ -110,7 +110,6 @@ template <int height>
 
 /// While the rows go through one chunk of a panel, it fetches what follows that in memory.
 void multiply_rounded(const Product& product) {
-  __builtin_memset(product.sums, 0, sizeof(float) * product.row_count * strip_size);
   const size_t share = sizeof(RoundedPanel) / parts_needed(product.row_count, word_tile_rows);
   for (int i = 0; i < product.panel_count; ++i) {
     for (int chunk = 0; chunk * chunk_size < product.inputs; ++chunk) {

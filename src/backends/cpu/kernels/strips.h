@@ -120,13 +120,8 @@ template <class Products>
   });
 }
 
-inline void clear_sums(const Product& product) {
-  for (int at = 0; at < product.row_count * strip_size; at += lanes) store(product.sums + at, F32{});
-}
-
 template <class Products>
 void multiply_strip(const Product& product) {
-  clear_sums(product);
   if (product.row_count > Products::direct_rows) return sweep_panels<Products>(product);
   with_constant<Products::direct_rows>(product.row_count,
                                        [&]<int rows> { stream_panels<Products, rows>(product); });

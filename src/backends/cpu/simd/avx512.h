@@ -34,6 +34,13 @@ NORMA_INLINE U32 load_u16(const void* from) {
   return as<U32>(_mm512_maskz_cvtepu16_epi32(all_lanes, load<__m256i>(from)));
 }
 
+NORMA_INLINE U32 load_lines(const std::byte* from, size_t stride) {
+  __m512i lines = _mm512_maskz_broadcast_i32x4(all_lanes, load<__m128i>(from));
+  lines = _mm512_inserti32x4(lines, load<__m128i>(from + stride), 1);
+  lines = _mm512_inserti32x4(lines, load<__m128i>(from + 2 * stride), 2);
+  return as<U32>(_mm512_inserti32x4(lines, load<__m128i>(from + 3 * stride), 3));
+}
+
 NORMA_INLINE U32 look_up(const int8_t (&table)[16], U32 indices) {
   return as<U32>(
       _mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(all_lanes, load<__m128i>(table)), raw(indices)));

@@ -21,6 +21,7 @@ NORMA_INLINE I32 broadcast(const void* word) { return vdupq_n_s32(load<int32_t>(
 NORMA_INLINE I32 round_to_int(F32 x) { return vcvtnq_s32_f32(x); }
 NORMA_INLINE I16 load_i8(const void* from) { return as<I16>(vmovl_s8(load<int8x8_t>(from))); }
 NORMA_INLINE U32 load_u16(const void* from) { return vmovl_u16(load<uint16x4_t>(from)); }
+NORMA_INLINE U32 load_lines(const std::byte* from, size_t) { return load<U32>(from); }
 NORMA_INLINE F32 load_halves(const void* from) { return vcvt_f32_f16(load<float16x4_t>(from)); }
 
 NORMA_INLINE U32 look_up(const int8_t (&table)[16], U32 indices) {

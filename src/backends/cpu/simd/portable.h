@@ -40,6 +40,9 @@ NORMA_INLINE U32 load_u16(const void* from) {
   return __builtin_convertvector(load<Narrow>(from), U32);
 }
 
+/// Sixteen bytes for each four lanes, from places that are `stride` apart.
+NORMA_INLINE U32 load_lines(const std::byte* from, size_t) { return load<U32>(from); }
+
 /// A signed byte in each 16 bits.
 NORMA_INLINE I16 load_i8(const void* from) {
   using Narrow = int8_t __attribute__((vector_size(vector_bytes / 2)));

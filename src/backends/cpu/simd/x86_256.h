@@ -25,6 +25,10 @@ NORMA_INLINE U32 load_u16(const void* from) { return as<U32>(_mm256_cvtepu16_epi
 NORMA_INLINE I16 load_i8(const void* from) { return as<I16>(_mm256_cvtepi8_epi16(load<__m128i>(from))); }
 NORMA_INLINE F32 load_halves(const void* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
 
+NORMA_INLINE U32 load_lines(const std::byte* from, size_t stride) {
+  return as<U32>(_mm256_set_m128i(load<__m128i>(from + stride), load<__m128i>(from)));
+}
+
 NORMA_INLINE U32 look_up(const int8_t (&table)[16], U32 indices) {
   return as<U32>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), raw(indices)));
 }
