@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "base/printable.h"
 #include "cli/chat_flags.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -36,7 +37,12 @@ class PromptFlags {
     flags.flag("--no-escape", escapes_, "Take them as they are", false);
   }
 
-  std::optional<std::string> prompt() const { return text_from("-p", prompt_, "-f", prompt_file_); }
+  std::optional<std::string> prompt() const {
+    std::optional<std::string> text = text_from("-p", prompt_, "-f", prompt_file_);
+    if (flags_.given("-f") && text == "") fail("'{}' is empty", printable(prompt_file_));
+    return text;
+  }
+
   std::optional<std::string> system() const { return text_from("-sys", system_, "-sysf", system_file_); }
 
   GenerateOptions limits() const {

@@ -206,6 +206,7 @@ def test_reasoning_goes_to_stderr_and_stops_at_its_budget(run):
         (["-p", "x" * 100, "-c", 64, "-no-cnv"], "101 tokens"),
         ([], "no prompt"),
         (["-f", "missing.txt"], "missing.txt"),
+        (["-f", "/dev/null", "-n", 1], "'/dev/null' is empty"),
         (["-p", "a", "-f", "b"], "not both"),
         (["-p", r"\xff"], "not UTF-8"),
         (["-p", "a", "-n", -3], "-n is -3"),
