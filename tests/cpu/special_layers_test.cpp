@@ -86,7 +86,49 @@ TEST_P(SpecialLayers, SparseAttentionMatchesTheReference) {
   for (const auto& [type, bound] : {std::pair{plan::CacheType::F32, 1e-5}, {plan::CacheType::F16, 2e-3}}) {
     options.key_type = options.value_type = type;
     EXPECT_LT(largest_difference(fast(maker.plan(), sparse_tokens), expected), bound);
-    expect_same_bits_however_run(maker.plan(), sparse_tokens, {1, 101});
+    expect_same_bits_however_run(maker.plan(), sparse_tokens, {1, 2, 101});
+  }
+}
+
+/// Dense attention over the same keys alone is the oracle, so even a cache of bytes must give its bits.
+TEST_P(SpecialLayers, SparseAttentionIsDenseAttentionOverTheSelectedKeys) {
+  constexpr int heads = 3;
+  constexpr int size = 70;
+  constexpr int count = 269;
+  PlanMaker maker;
+  plan::Floats chosen;  // They keep 2 of each 3 up to the last token, whose result is compared.
+  for (int token = sparse_tokens - 1; std::ssize(chosen) < count; --token) {
+    if (token % 3 != 1 || token > 390) chosen.insert(chosen.begin(), static_cast<float>(token));
+  }
+  const auto rows_of = [&](const plan::Floats& values, int width, bool only_chosen) {
+    plan::Floats kept;
+    for (const float token : chosen) {
+      const auto row = values.begin() + static_cast<ptrdiff_t>(token) * width;
+      kept.insert(kept.end(), row, row + width);
+    }
+    return maker.rows(only_chosen ? kept : values, width);
+  };
+  const plan::Floats keys = maker.normal(size_t{sparse_tokens} * size);
+  const plan::Floats values = maker.normal(size_t{sparse_tokens} * size);
+  const plan::Floats queries = maker.normal(size_t{sparse_tokens} * heads * size);
+  const auto attention = [&](bool is_dense) {
+    const plan::NodeId cache = maker.add(plan::StoreKv{1, size, size},
+                                         {rows_of(keys, size, is_dense), rows_of(values, size, is_dense)}, 0);
+    std::vector inputs{rows_of(queries, heads * size, is_dense), cache};
+    if (!is_dense) inputs.push_back(maker.add(plan::Constant{chosen}, {}, count));
+    maker.add(is_dense ? plan::Attention{heads, 0.1f, plan::Causal{}}
+                       : plan::Attention{heads, 0.1f, plan::Selected{}},
+              inputs, heads * size);
+    return maker.plan();
+  };
+  const plan::Plan sparse = attention(false);
+  const plan::Plan dense = attention(true);
+  const auto last_row = [](std::vector<float> rows) {
+    return std::vector(rows.end() - ptrdiff_t{heads} * size, rows.end());
+  };
+  for (const auto type : {plan::CacheType::F32, plan::CacheType::F16, plan::CacheType::Q8_0}) {
+    options.key_type = options.value_type = type;
+    EXPECT_EQ(last_row(fast(sparse, sparse_tokens)), last_row(fast(dense, count)));
   }
 }
 

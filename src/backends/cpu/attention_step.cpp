@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "backends/cpu/stored_partials.h"
 #include "base/error.h"
 #include "base/match.h"
 
@@ -25,15 +26,13 @@ class AttentionStep final : public Step {
             op_.mask, [&](plan::Causal) { return work.options.context; },
             [](plan::Window window) { return window.size; },
             [](plan::Selected) -> int { fail("selected keys have a step of their own"); })),
-        max_split_tiles_(work.options.threads == 1 ? 0 : 4 * work.options.threads),
-        partial_floats_(whole_lines((shape_.value_size + 2) * sizeof(float)) / sizeof(float)) {
+        max_split_tiles_(work.options.threads == 1 ? 0 : 4 * work.options.threads) {
     tiles_.reserve(size_t(shape_.heads) *
                    (work.options.batch_size * sharing_ / max_queries + work.options.sequences));
     const size_t segments = std::min(window_, work.options.context) / segment_size + 3;
-    // Splitting changes no bit, so past this much room the tiles stay whole.
-    constexpr size_t most_bytes = 128 << 20;
-    const size_t partial_bytes = partial_floats_ * sizeof(float);
-    max_partials_ = std::min(segments * max_split_tiles_ * max_queries, most_bytes / partial_bytes);
+    const size_t partial_bytes = StoredPartials::bytes_each(shape_.value_size);
+    max_partials_ =
+        std::min(segments * max_split_tiles_ * max_queries, StoredPartials::most_bytes / partial_bytes);
     work.scratch.reserve_shared(max_partials_ * partial_bytes);
     work.scratch.reserve_per_thread(work.kernels.attention.scratch_bytes(shape_.key_size, shape_.value_size));
   }
@@ -94,12 +93,6 @@ class AttentionStep final : public Step {
     return out_.row(row_of(tile, i)) + head_of(tile, i) * shape_.value_size;
   }
 
-  /// The mixed values, then the top score and the total.
-  float* stored_partial(const Tile& tile, size_t segment, int i) const {
-    return reinterpret_cast<float*>(work_.scratch.shared()) +
-           (tile.first_partial + segment * tile.count + i) * partial_floats_;
-  }
-
   void attend(const Tile& tile, int first_segment, int segments, Partial* partials, int thread) const {
     const std::span<const Row> rows = work_.batch.rows(node_.rows);
     QueryTile job{.count = tile.count,
@@ -127,22 +120,17 @@ class AttentionStep final : public Step {
 
   void run_segment(Tile& tile, int segment, int thread) const {
     if (tile.segments == 1) return run_whole(tile, thread);
-    const int size = shape_.value_size;
+    const StoredPartials stored(work_.scratch.shared(), shape_.value_size);
     Partial partials[max_queries];
-    for (int i = 0; i < tile.count; ++i) partials[i] = {.mixed = stored_partial(tile, segment, i)};
+    for (int i = 0; i < tile.count; ++i)
+      partials[i] = stored.empty(tile.first_partial + size_t(segment) * tile.count + i);
     attend(tile, tile.first_segment + segment, 1, partials, thread);
-    for (const Partial& partial : std::span(partials, tile.count)) {
-      partial.mixed[size] = partial.top;
-      partial.mixed[size + 1] = partial.total;
-    }
+    for (const Partial& partial : std::span(partials, tile.count)) stored.keep(partial);
     if (--std::atomic_ref(tile.segments_left) > 0) return;
 
     for (int i = 0; i < tile.count; ++i) {
       Partial whole{.mixed = result(tile, i)};
-      for (int next = 0; next < tile.segments; ++next) {
-        float* stored = stored_partial(tile, next, i);
-        work_.kernels.attention.merge(whole, {stored[size], stored[size + 1], stored}, size);
-      }
+      stored.merge(work_.kernels.attention, whole, tile.first_partial + i, tile.count, tile.segments);
       finish(whole, head_of(tile, i));
     }
   }
@@ -161,7 +149,6 @@ class AttentionStep final : public Step {
   Place out_;
   int window_;
   int max_split_tiles_;
-  size_t partial_floats_;
   size_t max_partials_ = 0;
   std::vector<Tile> tiles_;
   bool split_ = false;

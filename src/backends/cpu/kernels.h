@@ -184,20 +184,22 @@ struct IndexQuery {
   size_t page_stride;
 };
 
-/// From a position in one page to a position in another.
-struct SlotCopy {
-  const std::byte* from;
-  int from_slot;
-  std::byte* to;
-  int to_slot;
+/// Where a position's key and value lie in a cache.
+struct CacheSlot {
+  size_t page_offset;
+  int slot;
 };
+
+using PageOfSlots = CacheSlot[plan::page_size];
 
 struct SparseKernels {
   /// Scores the keys from `first`, which starts a page, to `end`, and may write to the end of that page. A
   /// score is never NaN. `scratch` has room for the query's values and weights.
   void (*score)(const IndexQuery& query, int first, int end, float* scores, float* scratch);
-  void (*copy_key)(plan::CacheType type, int size, SlotCopy copy);
-  void (*copy_value)(plan::CacheType type, int size, SlotCopy copy);
+
+  /// Fill a page with the keys or the values of any positions.
+  void (*gather_keys)(const CacheView& keys, const PageOfSlots& from, std::byte* page);
+  void (*gather_values)(const CacheView& values, const PageOfSlots& from, std::byte* page);
 };
 
 // Recurrent layers. A head's state lies in strips of columns, each a row after a row. The last is padded.
@@ -219,8 +221,20 @@ struct DeltaHead {
   float* state;
 };
 
+/// Some columns of a CausalConv, over consecutive tokens of a sequence.
+struct Convolution {
+  int tokens;
+  int taps;
+  int size;
+  const float* weights;
+  size_t tap_stride;
+  Columns earlier;  // The `taps` - 1 rows before the first token's.
+  Columns x;
+  Columns out;
+};
+
 struct RecurrentKernels {
-  void (*add_product)(const float* a, const float* b, float* sums, int size);
+  void (*convolve)(const Convolution& band);
   void (*delta_rule)(const DeltaHead& head);
 };
 

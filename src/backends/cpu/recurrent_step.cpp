@@ -64,14 +64,14 @@ class ConvolutionStep final : public RecurrentStep {
     const auto input = [&](ptrdiff_t row) {
       return row < remembered ? state + row * band : x_.row(first_row + row - remembered) + first;
     };
-    for (int row = 0; row < rows; ++row) {
-      float* out = out_.row(first_row + row) + first;
-      const float* weights = &op_.weights[first];
-      kernels_.rows.multiply(weights, input(row), out, size);
-      for (int tap = 1; tap < op_.taps; ++tap) {
-        kernels_.recurrent.add_product(weights += width_, input(row + tap), out, size);
-      }
-    }
+    kernels_.recurrent.convolve({.tokens = rows,
+                                 .taps = op_.taps,
+                                 .size = size,
+                                 .weights = &op_.weights[first],
+                                 .tap_stride = static_cast<size_t>(width_),
+                                 .earlier = {state, band},
+                                 .x = {x_.row(first_row) + first, x_.row_stride},
+                                 .out = {out_.row(first_row) + first, out_.row_stride}});
     for (int row = 0; row < remembered; ++row) std::copy_n(input(rows + row), size, input(row));
   }
 

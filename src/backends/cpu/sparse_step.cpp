@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/stored_partials.h"
+
 namespace norma::cpu {
 namespace {
 
@@ -87,8 +89,9 @@ class SelectionStep final : public Step {
   std::vector<int> shares_left_;  // For each row, when they are shared.
 };
 
-/// A thread copies a row's selected keys and values to pages of its own, where they are an ordinary short
-/// sequence. A task is a tile of one row's heads.
+/// A row's selected keys and values are an ordinary short sequence, of which a thread copies one segment at a
+/// time to pages of its own. A task is a row. When rows are too few to occupy the threads, it is a segment,
+/// and the thread that finishes a row's last one merges them all, in the same order.
 class SparseAttentionStep final : public Step {
  public:
   SparseAttentionStep(Workspace& work, plan::NodeId id)
@@ -99,30 +102,89 @@ class SparseAttentionStep final : public Step {
         keys_(work.cache.keys(node_.inputs[1], 0)),
         values_(work.cache.values(node_.inputs[1], 0)),
         most_keys_(std::min(work.plan.input(node_, 2).width, work.options.context)),
-        tiles_((op_.heads + max_queries - 1) / max_queries),
+        segments_((most_keys_ + segment_size - 1) / segment_size),
         key_bytes_(work.kernels.attention.keys(keys_.type).page_bytes(keys_.size)),
         page_bytes_(key_bytes_ + work.kernels.attention.values(values_.type).page_bytes(values_.size)),
-        copies_at_(whole_lines(work.kernels.attention.scratch_bytes(keys_.size, values_.size))),
-        pages_in_order_(plan::pages_for(most_keys_)) {
-    std::iota(pages_in_order_.begin(), pages_in_order_.end(), 0);
-    work.scratch.reserve_per_thread(copies_at_ + pages_in_order_.size() * page_bytes_);
+        partials_at_(whole_lines(work.kernels.attention.scratch_bytes(keys_.size, values_.size))),
+        copies_at_(partials_at_ + whole_lines(op_.heads * sizeof(Partial))),
+        own_pages_(plan::pages_for(most_keys_)) {
+    for (int page = 0; int& own : own_pages_) own = page++ % segment_pages;
+    work.scratch.reserve_per_thread(copies_at_ + segment_pages * page_bytes_);
+    const size_t row_bytes = StoredPartials::bytes_each(values_.size) * segments_ * op_.heads;
+    segments_left_.resize(std::min<size_t>(work.options.threads - 1, StoredPartials::most_bytes / row_bytes));
+    work.scratch.reserve_shared(segments_left_.size() * row_bytes);
   }
 
-  int prepare() override { return work_.batch.count(node_.rows) * tiles_; }
+  int prepare() override {
+    const int rows = work_.batch.count(node_.rows);
+    split_ = rows <= std::ssize(segments_left_);
+    std::ranges::fill(segments_left_, segments_);
+    return split_ ? rows * segments_ : rows;
+  }
 
   void run(int first_task, int end_task, int thread) override {
     std::byte* scratch = work_.scratch.of_thread(thread);
-    QueryTile tile{};
     for (int task = first_task; task < end_task; ++task) {
-      if (task == first_task || task % tiles_ == 0)
-        tile = selected_pages(task / tiles_, scratch + copies_at_);
-      attend(tile, task / tiles_, task % tiles_ * max_queries, scratch);
+      if (split_) {
+        run_segment(task / segments_, task % segments_, scratch);
+      } else {
+        run_whole(task, scratch);
+      }
     }
   }
 
  private:
+  static constexpr int segment_pages = segment_size / page_size;
+
+  std::span<Partial> partials_in(std::byte* scratch) const {
+    return {reinterpret_cast<Partial*>(scratch + partials_at_), static_cast<size_t>(op_.heads)};
+  }
+  Partial result(int index, size_t head) const { return {.mixed = out_.row(index) + head * values_.size}; }
+
+  void run_whole(int index, std::byte* scratch) const {
+    const std::span<Partial> partials = partials_in(scratch);
+    for (int head = 0; head < op_.heads; ++head) partials[head] = result(index, head);
+    for (int segment = 0; segment < segments_; ++segment) attend(index, segment, scratch);
+    for (const Partial& whole : partials) finish(whole);
+  }
+
+  void run_segment(int index, int segment, std::byte* scratch) {
+    const StoredPartials stored(work_.scratch.shared(), values_.size);
+    const size_t first = size_t(index) * segments_ * op_.heads;
+    const std::span<Partial> partials = partials_in(scratch);
+    for (int head = 0; head < op_.heads; ++head)
+      partials[head] = stored.empty(first + size_t(segment) * op_.heads + head);
+    attend(index, segment, scratch);
+    for (const Partial& partial : partials) stored.keep(partial);
+    if (--std::atomic_ref(segments_left_[index]) > 0) return;
+
+    for (int head = 0; head < op_.heads; ++head) {
+      Partial whole = result(index, head);
+      stored.merge(work_.kernels.attention, whole, first + head, op_.heads, segments_);
+      finish(whole);
+    }
+  }
+
+  void finish(const Partial& whole) const {
+    work_.kernels.rows.scale(whole.mixed, 1 / whole.total, whole.mixed, values_.size);
+  }
+
+  /// Merges a segment into the thread's partials.
+  void attend(int index, int segment, std::byte* scratch) const {
+    const int keys = std::min(work_.batch.rows(node_.rows)[index].position + 1, most_keys_);
+    if (segment * segment_size >= keys) return;
+    QueryTile tile = selected_pages(index, segment, scratch + copies_at_);
+    const float* queries = work_.places[node_.inputs[0]].row(index);
+    for (int head = 0; head < op_.heads; head += max_queries) {
+      tile.count = std::min(max_queries, op_.heads - head);
+      for (int i = 0; i < tile.count; ++i)
+        tile.queries[i] = {queries + size_t(head + i) * keys_.size, 0, keys};
+      work_.kernels.attention.attend(tile, segment, segment + 1, &partials_in(scratch)[head], scratch);
+    }
+  }
+
   /// A tile with no queries yet.
-  QueryTile selected_pages(int index, std::byte* copies) const {
+  QueryTile selected_pages(int index, int segment, std::byte* copies) const {
     const Row& row = work_.batch.rows(node_.rows)[index];
     QueryTile tile{.keys = keys_,
                    .values = values_,
@@ -136,36 +198,22 @@ class SparseAttentionStep final : public Step {
       tile.scale = selected[0];
       return tile;
     }
-    for (int i = 0; i < most_keys_; ++i) {
-      const int position = static_cast<int>(selected[i]);
-      const size_t from = tile.pages[position / page_size] * tile.page_stride;
-      std::byte* to = copies + i / page_size * page_bytes_;
-      const int from_slot = position % page_size;
-      work_.kernels.sparse.copy_key(keys_.type, keys_.size,
-                                    {keys_.first_page + from, from_slot, to, i % page_size});
-      work_.kernels.sparse.copy_value(values_.type, values_.size,
-                                      {values_.first_page + from, from_slot, to + key_bytes_, i % page_size});
+    const int end = std::min(most_keys_, (segment + 1) * segment_size);
+    for (int first = segment * segment_size; first < end; first += page_size) {
+      PageOfSlots slots;
+      for (int i = 0; i < page_size; ++i) {
+        const int position = static_cast<int>(selected[std::min(first + i, end - 1)]);
+        slots[i] = {tile.pages[position / page_size] * tile.page_stride, position % page_size};
+      }
+      std::byte* page = copies + own_pages_[first / page_size] * page_bytes_;
+      work_.kernels.sparse.gather_keys(keys_, slots, page);
+      work_.kernels.sparse.gather_values(values_, slots, page + key_bytes_);
     }
     tile.keys.first_page = copies;
     tile.values.first_page = copies + key_bytes_;
-    tile.pages = pages_in_order_.data();
+    tile.pages = own_pages_.data();
     tile.page_stride = page_bytes_;
     return tile;
-  }
-
-  void attend(QueryTile& tile, int index, int first_head, std::byte* scratch) const {
-    const int keys = std::min(work_.batch.rows(node_.rows)[index].position + 1, most_keys_);
-    Partial partials[max_queries];
-    tile.count = std::min(max_queries, op_.heads - first_head);
-    for (int i = 0; i < tile.count; ++i) {
-      const size_t head = first_head + i;
-      tile.queries[i] = {work_.places[node_.inputs[0]].row(index) + head * keys_.size, 0, keys};
-      partials[i] = {.mixed = out_.row(index) + head * values_.size};
-    }
-    work_.kernels.attention.attend(tile, 0, (keys - 1) / segment_size + 1, partials, scratch);
-    for (const Partial& whole : std::span(partials, tile.count)) {
-      work_.kernels.rows.scale(whole.mixed, 1 / whole.total, whole.mixed, values_.size);
-    }
   }
 
   const Workspace& work_;
@@ -175,11 +223,14 @@ class SparseAttentionStep final : public Step {
   CacheView keys_;
   CacheView values_;
   int most_keys_;
-  int tiles_;  // In a row.
+  int segments_;  // Of a row.
   size_t key_bytes_;
   size_t page_bytes_;
-  size_t copies_at_;  // In a thread's scratch.
-  std::vector<int> pages_in_order_;
+  size_t partials_at_;  // In a thread's scratch, as is the next.
+  size_t copies_at_;
+  std::vector<int> own_pages_;
+  std::vector<int> segments_left_;  // For each row that can be split.
+  bool split_ = false;
 };
 
 }  // namespace

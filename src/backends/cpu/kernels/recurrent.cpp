@@ -116,12 +116,29 @@ void apply_delta_rule(const DeltaHead& head) {
   }
 }
 
-void add_product_of_rows(const float* a, const float* b, float* sums, int size) {
-  for_each_vector(size, [=](auto at) { at.put(sums, fma(at(a), at(b), at(sums))); });
+[[gnu::flatten]] void convolve(const Convolution& given) {
+  constexpr int tokens_ahead = 2;  // A band's rows lie too far apart for the processor to foresee.
+  const Convolution band = given;
+  for (int token = 0; token < band.tokens; ++token) {
+    const int remembered = max(band.taps - 1 - token, 0);
+    const int later = min(token + tokens_ahead, band.tokens - 1);
+    for_each_vector(band.size, [&](auto at) {
+      prefetch(reinterpret_cast<const std::byte*>(token_at(band.x, later) + at.at));
+      prefetch(reinterpret_cast<const std::byte*>(token_at(band.out, later) + at.at));
+      F32 sum{};
+      int tap = 0;
+      for (; tap < remembered; ++tap)
+        sum = fma(at(band.weights + tap * band.tap_stride), at(token_at(band.earlier, token + tap)), sum);
+      for (; tap < band.taps; ++tap)
+        sum = fma(at(band.weights + tap * band.tap_stride), at(token_at(band.x, token + tap + 1 - band.taps)),
+                  sum);
+      at.put(token_at(band.out, token), sum);
+    });
+  }
 }
 
 }  // namespace
 
-RecurrentKernels recurrent_kernels() { return {add_product_of_rows, apply_delta_rule}; }
+RecurrentKernels recurrent_kernels() { return {convolve, apply_delta_rule}; }
 
 }  // namespace norma::cpu::NORMA_ISA

@@ -1,5 +1,7 @@
 // The indexer's scores, and the copying of chosen keys and values to pages of their own.
 
+#include <type_traits>
+
 #include "backends/cpu/kernels/cache.h"
 #include "backends/cpu/kernels/table.h"
 
@@ -43,33 +45,85 @@ void score_keys(const IndexQuery& query, int first, int end, float* scores, floa
              [&]<class Cache>(Cache) { score_keys_in<Cache>(query, first, end, scores, scratch); });
 }
 
-template <class Layout>
-[[gnu::flatten]] void copy_slot(int size, SlotCopy copy) {
-  const Layout layout(size);
-  const auto move = [=]<class T>(T, auto offset_of) {
-    store(copy.to + offset_of(copy.to_slot), load<T>(copy.from + offset_of(copy.from_slot)));
-  };
-  move(float{}, [=](int slot) { return layout.scales_at() + slot * sizeof(float); });
-  for (int first = 0; first < size; first += Layout::group) {
-    if constexpr (has_factors<typename Layout::Cache>)
-      move(typename Layout::Factor{}, [=](int slot) { return layout.factor_at(slot, first); });
-    for (int i = 0; i < min(Layout::group, size - first); ++i) {
-      move(typename Layout::Stored{},
-           [=](int slot) { return layout.element_at(slot, first) + layout.element_at(0, i); });
+/// Copies a T for each slot, from `offset_of(slot)` in its page, and again for each of `rows` rows.
+template <class T>
+void gather_lanes(const CacheView& view, const PageOfSlots& from, std::byte* page, int rows, auto offset_of) {
+  constexpr int together = 8;
+  constexpr size_t row_bytes = sizeof(T) * panel_rows;
+  for (int first = 0; first < page_size; first += together) {
+    const std::byte* sources[together];
+    NORMA_UNROLL for (int i = 0; i < together; ++i) sources[i] =
+        view.first_page + from[first + i].page_offset + offset_of(from[first + i].slot);
+    std::byte* to = page + offset_of(first);
+    for (size_t at = 0; at < rows * row_bytes; at += row_bytes) {
+      NORMA_UNROLL for (int i = 0; i < together; ++i)
+          store(to + at + i * sizeof(T), load<T>(sources[i] + at));
     }
   }
 }
 
-void copy_key(plan::CacheType type, int size, SlotCopy copy) {
-  with_cache(type, [=]<class Cache>(Cache) { copy_slot<KeyLayout<Cache>>(size, copy); });
+void gather_scales(const CacheView& view, const PageOfSlots& from, std::byte* page, size_t scales_at) {
+  gather_lanes<float>(view, from, page, 1, [=](size_t slot) { return scales_at + slot * sizeof(float); });
 }
 
-void copy_value(plan::CacheType type, int size, SlotCopy copy) {
-  with_cache(type, [=]<class Cache>(Cache) { copy_slot<ValueLayout<Cache>>(size, copy); });
+/// What one position, or one dimension, has in a row of a panel.
+template <class Cache>
+using Lane = std::conditional_t<has_factors<Cache>, uint16_t, uint32_t>;
+
+template <class Cache>
+[[gnu::flatten]] void gather_keys_in(const CacheView& keys, const PageOfSlots& from, std::byte* page) {
+  using Layout = KeyLayout<Cache>;
+  const Layout layout(keys.size);
+  gather_scales(keys, from, page, layout.scales_at());
+  gather_lanes<Lane<Cache>>(keys, from, page, layout.words,
+                            [&](int slot) { return layout.element_at(slot, 0); });
+  if constexpr (has_factors<Cache>) {
+    gather_lanes<typename Layout::Factor>(keys, from, page, parts_needed(keys.size, Layout::group),
+                                          [&](int slot) { return layout.factor_at(slot, 0); });
+  }
+}
+
+/// A row of values has a part of each lane for each of its positions.
+template <class Cache>
+[[gnu::flatten]] void gather_values_in(const CacheView& values, const PageOfSlots& from, std::byte* page) {
+  using Layout = ValueLayout<Cache>;
+  using Lanes [[gnu::vector_size(vector_bytes)]] = Lane<Cache>;
+  constexpr int bits = 8 * sizeof(typename Cache::Stored);
+  constexpr auto mask = static_cast<Lane<Cache>>((uint64_t{1} << bits) - 1);
+  const Layout layout(values.size);
+  gather_scales(values, from, page, layout.scales_at());
+  for (int panel = 0; panel < layout.panels; ++panel) {
+    const std::byte* first_panel = values.first_page + panel * layout.panel_bytes();
+    std::byte* to = page + panel * layout.panel_bytes();
+    for (int word = 0; word < layout.words; ++word, to += Layout::row_bytes) {
+      Lanes row[Layout::row_bytes / vector_bytes] = {};
+      NORMA_UNROLL for (int part = 0; part < per_word<Cache>; ++part) {
+        const auto [page_offset, slot] = from[word * per_word<Cache> + part];
+        const std::byte* source = first_panel + page_offset + slot / per_word<Cache> * Layout::row_bytes;
+        NORMA_UNROLL for (Lanes& lanes_of_row : row) {
+          lanes_of_row |= (load<Lanes>(source) >> slot % per_word<Cache> * bits & mask) << part * bits;
+          source += vector_bytes;
+        }
+      }
+      __builtin_memcpy(to, row, sizeof row);
+    }
+    if constexpr (has_factors<Cache>) {
+      gather_lanes<typename Layout::Factor>(
+          values, from, page, 1, [&](int slot) { return layout.factor_at(slot, panel * panel_rows); });
+    }
+  }
+}
+
+void gather_keys(const CacheView& keys, const PageOfSlots& from, std::byte* page) {
+  with_cache(keys.type, [&]<class Cache>(Cache) { gather_keys_in<Cache>(keys, from, page); });
+}
+
+void gather_values(const CacheView& values, const PageOfSlots& from, std::byte* page) {
+  with_cache(values.type, [&]<class Cache>(Cache) { gather_values_in<Cache>(values, from, page); });
 }
 
 }  // namespace
 
-SparseKernels sparse_kernels() { return {score_keys, copy_key, copy_value}; }
+SparseKernels sparse_kernels() { return {score_keys, gather_keys, gather_values}; }
 
 }  // namespace norma::cpu::NORMA_ISA
