@@ -24,10 +24,15 @@ void score_experts(Route::Score kind, std::span<const float> logits, std::span<f
   }
 }
 
-int take_best(std::span<float> merits) {
-  const auto best = std::ranges::max_element(merits);
-  *best = excluded;
-  return static_cast<int>(best - merits.begin());
+/// The places of the highest merits, highest first. Of equal ones, the earlier wins.
+void find_best(std::span<const float> merits, std::span<int> best) {
+  for (size_t next = 0; next < merits.size(); ++next) {
+    size_t rank = std::min(next, best.size());
+    for (; rank > 0 && merits[next] > merits[best[rank - 1]]; --rank) {
+      if (rank < best.size()) best[rank] = best[rank - 1];
+    }
+    if (rank < best.size()) best[rank] = static_cast<int>(next);
+  }
 }
 
 void keep_best_groups(const Route& route, std::span<float> merits) {
@@ -35,15 +40,17 @@ void keep_best_groups(const Route& route, std::span<float> merits) {
   std::array<float, max_experts> storage;
   const std::span group_merits(storage.data(), route.groups);
   for (int g = 0; g < route.groups; ++g) {
-    float best = excluded;
+    float first = excluded;
     float second = size > 1 ? excluded : 0;
     for (const float merit : merits.subspan(g * size, size)) {
-      second = std::max(second, std::min(best, merit));
-      best = std::max(best, merit);
+      second = std::max(second, std::min(first, merit));
+      first = std::max(first, merit);
     }
-    group_merits[g] = best + second;
+    group_merits[g] = first + second;
   }
-  for (int i = 0; i < route.used_groups; ++i) take_best(group_merits);
+  std::array<int, max_experts> best;
+  find_best(group_merits, std::span(best).first(route.used_groups));
+  for (int i = 0; i < route.used_groups; ++i) group_merits[best[i]] = excluded;
   for (int g = 0; g < route.groups; ++g) {
     if (group_merits[g] != excluded) std::ranges::fill(merits.subspan(g * size, size), excluded);
   }
@@ -61,10 +68,12 @@ void choose_experts(const Route& route, std::span<const float> logits, float* ch
   }
   if (route.groups > 1) keep_best_groups(route, merits);
 
+  std::array<int, max_experts> best;
+  find_best(merits, std::span(best).first(route.used));
   const std::span weights(choices + route.used, route.used);
   float sum = 0;
   for (int i = 0; i < route.used; ++i) {
-    const int expert = take_best(merits);
+    const int expert = best[i];
     choices[i] = static_cast<float>(expert);
     sum += weights[i] = scores[expert];
   }

@@ -28,6 +28,11 @@ Places::Places(const plan::Plan& plan, const plan::Schedule& schedule, const pla
     size_t used = 0;
     for (const auto [id, last_read] : made_in[stage]) {
       const size_t width = plan.nodes[id].width;
+      if (const auto* constant = std::get_if<plan::Constant>(&plan.nodes[id].op)) {
+        places_[id] = {buffers_.emplace_back(width * sizeof(float)).floats()};
+        std::ranges::copy(constant->values, places_[id].data);
+        continue;
+      }
       if (last_read == stage) {
         local_offsets[id] = used;
         used += whole_lines(width * sizeof(float)) / sizeof(float);

@@ -54,8 +54,8 @@ struct ActionMaker {
     };
   }
 
-  RowAction operator()(const Constant& op) const {
-    return on_inputs([&op](const Kernels&, float* out, int) { std::ranges::copy(op.values, out); });
+  RowAction operator()(const Constant&) const {
+    return [](const RowCursor&) {};  // Its place is filled once.
   }
 
   RowAction operator()(const Normalize& op) const {
