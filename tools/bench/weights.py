@@ -10,8 +10,15 @@ from numpy.typing import NDArray
 
 from tools.model import Model
 
-# Each mix that llama-quantize can make, and the type of most of its tensors.
-MIXES = {"F16": Type.F16, "BF16": Type.BF16, "Q8_0": Type.Q8_0, "Q4_0": Type.Q4_0, "Q4_K_M": Type.Q4_K}
+# Each mix that llama-quantize can make, and the type of most of its tensors that are not experts.
+MIXES = {
+    "F16": Type.F16,
+    "BF16": Type.BF16,
+    "Q8_0": Type.Q8_0,
+    "Q4_0": Type.Q4_0,
+    "Q4_K_M": Type.Q4_K,
+    "MXFP4_MOE": Type.Q8_0,
+}
 
 # What stands in where a row is not a whole number of 256-weight blocks.
 NARROW_FALLBACK = {Type.Q4_K: Type.Q5_0, Type.Q6_K: Type.Q8_0}
@@ -26,9 +33,9 @@ POOL_SIZE = 4096
 def tensor_type(model: Model, mix: str, name: str) -> Type:
     """The type that llama-quantize picks, for models below 70B that do not have exactly 8 experts."""
     shape = model.tensors[name].shape
-    if len(shape) == 1 or "ffn_gate_inp" in name or "ssm_conv1d" in name:
+    if len(shape) == 1 or name.endswith(".bias") or "ffn_gate_inp" in name or "ssm_conv1d" in name:
         return Type.F32
-    chosen = MIXES[mix]
+    chosen = Type.MXFP4 if mix == "MXFP4_MOE" and "_exps" in name else MIXES[mix]
     head = "output.weight" if "output.weight" in model.tensors else "token_embd.weight"
     if name == head and chosen in (Type.Q4_0, Type.Q4_K):
         chosen = Type.Q6_K
