@@ -2,7 +2,11 @@ file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cpp)
 add_library(cuda_emulator STATIC ${emulator_sources})
 target_include_directories(cuda_emulator PRIVATE ..)
 target_link_libraries(cuda_emulator PUBLIC norma_cuda)
-target_compile_options(cuda_emulator PRIVATE -O2 -fno-strict-aliasing)
+target_compile_options(cuda_emulator PUBLIC -Og -fno-strict-aliasing)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU) # At -Og it neither copies nor merges calls.
+  target_compile_options(cuda_emulator PUBLIC -fno-omit-frame-pointer)
+  target_compile_definitions(cuda_emulator PUBLIC NORMA_CALLS_ARE_AS_WRITTEN)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_compile_options(cuda_emulator PRIVATE -mf16c) # Without it each half is converted by a call.
 endif()

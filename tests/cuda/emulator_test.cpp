@@ -102,6 +102,20 @@ TEST_F(CudaEmulator, CatchesDivergence) {
   EXPECT_THAT(launching(one_lane_shuffles), FailsWith("diverge"));
 }
 
+#ifdef NORMA_CALLS_ARE_AS_WRITTEN
+/// Inlined, the two calls would be two instructions, which an aligned barrier may not be.
+TEST_F(CudaEmulator, CatchesABarrierThatWarpsReachByDifferentCalls) {
+  const auto meeting_twice = [](auto meet) {
+    return [=](int*, int*) {
+      if (thread() < 32) meet();
+      if (thread() >= 32) meet();
+    };
+  };
+  EXPECT_THAT(launching(meeting_twice([] { cuda::sync_block(); })), FailsWith("by different calls"));
+  EXPECT_NO_THROW(launching(meeting_twice([] { cuda::sync_block_apart(); }))());
+}
+#endif
+
 TEST_F(CudaEmulator, CatchesTheHostsMistakes) {
   EmulatedRuntime runtime;
   const auto launch = [&](cuda::Grid blocks, int threads, int shared_bytes) {

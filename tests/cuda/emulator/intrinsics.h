@@ -77,7 +77,7 @@ void load_matrices(uint32_t (&words)[4], const std::byte* row, int line = __buil
 int atomic_add(int* to, int value);
 
 void sync_block(int line = __builtin_LINE());
-inline void sync_block_apart() { sync_block(); }
+inline void sync_block_apart() { sync_block(0); }
 void sync_warp(int line = __builtin_LINE());
 
 template <class T>

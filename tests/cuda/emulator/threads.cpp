@@ -44,7 +44,7 @@ struct GroupMma {
 };
 
 struct Fiber {
-  static constexpr size_t stack_bytes = 64 << 10;
+  static constexpr size_t stack_bytes = 256 << 10;
 
   Context context;
   Context start;
@@ -52,6 +52,8 @@ struct Fiber {
   bool has_turn;
   Stop stop;
   int line;
+  uint64_t calls;  // Those that led to the line.
+  const void* first_frame;
 
   // What it brought to a shuffle or an mma.
   uint64_t value;
@@ -75,14 +77,32 @@ Order running_order;
 const std::function<void()>* running_kernel = nullptr;
 std::string fault_message;
 
+/// A hash of the return addresses on the stack, or 0 in a build where they are not those of the source.
+[[gnu::noinline]] uint64_t calls_since([[maybe_unused]] const void* first_frame) {
+  uint64_t hash = 0;
+#ifdef NORMA_CALLS_ARE_AS_WRITTEN
+  struct Frame {
+    const Frame* caller;
+    uint64_t return_address;
+  };
+  for (auto* frame = static_cast<const Frame*>(__builtin_frame_address(0)); frame != first_frame;
+       frame = frame->caller)
+    hash = hash * 1'000'003 + frame->return_address;
+#endif
+  return hash;
+}
+
+/// With a line of 0, threads may have come by any way.
 void stop_at(Stop stop, int line) {
   Fiber& fiber = fibers[running.thread];
   fiber.stop = stop;
   fiber.line = line;
+  fiber.calls = line == 0 ? 0 : calls_since(fiber.first_frame);
   switch_context(fiber.context, scheduler);
 }
 
 [[gnu::noinline]] void run_thread() {
+  fibers[running.thread].first_frame = __builtin_frame_address(0);
   (*running_kernel)();
   if (!has_turn && running.thread < running.threads)
     fault("a thread ends without await_turn(), so the next kernel may overtake the last");
@@ -147,6 +167,8 @@ Stop common_stop(std::span<const Fiber> threads) {
   for (const Fiber& fiber : threads) {
     if (fiber.stop != threads[0].stop || fiber.line != threads[0].line)
       fail("threads that must meet diverge, to lines {} and {} (0 is the end)", threads[0].line, fiber.line);
+    if (fiber.calls != threads[0].calls)
+      fail("threads that must meet reach line {} by different calls", fiber.line);
   }
   return threads[0].stop;
 }
