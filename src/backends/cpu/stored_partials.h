@@ -12,12 +12,13 @@ class StoredPartials {
   /// Splitting changes no bit, so past this much room the work stays whole.
   static constexpr size_t most_bytes = 128 << 20;
 
-  StoredPartials(std::byte* memory, int value_size)
-      : floats_(reinterpret_cast<float*>(memory)), size_(value_size) {}
+  StoredPartials(std::byte* memory, int value_size) : memory_(memory), size_(value_size) {}
 
   static size_t bytes_each(int value_size) { return whole_lines((value_size + 2) * sizeof(float)); }
 
-  Partial empty(size_t index) const { return {.mixed = floats_ + index * bytes_each(size_) / sizeof(float)}; }
+  Partial empty(size_t index) const {
+    return {.mixed = reinterpret_cast<float*>(memory_ + index * bytes_each(size_))};
+  }
 
   /// `filled` came from empty().
   void keep(const Partial& filled) const {
@@ -34,7 +35,7 @@ class StoredPartials {
   }
 
  private:
-  float* floats_;
+  std::byte* memory_;
   int size_;
 };
 

@@ -150,7 +150,7 @@ struct IQ1 : LookedUp<quant::iq1_levels, TwoBitCodes, Q6_K::coding, ShiftedBlock
   static void keep(const IndexedBlocks& from, auto to) {
     LookedUp::keep(from, to);
     U32 shifts{};
-    NORMA_UNROLL for (int i = 0; i < 32; ++i) shifts = shifts >> 1 | (from.eights[i] << 1 & 0x80000000);
+    NORMA_UNROLL for (const U32 eight : from.eights) shifts = shifts >> 1 | (eight << 1 & 0x80000000);
     to.set_word(offsetof(Block, shifts), 0, shifts);
   }
 
