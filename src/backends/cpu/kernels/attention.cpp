@@ -70,6 +70,9 @@ class TileAttention {
         mixed_(queries_ + max_queries * query_stride_),
         mixed_stride_(padded(tile.values.size)) {
     with_cache(tile.keys.type, [this]<class Cache>(Cache) { encode_queries<Cache>(); });
+    with_cache(tile.values.type, [this]<class Cache>(Cache) {
+      value_scales_at_ = ValueLayout<Cache>(tile_.values.size).scales_at();
+    });
   }
 
   void add_segment(int segment, Partial* partials) {
@@ -138,6 +141,10 @@ class TileAttention {
     for (int at = first_ / panel_rows * panel_rows; at < end_; at += panel_rows) {
       if (at > first_ && at % stretch == 0) ahead = pages_after(tile_.keys, at, layout);
       const std::byte* panel = page_of(tile_.keys, at) + layout.offset(at % page_size, 0);
+      if constexpr (memory_streams == 1) {  // weigh() needs these before the stream reaches them.
+        prefetch(page_of(tile_.values, at) + value_scales_at_ + at % page_size * sizeof(float),
+                 panel_rows * sizeof(float));
+      }
       const F32 key_scales[] = {scales_at(tile_.keys, layout, at), scales_at(tile_.keys, layout, at + lanes)};
       for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
         typename Cache::Vector sums[rows][panel_vectors] = {};
@@ -160,9 +167,8 @@ class TileAttention {
     for (int row = 0; row < tile_.count; ++row) found[row] = {mask(row, range), 0, mixed(row)};
 
     float value_scales[segment_size];
-    const size_t scales_at = ValueLayout<Cache>(tile_.values.size).scales_at();
     for (int at = range.from / page_size * page_size; Cache::scaled && at < range.to; at += page_size)
-      __builtin_memcpy(value_scales + at, page_of(tile_.values, start_ + at) + scales_at,
+      __builtin_memcpy(value_scales + at, page_of(tile_.values, start_ + at) + value_scales_at_,
                        page_size * sizeof(float));
     for (int row = 0; row < tile_.count; ++row)
       found[row].total = exponentiate<Cache>(row, range, found[row].top, value_scales);
@@ -278,6 +284,7 @@ class TileAttention {
   ptrdiff_t query_stride_;
   float* mixed_;
   ptrdiff_t mixed_stride_;
+  size_t value_scales_at_ = 0;  // In a page.
 
   // Where the current segment starts, and the part of it that any query sees.
   int start_ = 0;
