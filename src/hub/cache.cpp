@@ -72,6 +72,12 @@ void Shelf::publish(const fs::path& finished, const std::string& file) const {
   fs::rename(finished, folder_ / file);
 }
 
+void Shelf::withdraw(const std::string& file) const {
+  if (!is_regular_file(symlink_status(folder_ / file))) return;
+  create_directories((downloads() / file).parent_path());
+  fs::rename(folder_ / file, downloads() / file);
+}
+
 void Shelf::clear() const {
   for (const fs::path& hidden : {downloads(), checkpoint(), folder_ / ".default"}) remove_all(hidden);
   Paths found;

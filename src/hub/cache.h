@@ -36,6 +36,9 @@ class Shelf {
   /// Gives a finished file its path on the shelf.
   void publish(const std::filesystem::path& finished, const std::string& file) const;
 
+  /// Moves a file, if it is there, back among the downloads.
+  void withdraw(const std::string& file) const;
+
   /// Deletes all that downloads have put on the shelf, and nothing else: the folder may have other uses.
   void clear() const;
 

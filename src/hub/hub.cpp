@@ -51,10 +51,13 @@ std::optional<std::string> find_cached(const Shelf& shelf, const ModelName& name
   return matches.size() == 1 ? std::optional(matches.front()) : std::nullopt;
 }
 
+/// Shards are published only once all have passed against one listing, so that two versions never mix.
 void download_gguf(const Remote& remote, const Shelf& shelf, const std::string& file) {
-  for (const std::string& shard : shards_of(file)) {
-    if (!exists(shelf.folder() / shard)) shelf.publish(remote.download(shard, shelf.downloads()), shard);
-  }
+  if (std::ranges::count(shelf.files(), file) > 0) return;
+  const Paths shards = shards_of(file);
+  for (const std::string& shard : shards) shelf.withdraw(shard);
+  for (const std::string& shard : shards) remote.download(shard, shelf.downloads());
+  for (const std::string& shard : shards) shelf.publish(shelf.downloads() / shard, shard);
 }
 
 /// An interrupted run may have left files that the repository no longer has, and conversion would read them.

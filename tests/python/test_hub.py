@@ -121,6 +121,28 @@ def test_a_split_model_is_cached_only_with_all_its_shards(hub, pull, listed):
     assert hub.downloads() == [("Q8_0/m-00003-of-00003.gguf", 0)]
 
 
+@pytest.fixture
+def first_shard_only(hub, refusal):
+    """Leaves a download that stopped between two shards."""
+    hub.files = named_after_themselves(*(f"m-0000{n}-of-00002.gguf" for n in (1, 2)))
+    hub.send_file = lambda handler, content, start: (
+        handler.reply(403) if content.startswith(b"m-00002") else send_file(handler, content, start)
+    )
+    assert "403" in refusal()
+    hub.send_file = send_file
+
+
+def test_shards_of_two_versions_never_mix(hub, first_shard_only, pull):
+    hub.files = {path: content.upper() for path, content in hub.files.items()}
+    assert {path.name: path.read_bytes() for path in pull().parent.glob("*.gguf")} == hub.files
+
+
+def test_the_shards_of_an_unfinished_model_are_listed_and_removed(norma, env, first_shard_only, listed, tmp_path):
+    assert listed() == ["acme/tiny:unfinished"]
+    norma("rm", "acme/tiny:unfinished", env=env)
+    assert not list((tmp_path / "cache").rglob("*.gguf"))
+
+
 def test_a_broken_connection_is_resumed(hub, pull):
     hub.send_file = lambda handler, content, start: send_file(handler, content, start, cut_at=20_000)
     assert pull().read_bytes() == WEIGHTS
