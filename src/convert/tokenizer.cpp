@@ -45,6 +45,12 @@ void add_added_tokens(SourceVocabulary& vocabulary, const std::filesystem::path&
                       const JsonNode& tokenizer, const JsonNode& settings) {
   const auto add_described = [&](size_t id, const JsonNode& token) {
     add_token(vocabulary, id, token["content"].get<std::string_view>(), token["special"].get(false));
+    if (id >= vocabulary.pieces.size() || vocabulary.pieces[id].kind == TokenKind::byte) return;
+    SourceVocabulary::Piece& piece = vocabulary.pieces[id];
+    piece.strips_left = token["lstrip"].get(false);
+    piece.strips_right = token["rstrip"].get(false);
+    piece.is_normalized =
+        is_wordpiece(tokenizer) && piece.kind == TokenKind::user_defined && token["normalized"].get(true);
   };
   const JsonNode plain = JsonNode::read_if_present(folder / "added_tokens.json");
   for (const auto& [content, id] : plain.members()) add_token(vocabulary, id.get<int>(), content, false);
@@ -62,10 +68,10 @@ void add_pieces(gguf::Metadata& metadata, const SourceVocabulary& vocabulary) {
   std::vector<std::string_view> texts;
   std::vector<float> scores;
   std::vector<int32_t> kinds;
-  for (const auto& [text, score, kind] : vocabulary.pieces) {
-    texts.push_back(text);
-    scores.push_back(score);
-    kinds.push_back(static_cast<int32_t>(kind));
+  for (const SourceVocabulary::Piece& piece : vocabulary.pieces) {
+    texts.push_back(piece.text);
+    scores.push_back(piece.score);
+    kinds.push_back(static_cast<int32_t>(piece.kind));
   }
   metadata.set("tokenizer.ggml.model", vocabulary.is_sentencepiece ? "llama" : "gpt2");
   metadata.set("tokenizer.ggml.pre", "default");
@@ -73,6 +79,21 @@ void add_pieces(gguf::Metadata& metadata, const SourceVocabulary& vocabulary) {
   if (vocabulary.is_sentencepiece) metadata.set("tokenizer.ggml.scores", scores);
   metadata.set("tokenizer.ggml.token_type", kinds);
   for (const auto& [key, value] : vocabulary.keys.entries()) metadata.set(key, value);
+}
+
+void list_added_tokens(gguf::Metadata& metadata, const SourceVocabulary& vocabulary) {
+  using Piece = SourceVocabulary::Piece;
+  for (const auto& [key, property] : {std::pair{text::kStripsLeftKey, &Piece::strips_left},
+                                      {text::kStripsRightKey, &Piece::strips_right},
+                                      {text::kNormalizedKey, &Piece::is_normalized}}) {
+    std::vector<int32_t> ids;
+    for (int id = 0; id < std::ssize(vocabulary.pieces); ++id) {
+      if (vocabulary.pieces[id].*property) ids.push_back(id);
+    }
+    // Some tools cannot copy an empty array.
+    if (!ids.empty() || (key == text::kStripsRightKey && text::is_named_phi3(metadata)))
+      metadata.set(key, ids);
+  }
 }
 
 /// `token` is a string, or an object with the string as its content.
@@ -240,6 +261,7 @@ void add_tokenizer(gguf::Metadata& metadata, const std::filesystem::path& folder
     if (std::ranges::count(config.visible_tokens, piece.text)) piece.kind = TokenKind::user_defined;
   }
   add_pieces(metadata, vocabulary);
+  list_added_tokens(metadata, vocabulary);
   add_token_roles(metadata, vocabulary, settings,
                   JsonNode::read_if_present(folder / "special_tokens_map.json"), config);
   if (is_encoder(config)) return add_encoder_framing(metadata, vocabulary, tokenizer);

@@ -17,6 +17,10 @@ struct SourceVocabulary {
     std::string text;
     float score;
     text::TokenKind kind;
+    // Of an added token.
+    bool strips_left = false;
+    bool strips_right = false;
+    bool is_normalized = false;
   };
 
   /// By id, and as many as the embedding has rows.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+#include <iterator>
 
 #include "base/error.h"
 #include "text/encoders.h"
@@ -40,11 +40,43 @@ Algorithm algorithm_of(const gguf::Metadata& metadata) {
   fail("the tokenizer '{}' is not supported", model);
 }
 
-/// Phi-3's special tokens swallow the spaces after them. GGUF has no key for that, so the name decides.
-bool is_phi3(const gguf::Metadata& metadata) {
-  std::string name(metadata.get<std::string_view>("general.name", ""));
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return name.find("phi-3") != name.npos || name.find("phi3") != name.npos;
+std::vector<Token> tokens_that_strip_right(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+  if (metadata.contains(kStripsRightKey) || !is_named_phi3(metadata))
+    return vocabulary.listed_under(metadata, kStripsRightKey);
+  std::vector<Token> tokens;
+  std::ranges::copy_if(vocabulary.special_tokens(), std::back_inserter(tokens), [&](Token token) {
+    const std::string_view name = vocabulary.bytes(token);
+    return name != "<unk>" && name != "<s>" && name != "<|endoftext|>";
+  });
+  return tokens;
+}
+
+/// The encoder finds the others, once it has normalized the text.
+std::vector<Token> tokens_found_as_written(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+  std::vector<Token> tokens;
+  std::ranges::set_difference(vocabulary.special_tokens(), vocabulary.listed_under(metadata, kNormalizedKey),
+                              std::back_inserter(tokens));
+  return tokens;
+}
+
+/// Unicode's White_Space, in UTF-8.
+// clang-format off
+constexpr std::string_view kSpaces[] = {
+    " ", "\t", "\n", "\v", "\f", "\r", "\xC2\x85", "\u00A0", "\u1680", "\u2000", "\u2001", "\u2002", "\u2003",
+    "\u2004", "\u2005", "\u2006", "\u2007", "\u2008", "\u2009", "\u200A", "\u2028", "\u2029", "\u202F", "\u205F",
+    "\u3000"};
+// clang-format on
+
+enum class Side { start, end };
+
+size_t bytes_of_spaces(std::string_view text, Side side) {
+  for (std::string_view rest = text;;) {
+    const auto* space = std::ranges::find_if(kSpaces, [&](std::string_view each) {
+      return side == Side::start ? rest.starts_with(each) : rest.ends_with(each);
+    });
+    if (space == std::end(kSpaces)) return text.size() - rest.size();
+    side == Side::start ? rest.remove_prefix(space->size()) : rest.remove_suffix(space->size());
+  }
 }
 
 void check_verbatim_ranges(std::span<const ByteRange> ranges, size_t text_size) {
@@ -64,7 +96,6 @@ struct Tokenizer::Parts {
 
   /// The longest special token at the start of `text`. Markup must fit in `markup_room` bytes.
   std::optional<Token> special_at(std::string_view text, size_t markup_room, bool parse_control) const;
-  bool swallows_spaces(Token token) const;
 
   Vocabulary vocabulary;
   TokenTrie specials;
@@ -75,16 +106,19 @@ struct Tokenizer::Parts {
   bool adds_bos = true;
   bool adds_eos = false;
   bool starts_with_space = false;
-  bool specials_swallow_spaces;
+  // The tokens that swallow the spaces on one side.
+  std::vector<Token> strip_left;
+  std::vector<Token> strip_right;
 };
 
 Tokenizer::Parts::Parts(const gguf::Metadata& metadata, Algorithm algorithm)
     : vocabulary(metadata, algorithm == Algorithm::byte_level ? Spelling::byte_level : Spelling::metaspace),
-      specials(vocabulary, vocabulary.special_tokens()),
+      specials(vocabulary, tokens_found_as_written(metadata, vocabulary)),
       bos(vocabulary.token_in_role(metadata, "bos")),
       eos(vocabulary.token_in_role(metadata, "eos")),
       adds_eos(metadata.get("tokenizer.ggml.add_eos_token", false)),
-      specials_swallow_spaces(is_phi3(metadata)) {
+      strip_left(vocabulary.listed_under(metadata, kStripsLeftKey)),
+      strip_right(tokens_that_strip_right(metadata, vocabulary)) {
   for (uint32_t node = 0; node < specials.size(); node = specials[node].end)
     starts_special[specials[node].byte] = true;
 
@@ -137,11 +171,6 @@ std::optional<Token> Tokenizer::Parts::special_at(std::string_view text, size_t 
   return longest;
 }
 
-bool Tokenizer::Parts::swallows_spaces(Token token) const {
-  const std::string_view name = vocabulary.bytes(token);
-  return specials_swallow_spaces && name != "<unk>" && name != "<s>" && name != "<|endoftext|>";
-}
-
 bool Tokenizer::present_in(const gguf::Metadata& metadata) {
   const std::string_view model = tokenizer_model(metadata);
   return model != "none" && model != "no_vocab";
@@ -174,11 +203,12 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
     if (!parts.starts_special[static_cast<uint8_t>(text[at])]) continue;
     const auto special = parts.special_at(text.substr(at), markup_room(at), options.parse_special);
     if (!special) continue;
-    encode_up_to(at);
+    const bool strips_left = std::ranges::binary_search(parts.strip_left, *special);
+    encode_up_to(at - (strips_left ? bytes_of_spaces(text.substr(done, at - done), Side::end) : 0));
     tokens.push_back(*special);
     done = at + parts.vocabulary.bytes(*special).size();
-    if (parts.swallows_spaces(*special))
-      done = std::min(text.find_first_not_of(" \t\n\v\f\r", done), text.size());
+    if (std::ranges::binary_search(parts.strip_right, *special))
+      done += bytes_of_spaces(text.substr(done), Side::start);
   }
   encode_up_to(text.size());
 

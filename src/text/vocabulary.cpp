@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 
 #include "base/error.h"
@@ -33,6 +34,17 @@ constexpr std::string_view kEndTokenNames[] = {
 bool is_end_token_name(std::string_view name) {
   return name.size() >= 4 && (name.back() == '>' || name.back() == ']' || name.back() == '[') &&
          std::ranges::find(kEndTokenNames, name) != std::end(kEndTokenNames);
+}
+
+/// Gemma has a token for each of a run of HTML tags. They are plain text, though files mark them as added.
+std::pair<Token, Token> html_tags_among(std::span<const std::string_view> names) {
+  constexpr std::string_view kFirst[] = {"<table>", "<caption>", "<thead>"};
+  const auto is_tag = [](std::string_view name) {
+    return name.starts_with('<') && name.ends_with('>') &&
+           name.find_first_not_of("</>abcdefghijklmnopqrstuvwxyz123456") == name.npos;
+  };
+  const auto first = std::ranges::search(names, kFirst).begin();
+  return {first - names.begin(), std::find_if_not(first, names.end(), is_tag) - names.begin()};
 }
 
 /// Reads a name such as `<0x0A>`.
@@ -70,6 +82,12 @@ void append_unspelled(std::string& out, std::string_view spelled, Spelling spell
   out.resize(to - out.data());
 }
 
+bool is_named_phi3(const gguf::Metadata& metadata) {
+  std::string name(metadata.get<std::string_view>("general.name", ""));
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return name.find("phi-3") != name.npos || name.find("phi3") != name.npos;
+}
+
 Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) {
   const auto names = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.tokens");
   const auto types = metadata.find<std::vector<int>>("tokenizer.ggml.token_type");
@@ -78,8 +96,9 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) {
     fail("the vocabulary has {} tokens but {} token types", names.size(), types->size());
   }
 
-  // "</s>" is the HTML tag in Gemma 4, which this name marks, and where byte-level merges made it, as in
-  // Qwen.
+  // "</s>" is the HTML tag among Gemma's others, in Gemma 4, which this name marks, and where byte-level
+  // merges made it, as in Qwen.
+  html_tags_ = html_tags_among(names);
   const int eos = metadata.get("tokenizer.ggml.eos_token_id", -1);
   const bool is_gemma4 = std::ranges::find(names, std::string_view("<|tool_response>")) != names.end();
   kinds_.reserve(names.size());
@@ -94,7 +113,7 @@ Vocabulary::Vocabulary(const gguf::Metadata& metadata, Spelling spelling) {
         spelling == Spelling::byte_level && token_kind == TokenKind::normal && token != eos;
     if (name == "</s>" && (is_gemma4 || is_merged)) {
       token_kind = TokenKind::normal;
-    } else if (is_end_token_name(name)) {
+    } else if (is_end_token_name(name) && !is_html_tag(token)) {
       token_kind = TokenKind::control;
       end_tokens_.push_back(token);
     }
@@ -146,7 +165,8 @@ void Vocabulary::check(Token token) const {
 bool Vocabulary::is_markup(Token token) const {
   if (kind(token) != TokenKind::user_defined) return is_control(token);
   const std::string_view name = bytes(token);
-  return name.size() > 1 && (name.find_first_of("<[|") != name.npos || name.find("｜") != name.npos);
+  return name.size() > 1 && !is_html_tag(token) &&
+         (name.find_first_of("<[|") != name.npos || name.find("｜") != name.npos);
 }
 
 bool Vocabulary::ends_generation(Token token) const {
@@ -156,6 +176,16 @@ bool Vocabulary::ends_generation(Token token) const {
 std::optional<Token> Vocabulary::find_special(std::string_view name) const {
   const auto found = std::ranges::find(special_tokens_, name, [&](Token token) { return bytes(token); });
   return found == special_tokens_.end() ? std::nullopt : std::optional(*found);
+}
+
+std::vector<Token> Vocabulary::listed_under(const gguf::Metadata& metadata, std::string_view key) const {
+  std::vector<Token> tokens = metadata.get<std::vector<int>>(key, {});
+  for (const Token token : tokens) {
+    if (token < 0 || token >= size())
+      fail("key '{}' lists {}, but the vocabulary has {} tokens", key, token, size());
+  }
+  std::ranges::sort(tokens);
+  return tokens;
 }
 
 std::optional<Token> Vocabulary::token_in_role(const gguf::Metadata& metadata, std::string_view role,

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "gguf/metadata.h"
@@ -25,6 +26,15 @@ inline constexpr std::string_view kMetaspace = "\u2581";
 
 /// Appends the bytes that `spelled` stands for.
 void append_unspelled(std::string& out, std::string_view spelled, Spelling spelling);
+
+// Keys of norma's own, which list the added tokens that have each of these properties in Hugging Face.
+inline constexpr std::string_view kStripsLeftKey = "tokenizer.ggml.lstrip_token_ids";
+inline constexpr std::string_view kStripsRightKey = "tokenizer.ggml.rstrip_token_ids";
+inline constexpr std::string_view kNormalizedKey = "tokenizer.ggml.normalized_token_ids";
+
+/// Without kStripsRightKey, the special tokens of such a model swallow the spaces after them, as in
+/// llama.cpp.
+bool is_named_phi3(const gguf::Metadata& metadata);
 
 /// Every token's bytes and role. It keeps no reference to the file.
 class Vocabulary {
@@ -48,7 +58,7 @@ class Vocabulary {
     return kind(token) == TokenKind::control || kind(token) == TokenKind::unknown;
   }
 
-  /// Control tokens, and user-defined ones that look like tags, such as `<think>`.
+  /// Control tokens, and user-defined ones that look like tags, such as `<think>`, but for Gemma's HTML.
   bool is_markup(Token token) const;
 
   bool ends_generation(Token token) const;
@@ -61,12 +71,16 @@ class Vocabulary {
   /// Tokens that the file says are never to be generated.
   std::span<const Token> suppressed_tokens() const { return suppressed_tokens_; }
 
+  /// The tokens that a key lists, in order of id.
+  std::vector<Token> listed_under(const gguf::Metadata& metadata, std::string_view key) const;
+
   /// The value of `tokenizer.ggml.<role>_token_id`, or else `fallback`, if the vocabulary has that token.
   std::optional<Token> token_in_role(const gguf::Metadata& metadata, std::string_view role,
                                      Token fallback = -1) const;
 
  private:
   void find_end_tokens(const gguf::Metadata& metadata);
+  bool is_html_tag(Token token) const { return token >= html_tags_.first && token < html_tags_.second; }
 
   std::string bytes_;
   std::vector<uint32_t> offsets_;
@@ -74,6 +88,7 @@ class Vocabulary {
   std::vector<Token> special_tokens_;
   std::vector<Token> end_tokens_;
   std::vector<Token> suppressed_tokens_;
+  std::pair<Token, Token> html_tags_;  ///< The first, and one past the last.
 };
 
 }  // namespace norma::text

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <string>
 
 #include "base/error.h"
@@ -42,28 +43,67 @@ class WordPieceEncoder : public Encoder {
     const auto unknown = vocabulary.token_in_role(metadata, "unknown", 100);
     if (!unknown) fail("the WordPiece vocabulary has no unknown token");
     unknown_ = *unknown;
+    for (const Token token : vocabulary.listed_under(metadata, kNormalizedKey)) {
+      std::string name = normalized(vocabulary.bytes(token));
+      if (!name.empty()) added_[name.size()].emplace(std::move(name), token);
+    }
   }
 
   void encode(std::string_view text, std::vector<Token>& out) const override {
-    Word word;
+    if (added_.empty()) return encode_words(text, out);
+    const std::string whole = normalized(text);
+    const std::string_view plain = whole;
+    size_t done = 0;
+    for (size_t at = 0; at < plain.size(); at = std::max(at + 1, done)) {
+      for (const auto& [size, tokens] : added_) {
+        const auto found = tokens.find(plain.substr(at, size));
+        if (found == tokens.end()) continue;
+        encode_words(plain.substr(done, at - done), out);
+        out.push_back(found->second);
+        done = at + size;
+        break;
+      }
+    }
+    encode_words(plain.substr(done), out);
+  }
+
+ private:
+  /// Calls `use` with each character, once any accents are stripped.
+  template <class Use>
+  void for_each_character(std::string_view text, Use use) const {
     while (!text.empty()) {
       const Utf8Character next = first_character(text);
       text.remove_prefix(next.size);
       if (!strips_accents_ || next.code < 0x80) {
-        add(next.code, word, out);
+        use(next.code);
         continue;
       }
       std::array<int32_t, 8> parts;
       const auto count = utf8proc_decompose_char(static_cast<int32_t>(next.code), parts.data(), parts.size(),
                                                  UTF8PROC_DECOMPOSE, nullptr);
       for (const int32_t part : std::span(parts).first(count)) {
-        if (utf8proc_category(part) != UTF8PROC_CATEGORY_MN) add(part, word, out);
+        if (utf8proc_category(part) != UTF8PROC_CATEGORY_MN) use(part);
       }
     }
+  }
+
+  char32_t in_case(char32_t c) const { return lowers_ ? utf8proc_tolower(static_cast<int32_t>(c)) : c; }
+
+  std::string normalized(std::string_view text) const {
+    std::string plain;
+    for_each_character(text, [&](char32_t c) {
+      if (const BertClass type = bert_class(c); type != BertClass::dropped)
+        append_utf8(plain, type == BertClass::space ? U' ' : in_case(c));
+    });
+    return plain;
+  }
+
+  void encode_words(std::string_view text, std::vector<Token>& out) const {
+    Word word;
+    for_each_character(text, [&](char32_t c) { add(c, word, out); });
     finish(word, out);
   }
 
- private:
   /// A longer word is unknown.
   static constexpr size_t kMostCharacters = 100;
 
@@ -77,7 +117,7 @@ class WordPieceEncoder : public Encoder {
     if (type == BertClass::dropped) return;
     if (type != BertClass::letter) finish(word, out);
     if (type == BertClass::space) return;
-    append_utf8(word.bytes, lowers_ ? utf8proc_tolower(static_cast<int32_t>(c)) : c);
+    append_utf8(word.bytes, in_case(c));
     ++word.characters;
     if (type == BertClass::alone) finish(word, out);
   }
@@ -110,6 +150,8 @@ class WordPieceEncoder : public Encoder {
   bool lowers_;
   bool strips_accents_;
   Token unknown_;
+  /// Added tokens by their normalized names, the longest first.
+  std::map<size_t, std::map<std::string, Token, std::less<>>, std::greater<>> added_;
 };
 
 }  // namespace

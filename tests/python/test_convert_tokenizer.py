@@ -7,7 +7,7 @@ from pathlib import Path
 import gguf
 import pytest
 import sentencepiece
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 from tools.checkpoints.golden import Golden
 
@@ -117,6 +117,30 @@ def test_added_tokens_and_their_roles(folder, keys, ids):
     assert [found[f"{role}_token_id"] for role in ("bos", "eos", "eot")] == [1, 0, 401]
     assert (found["general.sampling.temp"], found["general.sampling.top_k"]) == (0.5, 20)
     assert ids("a<think>b<c>") == tokenizer.encode("a<think>b<c>").ids
+
+
+@pytest.mark.parametrize("name", ["checkpoint-500", "from-phi3"])
+@pytest.mark.parametrize("strips", [True, False])
+def test_added_tokens_strip_spaces_as_they_say_whatever_the_folders_name(norma, folder, tmp_path_factory, name, strips):
+    tokenizer = byte_level()
+    tokenizer.add_special_tokens([AddedToken("<|user|>", rstrip=strips), AddedToken("<mask>", lstrip=strips)])
+    save(folder, tokenizer)
+    renamed = folder.rename(tmp_path_factory.mktemp("named") / name)
+    norma("convert", renamed, "--outfile", renamed / "out.gguf")
+    text = "a <|user|>\n\u3000 b \u00a0<mask> c <a> d<|user|>  <mask><|user|> "
+    found = norma("tokenize", "-m", renamed / "out.gguf", "--ids", "--stdin", input=text).stdout
+    assert json.loads(found) == tokenizer.encode(text).ids
+
+
+def test_words_added_to_wordpiece_are_found_in_any_case(folder, ids):
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    trainer = trainers.WordPieceTrainer(vocab_size=300, special_tokens=["[UNK]"], show_progress=False)
+    tokenizer.train_from_iterator(CORPUS, trainer)
+    tokenizer.add_tokens(["covid", "Covid-19", "café au lait", "新冠", AddedToken("mRNA", normalized=False)])
+    save(folder, tokenizer, bos_token="[UNK]")
+    text = "COVID, covid-19 and anticovids: CAFE\tau Laît, 新冠 新 冠, mRNA or MRNA."
+    assert ids(text)[1:-1] == tokenizer.encode(text).ids
 
 
 @pytest.mark.parametrize("adds_space", [True, False])

@@ -102,6 +102,20 @@ TEST(Tokenizer, KeepsMarkupInVerbatimTextAsText) {
   EXPECT_THAT(tokenizer.encode(text, {.parse_special = false}), Not(Contains(kTurn)));
 }
 
+TEST(Tokenizer, TakesGemmasHtmlTagsForText) {
+  gguf::Metadata metadata = vocabulary_with({"<table>", "<caption>", "<thead>", "</s>", "</h1>", "a", "<b>"});
+  auto kinds = metadata.get<std::vector<int>>("tokenizer.ggml.token_type");
+  std::fill(kinds.begin() + kFirstPiece, kinds.end(), static_cast<int>(TokenKind::user_defined));
+  metadata.set("tokenizer.ggml.token_type", kinds);
+  const Tokenizer tokenizer(metadata);
+  const std::string text = "<table></s></h1><b>";
+  const ByteRange quoted[] = {{0, text.size()}};
+  EXPECT_THAT(tokenizer.encode(text, {.add_special = false, .verbatim = quoted}),
+              ElementsAre(kFirstPiece, kFirstPiece + 3, kFirstPiece + 4, token_of_byte('<'),
+                          token_of_byte('b'), token_of_byte('>')));
+  EXPECT_FALSE(tokenizer.ends_generation(kFirstPiece + 3));
+}
+
 TEST(Tokenizer, MergesAMegabyteOfOneLetter) {
   const Tokenizer tokenizer(vocabulary_with({"aa", "aaaa", "a"}));
   std::vector<Token> expected(1 << 18, kFirstPiece + 1);
