@@ -28,9 +28,10 @@ ChatFlags::ChatFlags(Flags& flags) {
 
 chat::Request ChatFlags::request() const {
   chat::Request request{.messages = {}, .control_tokens_in_messages = parses_special};
-  if (template_arguments.empty()) return request;
-  const Json arguments = blaming("--chat-template-kwargs", [&] { return Json::parse(template_arguments); });
-  read_template_arguments(Field(arguments, "--chat-template-kwargs"), request);
+  if (!template_arguments.empty()) {
+    const Json arguments = blaming("--chat-template-kwargs", [&] { return Json::parse(template_arguments); });
+    read_template_arguments(Field(arguments, "--chat-template-kwargs"), request);
+  }
   if (thinking) request.thinking = thinking;
   return request;
 }

@@ -188,6 +188,14 @@ def test_output_follows_a_schema_or_a_grammar(run, tmp_path, mode):
     assert re.fullmatch(r"\d{2}-[a-f]{4}é\n", run(*flags, "--regex", r"\d{2}-[a-f]{4}é").stdout)
 
 
+@pytest.mark.parametrize("others", [[], ["--chat-template-kwargs", '{"mood": 1}']])
+@pytest.mark.parametrize(("choice", "shown"), [("on", "True"), ("off", "False"), ("auto", "")])
+def test_the_reasoning_flag_reaches_the_template(run, is_greedy, choice, shown, others):
+    template = "{{ messages[0].content }}{{ enable_thinking }}"
+    reply = run("-p", "Hi", "--chat-template", template, "--reasoning", choice, *others).stdout.strip()
+    assert is_greedy([BOS, *ids("Hi" + shown)], reply)
+
+
 def test_reasoning_goes_to_stderr_and_stops_at_its_budget(run):
     template = "{{ messages[0].content }}{{ mood }}{# </think> #}<think>"
     flags = ["-p", "Hi", "-n", 20, "--chat-template", template, "--chat-template-kwargs", '{"mood": "!"}']
