@@ -31,6 +31,8 @@ struct Message {
 };
 
 struct Function {
+  static constexpr size_t max_name_bytes = 256;
+
   std::string name;
   std::string description = {};
   std::string parameters = {};  ///< A JSON Schema. Empty for a function that takes nothing.

@@ -73,7 +73,8 @@ std::vector<ReplyPlan::Callable> callable_functions(const Request& request) {
   std::set<std::string_view> names;
   for (const Function& function : request.functions) {
     const std::string& name = function.name;
-    if (name.empty() || name.size() > 256 || name.find_first_of(" \t\r\n\"\\<>[{") != name.npos) {
+    if (name.empty() || name.size() > Function::max_name_bytes ||
+        name.find_first_of(" \t\r\n\"\\<>[{") != name.npos) {
       fail("'{}' cannot be the name of a function", printable(name));
     }
     if (!names.insert(name).second) fail("two functions are named '{}'", printable(name));

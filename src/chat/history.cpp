@@ -46,6 +46,10 @@ Turns linked_turns(const std::vector<Message>& messages) {
               message.calls, message.call_id,           message.name};
     if (!turn.calls.empty()) latest_ids.clear();
     for (Call& call : turn.calls) {
+      // The name is copied into each of the call's results.
+      if (call.name.size() > Function::max_name_bytes)
+        fail("the name of a call to '{}' has more than {} bytes", printable(call.name),
+             Function::max_name_bytes);
       if (call.id.empty()) call.id = fmt::format("call{:05}", names_by_id.size());
       names_by_id[call.id] = call.name;
       latest_ids.push_back(call.id);

@@ -95,6 +95,15 @@ std::vector<Field> each_prompt(const Field& prompt) {
                                                                 : std::vector{prompt};
 }
 
+void check_repeated(const Field& text, size_t count, std::string_view other) {
+  constexpr size_t kMostBytes = 64 << 20;
+  if (text && text.string().size() * count > kMostBytes) {
+    throw Refusal(
+        400, fmt::format("'{}', once for each {}, exceeds {} MiB", text.place(), other, kMostBytes >> 20),
+        text.place());
+  }
+}
+
 std::optional<Json> parsed_arguments(const Block& call) {
   try {
     return Json::parse(call.text);

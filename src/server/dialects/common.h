@@ -31,6 +31,9 @@ void read_conversation(const Field& messages, Job& job);
 /// An array is one prompt if it has an id in it, and otherwise a list of prompts.
 std::vector<Field> each_prompt(const Field& prompt);
 
+/// Refuses a string that is too long to be read again with each of `count` others.
+void check_repeated(const Field& text, size_t count, std::string_view other);
+
 /// The object that a call's arguments make, unless the call was cut off.
 std::optional<Json> parsed_arguments(const Block& call);
 

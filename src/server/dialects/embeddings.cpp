@@ -144,6 +144,7 @@ void llama_cpp::rerank(Exchange& exchange) {
                         .truncate = body["truncate"].boolean(exchange.model.truncates_texts())};
   for (const Field& document : documents.some_elements())
     request.documents.push_back((document.json().object() ? document["text"] : document).string());
+  check_repeated(body["query"], request.documents.size(), "document");
   int most = INT_MAX;
   body["top_n"].read(most, 0);
   const bool returns_texts = body["return_documents"].otherwise(body["return_text"]).boolean(false);

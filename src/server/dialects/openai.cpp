@@ -316,7 +316,9 @@ void completions(Exchange& exchange) {
   if (echoes) job.generation.prompt_logprobs = job.generation.logprobs;
 
   std::vector<std::string> echo_texts;
-  for (const Field& prompt : each_prompt(body["prompt"])) {
+  const std::vector<Field> prompts = each_prompt(body["prompt"]);
+  check_repeated(body["suffix"], prompts.size(), "prompt");
+  for (const Field& prompt : prompts) {
     job.prompts.push_back(suffix.empty() ? read_tokens(model, prompt)
                                          : model.infill_prompt({prompt.string(), suffix}));
     if (echoes) echo_texts.push_back(echo_of(model, prompt, job.prompts.back()));

@@ -26,6 +26,9 @@ std::string flattened_name(const std::string& space, const std::string& name) {
 void read_tool(const Field& tool, const std::string& space, Job& job, ClientTools& tools) {
   const std::string type = tool["type"].string();
   if (type == "namespace") {
+    // It is copied into each of its tools.
+    if (tool["name"].string().size() > chat::Function::max_name_bytes)
+      tool["name"].refuse(fmt::format("it may have at most {} bytes", chat::Function::max_name_bytes));
     for (const Field& inner : tool["tools"].elements()) read_tool(inner, tool["name"].string(), job, tools);
   }
   if (type != "function" && type != "custom") return;

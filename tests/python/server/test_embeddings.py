@@ -113,3 +113,5 @@ def test_rerank_in_both_dialects(serve, tiny_encoder):
     assert bare == [{"index": i, "score": pytest.approx(scores[i], abs=5e-6)} for i in best]
     assert "document 5" in error_of(reranker, "/v1/reranking", 400, query=QUERY, documents=TEXTS)["message"]
     assert error_of(reranker, "/rerank", 400, query=QUERY, documents=[])["param"] == "documents"
+    repeated = {"query": "a" * (1 << 20), "documents": ["b"] * 65, "truncate": True}
+    assert "exceeds 64 MiB" in error_of(reranker, "/rerank", 400, **repeated)["message"]
