@@ -9,6 +9,7 @@
 
 #include "norma/adapter.h"
 #include "norma/embedding.h"
+#include "norma/overrides.h"
 
 namespace norma {
 
@@ -36,6 +37,7 @@ struct ModelOptions {
   /// A smaller model with the same vocabulary, to make the guesses.
   std::filesystem::path draft_model = {};
 
+  Overrides overrides = {};  ///< They do not reach the draft model.
   std::vector<Adapter> adapters = {};
   /// Jinja, or "chatml", in place of the file's template.
   std::string chat_template = {};

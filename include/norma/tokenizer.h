@@ -10,6 +10,7 @@
 
 #include "norma/basics.h"
 #include "norma/encoding.h"
+#include "norma/overrides.h"
 
 namespace norma {
 
@@ -17,7 +18,7 @@ namespace norma {
 class NORMA_EXPORT Tokenizer {
  public:
   /// Reads the vocabulary of a GGUF file, and none of its weights.
-  explicit Tokenizer(const std::filesystem::path& path);
+  explicit Tokenizer(const std::filesystem::path& path, const KeyOverrides& overrides = {});
 
   // With no moves, so that no Tokenizer is ever empty.
   Tokenizer(const Tokenizer&) = default;

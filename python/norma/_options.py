@@ -32,6 +32,11 @@ class ModelOptions(TypedDict, total=False):
     cache_bytes: int
     speculate: bool | Literal["auto", "off"]
     draft_model: Path | None
+    override_kv: Mapping[str, int | float | bool | str] | None
+    rope_scaling: Literal["none", "linear", "yarn"] | None
+    rope_scale: float
+    rope_freq_base: float
+    yarn_orig_ctx: int
     adapters: Sequence[Path | Adapter]
     chat_template: str | None
     task: Literal["generate", "embed", "rerank"] | None

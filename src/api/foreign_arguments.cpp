@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 #include <climits>
 
 #include "api/foreign.h"
@@ -43,6 +44,26 @@ Adapter read_adapter(const Field& field) {
   Adapter adapter{field["path"].string()};
   field["scale"].read(adapter.scale, -1e6, 1e6);
   return adapter;
+}
+
+KeyOverrides::mapped_type read_key_value(const Field& field) {
+  const Json& value = field.json();
+  if (value.boolean()) return *value.boolean();
+  if (value.integer()) return *value.integer();
+  if (value.real()) return static_cast<float>(field.number(-FLT_MAX, FLT_MAX));
+  if (!value.string()) field.refuse("it should be a number, a string, true or false");
+  return *value.string();
+}
+
+Overrides read_overrides(const Field& options) {
+  Overrides overrides{.rope_scaling =
+                          named<RopeScaling>(options["rope_scaling"], {"none", "linear", "yarn"})};
+  for (const auto& [key, value] : options["override_kv"].members())
+    overrides.keys[std::string(key)] = read_key_value(value);
+  options["rope_scale"].read(overrides.rope_scale, 0);
+  options["rope_freq_base"].read(overrides.rope_freq_base, 0);
+  options["yarn_orig_ctx"].read(overrides.yarn_orig_ctx, 0);
+  return overrides;
 }
 
 std::optional<Constraint> read_constraint(const Field& options) {
@@ -101,6 +122,7 @@ ModelOptions model_options(std::string_view text) {
     options.speculate =
         speculate.is_string() ? speculate.one_of({"auto", "off"}) == 0 : speculate.boolean(true);
     options.draft_model = given["draft_model"].string("");
+    options.overrides = read_overrides(given);
     for (const Field& adapter : given["adapters"].elements())
       options.adapters.push_back(read_adapter(adapter));
     options.chat_template = given["chat_template"].string("");

@@ -8,6 +8,7 @@
 #include "api/tokenizer_parts.h"
 #include "base/match.h"
 #include "engine/engine.h"
+#include "engine/overrides.h"
 
 namespace norma {
 namespace {
@@ -235,7 +236,7 @@ void Stream::cancel() {
 }
 
 Model::Model(const std::filesystem::path& path, const ModelOptions& options, const Callbacks& callbacks) {
-  const auto file = std::make_shared<gguf::File>(path);
+  const auto file = engine::open_model(path, options.overrides);
   engine::EngineOptions settings = engine_options(options, callbacks);
   const uint64_t total =
       weight_bytes(*file) + (settings.draft_model ? weight_bytes(*settings.draft_model) : 0);

@@ -1,11 +1,11 @@
 #include "api/tokenizer_parts.h"
-#include "gguf/file.h"
+#include "engine/overrides.h"
 
 namespace norma {
 
-Tokenizer::Tokenizer(const std::filesystem::path& path) {
-  const gguf::File file(path);
-  parts_ = std::make_shared<Parts>(Parts{text::Tokenizer(file.metadata()), file.metadata()});
+Tokenizer::Tokenizer(const std::filesystem::path& path, const KeyOverrides& overrides) {
+  const auto file = engine::open_model(path, {overrides});
+  parts_ = std::make_shared<Parts>(Parts{text::Tokenizer(file->metadata()), file->metadata()});
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {

@@ -18,6 +18,21 @@ RopeStyle::Scaling rope_scaling_named(std::string_view name) {
   fail("unknown RoPE scaling '{}'", name);
 }
 
+RopeStyle::Scaling trained_scaling(Builder b) {
+  return rope_scaling_named(b.get<std::string_view>("rope.scaling.type", "linear"));
+}
+
+float trained_factor(Builder b) {
+  const float factor = b.get("rope.scaling.factor", b.get("rope.scale_linear", 0.0f));
+  if (factor < 0) fail("the model's RoPE scaling factor is {}, but must be positive", factor);
+  return factor == 0 ? 1 : factor;
+}
+
+int trained_original_context(Builder b) {
+  const int stated = b.count("rope.scaling.original_context_length");
+  return stated > 0 ? stated : b.size("context_length");
+}
+
 int rotated_values(Builder b, std::string_view key, int fallback) {
   const int count = b.size(key, fallback);
   if (count % 2 != 0) fail("RoPE turns pairs, but the model rotates {} values", count);
@@ -56,18 +71,21 @@ plan::Rotation RopeStyle::rotation() const {
   return result;
 }
 
+float trained_rope_base(Builder b) { return b.get("rope.freq_base", 10000.0f); }
+
 RopeStyle rope_style(Builder b, RopeLayout layout) {
-  const float factor = b.get("rope.scaling.factor", b.get("rope.scale_linear", 0.0f));
-  if (factor < 0) fail("the model's RoPE scaling factor is {}, but must be positive", factor);
-  const int original_context = b.count("rope.scaling.original_context_length");
-  return {.layout = layout,
-          .rotated = rotated_values(b, "rope.dimension_count", key_size_of(b)),
-          .base = b.get("rope.freq_base", 10000.0f),
-          .scaling = rope_scaling_named(b.get<std::string_view>("rope.scaling.type", "linear")),
-          .factor = factor == 0 ? 1 : factor,
-          .original_context = original_context > 0 ? original_context : b.size("context_length"),
-          .gain = b.get("rope.scaling.attn_factor", 1.0f),
-          .yarn_rounds_ramp = b.get("rope.scaling.yarn_truncate", true)};
+  const auto scaling = b.find<std::string_view>(chosen_rope::scaling);
+  RopeStyle style{.layout = layout,
+                  .rotated = rotated_values(b, "rope.dimension_count", key_size_of(b)),
+                  .base = b.get(chosen_rope::base, trained_rope_base(b)),
+                  .scaling = scaling ? rope_scaling_named(*scaling) : trained_scaling(b),
+                  .factor = b.get(chosen_rope::factor, trained_factor(b)),
+                  .original_context = b.size(chosen_rope::original_context, trained_original_context(b)),
+                  .gain = b.get("rope.scaling.attn_factor", 1.0f),
+                  .yarn_rounds_ramp = b.get("rope.scaling.yarn_truncate", true)};
+  if (style.scaling == RopeStyle::Scaling::Yarn && style.factor < 1 && style.factor != trained_factor(b))
+    fail("the RoPE scale (--rope-scale, --rope-freq-scale) is {}, but YaRN needs 1 or more", style.factor);
+  return style;
 }
 
 RopeStyle RopeStyle::unscaled() const {
@@ -83,6 +101,7 @@ RopeStyle local_rope(Builder b, RopeStyle global) {
 
 RopeStyle local_rope(Builder b, RopeStyle global, float usual_base) {
   global.base = b.get("rope.freq_base_swa", usual_base);
+  global.factor = trained_factor(b);
   // In llama.cpp, the scaling type "none" reaches only the layers that use the main base.
   if (global.scaling == RopeStyle::Scaling::None) global.scaling = RopeStyle::Scaling::Linear;
   return local_rope(b, std::move(global));
@@ -96,11 +115,12 @@ plan::Floats long_rope_factors(Builder b, const RopeStyle& style) {
   plan::Floats long_factors = b.root().floats_if_present("rope_factors_long.weight", {style.rotated / 2});
   plan::Floats short_factors = b.root().floats_if_present("rope_factors_short.weight", {style.rotated / 2});
   const int padded_context = (b.context() + 255) / 256 * 256;  // As llama.cpp compares it.
-  return padded_context > style.original_context ? long_factors : short_factors;
+  return padded_context > trained_original_context(b) ? long_factors : short_factors;
 }
 
 plan::Floats rope_divisors(Builder b, const RopeStyle& style) {
-  return style.scaling == RopeStyle::Scaling::LongRope ? long_rope_factors(b, style) : rope_freqs(b, style);
+  return trained_scaling(b) == RopeStyle::Scaling::LongRope ? long_rope_factors(b, style)
+                                                            : rope_freqs(b, style);
 }
 
 }  // namespace norma::blocks

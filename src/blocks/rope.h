@@ -6,6 +6,14 @@ namespace norma::blocks {
 
 using RopeLayout = plan::Rope::Layout;
 
+/// The keys that hold what the user chose. They are apart from the file's own, which some layers keep.
+namespace chosen_rope {
+inline constexpr std::string_view scaling = "rope.chosen.scaling";
+inline constexpr std::string_view factor = "rope.chosen.factor";
+inline constexpr std::string_view base = "rope.chosen.freq_base";
+inline constexpr std::string_view original_context = "rope.chosen.original_context_length";
+}  // namespace chosen_rope
+
 /// How positions turn queries and keys. An architecture may change any field before using it.
 struct RopeStyle {
   enum class Scaling { None, Linear, Yarn, LongRope };
@@ -38,7 +46,11 @@ RopeStyle rope_style(Builder b, RopeLayout layout);
 /// The style of the layers that have a window, which may rotate another number of values.
 RopeStyle local_rope(Builder b, RopeStyle global);
 
-/// The same, for architectures that give those layers a base of their own: "rope.freq_base_swa".
+/// "rope.freq_base", whatever the user chose.
+float trained_rope_base(Builder b);
+
+/// As above, for architectures that give those layers a base of their own: "rope.freq_base_swa". As in
+/// llama.cpp, the user's choice of a base or a factor does not reach them.
 RopeStyle local_rope(Builder b, RopeStyle global, float usual_base);
 
 /// "rope_freqs", or nothing when it is absent.

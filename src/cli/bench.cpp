@@ -212,7 +212,7 @@ void bench_command(Flags& flags) {
   options.profile = profiling ? &profile : nullptr;
   options.batch_size = std::max(options.batch_size, sizes.most_streams());
   const std::string path = source.path();
-  engine::Model model(std::make_shared<gguf::File>(path), options);
+  engine::Model model(source.open(path), options);
   if (model.options().pages < plan::pages_for(options.context) * sizes.most_streams())
     fail("the streams' caches do not fit in memory");
 

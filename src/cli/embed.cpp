@@ -90,7 +90,7 @@ void embed_command(Flags& flags) {
   const std::filesystem::path model_path = source.path();
   gguf::check_is_no_input(output, with_adapters({model_path, input_file(list.path())}, options.adapters));
   VectorWriter writer(output);
-  embed_in_parts(Model(model_path, options), list, std::move(request), writer);
+  embed_in_parts(source.load(model_path, options), list, std::move(request), writer);
 }
 
 }  // namespace norma::cli

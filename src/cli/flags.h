@@ -39,11 +39,17 @@ class Flags {
   template <class T>
   void choice(std::string_view names, T& target, const std::vector<std::pair<std::string, T>>& choices,
               std::string_view help) {
+    on_choice<T>(names, [&target](const T& value) { target = value; }, choices, help);
+  }
+
+  template <class T>
+  void on_choice(std::string_view names, std::function<void(const T&)> use,
+                 const std::vector<std::pair<std::string, T>>& choices, std::string_view help) {
     std::string kind;
     for (const auto& [name, value] : choices) kind += (kind.empty() ? "" : "|") + name;
-    const auto choose = [&target, choices, kind, flag = first_spelling(names)](const std::string& text) {
+    const auto choose = [use, choices, kind, flag = first_spelling(names)](const std::string& text) {
       for (const auto& [name, value] : choices) {
-        if (name == text) return void(target = value);
+        if (name == text) return use(value);
       }
       fail("{} is '{}', but must be one of {}", flag, text, kind);
     };
@@ -71,7 +77,8 @@ class Flags {
   /// Makes the flag that was added last compulsory.
   void required();
 
-  /// Fills in every target. An unknown flag or a bad value is an Error that names it.
+  /// Fills in every target, in the order in which the flags were added. An unknown flag or a bad value is an
+  /// Error that names it.
   void parse();
 
   /// How often the flag with this spelling was used.

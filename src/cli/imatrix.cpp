@@ -31,7 +31,7 @@ void imatrix_command(Flags& flags) {
   {
     const OutputFile trial(output);
   }  // A path that cannot be written is refused before the long work.
-  const auto file = std::make_shared<gguf::File>(model_path);
+  const auto file = source.open(model_path);
   auto chunks = measure::Chunks::of_text(
       file->metadata(), read_text(text_path, text::Tokenizer::kMostTextBytes), model_options.context);
   chunks.keep_first(most_chunks);

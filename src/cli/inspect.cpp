@@ -16,7 +16,7 @@ void inspect_command(Flags& flags) {
   flags.parse();
   if (!path.empty() && (flags.given("--model") || flags.given("--hf-repo"))) fail("name only one model");
 
-  const auto file = path.empty() ? source.open() : std::make_shared<const gguf::File>(path);
+  const auto file = source.open(path.empty() ? source.path() : std::filesystem::path(path));
   write_answer(engine::summarize_metadata(file->metadata()) + '\n');
   if (every_tensor) write_answer(engine::list_tensors(*file) + '\n');
   write_answer(engine::summarize_types(*file));

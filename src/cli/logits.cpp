@@ -22,7 +22,7 @@ void logits_command(Flags& flags) {
 
   const std::filesystem::path model_path = source.path();
   gguf::check_is_no_input(path, with_adapters({model_path}, options.adapters));
-  engine::Model model(std::make_shared<gguf::File>(model_path), options);
+  engine::Model model(source.open(model_path), options);
   model.check_prompt(tokens);
 
   OutputFile output(path);

@@ -6,6 +6,8 @@
 #include "base/printable.h"
 #include "cli/console.h"
 #include "cli/lora_flags.h"
+#include "cli/override_flags.h"
+#include "engine/overrides.h"
 #include "hub/hub.h"
 
 namespace norma::cli {
@@ -24,13 +26,24 @@ int gpu_layers_from(std::string_view text) {
 
 void add_device_flags(Flags& flags, auto& options) {
   options.backend = BackendKind::Auto;
-  flags.choice("-dev,--device", options.backend,
-               {{"auto", BackendKind::Auto},
-                {"cpu", BackendKind::Cpu},
-                {"none", BackendKind::Cpu},
-                {"cuda", BackendKind::Cuda},
-                {"CUDA0", BackendKind::Cuda}},
-               "Where the model runs; by default on a recent GPU, if the build has CUDA");
+  flags.choice("--backend", options.backend,
+               {{"cpu", BackendKind::Cpu}, {"reference", BackendKind::Reference}},
+               "The reference is slow, and there to check against");
+  const auto place = [&flags, &options](BackendKind device) {
+    if (!flags.given("--backend")) {
+      options.backend = device;
+    } else if (device == BackendKind::Cuda) {
+      fail("--device names a GPU, but --backend {} runs on the CPU",
+           options.backend == BackendKind::Cpu ? "cpu" : "reference");
+    }
+  };
+  flags.on_choice<BackendKind>("-dev,--device", place,
+                               {{"auto", BackendKind::Auto},
+                                {"cpu", BackendKind::Cpu},
+                                {"none", BackendKind::Cpu},
+                                {"cuda", BackendKind::Cuda},
+                                {"CUDA0", BackendKind::Cuda}},
+                               "Where the model runs; by default on a recent GPU, if the build has CUDA");
   flags.option(
       "-ngl,--gpu-layers,--n-gpu-layers", "N|auto|all",
       [&options](const std::string& count) { options.gpu_layers = gpu_layers_from(count); },
@@ -41,11 +54,13 @@ void add_device_flags(Flags& flags, auto& options) {
 
 }  // namespace
 
-ModelSource::ModelSource(Flags& flags) {
+ModelSource::ModelSource(Flags& flags, Use use) {
   flags.option("-m,--model", file_, "A GGUF file, or the first shard of one");
   flags.option("-hf,-hfr,--hf-repo", repository_, "A model on Hugging Face, as owner/repo[:quant]");
   flags.option("-hff,--hf-file", repository_file_, "The file to take from that repository");
   flags.flag("--offline", offline_, "Use only models that are already downloaded");
+  add_key_flag(flags, overrides_.keys);
+  if (use == Use::Running) add_rope_flags(flags, overrides_);
 }
 
 void ModelSource::prefer_given(const Flags& flags) {
@@ -63,6 +78,15 @@ std::filesystem::path ModelSource::path() const {
   return hub::resolve(settings, repository_, repository_file_);
 }
 
+std::shared_ptr<const gguf::File> ModelSource::open(const std::filesystem::path& path) const {
+  return engine::open_model(path, overrides_);
+}
+
+Model ModelSource::load(const std::filesystem::path& path, ModelOptions options) const {
+  options.overrides = overrides_;
+  return Model(path, options);
+}
+
 template <class Options>
 void add_model_options(Flags& flags, Options& options) {
   flags.option("-t,--threads", options.threads,
@@ -74,9 +98,6 @@ void add_model_options(Flags& flags, Options& options) {
   flags.choice("-ctk,--cache-type-k", options.key_type, cache_types(), "How keys are cached; f16 by default");
   flags.choice("-ctv,--cache-type-v", options.value_type, cache_types(),
                "How values are cached; f16 by default");
-  flags.choice("--backend", options.backend,
-               {{"cpu", BackendKind::Cpu}, {"reference", BackendKind::Reference}},
-               "The reference is slow, and there to check against");
   add_device_flags(flags, options);
   add_lora_flags(flags, options.adapters);
 

@@ -70,7 +70,7 @@ void perplexity_command(Flags& flags) {
   if (!compares && text_path.empty()) fail("name the text, with -f FILE");
 
   const std::filesystem::path model_path = source.path();
-  const auto file = std::make_shared<gguf::File>(model_path);
+  const auto file = source.open(model_path);
   std::optional<measure::Predictions> base;
   if (compares) base.emplace(base_path);
   measure::Chunks chunks =

@@ -22,7 +22,7 @@ void rerank_command(Flags& flags) {
   if (top < 0) fail("--top-n is {}, but must be 0 or more", top);
 
   list.read();
-  const Model model(source.path(), options);
+  const Model model = source.load(source.path(), options);
   const auto progress = list.progress("Reranking");
   Ranking ranking;
   try {

@@ -117,7 +117,7 @@ class Runner {
   Runner(RunFlags& flags, const std::filesystem::path& path)
       : recommendation_(flags.sampling.adopt_recommended(gguf::File(path).metadata())),
         options_(flags.generate_options()),
-        model_(path, flags.model_options()) {}
+        model_(flags.source.load(path, flags.model_options())) {}
 
   const Model& model() const { return model_; }
 

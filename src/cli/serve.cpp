@@ -61,6 +61,8 @@ struct ServeFlags {
     flags.option("-to,--timeout", timeout, "Seconds that a client may stall or stay idle");
     flags.option("--sse-ping-interval", ping_interval,
                  "Seconds of silence before a stream gets a keep-alive");
+    flags.flag("--ui,--webui", settings.has_page, "Serve the chat page, as by default");
+    flags.flag("--no-ui,--no-webui", settings.has_page, "Serve no chat page", false);
     flags.ignored("--cache-reuse", "N");
     flags.ignored("--threads-http", "N");
     for (const char* name :
@@ -89,6 +91,7 @@ struct ServeFlags {
         .alias = alias, .options = generator.options, .truncates_texts = task.truncates()};
     ModelOptions& options = model.options;
     task.apply_to(options);
+    options.overrides = source.overrides();
     options.chat_template = chat.template_source;
     if (sequences != -1) options.sequences = within(sequences, 1, engine::ModelOptions::max_sequences, "-np");
     options.cache_tokens = within(kv_tokens, 0, 1 << 30, "--kv-size");
@@ -147,11 +150,15 @@ std::vector<std::string> flags_in_environment() {
                                                                  {"think-budget", "reasoning-budget"},
                                                                  {"endpoint-metrics", "metrics"},
                                                                  {"endpoint-slots", "slots"},
+                                                                 {"rope-scaling-type", "rope-scaling"},
+                                                                 {"ui", "webui"},
+                                                                 {"no-ui", "no-webui"},
                                                                  {"spec-draft-model", "model-draft"}};
   static const std::set<std::string> kSwitches = {
-      "metrics",       "slots",      "jinja", "offline",          "no-mmap",   "no-api-key",
-      "cont-batching", "kv-unified", "mlock", "no-context-shift", "no-warmup", "embeddings",
-      "reranking",     "truncate",   "mmap",  "swa-full",         "no-perf"};
+      "metrics",    "slots",         "jinja",      "offline",  "no-mmap",
+      "no-api-key", "cont-batching", "kv-unified", "mlock",    "no-context-shift",
+      "no-warmup",  "embeddings",    "reranking",  "truncate", "mmap",
+      "swa-full",   "no-perf",       "webui",      "no-webui"};
   std::vector<std::string> words;
   for (char** entry = environ; *entry; ++entry) {
     const std::string_view text = *entry;
@@ -166,6 +173,8 @@ std::vector<std::string> flags_in_environment() {
       words.insert(words.end(), {"--" + name, value});
     } else if (is_switched_on(variable, value)) {
       words.push_back("--" + name);
+    } else if (name == "webui") {
+      words.emplace_back("--no-webui");
     }
   }
   return words;

@@ -11,7 +11,7 @@
 namespace norma::cli {
 
 void tokenize_command(Flags& flags) {
-  const ModelSource source(flags);
+  const ModelSource source(flags, ModelSource::Use::Tokenizing);
   std::string prompt;
   std::string path = "-";
   bool from_stdin = false;
@@ -32,7 +32,7 @@ void tokenize_command(Flags& flags) {
     fail("give one text, with -p, -f or --stdin");
 
   if (escapes) prompt = unescaped(prompt);
-  const Tokenizer tokenizer(source.path());
+  const Tokenizer tokenizer(source.path(), source.overrides().keys);
   const std::vector<Token> tokens = tokenizer.encode(
       flags.given("-p") ? prompt : read_input(path, text::Tokenizer::kMostTextBytes), options);
   if (ids_only) return write_answer(fmt::format("[{}]\n", fmt::join(tokens, ", ")));

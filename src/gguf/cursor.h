@@ -30,7 +30,7 @@ class Cursor {
 
   template <class T>
   T number() {
-    T value;
+    T value{};
     take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }

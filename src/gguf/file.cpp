@@ -51,6 +51,12 @@ void File::add_other_shards(const std::filesystem::path& first, int count) {
   }
 }
 
+File File::with(Metadata metadata) const {
+  File changed = *this;
+  changed.metadata_ = std::move(metadata);
+  return changed;
+}
+
 const Tensor* File::find(std::string_view name) const {
   const auto found = positions_.find(name);
   return found == positions_.end() ? nullptr : &tensors_[found->second];

@@ -24,6 +24,9 @@ class File {
   const Metadata& metadata() const { return metadata_; }
   std::span<const Tensor> tensors() const { return tensors_; }
 
+  /// The same tensors under other keys.
+  File with(Metadata metadata) const;
+
   /// Null when the file has no such tensor.
   const Tensor* find(std::string_view name) const;
 

@@ -36,7 +36,7 @@ Value gemma_decoder(Builder b, const NormStyle& norm, auto attention) {
 Value describe_gemma2(Builder b) {
   const Windows windows{.size = b.size("attention.sliding_window", 4096), .usual_period = 2};
   const RopeStyle global = rope_style(b, RopeLayout::Halves);
-  const RopeStyle local = local_rope(b, global, global.base);
+  const RopeStyle local = local_rope(b, global, trained_rope_base(b));
   const float scale = gemma_score_scale(b, 46);
   const float score_cap = b.get("attn_logit_softcapping", 50.0f);
 

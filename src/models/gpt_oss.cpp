@@ -44,7 +44,7 @@ Value describe_gpt_oss(Builder b) {
   const NormStyle norm = rms_norm(b);
   const Windows windows{.size = b.size("attention.sliding_window"), .usual_period = 2};
   const RopeStyle global = rope_style(b, RopeLayout::Halves);
-  const RopeStyle local = local_rope(b, global, global.base);
+  const RopeStyle local = local_rope(b, global, trained_rope_base(b));
 
   Value x = embed_tokens(b);
   for (const Builder layer : b.layers()) {

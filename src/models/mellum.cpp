@@ -22,7 +22,7 @@ Value describe_mellum(Builder b) {
   const NormStyle norm = rms_norm(b);
   const Windows windows{.size = b.count("attention.sliding_window"), .usual_period = 4};
   const RopeStyle global = rope_style(b, RopeLayout::Halves);
-  RopeStyle local = local_rope(b, global, global.base).unscaled();
+  RopeStyle local = local_rope(b, global, trained_rope_base(b)).unscaled();
   local.gain = 1;
 
   Value x = embed_tokens(b);

@@ -17,8 +17,7 @@ Value describe_muse_glimmer(Builder b) {
   const NormStyle norm = rms_norm(b);
   const NormStyle post_norm{NormStyle::Function::Rms, 1e-8f};
   const Windows windows{.size = b.size("attention.sliding_window"), .usual_period = 4};
-  const RopeStyle main_rope = rope_style(b, RopeLayout::Adjacent);
-  const RopeStyle rope = local_rope(b, main_rope, main_rope.base).unscaled();
+  const RopeStyle rope = local_rope(b, rope_style(b, RopeLayout::Adjacent), trained_rope_base(b)).unscaled();
 
   Value x = norm.weightless()(b, "token_embd_norm", embed_tokens(b));
   for (const Builder layer : b.layers()) {

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "engine/overrides.h"
 #include "server/refusal.h"
 #include "text/sampler.h"
 
@@ -48,7 +49,9 @@ struct InfillMarks {
 }  // namespace
 
 ServedModel::ServedModel(ModelSettings settings)
-    : Model(settings.path, settings.options), settings_(std::move(settings)), file_(settings_.path) {
+    : Model(settings.path, settings.options),
+      settings_(std::move(settings)),
+      file_(engine::overridden(gguf::File(settings_.path), settings_.options.overrides)) {
   if (settings_.alias.empty()) settings_.alias = settings_.path.stem();
   // A bad template and bad defaults are found now, and not blamed on each request.
   if (has_vocabulary()) chat_template();
@@ -90,7 +93,8 @@ std::vector<Token> ServedModel::infill_prompt(const Infill& infill) const {
   std::vector<Token> tokens;
   const auto append = [&](std::optional<Token> mark, std::string_view code) {
     if (mark) tokens.push_back(*mark);
-    const auto encoded = tokenizer().encode(code, {.add_special = false, .parse_special = false});
+    const ByteRange whole[] = {{0, code.size()}};
+    const auto encoded = tokenizer().encode(code, {.add_special = false, .verbatim = whole});
     tokens.insert(tokens.end(), encoded.begin(), encoded.end());
   };
 

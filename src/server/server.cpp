@@ -99,7 +99,7 @@ class Api final : public http::Service {
     try {
       settings_.guard.check_source(head);
       if (head.method == "OPTIONS") return http::Response{204};
-      if (head.method == "GET" || head.method == "HEAD") {
+      if (settings_.has_page && (head.method == "GET" || head.method == "HEAD")) {
         if (auto file = page_file(head.path)) return file;
       }
       if (unversioned_path(head) != "/health") settings_.guard.check_key(head);

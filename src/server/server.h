@@ -16,6 +16,7 @@ struct ServerSettings {
   Guard guard;
   /// Lets the server listen beyond loopback with no key.
   bool is_open_to_all = false;
+  bool has_page = true;  ///< The chat page.
   std::chrono::seconds timeout{30};
   /// A stream that has been silent this long gets a keep-alive.
   Seconds ping_interval{10};

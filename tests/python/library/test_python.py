@@ -123,6 +123,21 @@ def test_speculation_changes_no_text(package, random_file):
         run(draft_model="missing.gguf")
 
 
+def test_overrides_give_the_logits_of_llama_cpp(package):
+    tests = Path(__file__).parents[2]
+    tokens = gguf.GGUFReader(tests / "fixtures/qwen3.gguf").fields["norma.fixture.tokens"].contents()
+    goldens = np.load(tests / "files/rope_flags.npz")
+    yarn = {"rope_scaling": "yarn", "rope_scale": 8, "yarn_orig_ctx": 128}
+    for flags, options in [
+        ("--rope-scaling yarn --rope-scale 8 --yarn-orig-ctx 128", yarn),
+        ("--rope-freq-base 700", {"rope_freq_base": 700}),
+        ("--rope-freq-base 700", {"override_kv": {"qwen3.rope.freq_base": 700.0, "qwen3.context_length": 99}}),
+    ]:
+        model = package.Model(tests / "fixtures/qwen3.gguf", key_type="f32", value_type="f32", **options)
+        np.testing.assert_allclose(model.logits(tokens)[-3:], goldens[f"qwen3 {flags}"], rtol=0, atol=1e-4)
+    assert model.info.context == 99
+
+
 def test_embeddings_and_scores_are_those_of_sentence_transformers(package, tiny_encoder, python):
     file, vectors = tiny_encoder("bert-mean")
     model = package.Model(file, threads=1)
@@ -169,6 +184,8 @@ def test_norms_follow_their_definitions(package, centres, parameters):
         ("package.Model(file, contxt=8)", "did you mean 'context'"),
         ("package.Model(file, key_type='q4')", "'key_type'"),
         ("package.Model(file, adapters=[{'path': file, 'scale': 2}])", "not a LoRA"),
+        ("package.Model(file, override_kv={'llama.blocks': 1})", "'llama.blocks' would have no effect"),
+        ("package.Model(file, override_kv={'llama.block_count': [1]})", "should be a number"),
         ("package.Model(file, chat_template='{% if')", "template"),
         ("model.complete('a', temprature=0)", "did you mean 'temperature'"),
         ("model.chat([], temprature=0)", "did you mean 'temperature'"),

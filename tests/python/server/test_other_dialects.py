@@ -175,6 +175,11 @@ def test_infill_is_the_completion_of_the_marked_up_code(server, llama):
     assert refused.status_code == 400 and "filling in the middle" in refused.text
 
 
+def test_code_that_quotes_a_user_defined_mark_stays_text(server):
+    answer = server.post("/infill", input_prefix="<think>", input_suffix="</think>", max_tokens=1)
+    assert answer["tokens_evaluated"] == 4 + len("<think></think>")
+
+
 def test_the_routes_that_describe_the_server(server):
     assert server.http.get("/health").json() == server.http.get("/v1/health").json() == {"status": "ok"}
     info = {"bos_token": "<s>", "eos_token": "<|im_end|>", "pad_token": None, "chat_template": TEMPLATE}

@@ -97,6 +97,9 @@ MISTAKES = [
     ("/v1/completions", {"prompt": [[]]}, "prompt"),
     ("/v1/completions", {"prompt": ["a"] * 5000}, "prompt"),
     ("/v1/completions", {"prompt": [[1] * 2000] * 4, "echo": True, "logprobs": 128}, "logprobs"),
+    ("/v1/completions", {"prompt": ["a"] * 65, "suffix": "b" * (1 << 20)}, "suffix"),
+    ("/v1/responses", {"tools": [{"type": "namespace", "name": "a" * 257, "tools": []}]}, "tools[0].name"),
+    (CHAT, {"messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "a" * 257}}]}]}, "messages"),
     ("/v1/completions", {"best_of": 2}, "best_of"),
     ("/v1/responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
     ("/v1/responses", {"input": [{"type": "item_reference"}]}, "input[0].type"),
@@ -265,6 +268,32 @@ def test_variables_that_llama_cpp_spells_otherwise(norma, serve, random_model, t
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed_hub.getsockname()[1]}", "NORMA_CACHE": tmp_path}
         process = norma("serve", "--port", 0, "-hf", "a/b", env=hub | {"LLAMA_OFFLINE": "enabled"}, check=False)
     assert "offline" in process.stderr
+
+
+@pytest.mark.parametrize(("flags", "env"), [(["--no-webui"], {}), ([], {"LLAMA_ARG_UI": "off"})])
+def test_the_chat_page_can_be_left_out(serve, server, random_model, flags, env):
+    bare = serve(random_model, *flags, env=env)
+    assert [each.http.get("/app.js").status_code for each in (server, bare)] == [200, 404]
+    assert "<html" in server.http.get("/").text and "<html" not in bare.http.get("/").text
+
+
+def test_overrides_come_from_variables_and_reach_the_models_description(serve, random_model):
+    env = {"LLAMA_ARG_ROPE_SCALING_TYPE": "yarn", "LLAMA_ARG_ROPE_SCALE": "4", "LLAMA_ARG_YARN_ORIG_CTX": "64"}
+    server = serve(random_model, "--override-kv", "llama.context_length=int:320", env=env)
+    assert server.http.get("/props").json()["default_generation_settings"]["n_ctx"] == 320
+    assert server.http.get("/v1/models").json()["data"][0]["meta"]["n_ctx_train"] == 320
+
+
+def test_the_reasoning_flags_set_defaults_that_a_request_can_change(serve, random_model):
+    def prompt(server, **options):
+        return server.post("/apply-template", messages=HELLO, **options)["prompt"]
+
+    quiet = serve(random_model, "--reasoning", "off")
+    assert prompt(quiet).endswith("<think></think>") and prompt(quiet, reasoning_effort="low").endswith("assistant\n")
+    effort = ["--chat-template", "{{ messages[0].content }} {{ reasoning_effort }}"]
+    lazy = serve(random_model, *effort, "--chat-template-kwargs", '{"reasoning_effort": "low"}')
+    assert prompt(lazy) == "Hello low"
+    assert prompt(lazy, reasoning_effort="high", chat_template_kwargs={"a": 1}) == "Hello high"
 
 
 def test_flags_and_variables_win_over_the_files_sampling(serve, new_path):

@@ -1,0 +1,178 @@
+// Whether an override has an effect is found by trying other values in its place, so that no list of keys has
+// to follow the architectures. One that only repeats the file's own value passes.
+
+#include "engine/overrides.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/match.h"
+#include "base/printable.h"
+#include "base/suggestion.h"
+#include "blocks/rope.h"
+#include "models/architecture.h"
+#include "text/tokenizer.h"
+
+namespace norma::engine {
+namespace {
+
+struct Change {
+  std::string key;
+  KeyOverrides::mapped_type value;
+  std::string name;  // For messages.
+};
+
+std::string prefix_of(const gguf::File& file) {
+  return std::string(file.metadata().get<std::string_view>("general.architecture")) + '.';
+}
+
+gguf::File with_key(const gguf::File& file, std::string_view key, gguf::Value value) {
+  gguf::Metadata metadata = file.metadata();
+  metadata.set(key, std::move(value));
+  return file.with(std::move(metadata));
+}
+
+/// Applies the overrides, and returns each as a change to one key.
+std::vector<Change> apply(const Overrides& overrides, gguf::File& file) {
+  std::vector<Change> changes;
+  const auto change = [&](const std::string& key, const KeyOverrides::mapped_type& value, std::string name) {
+    if (const float* real = std::get_if<float>(&value); real && !std::isfinite(*real))
+      fail("{} is {}, but must be finite", name, *real);
+    file = with_key(file, key, std::visit([](const auto& plain) { return gguf::Value(plain); }, value));
+    changes.push_back({key, value, std::move(name)});
+  };
+  const auto choose = [&](std::string_view key, auto number, std::string name) {
+    if (number < 0) fail("{} is {}, but must be positive", name, number);
+    if (number != 0) change(prefix_of(file) + std::string(key), number, std::move(name));
+  };
+  for (const auto& [key, value] : overrides.keys)
+    change(key, value, fmt::format("the override of '{}'", printable(key)));
+  choose(blocks::chosen_rope::base, overrides.rope_freq_base, "the RoPE base (--rope-freq-base)");
+  choose(blocks::chosen_rope::factor, overrides.rope_scale,
+         "the RoPE scale (--rope-scale, --rope-freq-scale)");
+  if (const auto kind = overrides.rope_scaling) {
+    change(prefix_of(file) + std::string(blocks::chosen_rope::scaling),
+           std::string(kind == RopeScaling::None     ? "none"
+                       : kind == RopeScaling::Linear ? "linear"
+                                                     : "yarn"),
+           "the RoPE scaling (--rope-scaling)");
+  }
+  choose(blocks::chosen_rope::original_context, int64_t{overrides.yarn_orig_ctx},
+         "the original context (--yarn-orig-ctx)");
+  return changes;
+}
+
+plan::Plan plan_of(const gguf::File& file) { return models::describe(std::make_shared<gguf::File>(file), 0); }
+
+/// All of a plan that keys of RoPE can change.
+struct Turns {
+  explicit Turns(const gguf::File& file) {
+    for (const plan::Node& node : plan_of(file).nodes) {
+      if (const auto* rope = std::get_if<plan::Rope>(&node.op)) rotations.push_back(rope->rotation);
+      if (const auto* attention = std::get_if<plan::Attention>(&node.op)) scales.push_back(attention->scale);
+    }
+  }
+  bool operator==(const Turns&) const = default;
+
+  std::vector<plan::Rotation> rotations;
+  std::vector<float> scales;
+};
+
+/// Whether `read` makes something else of the file, or refuses it, with any of these values for the key.
+bool depends_on(const gguf::File& file, std::string_view key, const std::vector<gguf::Value>& others,
+                auto read) {
+  const auto result = read(file);
+  return std::ranges::any_of(others, [&](const gguf::Value& other) {
+    try {
+      return read(with_key(file, key, other)) != result;
+    } catch (const Error&) {
+      return true;
+    }
+  });
+}
+
+/// No key that may hold one value may hold strings instead.
+bool is_read_by(const gguf::File& file, std::string_view key, auto read) {
+  return depends_on(file, key, {std::vector<std::string>{""}}, [&](const gguf::File& tried) {
+    read(tried);
+    return true;
+  });
+}
+
+void check_rope(const gguf::File& file, const Change& change) {
+  using Values = std::vector<gguf::Value>;
+  const Values others = match(
+      change.value, [](int64_t) { return Values{1, 1 << 24}; }, [](float) { return Values{2.0F, 1e6F}; },
+      [](bool flag) { return Values{!flag}; }, [](const std::string&) { return Values{"none"}; });
+  if (depends_on(file, change.key, others, [](const gguf::File& tried) { return Turns(tried); })) return;
+  if (Turns(file).rotations.empty()) fail("{} would have no effect: the model has no RoPE", change.name);
+  const auto* kind = std::get_if<std::string>(&change.value);
+  if (kind && *kind == "none") return;                 // Nothing is scaled, which is what it asks for.
+  if (!is_read_by(file, change.key, plan_of)) return;  // The check of every key has more to say.
+  fail("{} would have no effect: this model ignores it, or it needs a RoPE scale and a scaling that uses it",
+       change.name);
+}
+
+/// The keys that only embedding, chat or infill reads.
+bool is_read_on_demand(const gguf::File& file, const std::string& key) {
+  const auto is_among = [&](std::string_view prefix, std::initializer_list<std::string_view> names,
+                            std::string_view suffix = "") {
+    return std::ranges::any_of(
+        names, [&](std::string_view name) { return key == fmt::format("{}{}{}", prefix, name, suffix); });
+  };
+  return is_among("tokenizer.", {"chat_template", "chat_template.tool_use", "chat_template.rerank"}) ||
+         is_among("tokenizer.ggml.", {"add_sep_token"}) ||
+         is_among("tokenizer.ggml.",
+                  {"unknown", "padding", "fim_pre", "fim_suf", "fim_mid", "prefix", "suffix", "middle"},
+                  "_token_id") ||
+         is_among(prefix_of(file), {"pooling_type", "max_sequence_length", "default_prompt"});
+}
+
+/// The tokenizer reads these, but may go by something else.
+void check_tokenizer_obeys(const text::Tokenizer& tokenizer, const Change& change) {
+  if (const bool* adds = std::get_if<bool>(&change.value)) {
+    if ((change.key.ends_with(".add_bos_token") && *adds != tokenizer.adds_bos()) ||
+        (change.key.ends_with(".add_eos_token") && *adds != tokenizer.adds_eos()))
+      fail("{} would have no effect: this tokenizer {} adds that token", change.name,
+           *adds ? "never" : "always");
+  }
+  if (const int64_t* id = std::get_if<int64_t>(&change.value);
+      id && change.key.ends_with("_token_id") && (*id < -1 || *id >= tokenizer.size()))
+    fail("{} is {}, but the vocabulary has {} tokens", change.name, *id, tokenizer.size());
+}
+
+void check_effect(const gguf::File& file, const Change& change, const gguf::Metadata& own) {
+  const auto tokenizer_of = [](const gguf::File& tried) { return text::Tokenizer(tried.metadata()); };
+  if (change.key.starts_with(prefix_of(file))) {
+    if (change.key.find(".rope.") != std::string::npos) check_rope(file, change);
+  } else if (text::Tokenizer::present_in(file.metadata())) {
+    check_tokenizer_obeys(tokenizer_of(file), change);
+    if (is_read_by(file, change.key, tokenizer_of)) return;
+  }
+  if (is_read_on_demand(file, change.key)) return;
+  if (change.key.starts_with("general.sampling."))
+    fail("{} would have no effect: give the sampling setting itself", change.name);
+  if (!file.tensors().empty() && is_read_by(file, change.key, plan_of)) return;
+
+  std::vector<std::string> known;
+  for (const auto& entry : own.entries()) known.push_back(entry.key);
+  fail("{} would have no effect: this model reads no such key{}", change.name,
+       own.contains(change.key) ? "" : suggestion(change.key, known));
+}
+
+}  // namespace
+
+gguf::File overridden(const gguf::File& file, const Overrides& overrides) {
+  gguf::File changed = file;
+  apply(overrides, changed);
+  return changed;
+}
+
+std::shared_ptr<const gguf::File> open_model(const std::filesystem::path& path, const Overrides& overrides) {
+  const auto file = std::make_shared<gguf::File>(path);
+  const gguf::Metadata own = file->metadata();
+  for (const Change& change : apply(overrides, *file)) check_effect(*file, change, own);
+  return file;
+}
+
+}  // namespace norma::engine
