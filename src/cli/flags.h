@@ -43,7 +43,7 @@ class Flags {
   }
 
   template <class T>
-  void on_choice(std::string_view names, std::function<void(const T&)> use,
+  void on_choice(std::string_view names, const std::function<void(const T&)>& use,
                  const std::vector<std::pair<std::string, T>>& choices, std::string_view help) {
     std::string kind;
     for (const auto& [name, value] : choices) kind += (kind.empty() ? "" : "|") + name;
