@@ -7,6 +7,7 @@
 
 #include "plan/fusion.h"
 #include "plan/passes.h"
+#include "quant/finite.h"
 
 namespace norma::engine {
 namespace {
@@ -101,9 +102,9 @@ Embedder::Embedder(std::shared_ptr<const gguf::File> file, const EngineOptions& 
 std::vector<float> Embedder::finite_rows(std::vector<FramedText> texts, const InputsDone& progress) {
   std::vector<float> rows = head_.apply(queue_.run(std::move(texts), progress));
   const auto bad = std::ranges::find_if(rows, [](float value) { return !std::isfinite(value); });
-  if (bad != rows.end())
-    fail("the model's output for input {} is not finite", (bad - rows.begin()) / width());
-  return rows;
+  if (bad == rows.end()) return rows;
+  std::call_once(searched_for_damage_, [this] { damage_ = quant::explained("", model_.file()); });
+  fail("the model's output for input {} is not finite{}", (bad - rows.begin()) / width(), damage_);
 }
 
 std::vector<FramedText> Embedder::accept(const EmbeddingRequest& request) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include "engine/engine.h"
 #include "engine/pooled_head.h"
 #include "engine/purpose.h"
@@ -30,6 +31,8 @@ class Embedder {
   PooledHead head_;
   Framing framing_;
   TextQueue queue_;
+  std::once_flag searched_for_damage_;
+  std::string damage_;
 };
 
 }  // namespace norma::engine

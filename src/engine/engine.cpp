@@ -152,6 +152,7 @@ class Engine::Worker {
     if (failed == nullptr || !failed->message.starts_with(text::kNotFinite)) return;
     if (diagnosis_.empty()) diagnosis_ = quant::explained(text::kNotFinite, model_.file());
     failed->message = diagnosis_;
+    failed->cause = std::make_exception_ptr(Error(diagnosis_));
   }
 
   void take_arrivals() {
