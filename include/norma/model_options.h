@@ -47,6 +47,9 @@ struct ModelOptions {
   /// In place of the file's. Any model embeds if it is given one.
   std::optional<Pooling> pooling = {};
 
+  /// If not, weights stay in the file, which loads at once and is shared between processes, but runs slower.
+  bool repack = true;
+
   BackendKind backend = BackendKind::Auto;
   /// How many of the last layers go to the GPU. With -1, Cuda takes all, and Auto as many as fit.
   int gpu_layers = -1;

@@ -41,6 +41,7 @@ class ModelOptions(TypedDict, total=False):
     chat_template: str | None
     task: Literal["generate", "embed", "rerank"] | None
     pooling: Literal["mean", "cls", "last"] | None
+    repack: bool
     device: Literal["auto", "cpu", "cuda", "reference"]
     gpu_layers: int
 

@@ -130,6 +130,7 @@ ModelOptions model_options(std::string_view text) {
     options.pooling = named<Pooling>(given["pooling"], {"mean", "cls", "last"});
     options.backend =
         named<BackendKind>(given["device"], {"cpu", "reference", "cuda", "auto"}).value_or(options.backend);
+    options.repack = given["repack"].boolean(true);
     given["gpu_layers"].read(options.gpu_layers, -1);
     return options;
   });

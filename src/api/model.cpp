@@ -53,6 +53,7 @@ engine::EngineOptions engine_options(const ModelOptions& options, const Callback
                                     .key_type = options.key_type,
                                     .value_type = options.value_type,
                                     .adapters = options.adapters,
+                                    .repack = options.repack,
                                     .gpu_layers = options.gpu_layers,
                                     .on_notice = options.on_notice ? options.on_notice : callbacks.on_log},
       .max_waiting = options.max_waiting,

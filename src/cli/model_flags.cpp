@@ -98,6 +98,9 @@ void add_model_options(Flags& flags, Options& options) {
   flags.choice("-ctk,--cache-type-k", options.key_type, cache_types(), "How keys are cached; f16 by default");
   flags.choice("-ctv,--cache-type-v", options.value_type, cache_types(),
                "How values are cached; f16 by default");
+  flags.flag("--repack", options.repack, "Rearrange the weights at load, as by default");
+  flags.flag("-nr,--no-repack", options.repack, "Leave them in the file: a quicker start, and slower tokens",
+             false);
   add_device_flags(flags, options);
   add_lora_flags(flags, options.adapters);
 

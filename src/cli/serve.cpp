@@ -155,10 +155,10 @@ std::vector<std::string> flags_in_environment() {
                                                                  {"no-ui", "no-webui"},
                                                                  {"spec-draft-model", "model-draft"}};
   static const std::set<std::string> kSwitches = {
-      "metrics",    "slots",         "jinja",      "offline",  "no-mmap",
-      "no-api-key", "cont-batching", "kv-unified", "mlock",    "no-context-shift",
-      "no-warmup",  "embeddings",    "reranking",  "truncate", "mmap",
-      "swa-full",   "no-perf",       "webui",      "no-webui"};
+      "metrics",       "slots",      "jinja",    "offline",          "no-mmap",   "no-api-key",
+      "cont-batching", "kv-unified", "mlock",    "no-context-shift", "no-warmup", "embeddings",
+      "reranking",     "truncate",   "mmap",     "swa-full",         "no-perf",   "webui",
+      "no-webui",      "repack",     "no-repack"};
   std::vector<std::string> words;
   for (char** entry = environ; *entry; ++entry) {
     const std::string_view text = *entry;
@@ -173,8 +173,8 @@ std::vector<std::string> flags_in_environment() {
       words.insert(words.end(), {"--" + name, value});
     } else if (is_switched_on(variable, value)) {
       words.push_back("--" + name);
-    } else if (name == "webui") {
-      words.emplace_back("--no-webui");
+    } else if (name == "webui" || name == "repack") {
+      words.push_back("--no-" + name);
     }
   }
   return words;

@@ -83,11 +83,14 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
   const uint64_t asked = cache_asked_for(bytes, options);
   const auto beside_cache = [=](uint64_t room) { return room - std::min(room, asked); };
   // The system can take the file's pages back, so only they may come close to filling memory.
-  fitted.weight_memory = {.packed = std::min(budget / 10 * 9, beside_cache(budget)),
+  fitted.weight_memory = {.packed = options.repack ? std::min(budget / 10 * 9, beside_cache(budget)) : 0,
                           .in_all = beside_cache(memory / 20 * 19)};
   const cpu::Residency weights = cpu::choose_residency(plan, cpu::default_kernels(), fitted.weight_memory);
-  const uint64_t room = std::min(budget - weights.packed_bytes, weights.file_bytes > 0 ? budget / 4 : budget);
-  if (weights.file_bytes > 0 && options.backend != BackendKind::Reference) {
+  // The cache may take a quarter of the budget from the file's pages, and nothing from packed weights.
+  const uint64_t unpacked = budget - weights.packed_bytes;
+  const uint64_t room =
+      std::max(unpacked - std::min(unpacked, weights.file_bytes), std::min(unpacked, budget / 4));
+  if (weights.file_bytes > 0 && options.repack && options.backend != BackendKind::Reference) {
     options.notify(fmt::format(
         "memory is short, so {} MiB of the weights are read from the file as they are used, which is slower",
         cuda::mebibytes(weights.file_bytes)));

@@ -33,7 +33,8 @@ struct ModelOptions {
   plan::Profile* profile = nullptr;
   std::vector<plan::Adapter> adapters = {};
   bool round_halves = false;  // As in plan::BackendOptions.
-  int gpu_layers = -1;        // As in norma::ModelOptions.
+  bool repack = true;         // As in norma::ModelOptions, as is the next.
+  int gpu_layers = -1;
 
   /// Told at load of what will run otherwise than was asked.
   std::function<void(std::string_view)> on_notice = {};

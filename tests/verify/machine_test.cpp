@@ -100,6 +100,14 @@ TEST_F(FittedOptions, PackMostOfAModelThatBarelyFitsAndSaySo) {
   EXPECT_NE(notices.find("read from the file"), std::string::npos);
 }
 
+TEST_F(FittedOptions, LeaveWeightsInTheFileIfAskedAndKeepTheContext) {
+  options.repack = false;
+  const plan::BackendOptions fitted = fitted_options(plan, options, memory_for(4.5));
+  EXPECT_EQ(weights(fitted.weight_memory).packed_bytes, 0);
+  EXPECT_EQ(fitted.context, 4 * plan::page_size);
+  EXPECT_EQ(notices, "");
+}
+
 TEST_F(FittedOptions, LeaveRoomForAContextThatWasAskedFor) {
   options.context = 3 * plan::page_size;
   const uint64_t memory = memory_for(2.5);

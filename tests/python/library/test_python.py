@@ -123,6 +123,33 @@ def test_speculation_changes_no_text(package, random_file):
         run(draft_model="missing.gguf")
 
 
+def test_without_repacking_no_matrix_is_read_at_load(package, norma, tmp_path):
+    sound = Path(__file__).parents[2] / "fixtures/llama.gguf"
+    assert (package.Model(sound, repack=False).logits([1, 2]) == package.Model(sound).logits([1, 2])).all()
+
+    damaged = tmp_path / "damaged.gguf"
+    damaged.write_bytes(sound.read_bytes())
+    tensors = gguf.GGUFReader(damaged, "r+").tensors
+    next(tensor for tensor in tensors if tensor.name == "blk.0.ffn_up.weight").data[0, 0] = math.nan
+    with pytest.raises(package.Error, match="weights are not finite"):
+        package.Model(damaged)
+    model = package.Model(damaged, repack=False)
+    with pytest.raises(package.Error, match="ffn_up"):
+        model.logits([1])
+    stderr = norma("logits", "-m", damaged, "--no-repack", "--tokens", 1, "-o", tmp_path / "a.npy", check=False).stderr
+    assert "ffn_up" in stderr
+    assert "weights are not finite" not in stderr
+
+
+def test_a_damaged_encoder_names_its_tensor(package, tiny_encoder, tmp_path):
+    damaged = tmp_path / "damaged.gguf"
+    damaged.write_bytes(Path(tiny_encoder("bert-mean")[0]).read_bytes())
+    tensors = gguf.GGUFReader(damaged, "r+").tensors
+    next(tensor for tensor in tensors if tensor.name == "token_embd.weight").data[...] = math.nan
+    with pytest.raises(package.Error, match="input 0 is not finite: tensor 'token_embd.weight'"):
+        package.Model(damaged).embed(["a"])
+
+
 def test_overrides_give_the_logits_of_llama_cpp(package):
     tests = Path(__file__).parents[2]
     tokens = gguf.GGUFReader(tests / "fixtures/qwen3.gguf").fields["norma.fixture.tokens"].contents()
