@@ -12,9 +12,9 @@ from tools.model import Model, Sizes
 V3 = LatentSizes(64, 128, 1536, 512, expert_width=2048, shared_experts=1, indexer_size=128, indexer_heads=64)
 
 
-def deepseek_v3(architecture: str) -> Model:
-    """Two layers of experts, with 16 in place of 256."""
-    sizes = Sizes(2, 7168, 128, 1, 192, 18432, 8192, 163840, experts=16, experts_used=8)
+def deepseek_v3(architecture: str, layers: int) -> Model:
+    """Only layers of experts, with 16 in place of 256."""
+    sizes = Sizes(layers, 7168, 128, 1, 192, 18432, 8192, 163840, experts=16, experts_used=8)
     model = deepseek(architecture, sizes, latent=V3, dense_layers=0)
     return model.key("expert_gating_func", SIGMOID).key("expert_weights_scale", 2.5)
 
@@ -39,7 +39,7 @@ PUBLISHED = {
                          .key("expert_feed_forward_length", 768),
     "gpt-oss-20b-cut": gpt_oss(Sizes(6, 2880, 64, 8, 64, 2880, 8192, 131072, experts=32, experts_used=4))
                        .key("attention.sliding_window", 128),
-    "deepseek-v3-cut": deepseek_v3("deepseek2"),
-    "deepseek-v3.2-cut": indexed(deepseek_v3("deepseek32"), [0, 1], latent=V3).key("attention.indexer.top_k", 2048),
+    "deepseek-v3-cut": deepseek_v3("deepseek2", 6),
+    "deepseek-v3.2-cut": indexed(deepseek_v3("deepseek32", 2), [0, 1], latent=V3).key("attention.indexer.top_k", 2048),
 }
 # fmt: on
