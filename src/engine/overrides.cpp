@@ -1,5 +1,5 @@
 // Whether an override has an effect is found by trying other values in its place, so that no list of keys has
-// to follow the architectures. One that only repeats the file's own value passes.
+// to follow the architectures. For a key that is read, the file's own value passes too.
 
 #include "engine/overrides.h"
 
@@ -125,7 +125,8 @@ bool is_read_on_demand(const gguf::File& file, const std::string& key) {
          is_among("tokenizer.ggml.",
                   {"unknown", "padding", "fim_pre", "fim_suf", "fim_mid", "prefix", "suffix", "middle"},
                   "_token_id") ||
-         is_among(prefix_of(file), {"pooling_type", "max_sequence_length", "default_prompt"});
+         is_among(prefix_of(file), {"pooling_type", "max_sequence_length", "default_prompt",
+                                    "dense_2_activation", "dense_3_activation"});
 }
 
 /// The tokenizer reads these, but may go by something else.

@@ -112,3 +112,10 @@ def test_every_command_takes_overrides(norma, tiny, tmp_path, command):
     output = ["-o", tmp_path / "out"] * command.startswith("imatrix")
     process = norma(*command.split(), *output, "-m", tiny, "--rope-scaling", "yarn", check=False)
     assert "(--rope-scaling) would have no effect" in process.stderr
+
+
+@pytest.mark.parametrize("module", ["dense_2", "dense_3"])
+def test_an_override_reaches_an_encoders_dense_modules(norma, tiny_encoder, module):
+    override = f"bert.{module}_activation=str:relu"
+    process = norma("embed", "-m", tiny_encoder("bert-dense")[0], "-p", "a", "--override-kv", override, check=False)
+    assert "only tanh is supported" in process.stderr
