@@ -91,13 +91,17 @@ int usable_processors(const Path& root) {
   return at_most(allowed_processors().size(), std::ceil(core_quota(root)));
 }
 
+uint64_t usable_address_space(const Path& root) {
+  const double space = limit_after("space", root / "proc/self/limits");
+  if (!std::isfinite(space)) return UINT64_MAX;
+  const double taken = 1024 * limit_after("VmSize:", root / "proc/self/status");
+  // A quarter is left for stacks and malloc's arenas.
+  return static_cast<uint64_t>(std::max((space - taken) * 0.75, 0.0));
+}
+
 uint64_t usable_memory(const Path& root) {
-  double bytes = 1024 * limit_after("MemAvailable:", root / "proc/meminfo");
-  // Under `ulimit -v`, what is only reserved counts too, so a quarter is left for stacks and malloc's arenas.
-  if (const double space = limit_after("space", root / "proc/self/limits"); std::isfinite(space)) {
-    const double taken = 1024 * limit_after("VmSize:", root / "proc/self/status");
-    bytes = std::clamp((space - taken) * 0.75, 0.0, bytes);
-  }
+  double bytes = std::min(1024 * limit_after("MemAvailable:", root / "proc/meminfo"),
+                          static_cast<double>(usable_address_space(root)));
   for (const Path& folder : cgroups_of(root, "memory")) {
     for (const char* name : {"memory.max", "memory.limit_in_bytes"})
       bytes = std::min(bytes, limit_in(std::ifstream(folder / name)));

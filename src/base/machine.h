@@ -14,6 +14,9 @@ int usable_cores(const std::filesystem::path& root = "/");
 /// The most threads that can run at once. A core counts for each of its hardware threads.
 int usable_processors(const std::filesystem::path& root = "/");
 
+/// Bytes that can be reserved under `ulimit -v`, whether or not they are then used.
+uint64_t usable_address_space(const std::filesystem::path& root = "/");
+
 /// Bytes that can be taken without swapping or passing a cgroup's limit or that on address space.
 uint64_t usable_memory(const std::filesystem::path& root = "/");
 

@@ -19,6 +19,9 @@
 namespace norma::engine {
 namespace {
 
+uint64_t budget_of(uint64_t memory) { return memory / 10 * 9; }
+uint64_t left_of(uint64_t room, uint64_t taken) { return room - std::min(room, taken); }
+
 /// Settles the pages, unless they were given, and then the context.
 void fit_cache(plan::BackendOptions& fitted, const ModelOptions& options, uint64_t room_pages,
                uint64_t most_pages) {
@@ -30,11 +33,18 @@ void fit_cache(plan::BackendOptions& fitted, const ModelOptions& options, uint64
       static_cast<int>(std::min<int64_t>(fitted.context, int64_t{fitted.pages} * plan::page_size));
 }
 
-/// The bytes of a full cache, if the options give its size. Layers with a window keep only that.
-uint64_t cache_asked_for(const plan::Footprint& bytes, const ModelOptions& options) {
+/// How much of `memory` the weights may take, beside a full cache if the options give its size.
+plan::WeightMemory weight_memory(const plan::Footprint& bytes, const ModelOptions& options, uint64_t memory,
+                                 uint64_t address_space) {
   const uint64_t pages = options.pages > 0 ? options.pages : plan::pages_for(options.context);
+  // Layers with a window keep only that, but all their pages are reserved.
   const uint64_t in_windows = uint64_t(options.sequences) * (plan::pages_for(bytes.window) + 1);
-  return pages * (bytes.page - bytes.windowed) + std::min(pages, in_windows) * bytes.windowed;
+  const uint64_t cache = pages * (bytes.page - bytes.windowed) + std::min(pages, in_windows) * bytes.windowed;
+  const uint64_t budget = budget_of(memory);
+  const uint64_t packed = std::min(
+      {budget / 10 * 9, left_of(budget, cache), left_of(budget_of(address_space), pages * bytes.page)});
+  // The system can take the file's pages back, so only they may come close to filling memory.
+  return {.packed = options.repack ? packed : 0, .in_all = left_of(memory / 20 * 19, cache)};
 }
 
 }  // namespace
@@ -65,7 +75,8 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptio
   return plan;
 }
 
-plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory) {
+plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory,
+                                    uint64_t address_space) {
   // More threads than can run at once would only wait for one another.
   const int threads = options.threads > 0 ? std::min(options.threads, usable_processors()) : usable_cores();
   plan::BackendOptions fitted{.threads = threads,
@@ -79,21 +90,17 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& 
                               .round_halves = options.round_halves,
                               .on_loaded = options.on_loaded};
   const plan::Footprint bytes = plan::footprint(plan, fitted);
-  const uint64_t budget = memory / 10 * 9;
-  const uint64_t asked = cache_asked_for(bytes, options);
-  const auto beside_cache = [=](uint64_t room) { return room - std::min(room, asked); };
-  // The system can take the file's pages back, so only they may come close to filling memory.
-  fitted.weight_memory = {.packed = options.repack ? std::min(budget / 10 * 9, beside_cache(budget)) : 0,
-                          .in_all = beside_cache(memory / 20 * 19)};
+  const uint64_t budget = budget_of(memory);
+  fitted.weight_memory = weight_memory(bytes, options, memory, address_space);
   const cpu::Residency weights = cpu::choose_residency(plan, cpu::default_kernels(), fitted.weight_memory);
   // The cache may take a quarter of the budget from the file's pages, and nothing from packed weights.
   const uint64_t unpacked = budget - weights.packed_bytes;
-  const uint64_t room =
-      std::max(unpacked - std::min(unpacked, weights.file_bytes), std::min(unpacked, budget / 4));
+  const uint64_t room = std::max(left_of(unpacked, weights.file_bytes), std::min(unpacked, budget / 4));
   if (weights.file_bytes > 0 && options.repack && options.backend != BackendKind::Reference) {
     options.notify(fmt::format(
-        "memory is short, so {} MiB of the weights are read from the file as they are used, which is slower",
-        cuda::mebibytes(weights.file_bytes)));
+        "memory is short, so {} MiB of the weights are read from the file as they are used, which is "
+        "slower{}",
+        cuda::mebibytes(weights.file_bytes), options.context > 0 ? "; a smaller -c leaves them more" : ""));
   }
   fit_cache(fitted, options, room / std::max<uint64_t>(bytes.page, 1),
             uint64_t(plan::pages_for(plan.context)) * options.sequences);
@@ -116,7 +123,7 @@ Model::Model(plan::Plan plan, const ModelOptions& options) : plan_(std::move(pla
           fmt::format("{}; {}", error.what(), tries + 1 < most_tries ? "trying again" : "the CPU runs it"));
     }
   }
-  options_ = fitted_options(plan_, options, usable_memory());
+  options_ = fitted_options(plan_, options, usable_memory(), usable_address_space());
   backend_ = (options.backend == BackendKind::Reference ? reference::compile : cpu::compile)(plan_, options_);
 }
 
@@ -124,7 +131,7 @@ void Model::load_on_gpu(const ModelOptions& options, int layers) {
   if (options.profile != nullptr) fail("only the CPU can be profiled");
   plan::Split split = split_for_gpu(plan_, layers);
   const bool is_split = !split.first.nodes.empty();
-  options_ = is_split ? fitted_options(split.first, options, usable_memory())
+  options_ = is_split ? fitted_options(split.first, options, usable_memory(), usable_address_space())
                       : fitted_options(plan_, options, UINT64_MAX);
 
   // Unlike the host's, a GPU's cache is taken whole at the start.

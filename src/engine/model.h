@@ -52,7 +52,8 @@ std::string describe_devices();
 plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const ModelOptions& options);
 
 /// Settles every size. By default the context is the model's own, or as much of it as memory holds.
-plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory);
+plan::BackendOptions fitted_options(const plan::Plan& plan, const ModelOptions& options, uint64_t memory,
+                                    uint64_t address_space = UINT64_MAX);
 
 /// A model, ready to turn tokens into logits. One thread at a time may run it.
 class Model {

@@ -60,11 +60,13 @@ TEST_F(Machine, MemoryIsTheLeastOfWhatIsAvailableAndAllowed) {
   write("proc/self/cgroup", "0::/job");
   write("sys/fs/cgroup/job/memory.max", "max");
   EXPECT_EQ(usable_memory(root), 512000);
+  EXPECT_EQ(usable_address_space(root), UINT64_MAX);
   write("proc/self/limits", "Max locked memory 64 64 bytes\nMax address space 409600 unlimited bytes");
   write("proc/self/status", "VmPeak: 300 kB\nVmSize: 200 kB");
   EXPECT_EQ(usable_memory(root), 153600);
   write("sys/fs/cgroup/job/memory.max", "4096");
   EXPECT_EQ(usable_memory(root), 4096);
+  EXPECT_EQ(usable_address_space(root), 153600);
 }
 
 class FittedOptions : public ::testing::Test {
@@ -121,6 +123,9 @@ TEST_F(FittedOptions, CountOnlyTheWindowOfALayerThatHasOne) {
   options.context = 1 << 16;
   const uint64_t memory = memory_for(plan::pages_for(options.context) / 2.0);
   EXPECT_EQ(weights(fitted_options(plan, options, memory).weight_memory).file_bytes, 0);
+  // Under `ulimit -v`, pages that will never be filled count too.
+  EXPECT_EQ(fitted_options(plan, options, memory, memory).weight_memory.packed, 0);
+  EXPECT_NE(notices.find("a smaller -c"), std::string::npos);
 }
 
 TEST_F(FittedOptions, DoNotCountWeightsThatAreOnTheGpu) {
