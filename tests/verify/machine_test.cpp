@@ -120,7 +120,7 @@ TEST_F(FittedOptions, LeaveRoomForAContextThatWasAskedFor) {
 
 TEST_F(FittedOptions, CountOnlyTheWindowOfALayerThatHasOne) {
   plan = testing::Fixture("gemma3").plan();
-  options.context = 1 << 16;
+  plan.context = options.context = 1 << 16;
   const uint64_t memory = memory_for(plan::pages_for(options.context) / 2.0);
   EXPECT_EQ(weights(fitted_options(plan, options, memory).weight_memory).file_bytes, 0);
   // Under `ulimit -v`, pages that will never be filled count too.
