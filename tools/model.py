@@ -21,6 +21,11 @@ from tools.files import replacing
 FOLLOW_LLAMA_CPP = ("--override-kv", "norma.follow_llama_cpp=bool:true")
 
 Value = bool | int | float | str | list[int] | list[float] | list[bool] | list[str]
+Weights = dict[str, NDArray[np.float32]]
+
+
+class Unsigned64s(list[int]):
+    """A list that a file holds as UINT64."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Tensor:
     mean: float
     spread: float
     unused: bool = False  # The file holds it, but it must not affect the logits.
+    choices: int = 0  # If so, each row instead has distinct integers below this, which are stored as I32.
 
 
 @dataclass
@@ -63,6 +69,9 @@ class Model:
     prompt_length: int = 24  # Of a fixture.
     encoded: int = 0  # How many of those tokens go to the encoder, in a model that has a decoder too.
     stepwise: bool = False  # Whether llama.cpp is right only when given one token at a time.
+    flash_attention: bool = False  # Whether llama.cpp is right only with that.
+    # Where llama.cpp's graph is not the publisher's, this may give a model for which it computes the publisher's.
+    as_published: Callable[["Model", Weights], tuple["Model", Weights]] | None = None
     star: list[int] = field(init=False)  # The layers that `*` stands for.
 
     def __post_init__(self) -> None:
@@ -249,6 +258,9 @@ class Model:
 
     def draw(self, name: str) -> NDArray[np.float32]:
         tensor = self.tensors[name]
+        if tensor.choices:
+            orders = self.generator(name).random((*tensor.shape[:-1], tensor.choices)).argsort()
+            return orders[..., : tensor.shape[-1]].astype(np.float32)
         return self.generator(name).normal(tensor.mean, tensor.spread, tensor.shape).astype(np.float32)
 
     def write(
@@ -268,14 +280,17 @@ class Model:
             writer.add_tokenizer_model("none")
             for name, value in {**keys, **extra_keys}.items():
                 kind = GGUFValueType.UINT32 if type(value) is int else GGUFValueType.get_type(value)
-                writer.add_key_value(name, value, kind)
+                writer.add_key_value(
+                    name, value, kind, GGUFValueType.UINT64 if isinstance(value, Unsigned64s) else None
+                )
             for name, tensor in self.tensors.items():
-                block_size, block_bytes = GGML_QUANT_SIZES[type_of(name)]
+                stored = GGMLQuantizationType.I32 if tensor.choices else type_of(name)
+                block_size, block_bytes = GGML_QUANT_SIZES[stored]
                 size = int(np.prod(tensor.shape)) // block_size * block_bytes
-                writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, raw_dtype=type_of(name))
+                writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, raw_dtype=stored)
             writer.write_header_to_file()
             writer.write_kv_data_to_file()
             writer.write_ti_data_to_file()
-            for name in self.tensors:
-                writer.write_tensor_data(data_of(name))
+            for name, tensor in self.tensors.items():
+                writer.write_tensor_data(data_of(name).round().astype(np.int32) if tensor.choices else data_of(name))
             writer.close()

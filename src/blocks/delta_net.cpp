@@ -8,23 +8,6 @@
 namespace norma::blocks {
 namespace {
 
-struct Projection {
-  std::string_view name;
-  int outputs;
-};
-
-/// Two projections of x, which a file may hold as the one matrix `fused`.
-std::pair<plan::MatMul, plan::MatMul> bind_pair(Builder layer, std::string_view fused, int inputs,
-                                                Projection first, Projection second) {
-  if (!layer.has(fmt::format("{}.weight", fused))) {
-    return {bind_linear(layer, first.name, inputs, first.outputs, Presence::Never),
-            bind_linear(layer, second.name, inputs, second.outputs, Presence::Never)};
-  }
-  const plan::MatMul whole =
-      bind_linear(layer, fused, inputs, first.outputs + second.outputs, Presence::Never);
-  return {outputs_of(whole, 0, first.outputs), outputs_of(whole, first.outputs, second.outputs)};
-}
-
 struct DeltaSizes {
   int head_size;
   int key_heads;
@@ -71,20 +54,25 @@ struct DeltaInputs {
   Value alpha;
   Value beta;
   Value gate;
+  plan::Activation gating;
+  float epsilon;
 };
 
 Value gated_recall(Builder layer, const DeltaSizes& sizes, const DeltaInputs& in, const NormStyle& norm) {
   const auto [size, key_heads, heads] = sizes;
-  const float epsilon = layer.follows_llama_cpp() ? norm.epsilon : 1e-6f;
-  const plan::GatedDelta rule{key_heads, heads, size, epsilon, layer.floats("ssm_a", {heads})};
+  const plan::GatedDelta rule{key_heads, heads, size, in.epsilon, layer.floats("ssm_a", {heads})};
   const Value recalled = gated_delta(rule, in.qkv, in.alpha, in.beta).named(layer, "ssm");
-  const Value gated = glu(plan::Activation::Silu, in.gate, norm.per_head(layer, "ssm_norm", recalled, size));
+  const Value gated = glu(in.gating, in.gate, norm.per_head(layer, "ssm_norm", recalled, size));
   return linear(layer, "ssm_out", gated, layer.size("embedding_length"));
 }
 
 }  // namespace
 
-Value delta_net(Builder layer, Value x, const NormStyle& norm) {
+float length_epsilon(Builder layer, const NormStyle& norm) {
+  return layer.follows_llama_cpp() ? norm.epsilon : published_length_epsilon;
+}
+
+Value gated_delta_net(Builder layer, Value x, const NormStyle& norm, plan::Activation gating, float epsilon) {
   const DeltaSizes sizes = delta_sizes(layer);
   const auto [qkv, gate] = qkv_and_gate(layer, x, sizes);
   auto [to_beta, to_alpha] =
@@ -92,7 +80,11 @@ Value delta_net(Builder layer, Value x, const NormStyle& norm) {
   to_alpha.bias = layer.floats("ssm_dt.bias", {sizes.heads});
   const Value alpha = matmul(to_alpha, x).named(layer, "ssm_alpha");
   const Value beta = matmul(to_beta, x).named(layer, "ssm_beta");
-  return gated_recall(layer, sizes, {convolved(layer, qkv), alpha, beta, gate}, norm);
+  return gated_recall(layer, sizes, {convolved(layer, qkv), alpha, beta, gate, gating, epsilon}, norm);
+}
+
+Value delta_net(Builder layer, Value x, const NormStyle& norm) {
+  return gated_delta_net(layer, x, norm, plan::Activation::Silu, length_epsilon(layer, norm));
 }
 
 Value grouped_delta_net(Builder layer, Value x, const NormStyle& norm) {
@@ -114,7 +106,9 @@ Value grouped_delta_net(Builder layer, Value x, const NormStyle& norm) {
   const Value qk = slice(mixed, 0, 2 * key_heads * size);
   const Value own_qkv =
       plan::concat({concat(std::vector(sharing, qk), 2 * key_heads), slice(mixed, qk.width, sizes.width())});
-  return gated_recall(layer, {size, heads, heads}, {own_qkv, alpha, beta, gate}, norm);
+  return gated_recall(layer, {size, heads, heads},
+                      {own_qkv, alpha, beta, gate, plan::Activation::Silu, length_epsilon(layer, norm)},
+                      norm);
 }
 
 }  // namespace norma::blocks

@@ -58,13 +58,14 @@ Value kda(Builder layer, Value x, const NormStyle& norm, KdaGates gates) {
   const Value mixed = causal_conv(bind_qkv_convolution(layer), qkv).named(layer, "ssm_conv1d");
   const Value beta = linear(layer, "ssm_beta", x, heads.count);
 
-  const plan::GatedDelta rule{.key_heads = heads.count,
-                              .value_heads = heads.count,
-                              .head_size = heads.key_size,
-                              .epsilon = layer.follows_llama_cpp() ? norm.epsilon : 1e-6f,
-                              .decay = std::move(gates.decay),
-                              .decays_by_row = true,
-                              .lower_bound = gates.lower_bound};
+  const plan::GatedDelta rule{
+      .key_heads = heads.count,
+      .value_heads = heads.count,
+      .head_size = heads.key_size,
+      .epsilon = layer.follows_llama_cpp() && !gates.llama_cpp_has_epsilon ? norm.epsilon : 1e-6f,
+      .decay = std::move(gates.decay),
+      .decays_by_row = true,
+      .lower_bound = gates.lower_bound};
   const Value recalled =
       gated_delta(rule, activate(Activation::Silu, mixed), gates.forget, beta).named(layer, "ssm");
   const Value normed = norm.per_head(layer, "ssm_norm", recalled, heads.key_size);

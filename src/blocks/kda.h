@@ -10,8 +10,9 @@ namespace norma::blocks {
 struct KdaGates {
   Value forget;
   Value output;
-  plan::Floats decay;     // For each head, -exp(A_log).
-  float lower_bound = 0;  // As in GatedDelta.
+  plan::Floats decay;                  // For each head, -exp(A_log).
+  float lower_bound = 0;               // As in GatedDelta.
+  bool llama_cpp_has_epsilon = false;  // That of the rule, for which it otherwise takes the norms'.
 };
 
 /// "attention.head_count" heads of "kda.head_dim" values.

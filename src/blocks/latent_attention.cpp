@@ -45,17 +45,19 @@ Value LatentAttention::results(Builder layer, Value x, Value q, std::optional<Va
   Value shared_key = slice(compressed, rank, rope.rotated);
   if (rotates) shared_key = rope(shared_key, rope.rotated).named(layer, "attn_k_rope");
 
+  Scores scores{.scale = scale};
+  if (has_sinks) scores.sinks = layer.floats("attn_sinks.weight", {heads});
   if (!split) {
     if (selection) fail("the model has no key '{}'", layer.full_key("attention.key_length_mla"));
     const Value kv = linear(layer, "attn_kv_b", latent, width_of_heads(heads, unrotated + value_size));
     Value k = concat(std::vector(heads, shared_key));
     if (unrotated > 0) k = plan::concat({slice(kv, 0, unrotated, heads), k}, heads);
     const Qkv qkv{layer, {heads, heads, key_size, value_size}, q, k, slice(kv, unrotated, value_size, heads)};
-    return attend(qkv, {.scale = scale});
+    return attend(qkv, scores);
   }
 
   const Value cache = cache_latent(layer, latent, shared_key);
-  return attend_to_latent(layer, q, cache, {.scale = scale}, value_size, selection);
+  return attend_to_latent(layer, q, cache, scores, value_size, selection);
 }
 
 Value cache_latent(Builder layer, Value latent, std::optional<Value> shared_key) {
@@ -101,14 +103,28 @@ LatentAttention latent_attention(Builder b, YarnMultiplier multiplier) {
           norm,     rope,       sharpness * sharpness / std::sqrt(static_cast<float>(key_size))};
 }
 
-Value index_keys(Builder layer, Value x, Value compressed_query, const NormStyle& norm,
-                 const RopeStyle& rope) {
+int indexer_budget(Builder layer, int block) {
+  const int64_t covering = (int64_t{layer.context()} + block - 1) / block * block;
+  return static_cast<int>(std::min<int64_t>(layer.size("attention.indexer.top_k"), covering));
+}
+
+bool has_own_indexer(Builder layer, const std::optional<Value>& latest) {
+  constexpr std::string_view key = "attention.indexer.types";
+  if (layer.flag(key).value_or(true)) return true;
+  if (!latest) fail("key '{}' has the first layer with attention reuse a selection", layer.full_key(key));
+  layer.ignore("indexer");
+  return false;
+}
+
+Value index_keys(Builder layer, Value x, Value compressed_query, const NormStyle& norm, const RopeStyle& rope,
+                 int unrotated) {
   const int heads = layer.size("attention.indexer.head_count");
   const int size = layer.size("attention.indexer.key_length");
-  const int count = std::min(layer.size("attention.indexer.top_k"), layer.context());
+  const int count = indexer_budget(layer);
   const Value q =
-      rope(linear(layer, "indexer.attn_q_b", compressed_query, width_of_heads(heads, size)), size);
-  const Value k = rope(norm(layer, "indexer.k_norm", linear(layer, "indexer.attn_k", x, size)), size);
+      rope(linear(layer, "indexer.attn_q_b", compressed_query, width_of_heads(heads, size)), size, unrotated);
+  const Value k =
+      rope(norm(layer, "indexer.k_norm", linear(layer, "indexer.attn_k", x, size)), size, unrotated);
   // As trained the weights are divided by sqrt(heads * size), which cannot change the order of the keys.
   const Value weights = linear(layer, "indexer.proj", x, heads);
   return select_keys(q, weights, k, count).named(layer, "indexer");

@@ -18,6 +18,7 @@ struct LatentAttention {
   RopeStyle rope;
   float scale;
   bool rotates = true;  // Without RoPE, the values that it would turn are still shared by all heads.
+  bool has_sinks = false;
 
   /// The normed "attn_q_a" x.
   Value compress_query(Builder layer, Value x) const;
@@ -51,8 +52,15 @@ enum class YarnMultiplier {
 
 LatentAttention latent_attention(Builder b, YarnMultiplier multiplier);
 
-/// The keys that the "indexer." tensors choose. `norm` is that of the indexer's key.
-Value index_keys(Builder layer, Value x, Value compressed_query, const NormStyle& norm,
-                 const RopeStyle& rope);
+/// "attention.indexer.top_k", or fewer if so many whole blocks already cover the context.
+int indexer_budget(Builder layer, int block = 1);
+
+/// Whether the layer runs an indexer, by "attention.indexer.types". Otherwise it reuses the `latest` choice.
+bool has_own_indexer(Builder layer, const std::optional<Value>& latest);
+
+/// The keys that the "indexer." tensors choose. `norm` is that of the indexer's key, and RoPE starts after a
+/// head's `unrotated` values.
+Value index_keys(Builder layer, Value x, Value compressed_query, const NormStyle& norm, const RopeStyle& rope,
+                 int unrotated = 0);
 
 }  // namespace norma::blocks

@@ -36,6 +36,17 @@ plan::MatMul outputs_of(const plan::MatMul& whole, int first, int count) {
   return part;
 }
 
+std::pair<plan::MatMul, plan::MatMul> bind_pair(Builder layer, std::string_view fused, int inputs,
+                                                Projection first, Projection second) {
+  if (!layer.has(fmt::format("{}.weight", fused))) {
+    return {bind_linear(layer, first.name, inputs, first.outputs, Presence::Never),
+            bind_linear(layer, second.name, inputs, second.outputs, Presence::Never)};
+  }
+  const plan::MatMul whole =
+      bind_linear(layer, fused, inputs, first.outputs + second.outputs, Presence::Never);
+  return {outputs_of(whole, 0, first.outputs), outputs_of(whole, first.outputs, second.outputs)};
+}
+
 Value linear(Builder b, std::string_view name, Value x, int outputs, Presence bias) {
   return matmul(bind_linear(b, name, x.width, outputs, bias), x).named(b, name);
 }

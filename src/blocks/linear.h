@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "plan/values.h"
 
@@ -23,6 +24,15 @@ plan::MatMul bind_linear(Builder b, std::string_view name, int inputs, int outpu
 
 /// Outputs [first, first + count) of a projection.
 plan::MatMul outputs_of(const plan::MatMul& whole, int first, int count);
+
+struct Projection {
+  std::string_view name;
+  int outputs;
+};
+
+/// Two projections of one input, which a file may hold as the one matrix `fused`.
+std::pair<plan::MatMul, plan::MatMul> bind_pair(Builder layer, std::string_view fused, int inputs,
+                                                Projection first, Projection second);
 
 Value linear(Builder b, std::string_view name, Value x, int outputs, Presence bias = Presence::Never);
 

@@ -1,6 +1,7 @@
 #include "convert/convert.h"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 
 #include "base/printable.h"
@@ -114,6 +115,17 @@ std::vector<float> take_layer_values(std::vector<Target>& targets, std::string_v
   return values;
 }
 
+std::vector<uint64_t> integers_of(const std::vector<SourceTensor>& sources, std::string_view ending) {
+  const auto found =
+      std::ranges::find_if(sources, [&](const SourceTensor& s) { return s.name.ends_with(ending); });
+  if (found == sources.end()) fail("the checkpoint has no tensor '{}'", ending);
+  std::vector<uint64_t> integers(found->data.size() / sizeof(uint64_t));
+  if (found->dtype != "I64" || integers.empty() || found->shape != std::vector<int64_t>{std::ssize(integers)})
+    fail("tensor '{}' should be a list of 64-bit integers", printable(found->name));
+  std::memcpy(integers.data(), found->data.data(), integers.size() * sizeof(uint64_t));
+  return integers;
+}
+
 Mix natural_mix(const std::vector<SourceTensor>& sources) {
   const auto is_bf16_matrix = [](const SourceTensor& s) { return s.shape.size() > 1 && s.dtype == "BF16"; };
   return std::ranges::any_of(sources, is_bf16_matrix) ? Mix::BF16 : Mix::F16;
@@ -185,6 +197,8 @@ void convert_checkpoint(const fs::path& folder, const fs::path& output, const Op
       describe_checkpoint(folder, mapping, vocabulary_size_of(targets), options.name, mix);
   for (const std::string_view key : mapping.keys_from_layers())
     metadata.set(key, take_layer_values(targets, key));
+  for (const auto& [tensor, key] : mapping.keys_from_integers())
+    metadata.set(fmt::format("{}.{}", mapping.architecture(), key), integers_of(sources, tensor));
 
   std::vector<gguf::Tensor> tensors;
   tensors.reserve(targets.size());

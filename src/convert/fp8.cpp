@@ -63,6 +63,19 @@ SourceTensor::Fp8 fp8_of(const SourceTensor& matrix, SourceTensor scales, const 
   return {std::make_shared<const SourceTensor>(std::move(scales)), std::move(block)};
 }
 
+/// Beside its FP8, DeepSeek V4 has experts in MXFP4: two codes in a byte, and an exponent for each 32.
+void join_fp4_exponents(SourceTensor& codes, const SourceTensor& exponents) {
+  const auto is_bytes = [](const SourceTensor& tensor) {
+    return tensor.shape.size() == 2 &&
+           gguf::tensor_bytes(gguf::TensorType::F8_E4M3, tensor.shape) == tensor.data.size();
+  };
+  if (!is_bytes(codes) || !is_bytes(exponents) ||
+      codes.shape != Sizes{exponents.shape[0], 16 * exponents.shape[1]})
+    fail("tensors '{}' and '{}' are not a matrix in MXFP4", printable(codes.name), printable(exponents.name));
+  codes.shape[1] *= 2;
+  codes.exponents = std::make_shared<const SourceTensor>(exponents);
+}
+
 float fp8_scale_at(const SourceTensor& matrix, const SourceTensor::Fp8& fp8, int64_t place) {
   const SourceTensor& scales = *fp8.scales;
   int64_t index = 0;
@@ -95,9 +108,14 @@ void join_fp8_scales(std::vector<SourceTensor>& tensors, const Field& quantizati
   for (const SourceTensor& tensor : tensors) all.emplace(tensor.name, tensor);
   std::set<std::string> joined;
   for (SourceTensor& matrix : tensors) {
+    const std::string stem = matrix.name.substr(0, matrix.name.rfind(".weight"));
+    if (const auto scale = all.find(stem + ".scale");
+        matrix.dtype == "I8" && scale != all.end() && scale->second.dtype == exponent_type) {
+      join_fp4_exponents(matrix, scale->second);
+      joined.insert(scale->first);
+    }
     if (matrix.dtype != "F8_E4M3") continue;
     // Under each of these names, the scale multiplies.
-    const std::string stem = matrix.name.substr(0, matrix.name.rfind(".weight"));
     for (const std::string& name : {matrix.name + "_scale_inv", matrix.name + "_scale", stem + ".scale"}) {
       if (!all.contains(name) || matrix.fp8) continue;
       matrix.fp8 = std::make_shared<const SourceTensor::Fp8>(fp8_of(matrix, all.at(name), block));

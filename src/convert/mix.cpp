@@ -56,11 +56,35 @@ constexpr std::pair<std::string_view, Rounding> sensitive_endings[] = {
     {"time_mix_lerp_fused.weight", Rounding::None},
     {"cca_conv_grp.weight", Rounding::None},
     {"indexer.proj.weight", Rounding::None},
+    {"indexer.q_proj.weight", Rounding::None},
+    {"indexer.k_proj.weight", Rounding::None},
+    {"ple_conv1d.weight", Rounding::None},
+    {"compressor_ape.weight", Rounding::None},
+    {"hc_attn_fn.weight", Rounding::None},
+    {"hc_ffn_fn.weight", Rounding::None},
+    {"output_hc_fn.weight", Rounding::None},
+    {"engram_gate.weight", Rounding::None},
+    {"_conv.weight", Rounding::None},
+    {"_clip.weight", Rounding::None},
+    {"_res_query.weight", Rounding::None},
+    {"attn_rel_bias.weight", Rounding::None},
+    {"loop_msg_query.weight", Rounding::None},
+    {"_ctrl_down.weight", Rounding::None},
+    {"_ctrl_gain.weight", Rounding::None},
+    {"_ctrl_forget.weight", Rounding::None},
+    {"altup_predict_coef.weight", Rounding::None},
+    {"altup_correct_coef.weight", Rounding::None},
+    {"altup_router.weight", Rounding::To16Bits},
+    {"altup_proj.weight", Rounding::To16Bits},
+    {"altup_unembd_proj.weight", Rounding::To16Bits},
+    {"laurel_l.weight", Rounding::To16Bits},
+    {"laurel_r.weight", Rounding::To16Bits},
     {"per_layer_model_proj.weight", Rounding::To16Bits},
     {"attn_rel_b.weight", Rounding::None},
 };
 
 Rounding most_rounding(const gguf::Tensor& tensor) {
+  if (tensor.type == Type::I32) return Rounding::None;
   for (const auto& [ending, rounding] : sensitive_endings) {
     if (tensor.name.ends_with(ending)) return rounding;
   }

@@ -108,6 +108,12 @@ gguf::TensorType SourceTensor::checked_type() const {
   return *type;
 }
 
+void SourceTensor::check_holds_indices() const {
+  if (dtype != "I32" && dtype != "I64") fail("its type is {}, but it should be I32 or I64", printable(dtype));
+  if (gguf::tensor_bytes(gguf::TensorType::I32, shape) * (dtype == "I64" ? 2 : 1) != data.size())
+    fail("its {} bytes do not fit its shape, {}", data.size(), gguf::to_string(shape));
+}
+
 void SourceTensor::release() const {
   if (file) file->release(data);
   if (exponents) exponents->release();

@@ -22,8 +22,8 @@ struct SourceTensor {
   std::span<const std::byte> data;
   std::shared_ptr<const MappedFile> file;  // Null for data in memory.
 
-  /// For MXFP4, which is stored as "<x>_blocks" and "<x>_scales", the second of those. `shape` then counts
-  /// values.
+  /// For MXFP4, which is stored as a tensor of codes and one of scales, the second of those. `shape` then
+  /// counts values.
   std::shared_ptr<const SourceTensor> exponents = {};
 
   /// For BitNet's matrices. A packed one has four weights in a byte, and `shape` counts weights.
@@ -44,6 +44,9 @@ struct SourceTensor {
 
   /// An Error unless the data is a whole tensor of F32, F16, BF16, FP8 or MXFP4. Packed ternary reads as F32.
   gguf::TensorType checked_type() const;
+
+  /// An Error unless the data is a whole tensor of I32 or I64.
+  void check_holds_indices() const;
 
   /// Drops the data from resident memory. It can still be read.
   void release() const;

@@ -30,7 +30,7 @@ models::View with_longest_runs(const models::View& view) {
 
 template <size_t Bytes>
 void gather_strided(const std::byte* from, int64_t stride, int64_t count, std::byte* to) {
-  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * Bytes, from + i * stride * Bytes, Bytes);
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * Bytes, from + i * stride * int64_t{Bytes}, Bytes);
 }
 
 /// Values of a source that are evenly spaced.
@@ -114,6 +114,17 @@ void read_mxfp4(const Target& target, int64_t first, std::span<std::byte> blocks
   });
 }
 
+void read_indices(const Target& target, int64_t first, std::span<std::byte> out) {
+  const SourceTensor& source = target.parts.front().source;
+  const size_t bytes = source.dtype == "I64" ? sizeof(int64_t) : sizeof(int32_t);
+  for (size_t i = 0; i < out.size() / sizeof(int32_t); ++i) {
+    uint64_t index = 0;  // Both formats are little-endian.
+    std::memcpy(&index, &source.data[(first + i) * bytes], bytes);
+    if (index > INT32_MAX) fail("'{}' holds an index that is negative or too large", target.tensor.name);
+    std::memcpy(&out[i * sizeof(int32_t)], &index, sizeof(int32_t));
+  }
+}
+
 }  // namespace
 
 OutputTensor output_for(const Target& target) {
@@ -123,6 +134,8 @@ OutputTensor output_for(const Target& target) {
                       }};
   if (target.tensor.type == gguf::TensorType::MXFP4)
     output.read = OutputTensor::ReadBlocks(std::bind_front(read_mxfp4, std::cref(target)));
+  if (target.tensor.type == gguf::TensorType::I32)
+    output.read = OutputTensor::ReadBlocks(std::bind_front(read_indices, std::cref(target)));
   return output;
 }
 

@@ -27,6 +27,8 @@ SourceName parse_source_name(std::string_view name, const models::Mapping& mappi
     if (parsed.pattern.empty() && mapping.is_model_prefix(word)) continue;
     if (parsed.pattern.ends_with("LayerNorm") && word == "gamma") word = "weight";  // As TensorFlow had them.
     if (parsed.pattern.ends_with("LayerNorm") && word == "beta") word = "bias";
+    if (constexpr std::string_view shard = "shard_"; word.starts_with(shard))
+      word.remove_prefix(shard.size());
     uint16_t number = 0;
     const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
     const bool is_number = error == std::errc{} && end == word.end();
@@ -46,6 +48,7 @@ SourceName parse_source_name(std::string_view name, const models::Mapping& mappi
 struct Member {
   const SourceTensor* source;
   models::Arrangement arrangement;
+  bool holds_indices = false;
 };
 using Members = std::map<std::optional<int>, Member>;
 
@@ -60,19 +63,32 @@ void add_to_groups(Groups& groups, const SourceTensor& source, const models::Map
   }
   const SourceName name = parse_source_name(source.name, mapping);
   if (name.layer && mapping.drops_layer(*name.layer)) return;
+  if (const auto& table = mapping.sharded_table();
+      table && (name.pattern == table->from + ".weight" || name.pattern == table->from + ".*.weight")) {
+    if (source.shape.size() != 2) fail("it should be a matrix");
+    Members& shards = groups[{std::nullopt, std::string(table->to)}];
+    if (!shards.emplace(name.member, Member{&source, models::View::of(source.shape)}).second)
+      fail("it is a second source of '{}'", table->to);
+    return;
+  }
   const std::vector<models::Mapping::Rule> rules = mapping.rules_for(name.pattern);
   if (rules.empty()) fail("{} has no such tensor", mapping.architecture());
 
   for (const models::Mapping::Rule& rule : rules) {
     if (rule.to.empty()) continue;
-    source.checked_type();
+    if (rule.holds_indices) {
+      source.check_holds_indices();
+    } else {
+      source.checked_type();
+    }
     const auto whole = models::View::of(source.shape.empty() ? models::View::Sizes{1} : source.shape);
     const std::string target = fmt::format("{}{}{}", name.layer ? fmt::format("blk.{}.", *name.layer) : "",
                                            rule.to, name.pattern.substr(rule.from.size()));
-    const Member member{&source, rule.transform ? rule.transform(whole) : whole};
+    const Member member{&source, rule.transform ? rule.transform(whole) : whole, rule.holds_indices};
     if (member.arrangement.parts.empty()) continue;
     Members& members = groups[{name.layer, target}];
-    if (!members.emplace(name.member, member).second) fail("it is a second source of '{}'", target);
+    if (!members.emplace(rule.place ? rule.place : name.member, member).second)
+      fail("it is a second source of '{}'", target);
   }
 }
 
@@ -91,8 +107,27 @@ Target stack_members(const std::string& name, const Members& members) {
   }
   gguf::Shape shape(first.arrangement.shape.rbegin(), first.arrangement.shape.rend());
   if (first_place) shape.push_back(std::ssize(members));
-  const bool is_mxfp4 = first.source->checked_type() == gguf::TensorType::MXFP4;
-  target.tensor = {name, is_mxfp4 ? gguf::TensorType::MXFP4 : gguf::TensorType::F32, shape};
+  using enum gguf::TensorType;
+  target.tensor = {name,
+                   first.holds_indices                     ? I32
+                   : first.source->checked_type() == MXFP4 ? MXFP4
+                                                           : F32,
+                   shape};
+  return target;
+}
+
+/// One matrix with the rows of each member in turn.
+Target join_shards(const std::string& name, const Members& shards) {
+  const SourceTensor& first = *shards.begin()->second.source;
+  Target target{{name, gguf::TensorType::F32, {first.shape[1], 0}}};
+  for (const auto& [place, shard] : shards) {
+    if (place.value_or(0) != std::ssize(target.parts))
+      fail("the checkpoint has no shard {} of '{}'", target.parts.size(), name);
+    if (shard.source->shape[1] != first.shape[1] || shard.source->checked_type() == gguf::TensorType::MXFP4)
+      fail("tensors '{}' and '{}' cannot be joined", first.name, shard.source->name);
+    target.tensor.shape[1] += shard.source->shape[0];
+    target.parts.push_back({*shard.source, shard.arrangement.parts.front()});
+  }
   return target;
 }
 
@@ -143,7 +178,8 @@ std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const
                        {{source, models::View::of(source.shape)}}});
   }
   for (const auto& [key, members] : groups) {
-    targets.push_back(stack_members(key.second, members));
+    const bool is_sharded = mapping.sharded_table() && mapping.sharded_table()->to == key.second;
+    targets.push_back(is_sharded ? join_shards(key.second, members) : stack_members(key.second, members));
     targets.back().adjustment = mapping.adjustment_for(key.second);
   }
   return targets;

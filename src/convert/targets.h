@@ -15,7 +15,7 @@ struct Target {
     models::View view;
   };
 
-  gguf::Tensor tensor;  // Without data. At first its type is F32, or MXFP4 if its source is.
+  gguf::Tensor tensor;  // Without data. At first its type is F32, unless it is MXFP4 or I32.
   std::vector<Part> parts;
   models::Mapping::Adjustment adjustment = nullptr;
 };

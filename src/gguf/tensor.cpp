@@ -39,7 +39,7 @@ constexpr std::array<TypeInfo, 44> tensor_types{{
     {"IQ4_XS", 256, 136},
     {"I8"},
     {"I16"},
-    {"I32"},
+    {"I32", 1, 4},
     {"I64"},
     {"F64"},
     {"IQ1_M", 256, 56},
@@ -66,7 +66,8 @@ const TypeInfo& info(TensorType type) { return tensor_types[static_cast<uint32_t
 std::vector<TensorType> all_types() {
   std::vector<TensorType> types;
   for (uint32_t number = 0; number < tensor_types.size(); ++number) {
-    if (tensor_types[number].block_bytes > 0) types.push_back(TensorType{number});
+    if (tensor_types[number].block_bytes > 0 && TensorType{number} != TensorType::I32)
+      types.push_back(TensorType{number});
   }
   return types;
 }

@@ -32,6 +32,7 @@ enum class TensorType : uint32_t {
   IQ3_S = 21,
   IQ2_S = 22,
   IQ4_XS = 23,
+  I32 = 26,  // For tables of indices. No weights have it.
   IQ1_M = 29,
   BF16 = 30,
   TQ1_0 = 34,
@@ -51,7 +52,7 @@ struct TypeInfo {
 
 const TypeInfo& info(TensorType type);
 
-/// Every TensorType, in order of number.
+/// Every TensorType that weights can have, in order of number.
 std::vector<TensorType> all_types();
 
 /// Ignores case.

@@ -107,6 +107,7 @@ std::vector<double> Tolerances::of(plan::NodeId id, std::span<const Floats> valu
     note_stored(id, values[node.inputs[0]], values[node.inputs[1]]);
     return {};
   }
+  if (std::holds_alternative<plan::StoreBlocks>(node.op)) return {};
   const double typical = std::sqrt(sum_of_squares(exact) / static_cast<double>(exact.size()));
   std::vector<double> allowed(exact.size());
   std::ranges::transform(exact, allowed.begin(),
@@ -118,8 +119,10 @@ std::vector<double> Tolerances::of(plan::NodeId id, std::span<const Floats> valu
   } else if (const auto* experts = std::get_if<plan::ExpertMatMul>(&node.op)) {
     allow_for_rounding(*experts, operands_, round_halves_, values[node.inputs[0]], values[node.inputs[1]],
                        allowed);
-  } else if (std::holds_alternative<plan::Attention>(node.op)) {
-    allow_for_cache(node, values[node.inputs[0]], allowed);
+  } else if (const auto* attention = std::get_if<plan::Attention>(&node.op)) {
+    allow_for_cache(node.inputs[1], attention->heads, attention->scale, values[node.inputs[0]], allowed);
+  } else if (const auto* compressed = std::get_if<plan::CompressedAttention>(&node.op)) {
+    allow_for_cache(node.inputs[1], compressed->heads, compressed->scale, values[node.inputs[0]], allowed);
   } else if (std::holds_alternative<plan::Route>(node.op)) {
     // The experts' indices say nothing of the size of their weights.
     std::ranges::transform(exact, allowed.begin(),
@@ -141,16 +144,15 @@ void Tolerances::note_stored(plan::NodeId id, std::span<const float> keys, std::
 /// Rounding a query and a key moves their score by at most the precision times their lengths, and that moves
 /// the result by the same share of the largest value. Rounding the values and their weights adds a few units
 /// more.
-void Tolerances::allow_for_cache(const plan::Node& attention, std::span<const float> queries,
+void Tolerances::allow_for_cache(plan::NodeId store, int heads, float scale, std::span<const float> queries,
                                  std::span<double> allowed) const {
   constexpr double for_values_and_weights = 8;
-  const auto& op = std::get<plan::Attention>(attention.op);
-  const std::vector<Extremes>& cache = caches_.at(attention.inputs[1]);
-  for (int head = 0; head < op.heads; ++head) {
-    const auto [longest_key, largest_value] = cache[head / (op.heads / cache.size())];
+  const std::vector<Extremes>& cache = caches_.at(store);
+  for (int head = 0; head < heads; ++head) {
+    const auto [longest_key, largest_value] = cache[head / (heads / cache.size())];
     const double largest_score =
-        op.scale * std::sqrt(sum_of_squares(head_of(queries, head, op.heads))) * longest_key;
-    for (double& each : head_of(allowed, head, op.heads)) {
+        scale * std::sqrt(sum_of_squares(head_of(queries, head, heads))) * longest_key;
+    for (double& each : head_of(allowed, head, heads)) {
       each += cache_precision_ * (largest_score + for_values_and_weights) * largest_value;
     }
   }

@@ -29,7 +29,7 @@ class Tolerances {
   };
 
   void note_stored(plan::NodeId id, std::span<const float> keys, std::span<const float> values);
-  void allow_for_cache(const plan::Node& attention, std::span<const float> queries,
+  void allow_for_cache(plan::NodeId store, int heads, float scale, std::span<const float> queries,
                        std::span<double> allowed) const;
 
   const plan::Plan& plan_;

@@ -39,6 +39,9 @@ std::string attention_in_words(const Plan& plan, const Node& node, const Attenti
       [](Window window) {
         return fmt::format("{} of {}", window.is_chunked ? "chunks" : "window", window.size);
       },
+      [&](RankedBlocks blocks) {
+        return fmt::format("best {} blocks of {} keys", plan.input(node, 2).width / cache.heads, blocks.size);
+      },
       [](OfPrompt) { return std::string("of the encoded prompt"); },
       [](OfReply) { return std::string("causal within the reply"); },
       [&](Selected) { return fmt::format("best {} keys", plan.input(node, 2).width); });
@@ -54,6 +57,8 @@ std::string_view name_of(Route::Score score) {
       return "sigmoid";
     case Route::Score::SparseMixer:
       return "sparsemixer";
+    case Route::Score::RootOfSoftplus:
+      return "root of softplus";
     case Route::Score::SigmoidOfChosen:
       return "sigmoid of the chosen";
   }
@@ -65,6 +70,12 @@ std::string part_in_words(const Plan& plan, const Node& node) {
   return match(
       node.op, [&](const Normalize& op) { return norm_in_words(op, node.width); },
       [&](const Attention& op) { return attention_in_words(plan, node, op); },
+      [&](const CompressedAttention& op) {
+        return fmt::format("{} heads of {} on 1 cached, window of {}, and {} blocks of {}", op.heads,
+                           node.width / op.heads, op.window.size,
+                           node.inputs.size() > 3 ? fmt::format("best {}", plan.input(node, 3).width) : "all",
+                           std::get<StoreBlocks>(plan.input(node, 2).op).size);
+      },
       [&](const FullAttention& op) {
         return fmt::format("{} heads of {}, bidirectional{}{}", op.heads, node.width / op.heads,
                            op.radius ? fmt::format(" within {}", *op.radius) : "",
@@ -151,7 +162,7 @@ class ResidualStream {
     std::string_view kind = "linear";
     for (std::set<NodeId> pending{last}; !pending.empty();) {
       const Node& node = plan_.nodes[pending.extract(std::prev(pending.end())).value()];
-      if (is_one_of<Attention, FullAttention>(node)) return "attention";
+      if (is_one_of<Attention, FullAttention, CompressedAttention>(node)) return "attention";
       if (is_one_of<GatedDelta>(node)) return "delta_net";
       if (is_one_of<SelectiveScan>(node)) return "state_space";
       if (is_one_of<LinearAttention>(node)) return "linear_attention";

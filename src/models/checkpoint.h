@@ -29,8 +29,10 @@ class Mapping {
   /// ".bias" they stand for both. A "*" stands for a number, and stacks the tensors that match it.
   struct Rule {
     std::string from;
-    std::string_view to;
+    std::string to;
     Transform transform = {};
+    bool holds_indices = false;
+    std::optional<int> place = {};  // In the stack `to`, if no "*" gives it.
   };
 
   /// A tensor that is computed from the configuration.
@@ -135,6 +137,13 @@ class Mapping {
   /// Takes the place of the usual rules for `from`. Several rules may read one tensor.
   void tensor(std::string_view from, std::string_view to, Transform transform = {});
 
+  /// For a table of integers, which becomes I32.
+  void index_table(std::string_view from, std::string_view to) {
+    rules_.push_back({std::string(from), std::string(to), {}, true});
+  }
+  /// Makes one member of the stack `to`, whose members may come from tensors of different names.
+  void stack_member(std::string_view from, std::string to, int place, Transform transform);
+
   /// For a name whose numbers say more than a layer's. Both names are whole.
   void rename(std::string from, std::string to) { renames_.emplace(std::move(from), std::move(to)); }
 
@@ -145,6 +154,18 @@ class Mapping {
   void key_from_layers(std::string_view from, std::string_view full_key) {
     tensor(from, full_key);
     keys_from_layers_.push_back(full_key);
+  }
+
+  /// Lists under a key the 64-bit integers of the tensor `from`, which only one layer may have.
+  void key_from_integers(std::string_view from, std::string_view key) {
+    drop(from);
+    keys_from_integers_.emplace_back(from, key);
+  }
+
+  /// A table that one layer holds as "<from>.weight", or whose rows are those of each "<from>.shard_N.weight"
+  /// in turn. In GGUF it belongs to no layer.
+  void sharded_table(std::string_view from, std::string_view to) {
+    sharded_table_ = Rule{std::string(from), std::string(to)};
   }
 
   /// Leaves out the layers after the decoder's, which predict further tokens.
@@ -190,6 +211,11 @@ class Mapping {
 
   const std::vector<std::string_view>& keys_from_layers() const { return keys_from_layers_; }
 
+  const std::vector<std::pair<std::string_view, std::string_view>>& keys_from_integers() const {
+    return keys_from_integers_;
+  }
+  const std::optional<Rule>& sharded_table() const { return sharded_table_; }
+
   const std::map<std::string, std::string>& renames() const { return renames_; }
 
   bool is_model_prefix(std::string_view name) const;
@@ -222,6 +248,8 @@ class Mapping {
   std::vector<Rule> rules_;
   std::map<std::string, std::string> renames_;
   std::vector<std::string_view> keys_from_layers_;
+  std::vector<std::pair<std::string_view, std::string_view>> keys_from_integers_;
+  std::optional<Rule> sharded_table_;
   std::vector<std::string_view> model_prefixes_{"model", "transformer", "language_model"};
   std::vector<std::pair<std::string_view, int>> layer_lists_{{"layers", 0}};
   std::optional<int> layer_limit_;

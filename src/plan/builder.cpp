@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <unordered_set>
 
@@ -158,6 +159,8 @@ std::string Builder::full_key(std::string_view key) const {
   return fmt::format("{}.{}", draft_->architecture, key);
 }
 
+void Builder::limit_vocabulary(int size) const { draft_->plan.vocabulary_size = size; }
+
 int Builder::count(std::string_view key) const {
   int value = 0;
   if (metadata().is_array(full_key(key))) {
@@ -199,12 +202,17 @@ bool Builder::has(std::string_view tensor) const {
   return found != nullptr && !draft_->absent.contains(found);
 }
 
-const gguf::Tensor& Builder::bind(std::string_view tensor, const gguf::Shape& shape) const {
+const gguf::Tensor& Builder::bind(std::string_view tensor, const gguf::Shape& shape,
+                                  bool holds_indices) const {
   const gguf::Tensor* found = draft_->plan.file->find(full_name(tensor));
   if (found == nullptr) fail("the model has no tensor '{}'", full_name(tensor));
   if (without_trailing_ones(found->shape) != without_trailing_ones(shape)) {
     fail("tensor '{}' has shape {}, but the model's keys need {}", found->name, gguf::to_string(found->shape),
          gguf::to_string(without_trailing_ones(shape)));
+  }
+  if ((found->type == gguf::TensorType::I32) != holds_indices) {
+    fail("tensor '{}' is {}, but must hold {}", found->name, gguf::info(found->type).name,
+         holds_indices ? "indices in I32" : "weights");
   }
   draft_->bound.insert(found);
   return *found;
@@ -231,6 +239,17 @@ Matrix Builder::own_matrix(Floats values, int inputs, int count) const {
   const auto bytes = std::as_bytes(std::span(*kept));
   const auto outputs = static_cast<int>(kept->size() / inputs / count);
   return {gguf::TensorType::F32, inputs, outputs, count, bytes.size() / count, bytes.data()};
+}
+
+Matrix Builder::index_table(std::string_view tensor, int columns, int rows, int end) const {
+  const gguf::Tensor& found = bind(tensor, {columns, rows}, true);
+  std::vector<int32_t> numbers(found.elements());
+  std::memcpy(numbers.data(), found.data.data(), found.data.size());
+  for (const int32_t number : numbers) {
+    if (number < 0 || number >= end)
+      fail("tensor '{}' holds {}, outside 0 to {}", found.name, number, end - 1);
+  }
+  return own_matrix({numbers.begin(), numbers.end()}, columns);
 }
 
 Floats Builder::floats(std::string_view tensor, const gguf::Shape& shape) const {

@@ -67,6 +67,9 @@ class Builder {
   void make_prefix_lm() const;
   void keep_f32_keys() const;
 
+  /// For tables that are padded past the last token. Bind them first, as it changes vocabulary_size().
+  void limit_vocabulary(int size) const;
+
   // Keys are given without the architecture's prefix. T is as for gguf::Metadata. One that is never
   // asked for goes in Plan::unread_keys.
 
@@ -112,6 +115,8 @@ class Builder {
   Matrix exact_matrices(std::string_view tensor, const gguf::Shape& shape) const;
   /// `count` matrices whose values are not the file's.
   Matrix own_matrix(Floats values, int inputs, int count = 1) const;
+  /// A table of I32 from 0 to `end` - 1, as floats.
+  Matrix index_table(std::string_view tensor, int columns, int rows, int end) const;
   Floats floats(std::string_view tensor, const gguf::Shape& shape) const;
 
   /// Empty when the file has no such tensor.
@@ -135,7 +140,8 @@ class Builder {
   Builder(Draft* draft, std::optional<int> layer, std::string_view part = {})
       : draft_(draft), layer_(layer), scales_layer_(layer), part_(part) {}
 
-  const gguf::Tensor& bind(std::string_view tensor, const gguf::Shape& shape) const;
+  const gguf::Tensor& bind(std::string_view tensor, const gguf::Shape& shape,
+                           bool holds_indices = false) const;
 
   Draft* draft_;
   std::optional<int> layer_;

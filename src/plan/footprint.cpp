@@ -22,6 +22,8 @@ int window_of(const Plan& plan, NodeId store) {
     if (std::ranges::find(node.inputs, store) == node.inputs.end()) continue;
     const auto* attention = std::get_if<Attention>(&node.op);
     const auto* window = attention != nullptr ? std::get_if<Window>(&attention->mask) : nullptr;
+    const auto* compressed = std::get_if<CompressedAttention>(&node.op);
+    if (compressed != nullptr && node.inputs[1] == store) window = &compressed->window;
     if (window == nullptr) return 0;
     widest = std::max(widest, window->size);
   }
@@ -34,6 +36,8 @@ Footprint footprint(const Plan& plan, const BackendOptions& options) {
   for (NodeId id = 0; id < plan.size(); ++id) {
     const Node& node = plan.nodes[id];
     bytes.sequence += node.traits().recurrent_floats * sizeof(float);
+    if (const auto* blocks = std::get_if<StoreBlocks>(&node.op))
+      bytes.page += sizeof(float) * blocks->width * blocks_in_page(*blocks);
     if (const auto* store = std::get_if<StoreKv>(&node.op)) {
       const uint64_t head = cached_bytes(options.key_type, store->key_size) +
                             cached_bytes(options.value_type, store->value_size);

@@ -19,6 +19,9 @@ struct Footprint {
 /// The widest window through which a StoreKv is read, or 0 if anything reads all of it.
 int window_of(const Plan& plan, NodeId store);
 
+/// The most blocks that end in one page.
+inline int blocks_in_page(const StoreBlocks& op) { return (page_size - 1) / op.size + 1; }
+
 /// Of one head's key or value, with its scales.
 uint64_t cached_bytes(CacheType type, uint64_t size);
 

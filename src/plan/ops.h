@@ -2,6 +2,7 @@
 
 // Every value of a plan is one row of floats per token. An op's comment lists its inputs in order.
 
+#include <cstdint>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -25,6 +26,30 @@ struct Embed {
   Matrix table;
   Index index = Index::Token;
   int start = 0;
+};
+
+/// (): a row of the table for each head, end to end, chosen by a hash of the sequence's last tokens. With
+/// t[0] the token and t[i] the one i before it, the hash is the xor of t[i] * multipliers[i] over the head's
+/// n-gram. The `boundary` token stands for all before it, and for those before the first. The table may be
+/// larger than memory, so its rows are read from the file as they are needed.
+struct EmbedNgrams {
+  static constexpr int max_length = 64;
+
+  struct Head {
+    int length;
+    int first_row;
+    int rows;  // The hash is taken modulo this.
+  };
+  Matrix table;
+  std::vector<Head> heads;
+  std::vector<uint64_t> multipliers;  // As many as the longest n-gram has tokens.
+  int boundary;
+
+  /// Empty, or for each token the number that is hashed in its place. Then the boundary is hashed for those
+  /// before the first, but hides none where it occurs.
+  std::vector<int> spellings = {};
+
+  int spelling_of(int token) const { return spellings.empty() ? token : spellings[token]; }
 };
 
 /// (): the same row for every token.
@@ -69,13 +94,14 @@ struct Rope {
   int head_size;
   int first = 0;
   std::optional<LongRotation> when_long = {};
+  int delay = 0;  // A token turns as if it stood so many positions earlier.
 
   const Rotation& rotation_for(int length) const {
     return when_long && length > when_long->original_context ? when_long->rotation : rotation;
   }
 
   bool turns_like(const Rope& other) const {
-    return rotation == other.rotation && when_long == other.when_long;
+    return rotation == other.rotation && when_long == other.when_long && delay == other.delay;
   }
 };
 
@@ -100,9 +126,17 @@ struct Window {
   }
 };
 
-/// The visible keys are those that Attention's third input, a SelectKeys, lists. Such an Attention has one
-/// cached head, and neither cap nor sinks.
-struct Selected {};
+/// The visible keys are those that Attention's third input, a SelectKeys, lists. That is all of them for as
+/// long as they fit. Such an Attention has no cap.
+struct Selected {
+  bool by_blocks = false;  // Otherwise the cache has one head, and later lists have no column left over.
+};
+
+/// The visible keys are those up to the query's in the blocks of `size` positions that Attention's third
+/// input, a RankBlocks, lists for each head of the cache. Such an Attention has no cap, sinks or bias.
+struct RankedBlocks {
+  int size;
+};
 
 // The two masks of a decoder that has an encoder. It starts at the last position of Span::prompt.
 
@@ -112,7 +146,7 @@ struct OfPrompt {};
 /// The visible keys are those from the decoder's start to the query. An earlier query sees only its own.
 struct OfReply {};
 
-using Mask = std::variant<Causal, Window, Selected, OfPrompt, OfReply>;
+using Mask = std::variant<Causal, Window, Selected, RankedBlocks, OfPrompt, OfReply>;
 
 /// What each head adds to a score for the key's offset, which is its position less the query's.
 struct DistanceBias {
@@ -136,6 +170,16 @@ struct DistanceBias {
   }
 };
 
+/// A bias by distance that each query makes for itself. The Attention that has one takes two more inputs: for
+/// each head `rank` coefficients, and for each head a sink. A score gains the product of the coefficients and
+/// the row of `basis` for its key's distance, or nothing if there is no such row.
+struct QueryBias {
+  int rank;
+  Floats basis;  // A row for each distance from 0.
+
+  int extent() const { return static_cast<int>(basis.size()) / rank; }
+};
+
 /// (queries, StoreKv): softmax(cap(q k * scale) + bias) v. Consecutive query heads share a head of the cache.
 struct Attention {
   int heads;
@@ -144,6 +188,7 @@ struct Attention {
   std::optional<float> score_cap;
   Floats sinks;  // Empty, or for each head one more softmax entry that has no value.
   DistanceBias bias = {};
+  std::optional<QueryBias> query_bias = {};
 };
 
 /// (queries, keys, values): an encoder's softmax(q k * scale + bias) v, in which a token sees those of its
@@ -161,6 +206,53 @@ struct FullAttention {
 /// and of equal scores the earlier wins.
 struct SelectKeys {
   static constexpr float none = -1;
+
+  /// Positions are chosen in blocks of so many, which divides a page. The key of a block's last position
+  /// stands for all of it. The last `block - 1` columns are for an unfinished block, which is always chosen.
+  int block = 1;
+};
+
+/// (x, gates): at the last position of each block of `size`, each column's mean over that block, weighted by
+/// the softmax of gates + bias. It is 0 at the other positions.
+struct PoolBlocks {
+  int size;
+  Floats bias;  // A row for each position of a block.
+
+  /// Then the inputs and the bias are twice as wide as the result. A block pools their second halves together
+  /// with the first halves of the block before it.
+  bool overlaps = false;
+};
+
+/// (x): keeps the row of the last position of each block of `size`, in floats, in a paged cache of its own.
+/// Its value has no columns. Blocks are numbered from 0, and a token sees those that end at or before it.
+struct StoreBlocks {
+  int size;
+  int width;
+};
+
+/// (queries, head weights, StoreBlocks; then perhaps a SelectBlocks to choose from): the numbers of the best
+/// blocks, scored and listed as in SelectKeys.
+struct SelectBlocks {
+  int group = 1;              // So many consecutive blocks are chosen together, by their best score.
+  bool keeps_newest = false;  // Then the last group is always among them, though it may not be whole.
+};
+
+/// (queries, StoreKv of one head, StoreBlocks; then perhaps a SelectBlocks): one softmax over the keys in a
+/// window and the rows of the blocks, or of the selected ones. Such a row is both a key and a value.
+struct CompressedAttention {
+  int heads;
+  float scale;
+  Window window;
+  Floats sinks;  // As in Attention, for each head.
+};
+
+/// (queries, StoreKv of one head): for each head in turn, the numbers of the best blocks of `size` positions
+/// so far. They ascend, and SelectKeys::none fills the columns left over. The last `local` blocks come before
+/// all others, which score their highest q k that is a number. Of equal scores the earlier wins.
+struct RankBlocks {
+  int heads;
+  int size;
+  int local;
 };
 
 /// (x): x * (1 + growth * ln(1 + floor((position + offset) / period))).
@@ -173,6 +265,12 @@ struct ScaleByPosition {
 /// (x): x * (1 + (position + 1) / period) ^ power.
 struct ScaleByPowerOfPosition {
   float power;
+  int period;
+};
+
+/// (x): x * (1 + growth * ln(max(1, (position + 1) / period))).
+struct ScaleByLogOfPosition {
+  float growth;
   int period;
 };
 
@@ -263,6 +361,14 @@ struct Xielu {
   float epsilon;
 };
 
+/// (x): x ^ exponent. It is meant for a few values, such as a length for each head.
+struct Power {
+  float exponent;
+};
+
+/// (x, places): the value of x at each of the places, which are whole numbers within it.
+struct Pick {};
+
 /// (a, b)
 struct Add {};
 
@@ -288,6 +394,24 @@ struct SoftCap {
 /// (x): the sum of each of as many equal runs as the result has values.
 struct SumParts {};
 
+/// (x, weights): x and the result are cut into parts of `size` values. Each part of the result is a weighted
+/// sum of all the parts of x, and the weights have a row for each.
+struct MixParts {
+  int size;
+};
+
+/// (a square of logits): the Sinkhorn-Knopp iteration, which brings the sum of each row and column near 1.
+/// A round divides the rows, then the columns, by their sums plus epsilon. In the first round, the rows
+/// instead become their softmax plus epsilon, or else start as exponentials whose highest is 1.
+struct Sinkhorn {
+  static constexpr int max_side = 64;
+
+  int side;
+  int rounds;
+  float epsilon;
+  bool starts_with_softmax = true;
+};
+
 /// (x)
 struct Softmax {};
 
@@ -296,6 +420,11 @@ struct Exp {};
 
 /// (x): ln x.
 struct Log {};
+
+/// (x): sign(x) * sqrt(max(|x|, floor)).
+struct SignedRoot {
+  float floor;
+};
 
 /// (any number of values): pieces of their rows, end to end.
 struct Rearrange {
@@ -307,15 +436,16 @@ struct Rearrange {
   std::vector<Piece> pieces;
 };
 
-/// (router logits): the choices, which are the indices of the `used` best experts and then their weights. Of
-/// equal scores the lower index wins.
+/// (router logits; then the experts, if they are given): the choices, which are the indices of the `used`
+/// best experts and then their weights. Of equal scores the lower index wins.
 struct Route {
   static constexpr int max_experts = 2048;
 
   /// With SparseMixer, a choice's weight is its softmax among the experts that are left and near it: those
   /// whose logit x has top - x <= 2 * jitter * max(|x|, top).
   /// With SigmoidOfChosen, the logits themselves choose.
-  enum class Score { Softmax, Sigmoid, SparseMixer, SigmoidOfChosen };
+  /// RootOfSoftplus is sqrt(ln(1 + e^x)).
+  enum class Score { Softmax, Sigmoid, SparseMixer, SigmoidOfChosen, RootOfSoftplus };
   enum class GroupMerit { BestTwo, Best };  // The sum of its experts' two best scores, or the best alone.
   int used;
   Score score = Score::Softmax;
@@ -326,6 +456,14 @@ struct Route {
   int used_groups = 1;
   GroupMerit group_merit = GroupMerit::BestTwo;
   float jitter = 0;
+  bool experts_are_given = false;  // Then the logits only weigh them.
+
+  /// What the weights are divided by, given their sum.
+  float divisor(float sum) const {
+    if (!renormalise) return 1;
+    if (score == Score::RootOfSoftplus) return sum + 1e-20f;
+    return sum < 0x1p-14f ? 0x1p-14f : sum;
+  }
 };
 
 /// (x, choices): for each chosen expert e, weight[e] x * scales[e] + bias[e], end to end. x is one vector
@@ -343,9 +481,11 @@ struct MixExperts {};
 struct KeepWanted {};
 
 using Op =
-    std::variant<Input, Embed, Constant, MatMul, Normalize, Rope, StoreKv, Attention, Activate, Glu, Add,
-                 Multiply, Scale, Clamp, SoftCap, Rearrange, Route, ExpertMatMul, MixExperts, KeepWanted,
-                 SelectKeys, ScaleByPosition, CausalConv, GatedDelta, FullAttention, ScaleByPowerOfPosition,
-                 Xielu, SelectiveScan, LinearAttention, SumParts, Softmax, Exp, Log>;
+    std::variant<Input, Embed, EmbedNgrams, Constant, MatMul, Normalize, Rope, StoreKv, Attention, Activate,
+                 Glu, Add, Multiply, Scale, Clamp, SoftCap, SignedRoot, Rearrange, Route, ExpertMatMul,
+                 MixExperts, KeepWanted, SelectKeys, PoolBlocks, StoreBlocks, SelectBlocks,
+                 CompressedAttention, ScaleByPosition, CausalConv, GatedDelta, FullAttention,
+                 ScaleByPowerOfPosition, Xielu, SelectiveScan, LinearAttention, SumParts, MixParts, Sinkhorn,
+                 Softmax, Exp, Log, Power, Pick, ScaleByLogOfPosition, RankBlocks>;
 
 }  // namespace norma::plan

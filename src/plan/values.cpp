@@ -4,8 +4,10 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
+#include "plan/backend.h"
 #include "plan/norm_parts.h"
 
 namespace norma::plan {
@@ -33,6 +35,27 @@ Value pairwise(Op op, Value a, Value b) {
 }  // namespace
 
 Value embed(Builder builder, const Embed& op) { return builder.source(op, op.table.inputs); }
+
+Value embed_ngrams(Builder builder, EmbedNgrams op) {
+  if (op.multipliers.size() < 2 || op.multipliers.size() > EmbedNgrams::max_length)
+    fail("the model's n-grams have {} tokens, but need 2 to {}", op.multipliers.size(),
+         EmbedNgrams::max_length);
+  if (op.boundary < 0 || op.boundary >= builder.vocabulary_size())
+    fail("the model's n-grams end at token {}, which is not in its vocabulary", op.boundary);
+  if (!op.spellings.empty() &&
+      (std::ssize(op.spellings) < builder.vocabulary_size() || std::ranges::min(op.spellings) < 0))
+    fail("the model's n-grams need a number of 0 or more for each of its {} tokens",
+         builder.vocabulary_size());
+  for (const EmbedNgrams::Head& head : op.heads) {
+    if (head.first_row < 0 || head.rows < 1 || head.rows > op.table.outputs - head.first_row) {
+      fail("the model's n-gram table has {} rows, but a head needs {} from row {}", op.table.outputs,
+           head.rows, head.first_row);
+    }
+  }
+  const int64_t width = op.table.inputs * std::ssize(op.heads);
+  if (width > 1 << 24) fail("the model's n-grams cannot have {} values", width);
+  return builder.source(std::move(op), static_cast<int>(width));
+}
 
 Value constant(Builder builder, Floats values) {
   const int width = static_cast<int>(values.size());
@@ -95,16 +118,72 @@ Value attend(FullAttention op, Value queries, Value keys, Value values) {
   return apply(std::move(op), {queries, keys, values}, queries.width);
 }
 
-Value select_keys(Value queries, Value head_weights, Value key, int count) {
+Value select_keys(Value queries, Value head_weights, Value key, int count, int block) {
+  if (page_size % block != 0 || count % block != 0)
+    fail("the model chooses {} keys in blocks of {}, which must divide that and {}", count, block, page_size);
   expect_width(queries, int64_t{head_weights.width} * key.width);
   const Value cache = apply(StoreKv{1, key.width, 0}, {key, key}, 0);
-  return apply(SelectKeys{}, {queries, head_weights, cache}, count);
+  return apply(SelectKeys{block}, {queries, head_weights, cache}, count + block - 1);
+}
+
+Value pool_blocks(PoolBlocks op, Value x, Value gates) {
+  expect_width(x, std::ssize(op.bias) / op.size);
+  expect_width(gates, x.width);
+  const int width = part_width(x, op.overlaps ? 2 : 1, "blocks");
+  return apply(std::move(op), {x, gates}, width);
+}
+
+Value store_blocks(Value x, int size) { return apply(StoreBlocks{size, x.width}, {x}, 0); }
+
+Value select_blocks(SelectBlocks op, Value queries, Value head_weights, Value blocks, int count,
+                    std::optional<Value> among) {
+  expect_width(queries, int64_t{head_weights.width} * std::get<StoreBlocks>(op_of(blocks)).width);
+  std::vector inputs{queries, head_weights, blocks};
+  if (among) inputs.push_back(*among);
+  return apply(op, inputs, count * op.group);
+}
+
+Value widened_to(Value blocks, std::optional<Value> selection, Value attention) {
+  const auto& local = std::get<Attention>(op_of(attention));
+  expect_width(attention, int64_t{local.heads} * std::get<StoreBlocks>(op_of(blocks)).width);
+  std::vector inputs{input_of(attention, 0), input_of(attention, 1), blocks};
+  if (selection) inputs.push_back(*selection);
+  return apply(CompressedAttention{local.heads, local.scale, std::get<Window>(local.mask), local.sinks},
+               inputs, attention.width);
 }
 
 Value narrowed_to(Value selection, Value attention) {
   const auto& whole = std::get<Attention>(op_of(attention));
-  return apply(Attention{whole.heads, whole.scale, Selected{}},
+  const auto* chooser = std::get_if<SelectKeys>(&op_of(selection));
+  return apply(Attention{whole.heads, whole.scale, Selected{chooser == nullptr || chooser->block > 1},
+                         std::nullopt, whole.sinks},
                {input_of(attention, 0), input_of(attention, 1), selection}, attention.width);
+}
+
+Value rank_blocks(RankBlocks op, Value queries, Value key, int count) {
+  expect_width(queries, int64_t{op.heads} * key.width);
+  if (op.local > count) fail("the model chooses {} blocks of keys, of which {} are local", count, op.local);
+  if (!std::in_range<int>(int64_t{op.heads} * count)) fail("{} blocks of keys are too many", count);
+  return apply(op, {queries, apply(StoreKv{1, key.width, 0}, {key, key}, 0)}, op.heads * count);
+}
+
+Value narrowed_to_ranked(Value selection, Value attention) {
+  const auto& whole = std::get<Attention>(op_of(attention));
+  const auto& blocks = std::get<RankBlocks>(op_of(selection));
+  const Value cache = input_of(attention, 1);
+  if (const int heads = std::get<StoreKv>(op_of(cache)).heads; heads != blocks.heads)
+    fail("the model's indexer has {} heads, but needs one for each of {} KV heads", blocks.heads, heads);
+  return apply(Attention{whole.heads, whole.scale, RankedBlocks{blocks.size}},
+               {input_of(attention, 0), cache, selection}, attention.width);
+}
+
+Value with_query_bias(Value attention, QueryBias bias, Value coefficients, Value sinks) {
+  Attention op = std::get<Attention>(op_of(attention));
+  expect_width(coefficients, int64_t{op.heads} * bias.rank);
+  expect_width(sinks, op.heads);
+  op.query_bias = std::move(bias);
+  return apply(std::move(op), {input_of(attention, 0), input_of(attention, 1), coefficients, sinks},
+               attention.width);
 }
 
 Value scale_by_position(ScaleByPosition op, Value x) {
@@ -114,6 +193,11 @@ Value scale_by_position(ScaleByPosition op, Value x) {
 
 Value scale_by_power_of_position(ScaleByPowerOfPosition op, Value x) {
   if (!std::isfinite(op.power)) fail("the model's attention temperature is {}", op.power);
+  return apply(op, {x}, x.width);
+}
+
+Value scale_by_log_of_position(ScaleByLogOfPosition op, Value x) {
+  if (!std::isfinite(op.growth)) fail("the model's attention temperature is {}", op.growth);
   return apply(op, {x}, x.width);
 }
 
@@ -176,6 +260,9 @@ Value xielu(Xielu op, Value x) {
   return apply(op, {x}, x.width);
 }
 
+Value power(Value x, float exponent) { return apply(Power{exponent}, {x}, x.width); }
+Value pick(Value x, Value places) { return apply(Pick{}, {x, places}, places.width); }
+
 Value scale_parts(Value x, Value factors) {
   part_width(x, factors.width, "factors");
   return apply(Multiply{}, {x, factors}, x.width);
@@ -188,9 +275,25 @@ Value soft_cap(Value x, float cap) {
   return apply(SoftCap{cap}, {x}, x.width);
 }
 
+Value signed_root(Value x, float floor) { return apply(SignedRoot{floor}, {x}, x.width); }
+
 Value sum_parts(Value x, int parts) {
   part_width(x, parts, "parts");
   return apply(SumParts{}, {x}, parts);
+}
+
+Value mix_parts(Value x, Value weights, int parts) {
+  const int size = part_width(x, parts, "parts");
+  return apply(MixParts{size}, {x, weights}, size * part_width(weights, parts, "parts"));
+}
+
+Value sinkhorn(Sinkhorn op, Value logits) {
+  expect_width(logits, int64_t{op.side} * op.side);
+  if (op.side > Sinkhorn::max_side)
+    fail("the model mixes {} streams; the limit is {}", op.side, Sinkhorn::max_side);
+  if (!std::isfinite(op.epsilon) || op.epsilon < 0)
+    fail("the model's Sinkhorn epsilon is {}, but must be 0 or more", op.epsilon);
+  return apply(op, {logits}, logits.width);
 }
 
 Value softmax(Value x) { return apply(Softmax{}, {x}, x.width); }
@@ -227,7 +330,7 @@ Value repeat(Value x, int times, int heads) {
   return apply(std::move(op), {x}, times * x.width);
 }
 
-Value route(Route op, Value logits) {
+Value route(Route op, Value logits, std::optional<Value> given_experts) {
   if (logits.width > Route::max_experts)
     fail("the model has {} experts; the limit is {}", logits.width, Route::max_experts);
   const int group_size = part_width(logits, op.groups, "expert groups");
@@ -239,7 +342,10 @@ Value route(Route op, Value logits) {
   }
   if (!(op.jitter >= 0)) fail("the router's jitter is {}, but may not be negative", op.jitter);
   const int width = 2 * op.used;
-  return apply(std::move(op), {logits}, width);
+  if (!given_experts) return apply(std::move(op), {logits}, width);
+  expect_width(*given_experts, op.used);
+  op.experts_are_given = true;
+  return apply(std::move(op), {logits, *given_experts}, width);
 }
 
 Value expert_matmul(ExpertMatMul op, Value x, Value choices) {

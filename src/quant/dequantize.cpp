@@ -164,6 +164,7 @@ void read_groups(gguf::TensorType type, const std::byte* blocks, size_t values, 
     case Type::F16:
     case Type::BF16:
     case Type::F8_E4M3:
+    case Type::I32:
       fail("{} values have no codes", gguf::info(type).name);
     case Type::Q8_0:
       return read_blocks<Q8_0>(blocks, values, emit);
@@ -251,6 +252,8 @@ void dequantize(gguf::TensorType type, const std::byte* blocks, std::span<float>
       std::transform(reinterpret_cast<const F8_E4M3*>(blocks),
                      reinterpret_cast<const F8_E4M3*>(blocks) + out.size(), out.begin(), f8_value);
       return;
+    case Type::I32:
+      fail("I32 values are no weights");
     default:
       return read_groups(type, blocks, out.size(), [out](size_t first, GroupScales scales, auto code_at) {
         const float scale = scales.scale * scales.factor;

@@ -28,6 +28,8 @@ TEST_P(Rows, ArithmeticMatchesTheReference) {
   expect_like_the_reference(plan::SoftCap{3});
   expect_like_the_reference(plan::Xielu{0.7f, 1.3f, 0.5f, -0.2f});
   expect_like_the_reference(plan::ScaleByPowerOfPosition{0.4f, 2});
+  expect_like_the_reference(plan::ScaleByLogOfPosition{0.4f, 2});
+  expect_like_the_reference(plan::Power{2});
 }
 
 TEST_P(Rows, ActivationsMatchTheReference) {

@@ -105,9 +105,9 @@ TEST_P(SpecialLayers, DeltaRuleOfZerosIsZeroWithoutAnEpsilon) {
 }
 
 plan::NodeId add_selection(PlanMaker& maker, plan::NodeId queries, plan::NodeId weights, plan::NodeId keys,
-                           int count) {
+                           int count, int block = 1) {
   const plan::NodeId cache = maker.add(plan::StoreKv{1, maker.plan().nodes[keys].width, 0}, {keys, keys}, 0);
-  return maker.add(plan::SelectKeys{}, {queries, weights, cache}, count);
+  return maker.add(plan::SelectKeys{block}, {queries, weights, cache}, count + block - 1);
 }
 
 TEST_P(SpecialLayers, SelectionMatchesTheReferenceEvenAmongTies) {
@@ -121,6 +121,40 @@ TEST_P(SpecialLayers, SelectionMatchesTheReferenceEvenAmongTies) {
   add_selection(maker, small_integers(13 * 5), small_integers(13), small_integers(5), 70);
   EXPECT_EQ(largest_difference(fast(maker.plan(), sparse_tokens), slow(maker.plan(), sparse_tokens)), 0);
   expect_same_bits_however_run(maker.plan(), sparse_tokens, {1, 2, 100});
+}
+
+/// Small integers keep the indexer's scores exact.
+TEST_P(SpecialLayers, AttentionToChosenBlocksMatchesTheReference) {
+  options.key_type = options.value_type = plan::CacheType::F32;
+  for (const auto& [block, count] : {std::pair{2, 6}, {4, 256}, {16, 48}, {64, 256}}) {
+    SCOPED_TRACE(block);
+    PlanMaker maker;
+    const auto integers = [&](int width) {
+      plan::Floats values = maker.normal(static_cast<size_t>(sparse_tokens) * width);
+      for (float& value : values) value = std::round(value);
+      return maker.rows(values, width);
+    };
+    const plan::NodeId selection =
+        add_selection(maker, integers(3 * 5), integers(3), integers(5), count, block);
+    const plan::NodeId cache =
+        maker.add(plan::StoreKv{2, 9, 7}, {random_rows(maker, 2 * 9), random_rows(maker, 2 * 7)}, 0);
+    maker.add(plan::Attention{6, 0.5f, plan::Selected{true}}, {random_rows(maker, 6 * 9), cache, selection},
+              6 * 7);
+    EXPECT_LT(largest_difference(fast(maker.plan(), sparse_tokens), slow(maker.plan(), sparse_tokens)), 1e-5);
+    expect_same_bits_however_run(maker.plan(), sparse_tokens, {1, 3, 100});
+  }
+}
+
+TEST_P(SpecialLayers, PoolingMatchesTheReferenceWithGatesThatWouldOverflow) {
+  constexpr int tokens = 23;
+  constexpr int width = 45;
+  PlanMaker maker;
+  plan::Floats gates = maker.normal(size_t{tokens} * width);
+  for (float& gate : gates) gate += 200;
+  maker.add(plan::PoolBlocks{4, maker.normal(size_t{4} * width)},
+            {maker.rows(maker.normal(size_t{tokens} * width), width), maker.rows(gates, width)}, width);
+  EXPECT_LT(largest_difference(fast(maker.plan(), tokens), slow(maker.plan(), tokens)), 1e-5);
+  expect_same_bits_however_run(maker.plan(), tokens, {1, 3, 7});
 }
 
 TEST_P(SpecialLayers, SparseAttentionMatchesTheReference) {

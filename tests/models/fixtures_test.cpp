@@ -63,6 +63,17 @@ TEST(EncoderDecoder, ItsTwoPlansGiveTheBitsOfTheWholeGraph) {
   }
 }
 
+TEST(PublishersGraph, GroveMoeIsAMixtureWhoseExpertsIncludeTheirAdjugates) {
+  const auto file = std::make_shared<gguf::File>(fixture_folder() / "grovemoe.gguf");
+  const plan::BackendOptions options = exact_options();
+  for (const Compile compile : {cpu::compile, reference::compile}) {
+    const auto backend = compile(models::describe(file, Fixture::context), options);
+    EXPECT_LT(largest_difference(in_chunks(*backend, options, Fixture("grovemoe").tokens, 512),
+                                 read_npy(fixture_folder() / "grovemoe.publisher.npy")),
+              tolerance);
+  }
+}
+
 TEST(PublishersGraph, EachSpanHasTheRotationOfItsOwnLength) {
   expect_long_rope_and_sparse_mixer(cpu::compile);
 }

@@ -42,7 +42,8 @@ TEST_P(Partitioned, AnyPlacementGivesTheSameBits) {
 TEST_P(Partitioned, HasTheHiddenStateThatItsHeadReads) {
   const plan::Plan hidden = models::describe(fixture.file, Fixture::context, plan::port::hidden);
   if (is_encoder(plan) && hidden.size() == plan.size()) return;  // It has no head.
-  EXPECT_TRUE(std::holds_alternative<plan::Normalize>(hidden.nodes.back().op)) << hidden.nodes.back().name;
+  const plan::Node& last = hidden.nodes.back();  // In qwen4exp, the streams are merged after their norm.
+  EXPECT_TRUE(std::holds_alternative<plan::Normalize>(last.op) || last.name == "output_hc") << last.name;
   const gguf::Metadata& keys = fixture.file->metadata();
   const std::string architecture(keys.get<std::string_view>("general.architecture"));
   EXPECT_EQ(hidden.output_width(), keys.get<int>(architecture + ".embedding_length"));

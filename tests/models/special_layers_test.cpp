@@ -79,6 +79,15 @@ TEST(SpecialLayers, ImpossibleKeysAreRefused) {
       {"qwen35", "rope.dimension_sections", std::vector{0, 0, 0, 0}, "must hold 4 sizes"},
       {"qwen35", "rope.dimension_sections", std::vector{1, 2}, "must hold 4 sizes"},
       {"qwen35", "ssm.inner_size", 21U, "a delta net of width 21"},
+      {"qwen4exp", "ple.head_offsets", std::vector{0, 11, 24, 46},
+       "64 rows, but a head needs 19 from row 46"},
+      {"qwen4exp", "ple.head_vocab_sizes", std::vector{11, 0, 17, 19}, "a head needs 0 from row 11"},
+      {"qwen4exp", "ple.ngram_size", 4U, "do not list 4 multipliers and 6 heads"},
+      {"qwen4exp", "ple.eos_token_id", 48U, "token 48, which is not in its vocabulary"},
+      {"qwen4exp", "ple.layers", std::vector{0, 1}, "more than one layer"},
+      {"qwen4exp", "attention.indexer.top_k", 6U, "6 keys in blocks of 4"},
+      {"glm5-next", "attention.indexer.kpool_select_tail", false, "leaves the first tokens no keys"},
+      {"kimi-k31", "attention.indexer.types", std::vector{false, false, true}, "reuse a selection"},
   };
   for (const Case& bad : cases) {
     const Fixture fixture(bad.architecture);

@@ -247,6 +247,8 @@ def test_a_setting_that_cannot_be_followed_is_named(refusal, folder, settings, m
         ("olmoe", "clip_qkv", 8),
         ("phimoe", "num_experts_per_tok", 3),
         ("qwen3moe", "norm_topk_prob", False),
+        ("qwen4exp-whole-table", "output_gate_type", "silu"),
+        ("qwen4exp-whole-table", "ple_layer_ids", [1, 3]),
     ],
 )
 def test_a_variant_that_the_graph_lacks_is_refused(refusal, folder, golden, setting, value):
@@ -328,3 +330,24 @@ def test_a_failed_write_leaves_nothing(build_dir, folder, tmp_path):
     process = subprocess.run(command, preexec_fn=limit_file_size, capture_output=True, text=True)
     assert process.returncode == 1 and "out.gguf': File too large" in process.stderr
     assert list(tmp_path.iterdir()) == [folder]
+
+
+@pytest.mark.parametrize(
+    ("name", "respellings"),
+    [
+        (
+            "deepseek4-published",
+            {"model.": "", "embed_tokens": "embed", "hc_head.hc_": "hc_head_", "attn.norm": "attn.kv_norm"},
+        ),
+        ("hy_v4", {"hc_pre.": "", "_layer.": "_layer.hc_pre.", "mlp.linear_gate": "mlp.gate_proj"}),
+    ],
+)
+def test_a_publishers_names_convert_as_those_that_transformers_saves(norma, tmp_path, name, respellings):
+    golden = Golden.load(GOLDENS / f"{name}.npz")
+    weights = golden.weights()
+    norma("convert", golden.write_checkpoint(tmp_path), "-o", tmp_path / "saved.gguf")
+    for saved, published in respellings.items():
+        weights = {key.replace(saved, published): values for key, values in weights.items()}
+    write_safetensors(tmp_path / "model.safetensors", weights)
+    norma("convert", tmp_path, "-o", tmp_path / "published.gguf")
+    assert (tmp_path / "published.gguf").read_bytes() == (tmp_path / "saved.gguf").read_bytes()

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 
@@ -71,3 +72,35 @@ def test_scales_that_are_missing_or_do_not_fit_are_named(convert):
     assert "cannot hold the scales of" in convert(golden, stored, {"quant_method": "fp8"})
     del stored["model.layers.1.mlp.up_proj.weight_scale_inv"]
     assert "no scale for 'model.layers.1.mlp.up_proj.weight'" in convert(golden, stored, BLOCKS)
+
+
+def test_deepseeks_experts_of_4_bits_stay_in_mxfp4(convert, tmp_path):
+    golden = Golden.load(GOLDENS / "deepseek4-published.npz")
+    stored, meant = golden.weights(), {}
+    random = np.random.default_rng(0)
+    levels = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    for name, (rows, columns) in ((name, shape) for name, shape in golden.shapes.items() if ".experts." in name):
+        codes = random.integers(16, size=(rows, columns), dtype=np.uint8)
+        exponents = random.integers(120, 126, size=(rows, columns // 32), dtype=np.uint8)
+        stored[name] = (codes[:, ::2] | codes[:, 1::2] << 4).view(np.int8)
+        stored[name.replace(".weight", ".scale")] = exponents.view("S1")
+        meant[name.removeprefix("model.")] = (-1.0) ** (codes >> 3) * levels[codes & 7] * 2.0 ** (exponents - 127.0)
+    assert isinstance(convert(golden, stored, BLOCKS), bytes)
+    (stack,) = (t for t in gguf.GGUFReader(tmp_path / "out.gguf").tensors if t.name == "blk.1.ffn_up_exps.weight")
+    assert stack.tensor_type == gguf.GGMLQuantizationType.MXFP4
+    np.testing.assert_array_equal(
+        gguf.dequantize(stack.data, stack.tensor_type)[4], meant["layers.1.ffn.experts.4.w3.weight"]
+    )
+
+
+def test_a_table_of_experts_survives_quantizing_and_must_name_experts(norma, convert, tmp_path):
+    golden = Golden.load(GOLDENS / "deepseek4-published.npz")
+    weights = golden.weights()
+    (name,) = (name for name in weights if name.endswith("tid2eid"))
+    convert(golden, weights, None)
+    norma("quantize", tmp_path / "out.gguf", tmp_path / "small.gguf", "Q4_0")
+    (table,) = (t for t in gguf.GGUFReader(tmp_path / "small.gguf").tensors if "tid2eid" in t.name)
+    assert table.data.dtype == np.int32 and np.array_equal(table.data, weights[name])
+    assert "holds 6, outside 0 to 5" in convert(golden, weights | {name: np.full_like(weights[name], 6)}, None)
+    assert "negative or too large" in convert(golden, weights | {name: weights[name] + 2**32}, None)
+    assert "should be I32 or I64" in convert(golden, weights | {name: weights[name].astype(np.float32)}, None)

@@ -295,3 +295,36 @@ def test_unread_keys_that_cannot_change_the_model_pass(run, tmp_path):
         **{"expert_weights_scale": 2.0, "vision.rope.freq_base": 5.0, "attention.layer_norm_epsilon": 0.03},
     }
     assert run(rewritten(FIXTURES / "llama.gguf", tmp_path / "model.gguf", keys)).stderr == ""
+
+
+def test_gemma3n_may_count_the_layers_that_borrow_a_cache_in_a_float(converted, logits):
+    model, expected = converted("gemma3n", keys={"attention.shared_kv_layers": 2.0})
+    np.testing.assert_allclose(logits(model), expected, rtol=0, atol=1e-4)
+
+
+def test_inklings_padding_is_no_part_of_its_vocabulary(run, logits, tmp_path):
+    reader = gguf.GGUFReader(FIXTURES / "inkling2.gguf")
+    tables = [tensor for tensor in reader.tensors if tensor.name in ("token_embd.weight", "output.weight")]
+    padded = {table.name: np.pad(table.data, ((0, 8), (0, 0)), constant_values=1) for table in tables}
+    model = rewritten(FIXTURES / "inkling2.gguf", tmp_path / "padded.gguf", {"vocab_size": 56}, padded)
+    tokens = reader.fields["norma.fixture.tokens"].contents()
+    np.testing.assert_allclose(logits(model, tokens=tokens), np.load(FIXTURES / "inkling2.npy"), rtol=0, atol=1e-4)
+    assert run(model, tokens=[48], check=False).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("fixture", "keys", "words"),
+    [
+        ("gemma3n", {"altup.active_idx": 1}, "altup.active_idx"),
+        ("gemma3n", {"attention.shared_kv_layers": 1}, "layer 1 borrows a cache"),
+        ("grovemoe", {"experts_per_group": 4}, "groups of 4"),
+        ("inkling2", {"attention.qk_clip": 0.0}, "attention.qk_clip"),
+        ("inkling2", {"vocab_size_unpadded": 49}, "sizes disagree"),
+        ("inkling2_loop", {"loop.end": 4}, "cannot loop"),
+        ("inkling2_loop", {"loop.count": 1 << 20}, "too many"),
+        ("minimax-m3", {"attention.indexer.local_blocks": 5}, "5 are local"),
+    ],
+)
+def test_settings_that_do_not_fit_the_layers_are_refused(run, tmp_path, fixture, keys, words):
+    process = run(rewritten(FIXTURES / f"{fixture}.gguf", tmp_path / "changed.gguf", keys), check=False)
+    assert process.returncode == 1 and words in process.stderr

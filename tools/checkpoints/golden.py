@@ -4,7 +4,7 @@ import json
 import struct
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,16 @@ from tools.files import replacing
 
 TOKENS = [3, 7, 11, 42, 0, 19, 7, 33, 47, 25, 25, 8, 14, 39, 1, 30]
 # NumPy has neither bfloat16 nor 8-bit floats.
-DTYPES = {"float32": "F32", "float16": "F16", "uint16": "BF16", "int8": "I8", "uint8": "U8", "void8": "F8_E4M3"}
+DTYPES = {
+    "float32": "F32",
+    "float16": "F16",
+    "uint16": "BF16",
+    "int8": "I8",
+    "int64": "I64",
+    "uint8": "U8",
+    "void8": "F8_E4M3",
+    "bytes8": "F8_E8M0",
+}
 
 
 def draw(name: str, shape: list[int], is_offset: bool) -> NDArray[np.float32]:
@@ -59,6 +68,7 @@ class Golden:
     offsets: list[str]  # The weights of norms whose gain is 1 + w.
     logits: NDArray[np.float32]
     zeroed: str = ""  # The name of a tensor that is all zeros.
+    integers: dict[str, list[int]] = field(default_factory=dict)  # Tensors that keep the values they were saved with.
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -74,8 +84,13 @@ class Golden:
         return {name: self.tensor(name, shape) for name, shape in self.shapes.items()}
 
     def tensor(self, name: str, shape: list[int]) -> NDArray[Any]:
+        if name in self.integers:
+            return np.array(self.integers[name], np.int64)
         if name == self.zeroed:
             return np.zeros(shape, np.float32)
+        if name.endswith("tid2eid"):  # Each token's experts.
+            noise = draw(name, [shape[0], self.config["n_routed_experts"]], is_offset=False)
+            return noise.argsort()[:, : shape[1]].astype(np.int64)
         if f"{name}_scale" in self.shapes:
             return draw_packed(name, shape)
         values = draw(name, shape, name in self.offsets)

@@ -58,7 +58,8 @@ def record(case: Case) -> Golden:
         if quantization.get("quantization_mode") == "offline":
             shapes = packed(shapes)
 
-        golden = Golden(config, shapes, offsets, np.empty(0, np.float32), case.zeroed)
+        integers = {name: saved[name].tolist() for name in shapes if name in saved and saved[name].dtype == np.int64}
+        golden = Golden(config, shapes, offsets, np.empty(0, np.float32), case.zeroed, integers)
         golden.write_checkpoint(folder)
         model, report = model_class.from_pretrained(
             folder,

@@ -10,6 +10,15 @@
 namespace norma::cpu {
 namespace {
 
+/// The rows of a BiasBasis, between which the padding is shared.
+plan::Floats basis_by_offset(const plan::QueryBias& bias) {
+  const size_t stride = bias.extent() + BiasBasis::padding;
+  plan::Floats rows(bias.rank * stride + BiasBasis::padding);
+  for (size_t i = 0; i < bias.basis.size(); ++i)
+    rows[(i % bias.rank + 1) * stride - 1 - i / bias.rank] = bias.basis[i];
+  return rows;
+}
+
 /// A task is a tile of queries. When tiles are too few to occupy the threads, it is one segment of a tile's
 /// keys, and the thread that finishes a tile's last segment merges them all, in the same order.
 class AttentionStep final : public Step {
@@ -27,6 +36,11 @@ class AttentionStep final : public Step {
             [](plan::Window window) { return window; },
             [](plan::Selected) -> plan::Window { fail("selected keys have a step of their own"); })),
         max_split_tiles_(work.options.threads == 1 ? 0 : 4 * work.options.threads) {
+    if (op_.query_bias) {
+      basis_rows_ = basis_by_offset(*op_.query_bias);
+      const int extent = op_.query_bias->extent();
+      basis_ = {&basis_rows_[BiasBasis::padding + extent - 1], op_.query_bias->rank, extent};
+    }
     tiles_.reserve(size_t(shape_.heads) *
                    (work.options.batch_size * sharing_ / max_queries + work.options.sequences));
     const size_t segments = std::min(window_.size, work.options.context) / segment_size + 3;
@@ -102,6 +116,11 @@ class AttentionStep final : public Step {
     return out_.row(row_of(tile, i)) + head_of(tile, i) * shape_.value_size;
   }
 
+  /// A query's values in an input that has `size` for each head.
+  const float* own_part(int input, const Tile& tile, int i, int size) const {
+    return work_.places[node_.inputs[input]].row(row_of(tile, i)) + head_of(tile, i) * size;
+  }
+
   void attend(const Tile& tile, int first_segment, int segments, Partial* partials, int thread) const {
     const std::span<const plan::Row> rows = work_.batch.rows(node_.rows);
     QueryTile job{.count = tile.count,
@@ -111,7 +130,8 @@ class AttentionStep final : public Step {
                   .page_stride = work_.cache.page_stride(),
                   .scale = op_.scale,
                   .score_cap = op_.score_cap.value_or(0),
-                  .bias_reach = op_.bias.reach};
+                  .bias_reach = op_.bias.reach,
+                  .basis = basis_};
     for (int i = 0; i < tile.count; ++i) {
       const plan::Row& row = rows[row_of(tile, i)];
       job.queries[i] = {queries_.row(row_of(tile, i)) + head_of(tile, i) * shape_.key_size,
@@ -120,6 +140,7 @@ class AttentionStep final : public Step {
                         row.position,
                         op_.bias.slope_of(head_of(tile, i)),
                         op_.bias.table_of(head_of(tile, i))};
+      if (op_.query_bias) job.queries[i].coefficients = own_part(2, tile, i, basis_.rank);
     }
     work_.kernels.attention.attend(job, first_segment, first_segment + segments, partials,
                                    work_.scratch.of_thread(thread));
@@ -129,7 +150,7 @@ class AttentionStep final : public Step {
     Partial partials[max_queries];
     for (int i = 0; i < tile.count; ++i) partials[i] = {.mixed = result(tile, i)};
     attend(tile, tile.first_segment, tile.segments, partials, thread);
-    for (int i = 0; i < tile.count; ++i) finish(partials[i], head_of(tile, i));
+    for (int i = 0; i < tile.count; ++i) finish(partials[i], tile, i);
   }
 
   void run_segment(Tile& tile, int segment, int thread) const {
@@ -145,12 +166,13 @@ class AttentionStep final : public Step {
     for (int i = 0; i < tile.count; ++i) {
       Partial whole{.mixed = result(tile, i)};
       stored.merge(work_.kernels.attention, whole, tile.first_partial + i, tile.count, tile.segments);
-      finish(whole, head_of(tile, i));
+      finish(whole, tile, i);
     }
   }
 
-  void finish(const Partial& whole, size_t head) const {
-    const float sink = op_.sinks.empty() ? 0 : std::exp(op_.sinks[head] - whole.top);
+  void finish(const Partial& whole, const Tile& tile, int i) const {
+    float sink = op_.sinks.empty() ? 0 : std::exp(op_.sinks[head_of(tile, i)] - whole.top);
+    if (op_.query_bias) sink += std::exp(*own_part(3, tile, i, 1) - whole.top);
     work_.kernels.rows.scale(whole.mixed, 1 / (whole.total + sink), whole.mixed, shape_.value_size);
   }
 
@@ -164,6 +186,8 @@ class AttentionStep final : public Step {
   plan::Window window_;
   int max_split_tiles_;
   size_t max_partials_ = 0;
+  plan::Floats basis_rows_;
+  BiasBasis basis_;
   std::vector<Tile> tiles_;
   bool split_ = false;
 };

@@ -123,6 +123,7 @@ struct Query {
   float slope = 0;
   const float* bias =
       nullptr;  // As in plan::DistanceBias, from offset 0 to the tile's `bias_reach` on each side.
+  const float* coefficients = nullptr;  // Of the tile's `basis`.
 };
 
 /// Softmax and mixing over some of a query's keys. The result is `mixed` / `total`.
@@ -130,6 +131,15 @@ struct Partial {
   float top;    // The highest score.
   float total;  // Of exp(score - top), or 0 before any key.
   float* mixed;
+};
+
+/// The basis of a plan::QueryBias, with a row for each coefficient and a column for each offset of a key.
+struct BiasBasis {
+  static constexpr int padding = 32;  // So many zeros lie on each side of a row.
+
+  const float* at_query = nullptr;  // The first row's entry for offset 0, which is its last.
+  int rank = 0;
+  int extent = 0;
 };
 
 /// Queries of one sequence that share a head of the cache, in order of position.
@@ -143,6 +153,7 @@ struct QueryTile {
   float scale;
   float score_cap;  // 0 for none.
   int bias_reach = 0;
+  BiasBasis basis = {};
 };
 
 struct AttentionKernels {
@@ -200,6 +211,7 @@ struct IndexQuery {
   CacheView keys;
   const int* pages;
   size_t page_stride;
+  int keys_in_page;  // One for each block.
 };
 
 /// Where a position's key and value lie in a cache.
@@ -218,6 +230,47 @@ struct SparseKernels {
   /// Fill a page with the keys or the values of any positions.
   void (*gather_keys)(const CacheView& keys, const PageOfSlots& from, std::byte* page);
   void (*gather_values)(const CacheView& values, const PageOfSlots& from, std::byte* page);
+
+  /// For a RankBlocks, which has no weights. Raises `tops`, which has each block's heads together, to the
+  /// products with the keys [first, end). `scratch` is as for `score`.
+  void (*raise_tops)(const IndexQuery& query, int block_size, int first, int end, float* tops,
+                     float* scratch);
+};
+
+// Compressed attention. All heads share a block's row, so here a panel is of queries, with a lane for each
+// head and zeros in those left over.
+
+/// Rows are read, and mixed values written, up to a multiple of this.
+constexpr int block_row_unit = 32;
+
+/// The most rows in one call. They stay in the second-level cache between scoring and mixing.
+constexpr int block_run = 128;
+
+struct BlockRun {
+  const float* rows[block_run];
+  int count;
+  int size;  // Of a row.
+};
+
+/// A band of a PoolBlocks' columns.
+constexpr int pool_band = 64;
+
+/// A softmax-weighted sum for each column, as in Partial. It is empty while it is all zeros.
+struct Pool {
+  float tops[pool_band];
+  float totals[pool_band];
+  float sums[pool_band];
+};
+
+struct CompressedKernels {
+  void (*pool)(const float* x, const float* gates, const float* bias, int size, Pool& pool);
+
+  /// The indexer's scores. `weights` has one for each lane of the panels.
+  void (*score)(const float* panels, const float* weights, int panel_count, const BlockRun& run,
+                float* scores);
+
+  /// Sets the partials of a panel's first `heads`.
+  void (*attend)(const float* panel, int heads, const BlockRun& run, Partial* found);
 };
 
 // Recurrent layers. A head's state lies in strips of columns, each a row after a row. The last is padded.
@@ -311,6 +364,7 @@ struct Kernels {
   AttentionKernels attention;
   FullAttentionKernels full_attention;
   SparseKernels sparse;
+  CompressedKernels compressed;
   RecurrentKernels recurrent;
   LimitKernels limits;
 };

@@ -8,7 +8,21 @@
 
 namespace norma::cpu {
 
-/// The pages of every StoreKv of a plan. Page p of all of them is one stretch of memory, so only the pages in
+/// Where the rows of a StoreBlocks are. Each lies in the page of its block's last position.
+struct BlockRows {
+  std::byte* first_page;
+  size_t page_stride;
+  int size;  // Of a block.
+  size_t row_floats;
+
+  float* row(const plan::Span& span, int block) const {
+    const int last = (block + 1) * size - 1;
+    auto* page = reinterpret_cast<float*>(first_page + span.pages[last / plan::page_size] * page_stride);
+    return page + last % plan::page_size / size * row_floats;
+  }
+};
+
+/// The pages of every cache of a plan. Page p of all of them is one stretch of memory, so only the pages in
 /// use are resident. The windowed caches come last in it.
 class KvCache {
  public:
@@ -21,6 +35,7 @@ class KvCache {
 
   CacheView keys(plan::NodeId store, int head) const;
   CacheView values(plan::NodeId store, int head) const;
+  BlockRows blocks(plan::NodeId store) const;
   size_t page_stride() const { return page_stride_; }
 
  private:
@@ -29,9 +44,10 @@ class KvCache {
     size_t offset;  // In a page, where each head has its keys and then its values.
     size_t key_bytes;
     size_t head_bytes;
+    int block;  // It keeps only the last position of each block, side by side from the start of the page.
   };
 
-  void add_part(plan::NodeId store, const plan::StoreKv& shape);
+  void add_part(plan::NodeId store, const plan::StoreKv& shape, int block);
 
   std::byte* head_at(const Part& part, int head) const {
     return memory_.data() + part.offset + head * part.head_bytes;
@@ -42,6 +58,7 @@ class KvCache {
   CacheKernels key_kernels_;
   CacheKernels value_kernels_;
   std::map<plan::NodeId, Part> parts_;
+  std::map<plan::NodeId, std::pair<plan::StoreBlocks, size_t>> blocks_;  // With its offset in a page.
   size_t page_stride_ = 0;
   size_t windowed_offset_ = 0;
   Memory memory_;

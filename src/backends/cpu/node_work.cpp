@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "backends/cpu/attention_step.h"
+#include "backends/cpu/compressed_step.h"
 #include "backends/cpu/full_attention_step.h"
+#include "backends/cpu/ranked_step.h"
 #include "backends/cpu/recurrent_step.h"
 #include "backends/cpu/routing.h"
 #include "backends/cpu/sparse_step.h"
@@ -13,6 +15,33 @@ namespace norma::cpu {
 namespace {
 
 using namespace plan;
+
+/// Divides the rows of a square, or its columns, by their sums plus epsilon.
+void divide_lines(float* square, int side, int between, int along, float epsilon) {
+  for (float* line = square; line < square + side * between; line += between) {
+    float sum = 0;
+    for (int i = 0; i < side; ++i) sum += line[i * along];
+    const float factor = 1 / (sum + epsilon);
+    for (int i = 0; i < side; ++i) line[i * along] *= factor;
+  }
+}
+
+/// Published squares have 16 values, which are too few for a kernel.
+void balance(const Sinkhorn& op, const float* logits, float* out) {
+  const int side = op.side;
+  for (int at = 0; at < side * side; at += side) {
+    const float top = *std::max_element(logits + at, logits + at + side);
+    for (int i = at; i < at + side; ++i) out[i] = std::exp(logits[i] - top);
+  }
+  if (op.starts_with_softmax) {
+    divide_lines(out, side, side, 1, 0);
+    for (int i = 0; i < side * side; ++i) out[i] += op.epsilon;
+  }
+  for (int round = 0; round < op.rounds; ++round) {
+    if (round > 0 || !op.starts_with_softmax) divide_lines(out, side, side, 1, op.epsilon);
+    divide_lines(out, side, 1, side, op.epsilon);
+  }
+}
 
 /// Has a case for every op, and no default. Each action owns a copy of the few things that it needs, or
 /// points into the plan.
@@ -84,6 +113,13 @@ struct WorkMaker {
     };
   }
 
+  RowAction operator()(const StoreBlocks& op) const {
+    return [op, blocks = work.cache.blocks(id), x = input(0)](const RowCursor& at) {
+      if ((at.row.position + 1) % op.size == 0)
+        std::copy_n(at(x), op.width, blocks.row(*at.row.span, at.row.position / op.size));
+    };
+  }
+
   RowAction operator()(const Activate& op) const {
     return on_inputs<0>([op](const Kernels& k, float* out, int width, const float* x) {
       k.rows.activate(op.function, x, out, width);
@@ -135,6 +171,26 @@ struct WorkMaker {
     };
   }
 
+  RowAction operator()(const ScaleByLogOfPosition& op) const {
+    return [op, scale = work.kernels.rows.scale, x = input(0), out = work.places[id],
+            width = node().width](const RowCursor& at) {
+      const double periods = std::max(1.0, (at.row.position + 1.0) / op.period);
+      scale(at(x), static_cast<float>(1 + op.growth * std::log(periods)), at(out), width);
+    };
+  }
+
+  RowAction operator()(const Power& op) const {
+    return on_inputs<0>([op](const Kernels&, float* out, int width, const float* x) {
+      std::transform(x, x + width, out, [op](float value) { return std::pow(value, op.exponent); });
+    });
+  }
+
+  RowAction operator()(const Pick&) const {
+    return on_inputs<0, 1>([](const Kernels&, float* out, int width, const float* x, const float* places) {
+      std::transform(places, places + width, out, [x](float place) { return x[static_cast<int>(place)]; });
+    });
+  }
+
   RowAction operator()(const Xielu& op) const {
     return on_inputs<0>(
         [op](const Kernels& k, float* out, int width, const float* x) { k.rows.xielu(op, x, out, width); });
@@ -152,11 +208,34 @@ struct WorkMaker {
     });
   }
 
+  /// Models have a few such values for a token, which are too few for a kernel.
+  RowAction operator()(const SignedRoot& op) const {
+    return on_inputs<0>([op](const Kernels&, float* out, int width, const float* x) {
+      std::transform(x, x + width, out, [op](float value) {
+        return value == 0 ? 0 : std::copysign(std::sqrt(std::max(std::abs(value), op.floor)), value);
+      });
+    });
+  }
+
   RowAction operator()(const SumParts&) const {
     return on_inputs<0>(
         [run = input_width(0) / node().width](const Kernels& k, float* out, int width, const float* x) {
           for (int i = 0; i < width; ++i, x += run) out[i] = k.rows.sum(x, run);
         });
+  }
+
+  RowAction operator()(const MixParts& op) const {
+    return on_inputs<0, 1>([size = op.size, inputs = input_width(0)](const Kernels& k, float* out, int width,
+                                                                     const float* x, const float* weights) {
+      for (float* part = out; part < out + width; part += size) {
+        k.rows.scale(x, *weights++, part, size);
+        for (int at = size; at < inputs; at += size) k.rows.add_scaled(x + at, *weights++, part, size);
+      }
+    });
+  }
+
+  RowAction operator()(const Sinkhorn& op) const {
+    return on_inputs<0>([op](const Kernels&, float* out, int, const float* x) { balance(op, x, out); });
   }
 
   RowAction operator()(const Softmax&) const {
@@ -188,10 +267,10 @@ struct WorkMaker {
   }
 
   RowAction operator()(const Route& op) const {
-    return on_inputs<0>([&op, experts = static_cast<size_t>(input_width(0))](const Kernels&, float* out, int,
-                                                                             const float* logits) {
-      choose_experts(op, {logits, experts}, out);
-    });
+    return [&op, experts = static_cast<size_t>(input_width(0)), logits = input(0),
+            given = op.experts_are_given ? input(1) : Place{}, out = work.places[id]](const RowCursor& at) {
+      choose_experts(op, {at(logits), experts}, at(given), at(out));
+    };
   }
 
   RowAction operator()(const MixExperts&) const {
@@ -215,12 +294,18 @@ struct WorkMaker {
   using OwnStep = std::unique_ptr<Step>;
 
   OwnStep operator()(const Attention& op) const {
+    if (std::holds_alternative<RankedBlocks>(op.mask)) return ranked_attention_step(work, id);
     return std::holds_alternative<Selected>(op.mask) ? sparse_attention_step(work, id)
                                                      : attention_step(work, id);
   }
 
+  OwnStep operator()(const RankBlocks&) const { return ranking_step(work, id); }
   OwnStep operator()(const FullAttention&) const { return full_attention_step(work, id); }
   OwnStep operator()(const SelectKeys&) const { return selection_step(work, id); }
+  OwnStep operator()(const EmbedNgrams&) const { return ngram_step(work, id); }
+  OwnStep operator()(const PoolBlocks&) const { return pooling_step(work, id); }
+  OwnStep operator()(const SelectBlocks&) const { return block_selection_step(work, id); }
+  OwnStep operator()(const CompressedAttention&) const { return compressed_attention_step(work, id); }
   OwnStep operator()(const CausalConv&) const { return convolution_step(work, id); }
   OwnStep operator()(const GatedDelta&) const { return delta_step(work, id); }
   OwnStep operator()(const SelectiveScan&) const { return scan_step(work, id); }

@@ -54,9 +54,13 @@ class Checkpoint final : public Step {
   }
 
   void count_attention(const plan::Node& node, const plan::Attention& op, Work& done) const {
-    const auto [heads, key_size, value_size] = std::get<plan::StoreKv>(work_.plan.input(node, 1).op);
+    const auto shape = std::get<plan::StoreKv>(work_.plan.input(node, 1).op);
+    const auto [heads, key_size, value_size] = shape;
     const int most = match(
         op.mask, [&](auto) { return work_.options.context; }, [](plan::Window window) { return window.size; },
+        [&](plan::RankedBlocks blocks) {
+          return work_.plan.input(node, 2).width / shape.heads * blocks.size;
+        },
         [&](plan::Selected) { return work_.plan.input(node, 2).width; });
     const uint64_t entry_bytes = heads * (plan::cached_bytes(work_.options.key_type, key_size) +
                                           plan::cached_bytes(work_.options.value_type, value_size));

@@ -1,5 +1,9 @@
 #include "backends/cpu/recurrent_step.h"
 
+#include <utility>
+
+#include "quant/dequantize.h"
+
 namespace norma::cpu {
 namespace {
 
@@ -35,6 +39,9 @@ class RecurrentStep : public Step {
       advance(part, state, first.among_all, first.span->size());
     }
   }
+
+ protected:
+  const plan::Row& row_at(int index) const { return batch_.rows(plan::Rows::All)[index]; }
 
  private:
   virtual void advance(int part, float* state, int first_row, int rows) const = 0;
@@ -83,6 +90,93 @@ class ConvolutionStep final : public RecurrentStep {
   const plan::CausalConv& op_;
   int width_;
   Place x_;
+  Place out_;
+};
+
+/// A part is a head, so that threads wait for the disk together. Its state is the last tokens, latest first.
+class NgramStep final : public RecurrentStep {
+ public:
+  NgramStep(Workspace& work, const plan::EmbedNgrams& op, Place out)
+      : RecurrentStep(work, static_cast<int>(op.heads.size()), op.multipliers.size() - 1),
+        file_(work.plan.file.get()),
+        op_(op),
+        out_(out),
+        stored_(whole_lines(op.table.row_bytes()) * op.heads.size() * work.options.sequences) {}
+
+ private:
+  void advance(int part, float* earlier, int first_row, int rows) const override {
+    const plan::EmbedNgrams::Head& head = op_.heads[part];
+    const size_t size = op_.table.inputs;
+    const size_t bytes = op_.table.row_bytes();
+    const size_t task = row_at(first_row).span->sequence * op_.heads.size() + part;
+    std::byte* stored = stored_.data() + task * whole_lines(bytes);
+    for (int index = first_row; index < first_row + rows; ++index) {
+      const plan::Row& row = row_at(index);
+      const int token = row.span->tokens[row.among_span()];
+      if (row.position == 0 || (op_.spellings.empty() && static_cast<int>(earlier[0]) == op_.boundary))
+        std::fill_n(earlier, head.length - 1, op_.boundary);
+      uint64_t hash = op_.spelling_of(token) * op_.multipliers[0];
+      for (int i = 1; i < head.length; ++i)
+        hash ^= op_.spelling_of(static_cast<int>(earlier[i - 1])) * op_.multipliers[i];
+      std::shift_right(earlier, earlier + head.length - 1, 1);
+      earlier[0] = static_cast<float>(token);
+
+      // Through the mapping, each row would leave the pages around it resident.
+      const std::byte* source = op_.table.row(head.first_row + static_cast<int>(hash % head.rows));
+      if (file_ != nullptr) file_->read({source, bytes}, stored);
+      quant::dequantize(op_.table.type, file_ != nullptr ? stored : source,
+                        {out_.row(index) + part * size, size});
+    }
+  }
+
+  const gguf::File* file_;
+  const plan::EmbedNgrams& op_;
+  Place out_;
+  Memory stored_;  // A row as the file has it, for each part of each sequence.
+};
+
+/// A part is a band of columns. Its state is the Pool of this block and, if they overlap, that of the next.
+class PoolingStep final : public RecurrentStep {
+ public:
+  PoolingStep(Workspace& work, const plan::Node& node, const plan::PoolBlocks& op, Place out)
+      : RecurrentStep(work, (node.width + pool_band - 1) / pool_band,
+                      (op.overlaps ? 2 : 1) * sizeof(Pool) / sizeof(float)),
+        pool_(work.kernels.compressed.pool),
+        op_(op),
+        width_(node.width),
+        x_(work.places[node.inputs[0]]),
+        gates_(work.places[node.inputs[1]]),
+        out_(out) {}
+
+ private:
+  void advance(int part, float* state, int first_row, int rows) const override {
+    const int first = part * pool_band;
+    const int size = std::min(pool_band, width_ - first);
+    Pool* pools = reinterpret_cast<Pool*>(state);
+    for (int row = first_row; row < first_row + rows; ++row) {
+      const int place = row_at(row).position % op_.size;
+      const float* bias = &op_.bias[op_.bias.size() / op_.size * place];
+      const auto add = [&](int column, Pool& pool) {
+        pool_(x_.row(row) + column, gates_.row(row) + column, bias + column, size, pool);
+      };
+      add(op_.overlaps ? width_ + first : first, pools[0]);
+      if (op_.overlaps) add(first, pools[1]);
+
+      float* out = out_.row(row) + first;
+      if (place == op_.size - 1) {
+        for (int i = 0; i < size; ++i) out[i] = pools[0].sums[i] / pools[0].totals[i];
+        pools[0] = op_.overlaps ? std::exchange(pools[1], {}) : Pool{};
+      } else {
+        std::fill_n(out, size, 0);
+      }
+    }
+  }
+
+  decltype(CompressedKernels::pool) pool_;
+  const plan::PoolBlocks& op_;
+  int width_;
+  Place x_;
+  Place gates_;
   Place out_;
 };
 
@@ -209,6 +303,16 @@ class LinearAttentionStep final : public RecurrentStep {
 std::unique_ptr<Step> convolution_step(Workspace& work, plan::NodeId id) {
   const plan::Node& node = work.plan.nodes[id];
   return std::make_unique<ConvolutionStep>(work, node, std::get<plan::CausalConv>(node.op), work.places[id]);
+}
+
+std::unique_ptr<Step> ngram_step(Workspace& work, plan::NodeId id) {
+  return std::make_unique<NgramStep>(work, std::get<plan::EmbedNgrams>(work.plan.nodes[id].op),
+                                     work.places[id]);
+}
+
+std::unique_ptr<Step> pooling_step(Workspace& work, plan::NodeId id) {
+  const plan::Node& node = work.plan.nodes[id];
+  return std::make_unique<PoolingStep>(work, node, std::get<plan::PoolBlocks>(node.op), work.places[id]);
 }
 
 std::unique_ptr<Step> delta_step(Workspace& work, plan::NodeId id) {

@@ -11,6 +11,8 @@
 namespace norma::cpu {
 
 std::unique_ptr<Step> convolution_step(Workspace& work, plan::NodeId id);
+std::unique_ptr<Step> ngram_step(Workspace& work, plan::NodeId id);
+std::unique_ptr<Step> pooling_step(Workspace& work, plan::NodeId id);
 std::unique_ptr<Step> delta_step(Workspace& work, plan::NodeId id);
 std::unique_ptr<Step> scan_step(Workspace& work, plan::NodeId id);
 std::unique_ptr<Step> linear_attention_step(Workspace& work, plan::NodeId id);

@@ -22,6 +22,11 @@ void score_experts(Route::Score kind, std::span<const float> logits, std::span<f
     case Route::Score::Sigmoid:
       std::ranges::transform(logits, scores.begin(), [](float x) { return 1 / (1 + std::exp(-x)); });
       return;
+    case Route::Score::RootOfSoftplus:
+      std::ranges::transform(logits, scores.begin(), [](float x) {
+        return std::sqrt(std::max(x, 0.0f) + std::log1p(std::exp(-std::abs(x))));
+      });
+      return;
     case Route::Score::Softmax:
       const float top = std::ranges::max(logits);
       float sum = 0;
@@ -76,7 +81,8 @@ float sparse_mixer_weight(float jitter, std::span<const float> logits, std::span
 
 }  // namespace
 
-void choose_experts(const Route& route, std::span<const float> logits, float* choices) {
+void choose_experts(const Route& route, std::span<const float> logits, const float* given_experts,
+                    float* choices) {
   std::array<float, max_experts> scores;
   std::array<float, max_experts> storage;
   const std::span merits(storage.data(), logits.size());
@@ -87,7 +93,11 @@ void choose_experts(const Route& route, std::span<const float> logits, float* ch
   if (route.groups > 1) keep_best_groups(route, merits);
 
   std::array<int, max_experts> best;
-  find_best(merits, std::span(best).first(route.used));
+  if (route.experts_are_given) {
+    for (int i = 0; i < route.used; ++i) best[i] = static_cast<int>(given_experts[i]);
+  } else {
+    find_best(merits, std::span(best).first(route.used));
+  }
   const std::span weights(choices + route.used, route.used);
   float sum = 0;
   for (int i = 0; i < route.used; ++i) {
@@ -99,7 +109,7 @@ void choose_experts(const Route& route, std::span<const float> logits, float* ch
     if (route.score == Route::Score::SigmoidOfChosen) weights[i] = 1 / (1 + std::exp(-weights[i]));
     sum += weights[i];
   }
-  const float divisor = route.renormalise ? std::max(sum, 0x1p-14f) : 1;
+  const float divisor = route.divisor(sum);
   for (float& weight : weights) weight = weight / divisor * route.scale;
 }
 

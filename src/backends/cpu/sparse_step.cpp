@@ -11,21 +11,16 @@ namespace {
 
 using plan::page_size;
 
-/// Writes the positions of the best scores in ascending order. `spare` has room for the scores.
-void choose_best(std::span<const float> scores, std::span<float> chosen, float* spare) {
-  if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) {
-    std::ranges::fill(chosen, std::nanf(""));  // No order exists, and attention passes that on.
-    return;
+/// Replaces the numbers of the blocks at the start of `chosen` with their positions, and adds those of the
+/// unfinished block among the `keys`.
+void list_positions(std::span<float> chosen, int block, int keys) {
+  const int finished = static_cast<int>(chosen.size()) + 1 - block;
+  for (int i = finished - 1; i >= 0; --i) {
+    const float number = chosen[i / block];
+    chosen[i] = number * static_cast<float>(block) + static_cast<float>(i % block);
   }
-  float* cut = spare + chosen.size() - 1;
-  std::nth_element(spare, cut, std::copy(scores.begin(), scores.end(), spare), std::greater{});
-  auto ties_left = std::count(spare, cut + 1, *cut);
-  auto next = chosen.begin();
-  for (size_t at = 0; at < scores.size(); ++at) {
-    const bool wins_tie = scores[at] == *cut && ties_left > 0;
-    if (wins_tie) --ties_left;
-    if (scores[at] > *cut || wins_tie) *next++ = static_cast<float>(at);
-  }
+  for (int at = keys - keys % block; float& column : chosen.subspan(finished))
+    column = at < keys ? static_cast<float>(at++) : plan::SelectKeys::none;
 }
 
 /// A task is a row. When rows are too few to occupy the threads, it is a share of a row's pages, and the
@@ -37,6 +32,7 @@ class SelectionStep final : public Step {
         node_(work.plan.nodes[id]),
         out_(work.places[id]),
         heads_(work.plan.input(node_, 1).width),
+        block_(std::get<plan::SelectKeys>(node_.op).block),
         score_floats_(round_up(work.options.context, page_size)),
         shares_left_(work.options.threads) {
     const size_t encoded_floats = heads_ + work.plan.input(node_, 0).width;
@@ -75,17 +71,24 @@ class SelectionStep final : public Step {
                            .heads = heads_,
                            .keys = work_.cache.keys(node_.inputs[2], 0),
                            .pages = row.span->pages.data(),
-                           .page_stride = work_.cache.page_stride()};
-    const auto start_of = [&](int which) { return plan::pages_for(keys) * which / shares_ * page_size; };
-    work_.kernels.sparse.score(query, start_of(share), std::min(keys, start_of(share + 1)), scores, scratch);
-    if (shares_ == 1 || --std::atomic_ref(shares_left_[index]) == 0)
-      choose_best(std::span(scores, keys), chosen, scratch);
+                           .page_stride = work_.cache.page_stride(),
+                           .keys_in_page = page_size / block_};
+    const int blocks = keys / block_;
+    const auto start_of = [&](int which) {
+      return plan::pages_for(keys) * which / shares_ * query.keys_in_page;
+    };
+    work_.kernels.sparse.score(query, start_of(share), std::min(blocks, start_of(share + 1)), scores,
+                               scratch);
+    if (shares_ > 1 && --std::atomic_ref(shares_left_[index]) > 0) return;
+    choose_best(std::span(scores, blocks), chosen.first(node_.width / block_), scratch);
+    if (block_ > 1) list_positions(chosen, block_, keys);
   }
 
   const Workspace& work_;
   const plan::Node& node_;
   Place out_;
   int heads_;
+  int block_;
   size_t score_floats_;
   int shares_ = 1;
   std::vector<int> shares_left_;  // For each row, when they are shared.
@@ -101,6 +104,7 @@ class SparseAttentionStep final : public Step {
         node_(work.plan.nodes[id]),
         op_(std::get<plan::Attention>(node_.op)),
         out_(work.places[id]),
+        sharing_(op_.heads / std::get<plan::StoreKv>(work.plan.input(node_, 1).op).heads),
         keys_(work.cache.keys(node_.inputs[1], 0)),
         values_(work.cache.values(node_.inputs[1], 0)),
         most_keys_(std::min(work.plan.input(node_, 2).width, work.options.context)),
@@ -147,7 +151,7 @@ class SparseAttentionStep final : public Step {
     const std::span<Partial> partials = partials_in(scratch);
     for (int head = 0; head < op_.heads; ++head) partials[head] = result(index, head);
     for (int segment = 0; segment < segments_; ++segment) attend(index, segment, scratch);
-    for (const Partial& whole : partials) finish(whole);
+    for (int head = 0; head < op_.heads; ++head) finish(partials[head], head);
   }
 
   void run_segment(int index, int segment, std::byte* scratch) {
@@ -163,33 +167,44 @@ class SparseAttentionStep final : public Step {
     for (int head = 0; head < op_.heads; ++head) {
       Partial whole = result(index, head);
       stored.merge(work_.kernels.attention, whole, first + head, op_.heads, segments_);
-      finish(whole);
+      finish(whole, head);
     }
   }
 
-  void finish(const Partial& whole) const {
-    work_.kernels.rows.scale(whole.mixed, 1 / whole.total, whole.mixed, values_.size);
+  void finish(const Partial& whole, int head) const {
+    const float sink = op_.sinks.empty() ? 0 : std::exp(op_.sinks[head] - whole.top);
+    work_.kernels.rows.scale(whole.mixed, 1 / (whole.total + sink), whole.mixed, values_.size);
   }
 
   /// Merges a segment into the thread's partials.
   void attend(int index, int segment, std::byte* scratch) const {
-    const int keys = std::min(work_.batch.rows(node_.rows)[index].position + 1, most_keys_);
+    const int keys = visible_keys(index);
     if (segment * segment_size >= keys) return;
-    QueryTile tile = selected_pages(index, segment, scratch + copies_at_);
     const float* queries = work_.places[node_.inputs[0]].row(index);
-    for (int head = 0; head < op_.heads; head += max_queries) {
-      tile.count = std::min(max_queries, op_.heads - head);
-      for (int i = 0; i < tile.count; ++i)
-        tile.queries[i] = {queries + size_t(head + i) * keys_.size, 0, keys};
-      work_.kernels.attention.attend(tile, segment, segment + 1, &partials_in(scratch)[head], scratch);
+    for (int first = 0; first < op_.heads; first += sharing_) {
+      QueryTile tile = selected_pages(index, first / sharing_, segment, scratch + copies_at_);
+      for (int head = first; head < first + sharing_; head += max_queries) {
+        tile.count = std::min(max_queries, first + sharing_ - head);
+        for (int i = 0; i < tile.count; ++i)
+          tile.queries[i] = {queries + size_t(head + i) * keys_.size, 0, keys};
+        work_.kernels.attention.attend(tile, segment, segment + 1, &partials_in(scratch)[head], scratch);
+      }
     }
   }
 
+  int visible_keys(int index) const {
+    const int position = work_.batch.rows(node_.rows)[index].position;
+    if (position < most_keys_) return position + 1;
+    const float* selected = work_.places[node_.inputs[2]].row(index);
+    const auto is_key = [](float column) { return column != plan::SelectKeys::none; };
+    return static_cast<int>(std::partition_point(selected, selected + most_keys_, is_key) - selected);
+  }
+
   /// A tile with no queries yet.
-  QueryTile selected_pages(int index, int segment, std::byte* copies) const {
+  QueryTile selected_pages(int index, int kv_head, int segment, std::byte* copies) const {
     const plan::Row& row = work_.batch.rows(node_.rows)[index];
-    QueryTile tile{.keys = keys_,
-                   .values = values_,
+    QueryTile tile{.keys = work_.cache.keys(node_.inputs[1], kv_head),
+                   .values = work_.cache.values(node_.inputs[1], kv_head),
                    .pages = row.span->pages.data(),
                    .page_stride = work_.cache.page_stride(),
                    .scale = op_.scale};
@@ -200,7 +215,7 @@ class SparseAttentionStep final : public Step {
       tile.scale = selected[0];
       return tile;
     }
-    const int end = std::min(most_keys_, (segment + 1) * segment_size);
+    const int end = std::min(visible_keys(index), (segment + 1) * segment_size);
     for (int first = segment * segment_size; first < end; first += page_size) {
       PageOfSlots slots;
       for (int i = 0; i < page_size; ++i) {
@@ -208,8 +223,8 @@ class SparseAttentionStep final : public Step {
         slots[i] = {tile.pages[position / page_size] * tile.page_stride, position % page_size};
       }
       std::byte* page = copies + own_pages_[first / page_size] * page_bytes_;
-      work_.kernels.sparse.gather_keys(keys_, slots, page);
-      work_.kernels.sparse.gather_values(values_, slots, page + key_bytes_);
+      work_.kernels.sparse.gather_keys(tile.keys, slots, page);
+      work_.kernels.sparse.gather_values(tile.values, slots, page + key_bytes_);
     }
     tile.keys.first_page = copies;
     tile.values.first_page = copies + key_bytes_;
@@ -222,7 +237,8 @@ class SparseAttentionStep final : public Step {
   const plan::Node& node_;
   const plan::Attention& op_;
   Place out_;
-  CacheView keys_;
+  int sharing_;     // So many heads share one of the cache.
+  CacheView keys_;  // Of its first head, as is the next.
   CacheView values_;
   int most_keys_;
   int segments_;  // Of a row.
@@ -236,6 +252,22 @@ class SparseAttentionStep final : public Step {
 };
 
 }  // namespace
+
+void choose_best(std::span<const float> scores, std::span<float> chosen, float* spare) {
+  if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) {
+    std::ranges::fill(chosen, std::nanf(""));  // No order exists, and attention passes that on.
+    return;
+  }
+  float* cut = spare + chosen.size() - 1;
+  std::nth_element(spare, cut, std::copy(scores.begin(), scores.end(), spare), std::greater{});
+  auto ties_left = std::count(spare, cut + 1, *cut);
+  auto next = chosen.begin();
+  for (size_t at = 0; at < scores.size(); ++at) {
+    const bool wins_tie = scores[at] == *cut && ties_left > 0;
+    if (wins_tie) --ties_left;
+    if (scores[at] > *cut || wins_tie) *next++ = static_cast<float>(at);
+  }
+}
 
 std::unique_ptr<Step> selection_step(Workspace& work, plan::NodeId id) {
   return std::make_unique<SelectionStep>(work, id);

@@ -7,6 +7,9 @@
 
 namespace norma::cpu {
 
+/// Writes the positions of the best scores in ascending order. `spare` has room for the scores.
+void choose_best(std::span<const float> scores, std::span<float> chosen, float* spare);
+
 /// For a SelectKeys.
 std::unique_ptr<Step> selection_step(Workspace& work, plan::NodeId id);
 

@@ -21,14 +21,21 @@ bool Device::supports(const plan::Op& op) const {
   using namespace plan;
   if (const auto* full = std::get_if<FullAttention>(&op))
     return full->sharing == 1 && !full->radius && full->bias.empty();
+  if (const auto* selection = std::get_if<SelectKeys>(&op)) return selection->block == 1;
+  if (const auto* rope = std::get_if<Rope>(&op)) return rope->delay == 0;
+  if (const auto* route = std::get_if<Route>(&op))
+    return route->score != Route::Score::RootOfSoftplus && !route->experts_are_given;
   if (const auto* attention = std::get_if<plan::Attention>(&op)) {
     const plan::Mask& mask = attention->mask;
+    if (const auto* selected = std::get_if<Selected>(&mask))
+      return !selected->by_blocks && attention->sinks.empty();
+    if (attention->query_bias || holds_alternative<plan::RankedBlocks>(mask)) return false;
     if (!attention->bias.empty() || holds_alternative<plan::OfPrompt>(mask) ||
         holds_alternative<plan::OfReply>(mask))
       return false;
   }
   return is_one_of<Input, Embed, Constant, MatMul, ExpertMatMul, Normalize, Rope, StoreKv, Attention,
-                   SelectKeys, CausalConv, GatedDelta, SelectiveScan, Activate, Glu, Add, Multiply, Scale,
+                   CausalConv, GatedDelta, SelectiveScan, Activate, Glu, Add, Multiply, Scale,
                    ScaleByPosition, Clamp, SoftCap, Rearrange, Route, MixExperts, KeepWanted>(op);
 }
 

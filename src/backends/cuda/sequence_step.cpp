@@ -118,7 +118,7 @@ struct SequenceStepMaker {
           attention.window = window;
           return attention_step(work, which, attention);
         },
-        [](auto) -> Step { fail("CUDA has no kernel for a decoder that has an encoder"); },
+        [](auto) -> Step { fail("CUDA has no kernel for this mask"); },
         [&](plan::Selected) -> Step {
           return [attention, selection = in(2), rows = which](const Shape& shape, Runtime& runtime) {
             launch_plain(attention, selection, shape.of(rows).count, runtime);

@@ -138,15 +138,27 @@ class TokenPass {
 
   std::vector<int> positions_from(int first) const { return positions_between(first, token_.last_key); }
 
-  std::vector<int> visible_positions(const Mask& mask) const {
+  std::vector<int> visible_positions(const Mask& mask, int kv_head) const {
     return match(
         mask, [&](Causal) { return positions_from(0); },
         [&](Window window) { return positions_from(window.first_key(position_)); },
+        [&](RankedBlocks blocks) {
+          const size_t count = input(2).size() / std::get<RankBlocks>(plan_.input(node(), 2).op).heads;
+          const auto chosen = std::span(input(2)).subspan(kv_head * count, count);
+          std::vector<int> positions = positions_from(0);
+          std::erase_if(positions, [&](int at) { return std::ranges::count(chosen, at / blocks.size) == 0; });
+          return positions;
+        },
         [&](OfPrompt) { return positions_between(0, token_.prompt_end() - 1); },
         [&](OfReply) { return positions_between(std::min(position_, token_.prompt_end() - 1), position_); },
         [&](Selected) {
           return std::vector<int>(input(2).begin(), std::ranges::find(input(2), SelectKeys::none));
         });
+  }
+
+  double bias_at(const QueryBias& bias, int head, int distance) const {
+    if (distance < 0 || distance >= bias.extent()) return 0;
+    return dot(&input(2)[head * bias.rank], &bias.basis[distance * bias.rank], bias.rank);
   }
 
   Floats compute(const Input& op) const {
@@ -155,6 +167,25 @@ class TokenPass {
   }
 
   Floats compute(const Embed& op) const { return row_of(op.table, token_.looked_up(op)); }
+
+  Floats compute(const EmbedNgrams& op) const {
+    Floats& earlier = recurrent_state();  // The latest first.
+    if (position_ == 0) std::ranges::fill(earlier, op.boundary);
+    std::vector<uint64_t> tokens(earlier.begin(), earlier.end());
+    if (op.spellings.empty()) std::fill(std::ranges::find(tokens, op.boundary), tokens.end(), op.boundary);
+    tokens.insert(tokens.begin(), span_.tokens[token_.among_span()]);
+    earlier.assign(tokens.begin(), tokens.end() - 1);
+
+    Floats out;
+    for (const EmbedNgrams::Head& head : op.heads) {
+      uint64_t hash = 0;
+      for (int i = 0; i < head.length; ++i)
+        hash ^= op.spelling_of(static_cast<int>(tokens[i])) * op.multipliers[i];
+      const Floats part = row_of(op.table, head.first_row + static_cast<int>(hash % head.rows));
+      out.insert(out.end(), part.begin(), part.end());
+    }
+    return out;
+  }
 
   static Floats compute(const Constant& op) { return op.values; }
 
@@ -178,7 +209,7 @@ class TokenPass {
     const bool adjacent = op.layout == Rope::Layout::Adjacent;
     for (int start = op.first; start < node().width; start += op.head_size) {
       for (int i = 0; i < pairs; ++i) {
-        const double angle = position_ * frequencies[i];
+        const double angle = (position_ - op.delay) * frequencies[i];
         const int a = start + (adjacent ? 2 * i : i);
         const int b = a + (adjacent ? 1 : pairs);
         out[a] = gain * (input(0)[a] * std::cos(angle) - input(0)[b] * std::sin(angle));
@@ -199,21 +230,22 @@ class TokenPass {
     const auto& shape = std::get<StoreKv>(plan_.nodes[store].op);
     if (std::holds_alternative<Selected>(op.mask) && std::isnan(input(2)[0]))
       return row([&](int) { return input(2)[0]; });
-    const std::vector<int> visible = visible_positions(op.mask);
 
     Floats out;
     for (int head = 0; head < op.heads; ++head) {
       const int kv_head = head / (op.heads / shape.heads);
       std::vector<double> scores;
       std::vector<const float*> values;
-      for (const int at : visible) {
+      for (const int at : visible_positions(op.mask, kv_head)) {
         values.push_back(&cached(store, at).values[kv_head * shape.value_size]);
         const float* key = &cached(store, at).keys[kv_head * shape.key_size];
         const double score = dot(&input(0)[head * shape.key_size], key, shape.key_size) * op.scale;
         scores.push_back(op.score_cap ? capped(score, *op.score_cap) : score);
         scores.back() += op.bias.at(head, at - position_);
+        if (op.query_bias) scores.back() += bias_at(*op.query_bias, head, position_ - at);
       }
       if (!op.sinks.empty()) scores.push_back(op.sinks[head]);
+      if (op.query_bias) scores.push_back(input(3)[head]);
       append_mixed(std::move(scores), values, shape.value_size, out);
     }
     return out;
@@ -238,11 +270,11 @@ class TokenPass {
     return out;
   }
 
-  Floats compute(const SelectKeys&) const {
-    std::vector<int> best = positions_from(0);
+  Floats compute(const SelectKeys& op) const {
+    std::vector<int> best = positions_between(0, (position_ + 1) / op.block - 1);  // Of blocks.
     std::vector<double> scores(best.size());
     for (const int at : best) {
-      const Floats& key = cached(node().inputs[2], at).keys;
+      const Floats& key = cached(node().inputs[2], (at + 1) * op.block - 1).keys;
       for (size_t head = 0; head < input(1).size(); ++head) {
         const double product = dot(&input(0)[head * key.size()], key.data(), static_cast<int>(key.size()));
         scores[at] += input(1)[head] * std::max(product, 0.0);
@@ -250,9 +282,110 @@ class TokenPass {
       if (std::isnan(scores[at])) return row([&](int) { return scores[at]; });  // No order exists.
     }
     std::ranges::stable_sort(best, std::greater{}, [&](int at) { return scores[at]; });
-    best.resize(std::min(position_ + 1, node().width));
+    best.resize(std::min<size_t>(best.size(), node().width / op.block));
     std::ranges::sort(best);
-    return row([&](int i) { return i < std::ssize(best) ? best[i] : SelectKeys::none; });
+    best.push_back((position_ + 1) / op.block);  // It is unfinished.
+    return row([&](int i) {
+      const int at = i / op.block < std::ssize(best) ? best[i / op.block] * op.block + i % op.block : -1;
+      return at >= 0 && at <= position_ ? static_cast<float>(at) : SelectKeys::none;
+    });
+  }
+
+  Floats compute(const PoolBlocks& op) const {
+    return pool(op, position_ % op.size, input(0), input(1), recurrent_state());
+  }
+
+  Floats compute(const StoreBlocks& op) const {
+    if ((position_ + 1) % op.size == 0) cached(id_, position_) = {input(0), {}};
+    return {};
+  }
+
+  // In these three, the node's third input is a StoreBlocks, and any fourth is a SelectBlocks.
+
+  int block_size() const { return std::get<StoreBlocks>(plan_.input(node(), 2).op).size; }
+  const Floats& block_row(int block) const {
+    return cached(node().inputs[2], (block + 1) * block_size() - 1).keys;
+  }
+
+  /// Nothing if the scores that were to select them have no order.
+  std::optional<std::vector<int>> visible_blocks() const {
+    if (node().inputs.size() == 3) return positions_between(0, (position_ + 1) / block_size() - 1);
+    if (std::isnan(input(3)[0])) return std::nullopt;
+    return std::vector<int>(input(3).begin(), std::ranges::find(input(3), SelectKeys::none));
+  }
+
+  Floats compute(const SelectBlocks& op) const {
+    const auto blocks = visible_blocks();
+    if (!blocks) return row([](int) { return NAN; });
+    std::vector<double> merits((blocks->size() + op.group - 1) / op.group, -HUGE_VAL);
+    for (size_t i = 0; i < blocks->size(); ++i) {
+      const Floats& key = block_row((*blocks)[i]);
+      double score = 0;
+      for (size_t head = 0; head < input(1).size(); ++head) {
+        const double product = dot(&input(0)[head * key.size()], key.data(), static_cast<int>(key.size()));
+        score += input(1)[head] * std::max(product, 0.0);
+      }
+      if (std::isnan(score)) return row([](int) { return NAN; });
+      merits[i / op.group] = std::max(merits[i / op.group], score);
+    }
+    if (op.keeps_newest && !merits.empty()) merits.back() = HUGE_VAL;
+
+    std::vector<int> best = positions_between(0, static_cast<int>(merits.size()) - 1);
+    std::ranges::stable_sort(best, std::greater{}, [&](int group) { return merits[group]; });
+    best.resize(std::min<size_t>(best.size(), node().width / op.group));
+    std::ranges::sort(best);
+    Floats out;
+    for (const int group : best) {
+      for (int i = group * op.group; i < (group + 1) * op.group && i < std::ssize(*blocks); ++i)
+        out.push_back(static_cast<float>((*blocks)[i]));
+    }
+    out.resize(node().width, SelectKeys::none);
+    return out;
+  }
+
+  Floats compute(const CompressedAttention& op) const {
+    const auto blocks = visible_blocks();
+    if (!blocks) return row([](int) { return NAN; });
+    std::vector<const float*> keys;
+    std::vector<const float*> values;
+    for (const int at : positions_between(op.window.first_key(position_), position_)) {
+      keys.push_back(cached(node().inputs[1], at).keys.data());
+      values.push_back(cached(node().inputs[1], at).values.data());
+    }
+    for (const int block : *blocks) values.push_back(keys.emplace_back(block_row(block).data()));
+
+    const int size = node().width / op.heads;
+    Floats out;
+    for (int head = 0; head < op.heads; ++head) {
+      std::vector<double> scores(keys.size() + 1, op.sinks[head]);
+      for (size_t i = 0; i < keys.size(); ++i)
+        scores[i] = dot(&input(0)[head * size], keys[i], size) * op.scale;
+      append_mixed(std::move(scores), values, size, out);
+    }
+    return out;
+  }
+
+  Floats compute(const RankBlocks& op) const {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    const int blocks = position_ / op.size + 1;
+    const int count = node().width / op.heads;
+    Floats out;
+    for (int head = 0; head < op.heads; ++head) {
+      std::vector<double> scores(blocks, -infinity);
+      for (int at = 0; at <= position_; ++at) {
+        const Floats& key = cached(node().inputs[1], at).keys;
+        const double product = dot(&input(0)[head * key.size()], key.data(), static_cast<int>(key.size()));
+        const int block = at / op.size;
+        scores[block] = block >= blocks - op.local ? infinity : std::fmax(scores[block], product);
+      }
+      std::vector<int> best = positions_between(0, blocks - 1);
+      std::ranges::stable_sort(best, std::greater{}, [&](int block) { return scores[block]; });
+      best.resize(std::min(blocks, count));
+      std::ranges::sort(best);
+      for (int i = 0; i < count; ++i)
+        out.push_back(i < blocks ? static_cast<float>(best[i]) : SelectKeys::none);
+    }
+    return out;
   }
 
   Floats compute(const ScaleByPosition& op) const {
@@ -262,6 +395,19 @@ class TokenPass {
 
   Floats compute(const ScaleByPowerOfPosition& op) const {
     return row([&](int i) { return input(0)[i] * std::pow(1 + (position_ + 1.0) / op.period, op.power); });
+  }
+
+  Floats compute(const ScaleByLogOfPosition& op) const {
+    const double periods = std::max(1.0, (position_ + 1.0) / op.period);
+    return row([&](int i) { return input(0)[i] * (1 + op.growth * std::log(periods)); });
+  }
+
+  Floats compute(const Power& op) const {
+    return row([&](int i) { return std::pow(double{input(0)[i]}, op.exponent); });
+  }
+
+  Floats compute(const Pick&) const {
+    return row([&](int i) { return input(0)[static_cast<size_t>(input(1)[i])]; });
   }
 
   Floats compute(const Xielu& op) const {
@@ -291,6 +437,41 @@ class TokenPass {
     return row([&](int i) {
       return std::accumulate(input(0).begin() + i * run, input(0).begin() + (i + 1) * run, 0.0);
     });
+  }
+
+  Floats compute(const MixParts& op) const {
+    const int parts = static_cast<int>(input(0).size()) / op.size;
+    return row([&](int i) {
+      double sum = 0;
+      for (int part = 0; part < parts; ++part)
+        sum += double{input(1)[i / op.size * parts + part]} * input(0)[part * op.size + i % op.size];
+      return sum;
+    });
+  }
+
+  Floats compute(const Sinkhorn& op) const {
+    std::vector<double> square(input(0).begin(), input(0).end());
+    // Value i of a line is at line * between + i * along.
+    const auto divide_lines = [&](int between, int along, double epsilon) {
+      for (int line = 0; line < op.side; ++line) {
+        double sum = epsilon;
+        for (int i = 0; i < op.side; ++i) sum += square[line * between + i * along];
+        for (int i = 0; i < op.side; ++i) square[line * between + i * along] /= sum;
+      }
+    };
+    for (int i = 0; i < node().width; ++i) {
+      const auto line = std::span(input(0)).subspan(i - i % op.side, op.side);
+      square[i] = std::exp(square[i] - std::ranges::max(line));
+    }
+    if (op.starts_with_softmax) {
+      divide_lines(op.side, 1, 0);
+      for (double& value : square) value += op.epsilon;
+    }
+    for (int round = 0; round < op.rounds; ++round) {
+      if (round > 0 || !op.starts_with_softmax) divide_lines(op.side, 1, op.epsilon);
+      divide_lines(1, op.side, op.epsilon);
+    }
+    return {square.begin(), square.end()};
   }
 
   Floats compute(const Softmax&) const {
@@ -337,6 +518,13 @@ class TokenPass {
     return row([&](int i) { return capped(input(0)[i], op.cap); });
   }
 
+  Floats compute(const SignedRoot& op) const {
+    return row([&](int i) {
+      const double x = input(0)[i];
+      return x == 0 ? 0 : std::copysign(std::sqrt(std::max<double>(std::abs(x), op.floor)), x);
+    });
+  }
+
   Floats compute(const Rearrange& op) const {
     Floats out;
     for (const auto& piece : op.pieces) {
@@ -346,7 +534,9 @@ class TokenPass {
     return out;
   }
 
-  Floats compute(const Route& op) const { return route(op, input(0)); }
+  Floats compute(const Route& op) const {
+    return route(op, input(0), op.experts_are_given ? input(1) : Floats{});
+  }
 
   Floats compute(const ExpertMatMul& op) const {
     const Matrix& weight = op.weight;

@@ -35,6 +35,30 @@ Floats convolve(const plan::CausalConv& op, const Floats& x, Floats& history) {
   return out;
 }
 
+Floats pool(const plan::PoolBlocks& op, int place, const Floats& x, const Floats& gates, Floats& state) {
+  Floats out(op.overlaps ? x.size() / 2 : x.size());
+  const size_t own = x.size() - out.size();  // The first column of this block's pool.
+  if (place == 0) {                          // What the first halves have gathered moves on to the second.
+    const Floats gathered(state.begin(), state.begin() + 3 * static_cast<ptrdiff_t>(own));
+    std::ranges::fill(state, 0);
+    std::ranges::copy(gathered, state.end() - std::ssize(gathered));
+  }
+  for (size_t i = 0; i < x.size(); ++i) {
+    float& top = state[3 * i];
+    float& total = state[3 * i + 1];
+    float& sum = state[3 * i + 2];
+    const float gate = gates[i] + op.bias[place * x.size() + i];
+    const double new_top = total == 0 ? gate : std::max(top, gate);
+    const double kept = total == 0 ? 0 : std::exp(top - new_top);
+    const double weight = std::exp(gate - new_top);
+    total = static_cast<float>(total * kept + weight);
+    sum = static_cast<float>(sum * kept + weight * x[i]);
+    top = static_cast<float>(new_top);
+    if (place == op.size - 1 && i >= own) out[i - own] = sum / total;
+  }
+  return out;
+}
+
 Floats apply_delta_rule(const plan::GatedDelta& op, const Floats& qkv, const Floats& alpha,
                         const Floats& beta, Floats& state) {
   const size_t size = op.head_size;

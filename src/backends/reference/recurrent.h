@@ -11,6 +11,11 @@ double softplus(double x);
 /// `history` holds the rows of the tokens before this one, oldest first.
 plan::Floats convolve(const plan::CausalConv& op, const plan::Floats& x, plan::Floats& history);
 
+/// `place` is the token's in its block. For each column, `state` holds the block's highest gate so far, and
+/// the sums of the weights and of the weighted values, with weights relative to that gate's.
+plan::Floats pool(const plan::PoolBlocks& op, int place, const plan::Floats& x, const plan::Floats& gates,
+                  plan::Floats& state);
+
 /// `state` holds each head's matrix, with a row for each element of a key.
 plan::Floats apply_delta_rule(const plan::GatedDelta& op, const plan::Floats& qkv, const plan::Floats& alpha,
                               const plan::Floats& beta, plan::Floats& state);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/reference/recurrent.h"
+
 namespace norma::reference {
 namespace {
 
@@ -21,6 +23,8 @@ std::vector<int> ranking(const Floats& merits) {
 Floats expert_scores(Route::Score kind, Floats logits) {
   if (kind == Route::Score::Sigmoid) {
     for (float& x : logits) x = 1 / (1 + std::exp(-x));
+  } else if (kind == Route::Score::RootOfSoftplus) {
+    for (float& x : logits) x = static_cast<float>(std::sqrt(softplus(x)));
   } else if (kind == Route::Score::Softmax) {
     const float top = std::ranges::max(logits);
     for (float& x : logits) x = std::exp(x - top);
@@ -60,12 +64,13 @@ float mixer_weight(float jitter, const Floats& logits, int expert, const std::ve
 
 }  // namespace
 
-Floats route(const Route& op, const Floats& logits) {
+Floats route(const Route& op, const Floats& logits, const Floats& given_experts) {
   const Floats scores = expert_scores(op.score, logits);
   Floats merits = scores;
   for (size_t e = 0; e < op.selection_bias.size(); ++e) merits[e] += op.selection_bias[e];
   std::vector<int> chosen = eligible_experts(op, merits);
   chosen.resize(op.used);
+  if (op.experts_are_given) chosen.assign(given_experts.begin(), given_experts.end());
 
   Floats weights;
   std::vector<bool> taken(logits.size());
@@ -76,7 +81,7 @@ Floats route(const Route& op, const Floats& logits) {
     if (op.score == Route::Score::SigmoidOfChosen) weights.back() = 1 / (1 + std::exp(-logits[expert]));
   }
   const float total = std::accumulate(weights.begin(), weights.end(), 0.0f);
-  const float divisor = op.renormalise ? std::max(total, 0x1p-14f) : 1;
+  const float divisor = op.divisor(total);
 
   Floats choices(chosen.begin(), chosen.end());
   for (const float weight : weights) choices.push_back(weight / divisor * op.scale);

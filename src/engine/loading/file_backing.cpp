@@ -33,6 +33,13 @@ std::vector<Bytes> parts_still_read(const plan::Plan& plan, std::set<plan::Matri
   return parts;
 }
 
+void leave_out_ngram_tables(const plan::Plan& plan, std::vector<Bytes>& parts) {
+  for (const plan::Node& node : plan.nodes) {
+    if (const auto* ngrams = std::get_if<plan::EmbedNgrams>(&node.op))
+      std::erase_if(parts, [&](Bytes part) { return part.data() == ngrams->table.data; });
+  }
+}
+
 uint64_t bytes_in(std::span<const Bytes> parts) {
   uint64_t bytes = 0;
   for (const Bytes part : parts) bytes += part.size();
@@ -84,6 +91,7 @@ class WatchingBackend final : public plan::Backend {
 void hold_in_memory(const plan::Plan& plan, const plan::HostWeights& host, const LoadOptions& options) {
   if (options.mmap && !options.mlock) return;
   std::vector<Bytes> parts = parts_still_read(plan, host.in_file);
+  if (options.mmap) leave_out_ngram_tables(plan, parts);
   check_room(bytes_in(parts), options.mmap ? "do without mlock" : "leave mmap on");
   if (!options.mmap) plan.file->detach(parts);
   if (!options.mlock) return;

@@ -36,7 +36,7 @@ void map_latents(Mapping& m, std::string_view module) {
 
 void map_latent_attention(Mapping& m, std::string_view module, std::string_view expansion) {
   const int rank = m["kv_lora_rank"].positive();
-  const int rotated = m["qk_rope_head_dim"].positive();
+  const int rotated = m["qk_rope_head_dim"].get(1) == 0 ? 0 : m["qk_rope_head_dim"].positive();
   const int values = m["v_head_dim"].positive();
   map_latents(m, module);
   m.set_count("attention.head_count_kv", 1);

@@ -37,7 +37,8 @@ void map_attention_layers(Mapping& m, int kv_heads, std::string_view list, int f
   if (std::ssize(types) != m.layers()) m["layer_types"].refuse("it should have an entry for each layer");
   map_attention_layers(m, kv_heads, [&](int layer) {
     const auto type = types[layer].get<std::string_view>();
-    return type == "attention" || type == "full_attention" || type == "sliding_attention";
+    return type == "attention" || type == "full_attention" || type == "sliding_attention" ||
+           type == "indexed_attention";
   });
 }
 

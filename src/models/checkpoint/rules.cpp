@@ -67,7 +67,11 @@ std::vector<Mapping::Rule> rules_that_read(std::string_view name, std::span<cons
 }  // namespace
 
 void Mapping::tensor(std::string_view from, std::string_view to, Transform transform) {
-  rules_.push_back({std::string(from), to, std::move(transform)});
+  rules_.push_back({std::string(from), std::string(to), std::move(transform)});
+}
+
+void Mapping::stack_member(std::string_view from, std::string to, int place, Transform transform) {
+  rules_.push_back({std::string(from), std::move(to), std::move(transform), false, place});
 }
 
 void Mapping::add_one_to_norms() {

@@ -74,6 +74,20 @@ View View::pick(size_t axis, int64_t index) const {
   return view;
 }
 
+View View::reversed(size_t axis) const {
+  View view = slice(axis, size(axis) - 1, 1);
+  view.shape[axis] = shape[axis];
+  view.strides[axis] = -strides[axis];
+  return view;
+}
+
+View View::repeated(int64_t count) const {
+  View view = *this;
+  view.shape.insert(view.shape.begin(), count);
+  view.strides.insert(view.strides.begin(), 0);
+  return view;
+}
+
 Transform share_of_rows(int index, int count) {
   return [=](const View& tensor) -> Arrangement {
     const size_t rows = tensor.shape.size() == 3 ? 1 : 0;

@@ -29,6 +29,11 @@ struct View {
   /// Takes one index of an axis, and drops the axis.
   View pick(size_t axis, int64_t index) const;
 
+  View reversed(size_t axis) const;
+
+  /// The whole, `count` times over along a new first axis.
+  View repeated(int64_t count) const;
+
   View times(double multiplier) const {
     return {shape, strides, offset, static_cast<float>(factor * multiplier)};
   }

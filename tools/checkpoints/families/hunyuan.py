@@ -1,6 +1,6 @@
 from typing import Any
 
-from tools.checkpoints.cases import EXPERTS, VISION, case, with_tower
+from tools.checkpoints.cases import EXPERTS, INDEXED, VISION, case, with_tower
 
 ALPHA: dict[str, Any] = {"rope_type": "dynamic", "alpha": 3.0, "factor": 1.0}
 
@@ -11,4 +11,13 @@ CASES = {
         "HunYuanVL", {"head_dim": 8, "rope_scaling": ALPHA | {"mrope_section": [1, 1, 1, 1]}}, VISION
     ),
     "hy_v3": case("HYV3", **EXPERTS, head_dim=12, moe_intermediate_size=12, num_shared_experts=2),
+    "hy_v4": case(
+        "HYV4",
+        **INDEXED | {"num_hidden_layers": 3, "index_head_dim": 12},
+        indexer_types=["full", "shared", "full"],
+        hc_mult=3,
+        hc_eps=0.02,
+        hc_magnitude=1.5,
+        swiglu_limit=0.8,
+    ),
 }

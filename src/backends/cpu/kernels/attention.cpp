@@ -194,6 +194,23 @@ class TileAttention {
     }
   }
 
+  void add_query_bias(const Query& query, Range range, float* scores) const {
+    static_assert(panel_outputs <= BiasBasis::padding);
+    const BiasBasis basis = tile_.basis;
+    for (int at = range.from; at < range.to; at += panel_outputs) {
+      const int offset = start_ + at - query.position;
+      if (offset > 0 || offset + panel_outputs <= 1 - basis.extent) continue;
+      F32 sums[] = {load<F32>(scores + at), load<F32>(scores + at + lanes)};
+      const float* entries = basis.at_query + offset;
+      for (ptrdiff_t i = 0; i < basis.rank; ++i) {
+        const float* row = entries + i * (basis.extent + BiasBasis::padding);
+        NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[v] =
+            fma(load<F32>(row + v * lanes), splat(query.coefficients[i]), sums[v]);
+      }
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) store(scores + at + v * lanes, sums[v]);
+    }
+  }
+
   /// Caps and tilts a query's scores, hides those of keys that it does not see, and returns the highest.
   float mask(int row, Range range) {
     float* scores = desk_.scores[row];
@@ -208,6 +225,7 @@ class TileAttention {
     for (int at = range.from; cap != 0 && at < range.to; at += lanes)
       store(scores + at, soft_capped(load<F32>(scores + at), cap));
     if (tile_.queries[row].bias != nullptr) add_bias(tile_.queries[row], range, scores);
+    if (tile_.basis.rank > 0) add_query_bias(tile_.queries[row], range, scores);
     const float slope = tile_.queries[row].slope;
     for (int at = range.from; slope != 0 && at < range.to; at += lanes) {
       const F32 ahead =

@@ -110,6 +110,8 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
       return uncommon<TQ1_0>();
     case Type::TQ2_0:
       return uncommon<TQ2_0>();
+    case Type::I32:  // No matrix has it.
+      break;
   }
   __builtin_unreachable();
 }

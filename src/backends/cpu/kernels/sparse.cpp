@@ -19,9 +19,11 @@ template <class Cache>
     weights[head] = query.weights[head] * encode_query<Cache>(values, query.keys.size, encoded(head));
   }
 
-  for (int at = first; at < end; at += panel_outputs) {
-    const std::byte* page = query.keys.first_page + query.pages[at / page_size] * query.page_stride;
-    const std::byte* panel = page + layout.offset(at % page_size, 0);
+  const int in_panel = query.keys_in_page < panel_outputs ? query.keys_in_page : panel_outputs;
+  for (int at = first; at < end; at += in_panel) {
+    const int slot = at % query.keys_in_page;
+    const std::byte* page = query.keys.first_page + query.pages[at / query.keys_in_page] * query.page_stride;
+    const std::byte* panel = page + layout.offset(slot, 0);
     const auto keys = [=](ptrdiff_t i, int v) { return layout(panel, i, v); };
     F32 totals[panel_vectors] = {};
     for_each_tile<word_tile_rows>(query.heads, [&]<int rows>(int head) {
@@ -32,17 +34,62 @@ template <class Cache>
                         totals[v]);
       });
     });
-    for (int v = 0; v < panel_vectors; ++v) {
-      const F32 score =
-          totals[v] * load<F32>(page + layout.scales_at() + (at % page_size + v * lanes) * sizeof(float));
-      store(scores + at + v * lanes, score);
-    }
+    for (int v = 0; v < panel_vectors; ++v)
+      totals[v] *= load<F32>(page + layout.scales_at() + (slot + v * lanes) * sizeof(float));
+    __builtin_memcpy(scores + at, totals, in_panel * sizeof(float));
   }
 }
 
 void score_keys(const IndexQuery& query, int first, int end, float* scores, float* scratch) {
   with_cache(query.keys.type,
              [&]<class Cache>(Cache) { score_keys_in<Cache>(query, first, end, scores, scratch); });
+}
+
+template <class Cache>
+[[gnu::flatten]] void raise_tops_in(const IndexQuery& query, int block_size, int first, int end, float* tops,
+                                    float* scratch) {
+  const KeyLayout<Cache> layout(query.keys.size);
+  float* scales = scratch;
+  const auto encoded = [&](size_t head) { return scratch + query.heads + head * layout.words; };
+  for (int head = 0; head < query.heads; ++head) {
+    const float* values = query.values + static_cast<size_t>(head) * query.keys.size;
+    scales[head] = encode_query<Cache>(values, query.keys.size, encoded(head));
+  }
+  const auto raise = [&](size_t block, int head, float product) {
+    float& top = tops[block * query.heads + head];
+    if (product * scales[head] > top) top = product * scales[head];
+  };
+
+  for (int at = first / panel_outputs * panel_outputs; at < end; at += panel_outputs) {
+    const std::byte* page = query.keys.first_page + query.pages[at / page_size] * query.page_stride;
+    const std::byte* panel = page + layout.offset(at % page_size, 0);
+    const std::byte* key_scales = page + layout.scales_at() + at % page_size * sizeof(float);
+    const auto keys = [=](ptrdiff_t i, int v) { return layout(panel, i, v); };
+    const int block = at / block_size;
+    const bool is_in_one_block = at + panel_outputs <= min(end, (block + 1) * block_size);
+    for_each_tile<word_tile_rows>(query.heads, [&]<int rows>(int head) {
+      typename Cache::Vector sums[rows][panel_vectors] = {};
+      add_products(sums, 0, layout.words, keys, [&](int row) { return encoded(head + row); });
+      F32 products[rows][panel_vectors];
+      for_each_sum<rows>([&](int row, int v) {
+        products[row][v] =
+            __builtin_convertvector(sums[row][v], F32) * load<F32>(key_scales + v * sizeof(F32));
+      });
+      for (int row = 0; row < rows; ++row) {
+        if (is_in_one_block) {
+          raise(block, head + row, max_of_lanes(max(products[row][0], products[row][1])));
+          continue;
+        }
+        for (int i = max(first - at, 0); i < min(end - at, panel_outputs); ++i)
+          raise((at + i) / block_size, head + row, products[row][i / lanes][i % lanes]);
+      }
+    });
+  }
+}
+
+void raise_tops(const IndexQuery& query, int block_size, int first, int end, float* tops, float* scratch) {
+  with_cache(query.keys.type,
+             [&]<class Cache>(Cache) { raise_tops_in<Cache>(query, block_size, first, end, tops, scratch); });
 }
 
 /// Copies a T for each slot, from `offset_of(slot)` in its page, and again for each of `rows` rows.
@@ -124,6 +171,6 @@ void gather_values(const CacheView& values, const PageOfSlots& from, std::byte* 
 
 }  // namespace
 
-SparseKernels sparse_kernels() { return {score_keys, gather_keys, gather_values}; }
+SparseKernels sparse_kernels() { return {score_keys, gather_keys, gather_values, raise_tops}; }
 
 }  // namespace norma::cpu::NORMA_ISA

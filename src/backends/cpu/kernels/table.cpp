@@ -16,6 +16,7 @@ Kernels kernels() {
           attention_kernels(),
           full_attention_kernels(),
           sparse_kernels(),
+          compressed_kernels(),
           recurrent_kernels(),
           limit_kernels()};
 }

@@ -14,6 +14,7 @@ void finish(const Epilogue& epilogue);
 AttentionKernels attention_kernels();
 FullAttentionKernels full_attention_kernels();
 SparseKernels sparse_kernels();
+CompressedKernels compressed_kernels();
 RecurrentKernels recurrent_kernels();
 LimitKernels limit_kernels();
 

@@ -23,6 +23,7 @@ NORMA_DEVICE void score_experts(const RouteRow& op, const float* logits, float* 
   float top = -infinity;
   float sum = 0;
   switch (op.score) {
+    case plan::Route::Score::RootOfSoftplus:  // It is left to the CPU.
     case plan::Route::Score::SparseMixer:
     case plan::Route::Score::SigmoidOfChosen:
       for (int e = thread(); e < experts; e += threads()) store(scores + e, load(logits + e));

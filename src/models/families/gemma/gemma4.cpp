@@ -2,14 +2,15 @@
 // borrow an earlier layer's cache, experts beside the dense FFN, and a second embedding for each layer.
 
 #include <cmath>
-#include <limits>
 
 #include "base/error.h"
 #include "blocks/attention.h"
 #include "blocks/feed_forward.h"
+#include "blocks/layer_inputs.h"
 #include "blocks/norm.h"
 #include "blocks/window.h"
 #include "models/architecture.h"
+#include "models/checkpoint/gemma.h"
 
 namespace norma::models {
 namespace {
@@ -121,17 +122,6 @@ Value gemma4_ffn(Builder layer, Value x, const NormStyle& norm) {
   return normed_dense + norm(layer, "post_ffw_norm_2", routed);
 }
 
-/// `size` values for each layer, end to end.
-Value gemma4_layer_inputs(Builder b, Value embedding, int size, const NormStyle& norm) {
-  const int layers = b.size("block_count");
-  if (size > std::numeric_limits<int>::max() / layers) fail("{} inputs for each layer are too many", size);
-  const plan::Matrix table = b.matrix("per_layer_token_embd.weight", size * layers, b.vocabulary_size());
-  const Value looked_up = embed(b, {table}).named("per_layer_token_embd") * root_of(size);
-  const Value projected =
-      linear(b, "per_layer_model_proj", embedding, size * layers) * (1 / root_of(embedding.width));
-  return (looked_up + norm.per_head(b, "per_layer_proj_norm", projected, size)) * (1 / root_of(2));
-}
-
 Value describe_gemma4(Builder b) {
   const std::vector<Builder> layers = b.layers();
   const NormStyle norm = rms_norm(b);
@@ -139,17 +129,12 @@ Value describe_gemma4(Builder b) {
   const int input_size = b.count("embedding_length_per_layer_input");
 
   Value x = embed_tokens(b) * root_of(b.size("embedding_length"));
-  const auto inputs =
-      input_size > 0 ? std::optional(gemma4_layer_inputs(b, x, input_size, norm)) : std::nullopt;
+  const auto inputs = input_size > 0 ? std::optional(layer_inputs(b, x, input_size, norm)) : std::nullopt;
   for (const Builder layer : layers) {
     const Value heads = attention(layer, norm(layer, "attn_norm", x));
     x = x + norm(layer, "post_attention_norm", attention_output(layer, heads));
     x = x + norm(layer, "post_ffw_norm", gemma4_ffn(layer, x, norm));
-    if (inputs) {
-      const Value gate = linear(layer, "inp_gate", x, input_size);
-      const Value gated = glu(Activation::Gelu, gate, slice(*inputs, layer.index() * input_size, input_size));
-      x = x + norm(layer, "post_norm", linear(layer, "proj", gated, x.width));
-    }
+    if (inputs) x = x + gated_layer_input(layer, *inputs, x, norm);
     if (layer.has("layer_output_scale.weight")) x = x * layer.floats("layer_output_scale.weight", {1})[0];
   }
   return cap_logits(b, head(b, norm(b, "output_norm", x)), 30);
@@ -210,11 +195,7 @@ void map_gemma4(Mapping& m) {
   m.map_post_norms();
   m.tensor("layer_scalar", "layer_output_scale.weight");
   m.tensor("embed_tokens_per_layer", "per_layer_token_embd");
-  m.tensor("per_layer_model_projection", "per_layer_model_proj");
-  m.tensor("per_layer_projection_norm", "per_layer_proj_norm");
-  m.tensor("per_layer_input_gate", "inp_gate");
-  m.tensor("per_layer_projection", "proj");
-  m.tensor("post_per_layer_input_norm", "post_norm");
+  map_layer_inputs(m);
   m.tensor("post_feedforward_layernorm_1", "post_ffw_norm_1");
   m.tensor("pre_feedforward_layernorm_2", "pre_ffw_norm_2");
   m.tensor("post_feedforward_layernorm_2", "post_ffw_norm_2");

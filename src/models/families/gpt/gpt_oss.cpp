@@ -1,9 +1,8 @@
 // gpt-oss: attention sinks, alternating windows, and biased experts. Despite its name, "post_attention_norm"
 // is the norm before the experts.
 
-#include <limits>
-
 #include "base/error.h"
+#include "blocks/arithmetic.h"
 #include "blocks/attention.h"
 #include "blocks/feed_forward.h"
 #include "blocks/norm.h"
@@ -14,14 +13,6 @@ namespace norma::models {
 namespace {
 
 using namespace blocks;
-
-/// g * sigmoid(1.702 g) * (u + 1), with g at most 7 and u within 7 of 0.
-Value gpt_oss_activation(Builder layer, Value gate, Value up) {
-  const Value g = clamp(gate, std::numeric_limits<float>::lowest(), 7);
-  const Value u = clamp(up, -7, 7);
-  const Value product = g * (u + constant(layer, plan::Floats(u.width, 1)));
-  return glu(Activation::Sigmoid, g * 1.702f, product);
-}
 
 Value gpt_oss_experts(Builder layer, Value x) {
   // A softmax over the best logits is the same as one over all of them, renormalised. Groups would differ.
@@ -36,7 +27,7 @@ Value gpt_oss_experts(Builder layer, Value x) {
   const int width = layer.size("expert_feed_forward_length");
   const Value gate = project("ffn_gate_exps", x, x.width, width);
   const Value up = project("ffn_up_exps", x, x.width, width);
-  const Value down = project("ffn_down_exps", gpt_oss_activation(layer, gate, up), width, x.width);
+  const Value down = project("ffn_down_exps", shifted_swiglu(layer, gate, up), width, x.width);
   return mix_experts(down, choices).named(layer, "ffn_experts");
 }
 

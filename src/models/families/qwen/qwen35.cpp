@@ -1,6 +1,8 @@
 // Qwen3-Next, and Qwen 3.5 and its successors. Most layers are gated delta nets, and the rest gated
 // attention.
 
+#include "models/families/qwen/qwen35.h"
+
 #include <cmath>
 
 #include "blocks/attention.h"
@@ -12,22 +14,6 @@ namespace norma::models {
 namespace {
 
 using namespace blocks;
-
-Value qwen35_attention(Builder layer, Value x, const NormStyle& norm, const RopeStyle& rope) {
-  const Heads heads = heads_of(layer);
-  const int size = heads.key_size;
-  // Each head's query is followed by its gate.
-  const Qkv projected = project_qkv(layer, x, {2 * heads.count, heads.kv_count, size, heads.value_size});
-  const Qkv qkv{layer, heads, slice(projected.q, 0, size, heads.count), projected.k, projected.v};
-  const Value attended = attend(qkv.normed(norm).rotated(rope));
-  return attention_output(layer,
-                          glu(Activation::Sigmoid, slice(projected.q, size, size, heads.count), attended));
-}
-
-bool is_recurrent(Builder layer) {
-  if (const auto listed = layer.flag("attention.recurrent_layers")) return *listed;
-  return (layer.index() + 1) % layer.size("full_attention_interval", 4) != 0;
-}
 
 struct QwenHybrid {
   RopeStyle rope;
@@ -41,16 +27,11 @@ Value qwen_hybrid(Builder b, const QwenHybrid& parts) {
   Value x = embed_tokens(b);
   for (const Builder layer : b.decoder_layers()) {
     const Value h = norm(layer, "attn_norm", x);
-    x = x + (is_recurrent(layer) ? parts.recurrence(layer, h, norm)
-                                 : qwen35_attention(layer, h, norm, parts.rope));
+    x = x + (qwen35_is_recurrent(layer) ? parts.recurrence(layer, h, norm)
+                                        : qwen35_attention(layer, h, norm, parts.rope));
     x = x + parts.ffn(layer, norm(layer, "post_attention_norm", x));
   }
   return head(b, norm(b, "output_norm", x));
-}
-
-Value qwen35_experts(Builder layer, Value x) {
-  const Value routed = qwen_experts(layer, x, renormalised_top_experts(layer));
-  return routed + gated_shared_expert(layer, x);
 }
 
 Value describe_qwen35(Builder b) {
@@ -64,6 +45,17 @@ Value describe_qwen35moe(Builder b) {
 
 Value describe_qwen3next(Builder b) {
   return qwen_hybrid(b, {rope_style(b, RopeLayout::Halves), grouped_delta_net, qwen35_experts});
+}
+
+Value describe_clover_moe(Builder b) {
+  const auto experts = [](Builder layer, Value x) {
+    if (layer.count("expert_shared_count") > 0) return qwen35_experts(layer, x);
+    return qwen_experts(layer, x, renormalised_top_experts(layer));
+  };
+  const auto recurrence = [](Builder layer, Value x, const NormStyle& norm) {
+    return gated_delta_net(layer, x, norm, Activation::Silu, published_length_epsilon);
+  };
+  return qwen_hybrid(b, {rope_style(b, RopeLayout::Halves), recurrence, experts});
 }
 
 /// All but the tensors whose order differs between the two kinds of delta net.
@@ -121,12 +113,6 @@ void map_qwen35(Mapping& m) {
   m.tensor("linear_attn.out_proj", "ssm_out", in_turns(1));
 }
 
-void map_qwen35moe(Mapping& m) {
-  map_qwen35(m);
-  m.map_experts();
-  m.map_gated_shared_expert();
-}
-
 void map_qwen3next(Mapping& m) {
   map_qwen_hybrid(m);
   m.map_experts();
@@ -157,6 +143,36 @@ void map_qwen3next(Mapping& m) {
 
 }  // namespace
 
+Value qwen35_attention(Builder layer, Value x, const NormStyle& norm, const RopeStyle& rope,
+                       std::optional<Value> selection) {
+  const Heads heads = heads_of(layer);
+  const int size = heads.key_size;
+  // Each head's query is followed by its gate.
+  const Qkv projected = project_qkv(layer, x, {2 * heads.count, heads.kv_count, size, heads.value_size});
+  const Qkv qkv{layer, heads, slice(projected.q, 0, size, heads.count), projected.k, projected.v};
+  Value attended = attend(qkv.normed(norm).rotated(rope));
+  if (selection) attended = narrowed_to(*selection, attended).named(layer, "attn");
+  return attention_output(layer,
+                          glu(Activation::Sigmoid, slice(projected.q, size, size, heads.count), attended));
+}
+
+bool qwen35_is_recurrent(Builder layer) {
+  if (const auto listed = layer.flag("attention.recurrent_layers")) return *listed;
+  return (layer.index() + 1) % layer.size("full_attention_interval", 4) != 0;
+}
+
+Value qwen35_experts(Builder layer, Value x) {
+  const Value routed = qwen_experts(layer, x, renormalised_top_experts(layer));
+  return routed + gated_shared_expert(layer, x);
+}
+
+void map_qwen35moe(Mapping& m) {
+  map_qwen35(m);
+  m.map_experts();
+  m.map_gated_shared_expert();
+}
+
+extern const Architecture clover_moe{"clover_moe", describe_clover_moe};
 extern const Architecture qwen35{
     "qwen35", describe_qwen35, {map_qwen35, {"Qwen3_5ForCausalLM", "Qwen3_5ForConditionalGeneration"}}};
 extern const Architecture qwen35moe{
