@@ -27,13 +27,15 @@ NARROW_FALLBACK = {Type.Q4_K: Type.Q5_0, Type.Q6_K: Type.Q8_0}
 # Q4_K's second scale multiplies the minimums; at the mean code of 7.5 the weights are centred.
 SCALES = {Type.Q4_K: {0: 1.0, 2: 7.5}, Type.Q6_K: {208: 1.0}}
 
+NEVER_QUANTIZED = ("norm", "ffn_gate_inp", "conv1d", "shortconv.conv", "token_types")
+
 POOL_SIZE = 4096
 
 
 def tensor_type(model: Model, mix: str, name: str) -> Type:
     """The type that llama-quantize picks, for models below 70B that do not have exactly 8 experts."""
     shape = model.tensors[name].shape
-    if len(shape) == 1 or name.endswith(".bias") or "ffn_gate_inp" in name or "ssm_conv1d" in name:
+    if len(shape) == 1 or not name.endswith(".weight") or any(part in name for part in NEVER_QUANTIZED):
         return Type.F32
     chosen = Type.MXFP4 if mix == "MXFP4_MOE" and "_exps" in name else MIXES[mix]
     head = "output.weight" if "output.weight" in model.tensors else "token_embd.weight"
