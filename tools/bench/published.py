@@ -69,7 +69,8 @@ PUBLISHED = {
                            Sizes(24,  1024,   8,    2,  256,  3584, 248320, 262144),
                            DeltaSizes(key_heads=16, value_heads=16, head_size=128), (11, 11, 10, 0)).tied(),
     "lfm2-1.2b":      lfm("lfm2", [layer in (2, 5, 8, 10, 12, 14) for layer in range(16)], 3,
-                          Sizes(16,   2048,  32,    8,   64,  8192,  65536, 128000)).norms("token_embd_norm").gated_ffn(),
+                          Sizes(16,   2048,  32,    8,   64,  8192,  65536, 128000))
+                      .norms("token_embd_norm").gated_ffn(),
     "nomic-embed-text": typed(post_norm("nomic-bert",
                           Sizes(12,    768,  12,   12,   64,  3072,  30522,   2048))).rope().fused_qkv().gated_ffn(),
 
