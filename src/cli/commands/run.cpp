@@ -170,6 +170,11 @@ std::string with_piped_text(const std::optional<std::string>& given) {
   return *given + (given->empty() || piped.empty() ? "" : "\n\n") + piped;
 }
 
+/// A decoder that has an encoder starts a text of its own.
+bool replies_apart(const Model& model) {
+  return model.metadata().find(model.info().architecture + ".decoder_start_token_id").has_value();
+}
+
 void continue_text(Runner& runner, const std::string& prompt, bool displays_prompt) {
   Stream stream = runner.start(prompt);
   if (displays_prompt) write_answer(prompt);
@@ -217,7 +222,8 @@ void run_model_command(Flags& command_flags) {
     if (text.interacts) fail("-i needs a chat template, so give --chat-template, and leave out -no-cnv");
     if (text.system()) fail("a system prompt needs a chat template, which -no-cnv turns off");
     if (!prompt) fail("with no chat template there must be a text to continue: give one with -p or -f");
-    return continue_text(runner, *prompt, text.displays_prompt);
+    const bool may_display = command_flags.given("--display-prompt") || !replies_apart(runner.model());
+    return continue_text(runner, *prompt, may_display && text.displays_prompt);
   }
 
   Conversation conversation(runner, flags);

@@ -25,7 +25,7 @@ def test_a_converted_model_replies_as_in_transformers(norma, serve, tiny_encoder
     server = serve(model, *EXACT)
     np.testing.assert_allclose(logprobs(server, TEXTS), wanted, rtol=0, atol=1e-4)
     printed = norma("run", "-m", model, "-no-cnv", "-p", TEXTS[0], "-n", REPLY_TOKENS, "--temp", 0, *EXACT).stdout
-    assert printed.strip().endswith(complete(server, TEXTS[0])["choices"][0]["text"].strip())
+    assert printed.strip() == complete(server, TEXTS[0])["choices"][0]["text"].strip()
 
 
 def test_a_reply_has_the_same_bits_in_a_crowd_and_reuses_no_other_prompt(serve, tiny_encoder):
