@@ -8,9 +8,7 @@ Value plus(Builder b, Value x, float addend) { return x + constant(b, plan::Floa
 
 Value at_least(Value x, float least) { return clamp(x, least, std::numeric_limits<float>::infinity()); }
 
-Value weighted_sum(Value x, Value weights) {
-  return mix_experts(x, plan::concat({weights, weights}));  // It reads only the second half of its choices.
-}
+Value weighted_sum(Value x, Value weights) { return mix_parts(x, weights, weights.width); }
 
 Value shifted_swiglu(Builder b, Value gate, Value up) {
   const Value g = clamp(gate, std::numeric_limits<float>::lowest(), 7);

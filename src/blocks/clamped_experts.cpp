@@ -1,6 +1,7 @@
 #include "blocks/clamped_experts.h"
 
 #include "base/error.h"
+#include "blocks/custom_glu.h"
 
 namespace norma::blocks {
 namespace {
@@ -9,21 +10,28 @@ float stated_swiglu_limit(Builder layer, std::string_view key, float usual) {
   return layer.has_key(key) ? real_of_layer(layer, layer.full_key(key)) : usual;
 }
 
+CustomGlu swiglu_under(float limit) {
+  return [limit](Value gate, Value up) { return clamped_swiglu(gate, up, limit); };
+}
+
+Value clamped_dense(Builder layer, Value x, int width, std::string_view suffix) {
+  const float limit =
+      stated_swiglu_limit(layer, "swiglu_clamp_shexp", stated_swiglu_limit(layer, "swiglu_clamp_exp", 0));
+  return custom_ffn(layer, x, swiglu_under(limit), width, suffix);
+}
+
 }  // namespace
 
 Value clamped_experts(Builder layer, Value x, Value choices) {
-  const auto [gate, up] = experts_gate_and_up(layer, x, choices, layer.size("expert_feed_forward_length"));
-  const Value gated = clamped_swiglu(gate, up, stated_swiglu_limit(layer, "swiglu_clamp_exp", 0));
-  return mix_experts(experts_down(layer, gated, choices, x.width), choices).named(layer, "ffn_experts");
+  return custom_experts(layer, x, choices, swiglu_under(stated_swiglu_limit(layer, "swiglu_clamp_exp", 0)));
 }
 
 Value clamped_shared_experts(Builder layer, Value x) {
-  const int width = counted_shared_width(layer);
-  const float limit =
-      stated_swiglu_limit(layer, "swiglu_clamp_shexp", stated_swiglu_limit(layer, "swiglu_clamp_exp", 0));
-  const Value gate = linear(layer, "ffn_gate_shexp", x, width);
-  const Value up = linear(layer, "ffn_up_shexp", x, width);
-  return linear(layer, "ffn_down_shexp", clamped_swiglu(gate, up, limit), x.width);
+  return clamped_dense(layer, x, counted_shared_width(layer), "_shexp");
+}
+
+Value clamped_ffn(Builder layer, Value x) {
+  return clamped_dense(layer, x, layer.size("feed_forward_length"), "");
 }
 
 plan::Route root_of_softplus_routing(Builder layer) {

@@ -12,6 +12,9 @@ Value clamped_experts(Builder layer, Value x, Value choices);
 /// The shared experts, under "swiglu_clamp_shexp", or else under the routed ones' limit.
 Value clamped_shared_experts(Builder layer, Value x);
 
+/// A dense layer's FFN, under the shared experts' limit.
+Value clamped_ffn(Builder layer, Value x);
+
 /// Experts scored by sqrt(softplus(logit)), which "expert_gating_func" must state.
 plan::Route root_of_softplus_routing(Builder layer);
 

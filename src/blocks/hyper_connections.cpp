@@ -1,5 +1,6 @@
 #include "blocks/hyper_connections.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "base/error.h"
@@ -68,7 +69,11 @@ HyperConnections hyper_connections(Builder b) {
   const int count = b.size("hyper_connection.count");
   if (count > plan::Sinkhorn::max_side)
     fail("the model has {} residual streams; the limit is {}", count, plan::Sinkhorn::max_side);
-  return {count, b.get<float>("hyper_connection.epsilon"), rms_norm(b).weightless()};
+  constexpr std::string_view epsilon_key = "hyper_connection.epsilon";
+  const auto epsilon = b.get<float>(epsilon_key);
+  if (!std::isfinite(epsilon) || epsilon < 0)
+    fail("key '{}' is {}, but must be 0 or more", b.full_key(epsilon_key), epsilon);
+  return {count, epsilon, rms_norm(b).weightless()};
 }
 
 }  // namespace norma::blocks

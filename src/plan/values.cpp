@@ -27,6 +27,13 @@ void expect_positive(float value, std::string_view what) {
   if (!std::isfinite(value) || value <= 0) fail("the model's {} is {}, but must be positive", what, value);
 }
 
+/// A selection has a column for each, and no tensor of the file bounds their number.
+int selection_width(int64_t chosen) {
+  constexpr int limit = 1 << 18;
+  if (chosen > limit) fail("the model's indexer chooses {} keys or blocks; the limit is {}", chosen, limit);
+  return static_cast<int>(chosen);
+}
+
 Value pairwise(Op op, Value a, Value b) {
   expect_width(b, a.width);
   return apply(std::move(op), {a, b}, a.width);
@@ -123,7 +130,7 @@ Value select_keys(Value queries, Value head_weights, Value key, int count, int b
     fail("the model chooses {} keys in blocks of {}, which must divide that and {}", count, block, page_size);
   expect_width(queries, int64_t{head_weights.width} * key.width);
   const Value cache = apply(StoreKv{1, key.width, 0}, {key, key}, 0);
-  return apply(SelectKeys{block}, {queries, head_weights, cache}, count + block - 1);
+  return apply(SelectKeys{block}, {queries, head_weights, cache}, selection_width(count) + block - 1);
 }
 
 Value pool_blocks(PoolBlocks op, Value x, Value gates) {
@@ -140,7 +147,7 @@ Value select_blocks(SelectBlocks op, Value queries, Value head_weights, Value bl
   expect_width(queries, int64_t{head_weights.width} * std::get<StoreBlocks>(op_of(blocks)).width);
   std::vector inputs{queries, head_weights, blocks};
   if (among) inputs.push_back(*among);
-  return apply(op, inputs, count * op.group);
+  return apply(op, inputs, selection_width(int64_t{count} * op.group));
 }
 
 Value widened_to(Value blocks, std::optional<Value> selection, Value attention) {
@@ -163,8 +170,8 @@ Value narrowed_to(Value selection, Value attention) {
 Value rank_blocks(RankBlocks op, Value queries, Value key, int count) {
   expect_width(queries, int64_t{op.heads} * key.width);
   if (op.local > count) fail("the model chooses {} blocks of keys, of which {} are local", count, op.local);
-  if (!std::in_range<int>(int64_t{op.heads} * count)) fail("{} blocks of keys are too many", count);
-  return apply(op, {queries, apply(StoreKv{1, key.width, 0}, {key, key}, 0)}, op.heads * count);
+  const int width = selection_width(int64_t{op.heads} * count);
+  return apply(op, {queries, apply(StoreKv{1, key.width, 0}, {key, key}, 0)}, width);
 }
 
 Value narrowed_to_ranked(Value selection, Value attention) {

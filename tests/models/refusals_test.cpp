@@ -244,10 +244,18 @@ TEST(Refusals, AKeyThatCannotBeHonouredIsNamed) {
       {"gemma4", "gemma4.attention.shared_kv_layers", 1U},
       {"gpt-oss", "gpt-oss.attention.sliding_window", 0U},
       {"hrm_text", "hrm_text.block_count", 4U},
+      {"hy_v4", "hy_v4.hyper_connection.epsilon", -1.0f},
       {"nanbeige", "nanbeige.num_loops", 513U},
   };
   for (const auto& [fixture, key, value] : cases) {
     EXPECT_THAT(Edited(fixture).with_key(key, value), FailsWith(quoted_name(key)));
+  }
+}
+
+TEST(Refusals, AnIndexerCannotAskForHugeRows) {
+  for (const std::string name : {"qwen4exp", "deepseek4", "minimax-m3"}) {
+    EXPECT_THAT([&] { Edited(name).with_key(name + ".attention.indexer.top_k", 1U << 24)(1 << 24); },
+                FailsWith("keys or blocks; the limit is 262144"));
   }
 }
 

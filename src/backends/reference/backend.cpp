@@ -9,6 +9,7 @@
 #include "backends/reference/norm.h"
 #include "backends/reference/recurrent.h"
 #include "backends/reference/routing.h"
+#include "backends/reference/selection.h"
 #include "base/half.h"
 #include "base/match.h"
 #include "base/os/machine.h"
@@ -270,25 +271,21 @@ class TokenPass {
     return out;
   }
 
-  Floats compute(const SelectKeys& op) const {
-    std::vector<int> best = positions_between(0, (position_ + 1) / op.block - 1);  // Of blocks.
-    std::vector<double> scores(best.size());
-    for (const int at : best) {
-      const Floats& key = cached(node().inputs[2], (at + 1) * op.block - 1).keys;
-      for (size_t head = 0; head < input(1).size(); ++head) {
-        const double product = dot(&input(0)[head * key.size()], key.data(), static_cast<int>(key.size()));
-        scores[at] += input(1)[head] * std::max(product, 0.0);
-      }
-      if (std::isnan(scores[at])) return row([&](int) { return scores[at]; });  // No order exists.
+  /// By the indexer whose queries and head weights are the node's first inputs.
+  double index_score(const Floats& key) const {
+    double score = 0;
+    for (size_t head = 0; head < input(1).size(); ++head) {
+      const double product = dot(&input(0)[head * key.size()], key.data(), static_cast<int>(key.size()));
+      score += input(1)[head] * std::max(product, 0.0);
     }
-    std::ranges::stable_sort(best, std::greater{}, [&](int at) { return scores[at]; });
-    best.resize(std::min<size_t>(best.size(), node().width / op.block));
-    std::ranges::sort(best);
-    best.push_back((position_ + 1) / op.block);  // It is unfinished.
-    return row([&](int i) {
-      const int at = i / op.block < std::ssize(best) ? best[i / op.block] * op.block + i % op.block : -1;
-      return at >= 0 && at <= position_ ? static_cast<float>(at) : SelectKeys::none;
-    });
+    return score;
+  }
+
+  Floats compute(const SelectKeys& op) const {
+    std::vector<double> scores;
+    for (int last = op.block - 1; last <= position_; last += op.block)
+      scores.push_back(index_score(cached(node().inputs[2], last).keys));
+    return select_keys(op, scores, position_, node().width);
   }
 
   Floats compute(const PoolBlocks& op) const {
@@ -317,30 +314,9 @@ class TokenPass {
   Floats compute(const SelectBlocks& op) const {
     const auto blocks = visible_blocks();
     if (!blocks) return row([](int) { return NAN; });
-    std::vector<double> merits((blocks->size() + op.group - 1) / op.group, -HUGE_VAL);
-    for (size_t i = 0; i < blocks->size(); ++i) {
-      const Floats& key = block_row((*blocks)[i]);
-      double score = 0;
-      for (size_t head = 0; head < input(1).size(); ++head) {
-        const double product = dot(&input(0)[head * key.size()], key.data(), static_cast<int>(key.size()));
-        score += input(1)[head] * std::max(product, 0.0);
-      }
-      if (std::isnan(score)) return row([](int) { return NAN; });
-      merits[i / op.group] = std::max(merits[i / op.group], score);
-    }
-    if (op.keeps_newest && !merits.empty()) merits.back() = HUGE_VAL;
-
-    std::vector<int> best = positions_between(0, static_cast<int>(merits.size()) - 1);
-    std::ranges::stable_sort(best, std::greater{}, [&](int group) { return merits[group]; });
-    best.resize(std::min<size_t>(best.size(), node().width / op.group));
-    std::ranges::sort(best);
-    Floats out;
-    for (const int group : best) {
-      for (int i = group * op.group; i < (group + 1) * op.group && i < std::ssize(*blocks); ++i)
-        out.push_back(static_cast<float>((*blocks)[i]));
-    }
-    out.resize(node().width, SelectKeys::none);
-    return out;
+    std::vector<double> scores(blocks->size());
+    std::ranges::transform(*blocks, scores.begin(), [&](int block) { return index_score(block_row(block)); });
+    return select_blocks(op, scores, *blocks, node().width);
   }
 
   Floats compute(const CompressedAttention& op) const {
@@ -378,10 +354,7 @@ class TokenPass {
         const int block = at / op.size;
         scores[block] = block >= blocks - op.local ? infinity : std::fmax(scores[block], product);
       }
-      std::vector<int> best = positions_between(0, blocks - 1);
-      std::ranges::stable_sort(best, std::greater{}, [&](int block) { return scores[block]; });
-      best.resize(std::min(blocks, count));
-      std::ranges::sort(best);
+      const std::vector<int> best = best_indices(scores, count);
       for (int i = 0; i < count; ++i)
         out.push_back(i < blocks ? static_cast<float>(best[i]) : SelectKeys::none);
     }

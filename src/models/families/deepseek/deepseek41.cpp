@@ -2,13 +2,13 @@
 // streams by the gates of the sublayer before it, and a few layers recall the last tokens' n-grams (Engram).
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "base/error.h"
 #include "blocks/clamped_experts.h"
 #include "blocks/compressed_attention.h"
 #include "blocks/hyper_connections.h"
+#include "blocks/ngrams.h"
 #include "models/architecture.h"
 
 namespace norma::models {
@@ -90,30 +90,10 @@ class Deepseek41Attention {
   int candidates_block_ = 0;
 };
 
-/// The layers that recall share a table. The keys list each one's part of the hash in turn.
-Value deepseek41_ngrams(Builder layer, int64_t turn) {
-  const int length = layer.size("ple.ngram_size");
-  const int each = layer.size("ple.heads_per_ngram");
-  const int64_t heads = int64_t{length - 1} * each;
-  const auto multipliers = layer.get<std::vector<int64_t>>("ple.layer_multipliers");
-  const auto offsets = layer.get<std::vector<int>>("ple.head_offsets");
-  const auto sizes = layer.get<std::vector<int>>("ple.head_vocab_sizes");
-  if (std::ssize(multipliers) / length <= turn || std::ssize(offsets) / (turn + 1) < heads ||
-      sizes.size() != offsets.size())
-    fail("the keys '{}' do not list a hash for layer {}", layer.full_key("ple.*"), layer.index());
-
-  constexpr std::string_view name = "per_layer_token_embd.weight";
-  const gguf::Tensor* table = layer.file().find(name);  // Its rows may be more than the heads use.
-  const int64_t rows = table != nullptr && table->shape.size() > 1 ? table->shape[1] : 1;
-  if (!std::in_range<int>(rows)) fail("tensor '{}' has too many rows", name);
-  plan::EmbedNgrams op{
-      .table =
-          layer.root().matrix(name, layer.size("embedding_length_per_layer_input"), static_cast<int>(rows)),
-      .multipliers = {multipliers.begin() + turn * length, multipliers.begin() + (turn + 1) * length},
-      .boundary = layer.get<int>("engram.pad_token_id"),
-      .spellings = layer.get<std::vector<int>>("engram.token_map")};
-  for (int head = 0; head < heads; ++head)
-    op.heads.push_back({2 + head / each, offsets[turn * heads + head], sizes[turn * heads + head]});
+Value deepseek41_ngrams(Builder layer, int turn) {
+  plan::EmbedNgrams op = ngram_hashes(layer, turn);
+  op.boundary = layer.get<int>("engram.pad_token_id");
+  op.spellings = layer.get<std::vector<int>>("engram.token_map");
   return embed_ngrams(layer, std::move(op)).named(layer, "engram");
 }
 
@@ -125,9 +105,7 @@ Value deepseek41_recall(Builder layer, const HyperConnections& streams, Value ng
   const Value keys = streams.norm.per_head(layer, "engram_key_norm", slice(recalled, 0, x.width), width);
   const Value queries = streams.norm.per_head(layer, "engram_query_norm", x, width);
   const Value gains = constant(layer, layer.floats("engram_gate.weight", {width, streams.count}));
-  const Value agreement =
-      sum_parts(queries * keys * gains, streams.count) * (1 / std::sqrt(static_cast<float>(width)));
-  const Value gates = activate(Activation::Sigmoid, signed_root(agreement, 1e-6f));
+  const Value gates = recall_gates(queries * keys * gains, streams.count);
   return mix_parts(slice(recalled, x.width, width), gates, 1);
 }
 
@@ -148,8 +126,9 @@ Value describe_deepseek41(Builder b) {
   std::optional<StreamGates> before;
   const auto read = [&] { return before ? before->read(x) : slice(x, 0, x.width / streams.count); };
   for (const Builder layer : b.layers()) {
-    if (const auto found = std::ranges::find(recalling, layer.index()); found != recalling.end())
-      x = x + deepseek41_recall(layer, streams, deepseek41_ngrams(layer, found - recalling.begin()), x);
+    const int turn = static_cast<int>(std::ranges::find(recalling, layer.index()) - recalling.begin());
+    if (turn < std::ssize(recalling))
+      x = x + deepseek41_recall(layer, streams, deepseek41_ngrams(layer, turn), x);
 
     Value result = attention(layer, norm(layer, "attn_norm", read()));
     before = streams.gates(layer, "hc_attn", x);

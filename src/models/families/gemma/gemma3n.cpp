@@ -128,17 +128,14 @@ Value altup_predict(Builder layer, Value streams, const NormStyle& norm) {
   const Value first = slice(streams, 0, streams.width / altup_streams);
   const Value square =
       altup_coefficients(layer, "altup_predict_coef", first, altup_streams * altup_streams, norm);
-  std::vector<Value> changes(altup_streams);
-  for (int i = 0; i < altup_streams; ++i)
-    changes[i] = weighted_sum(streams, slice(square, i * altup_streams, altup_streams));
-  return streams + concat(changes);
+  return streams + mix_parts(streams, square, altup_streams);
 }
 
 Value altup_correct(Builder layer, Value predicted, Value computed, const NormStyle& norm) {
   const Value gains =
       plus(layer, altup_coefficients(layer, "altup_correct_coef", computed, altup_streams, norm), 1);
   const Value error = minus(computed, slice(predicted, 0, computed.width));
-  return predicted + scale_parts(repeat(error, altup_streams), gains);
+  return predicted + mix_parts(error, gains, 1);
 }
 
 Value describe_gemma3n(Builder b) {

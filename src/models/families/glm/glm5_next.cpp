@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "blocks/clamped_experts.h"
 #include "blocks/hyper_connections.h"
 #include "blocks/kda.h"
 #include "blocks/latent_attention.h"
-#include "blocks/shared_experts.h"
 #include "models/architecture.h"
 #include "models/checkpoint/deepseek.h"
 #include "models/checkpoint/recurrent.h"
@@ -60,24 +60,10 @@ Value glm5_attention(Builder layer, Value x, const NormStyle& norm, std::optiona
 }
 
 Value glm5_ffn(Builder layer, Value x) {
-  const auto limit_under = [&](std::string_view key, float usual) {
-    return layer.has_key(key) ? real_of_layer(layer, layer.full_key(key)) : usual;
-  };
-  const float routed_limit = limit_under("swiglu_clamp_exp", 0);
-  const auto swiglu = [&](const std::string& suffix, int width) {
-    const Value gate = linear(layer, "ffn_gate" + suffix, x, width);
-    const Value up = linear(layer, "ffn_up" + suffix, x, width);
-    return linear(layer, "ffn_down" + suffix,
-                  clamped_swiglu(gate, up, limit_under("swiglu_clamp_shexp", routed_limit)), x.width);
-  };
-  if (is_leading_dense(layer)) return swiglu("", layer.size("feed_forward_length"));
-
-  const Value choices = choose_experts(
-      layer, x, with_selection_bias(layer, stated_routing(layer, plan::Route::Score::Sigmoid)));
-  const auto [gates, ups] = experts_gate_and_up(layer, x, choices, layer.size("expert_feed_forward_length"));
-  const Value results = experts_down(layer, clamped_swiglu(gates, ups, routed_limit), choices, x.width);
-  const Value routed = mix_experts(results, choices).named(layer, "ffn_experts");
-  return routed + swiglu("_shexp", counted_shared_width(layer));
+  if (is_leading_dense(layer)) return clamped_ffn(layer, x);
+  const plan::Route route = with_selection_bias(layer, stated_routing(layer, plan::Route::Score::Sigmoid));
+  const Value routed = clamped_experts(layer, x, choose_experts(layer, x, route));
+  return routed + clamped_shared_experts(layer, x);
 }
 
 Value describe_glm5_next(Builder b) {

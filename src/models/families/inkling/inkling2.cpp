@@ -124,8 +124,8 @@ Value inkling_experts(Builder layer, Value x) {
   // A Route would not divide by so small a sum.
   const Value scores = chosen_weights(choices);
   const Value weights = scale_parts(scores, power(plus(layer, sum_parts(scores), 1e-20f), -1));
-  return weighted_sum(down, scaled_if_set(weights, layer.get("expert_weights_scale", 0.0f)))
-      .named(layer, "ffn_experts");
+  const Value scaled = scaled_if_set(weights, layer.get("expert_weights_scale", 0.0f));
+  return mix_experts(down, plan::concat({chosen_experts(choices), scaled})).named(layer, "ffn_experts");
 }
 
 /// Forgets some of x and takes in some of the message, as gates that see both decide.

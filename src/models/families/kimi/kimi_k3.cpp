@@ -2,9 +2,9 @@
 // a latent, and a bounded activation. In K3.1, latent attention sees only the keys that an indexer chooses.
 
 #include <optional>
-#include <string>
 #include <vector>
 
+#include "blocks/custom_glu.h"
 #include "blocks/kda.h"
 #include "blocks/latent_attention.h"
 #include "blocks/shared_experts.h"
@@ -47,34 +47,29 @@ class DepthAttention {
 };
 
 /// SwiGLU with soft caps on the values and on the gate's linear factor.
-Value kimi_situ(Builder b, Value gate, Value up) {
-  const float up_cap = b.get<float>("activation.situ_linear_beta");
-  const Value activated =
-      glu(Activation::Sigmoid, gate, soft_cap(gate, b.get<float>("activation.situ_beta")));
-  return activated * (up_cap > 0 ? soft_cap(up, up_cap) : up);
+CustomGlu kimi_situ(Builder b) {
+  const auto gate_cap = b.get<float>("activation.situ_beta");
+  const auto up_cap = b.get<float>("activation.situ_linear_beta");
+  return [=](Value gate, Value up) {
+    const Value activated = glu(Activation::Sigmoid, gate, soft_cap(gate, gate_cap));
+    return activated * (up_cap > 0 ? soft_cap(up, up_cap) : up);
+  };
 }
 
-Value kimi_k3_dense(Builder layer, Value x, const std::string& suffix, int width) {
-  const Value gate = linear(layer, "ffn_gate" + suffix, x, width);
-  const Value up = linear(layer, "ffn_up" + suffix, x, width);
-  return linear(layer, "ffn_down" + suffix, kimi_situ(layer, gate, up), x.width);
-}
-
-Value kimi_k3_experts(Builder layer, Value x, const NormStyle& norm) {
-  const int width = layer.size("expert_feed_forward_length");
+Value kimi_k3_ffn(Builder layer, Value x, const NormStyle& norm) {
+  const CustomGlu situ = kimi_situ(layer);
+  if (is_leading_dense(layer)) return custom_ffn(layer, x, situ, layer.size("feed_forward_length"));
   const int rank = layer.count("expert_latent_length");
   const Value choices = choose_experts(
       layer, x, with_selection_bias(layer, stated_routing(layer, plan::Route::Score::Sigmoid)));
   const Value latent = rank > 0 ? linear(layer, "ffn_routed_down", x, rank) : x;
-  const auto [gates, ups] = experts_gate_and_up(layer, latent, choices, width);
-  const Value results = experts_down(layer, kimi_situ(layer, gates, ups), choices, latent.width);
-  Value routed = mix_experts(results, choices).named(layer, "ffn_experts");
+  Value routed = custom_experts(layer, latent, choices, situ);
   if (rank > 0) {
     if (layer.has("ffn_routed_norm.weight")) routed = norm(layer, "ffn_routed_norm", routed);
     routed = linear(layer, "ffn_routed_up", routed, x.width);
   }
   const int shared = counted_shared_width(layer);
-  return shared == 0 ? routed : routed + kimi_k3_dense(layer, x, "_shexp", shared);
+  return shared == 0 ? routed : routed + custom_ffn(layer, x, situ, shared, "_shexp");
 }
 
 KdaGates kimi_k3_gates(Builder layer, Value x) {
@@ -104,8 +99,7 @@ Value kimi_k3_decoder(Builder b, const auto& attend) {
     residual.add_first_of(layer, has_attention(layer) ? gated_attention(layer, h)
                                                       : kda(layer, h, norm, kimi_k3_gates(layer, h)));
     const Value g = norm(layer, "ffn_norm", residual.read(layer, "ffn_res_score"));
-    residual.add(is_leading_dense(layer) ? kimi_k3_dense(layer, g, "", layer.size("feed_forward_length"))
-                                         : kimi_k3_experts(layer, g, norm));
+    residual.add(kimi_k3_ffn(layer, g, norm));
   }
   return head(b, norm(b, "output_norm", residual.read(b, "output_res_score")), Presence::Required);
 }

@@ -4,6 +4,7 @@
 
 #include "blocks/arithmetic.h"
 #include "blocks/attention.h"
+#include "blocks/custom_glu.h"
 #include "blocks/shared_experts.h"
 #include "models/architecture.h"
 #include "models/checkpoint/deepseek.h"
@@ -33,21 +34,13 @@ Value minimax_m3_attention(Builder layer, Value x, const NormStyle& norm, const 
   return narrowed_to_ranked(minimax_m3_blocks(layer, x, norm, rope), dense).named(layer, "attn");
 }
 
-Value minimax_m3_dense(Builder layer, Value x, int width, std::string_view suffix) {
-  const Value gate = linear(layer, fmt::format("ffn_gate{}", suffix), x, width);
-  const Value up = linear(layer, fmt::format("ffn_up{}", suffix), x, width);
-  return linear(layer, fmt::format("ffn_down{}", suffix), shifted_swiglu(layer, gate, up), x.width);
-}
-
 Value minimax_m3_ffn(Builder layer, Value x) {
-  if (is_leading_dense(layer)) return minimax_m3_dense(layer, x, layer.size("feed_forward_length"), "");
+  const CustomGlu swiglu = [=](Value gate, Value up) { return shifted_swiglu(layer, gate, up); };
+  if (is_leading_dense(layer)) return custom_ffn(layer, x, swiglu, layer.size("feed_forward_length"));
   const plan::Route route = with_selection_bias(layer, stated_routing(layer, plan::Route::Score::Sigmoid));
-  const Value choices = choose_experts(layer, x, route);
-  const auto [gate, up] = experts_gate_and_up(layer, x, choices, layer.size("expert_feed_forward_length"));
-  const Value down = experts_down(layer, shifted_swiglu(layer, gate, up), choices, x.width);
-  const Value routed = mix_experts(down, choices).named(layer, "ffn_experts");
+  const Value routed = custom_experts(layer, x, choose_experts(layer, x, route), swiglu);
   const int shared = counted_shared_width(layer);
-  return shared == 0 ? routed : routed + minimax_m3_dense(layer, x, shared, "_shexp");
+  return shared == 0 ? routed : routed + custom_ffn(layer, x, swiglu, shared, "_shexp");
 }
 
 Value describe_minimax_m3(Builder b) {

@@ -10,6 +10,7 @@
 #include "blocks/delta_net.h"
 #include "blocks/hyper_connections.h"
 #include "blocks/latent_attention.h"
+#include "blocks/ngrams.h"
 #include "models/architecture.h"
 #include "models/families/qwen/qwen35.h"
 
@@ -50,7 +51,7 @@ struct Qwen4Streams {
     const Value low_rank = matmul(to_low_rank, h).named(layer, down);
     const Value shares = matmul(to_shares, h).named(layer, inject) * (1 / static_cast<float>(count));
     const Value result = sublayer(read(layer, site, h, low_rank));
-    return x + scale_parts(repeat(result, count), activate(Activation::Sigmoid, shares) * 2);
+    return x + mix_parts(result, activate(Activation::Sigmoid, shares) * 2, 1);
   }
 };
 
@@ -92,24 +93,8 @@ std::optional<Value> qwen4_selection(Builder layer, Value x, const NormStyle& no
 
 /// Several hashed embeddings of each of the n-grams that end at a token.
 Value qwen4_ngrams(Builder b) {
-  const int length = b.size("ple.ngram_size");
-  const int each = b.size("ple.heads_per_ngram");
-  const auto multipliers = b.get<std::vector<int64_t>>("ple.layer_multipliers");
-  const auto offsets = b.get<std::vector<int>>("ple.head_offsets");
-  const auto sizes = b.get<std::vector<int>>("ple.head_vocab_sizes");
-  const int64_t heads = int64_t{length - 1} * each;
-  if (std::ssize(multipliers) < length || std::ssize(offsets) < heads || std::ssize(sizes) < heads)
-    fail("the keys '{}' do not list {} multipliers and {} heads", b.full_key("ple.*"), length, heads);
-
-  constexpr std::string_view name = "per_layer_token_embd.weight";
-  const gguf::Tensor* table = b.file().find(name);  // Its rows may be more than the heads use.
-  const int64_t rows = table != nullptr ? table->shape.back() : 1;
-  if (!std::in_range<int>(rows)) fail("tensor '{}' has too many rows", name);
-  plan::EmbedNgrams op{
-      .table = b.matrix(name, b.size("embedding_length_per_layer_input"), static_cast<int>(rows)),
-      .multipliers = {multipliers.begin(), multipliers.begin() + length},
-      .boundary = b.get<int>("ple.eos_token_id")};
-  for (int head = 0; head < heads; ++head) op.heads.push_back({2 + head / each, offsets[head], sizes[head]});
+  plan::EmbedNgrams op = ngram_hashes(b);
+  op.boundary = b.get<int>("ple.eos_token_id");
   const plan::Floats scale = b.floats_if_present("per_layer_token_embd.scale", {1});
   return embed_ngrams(b, std::move(op)).named("per_layer_token_embd") * (scale.empty() ? 1 : scale[0]);
 }
@@ -132,10 +117,8 @@ Value qwen4_recall(Builder layer, Value x, const Qwen4Streams& streams) {
   const Value ngrams = qwen4_ngrams(layer.root());
   const Value key = streams.normed(layer, "ple_norm_key", linear(layer, "ple_key", ngrams, x.width));
   const Value value = linear(layer, "ple_value", ngrams, width);
-  const Value agreement = sum_parts(key * streams.normed(layer, "ple_norm_query", x), streams.count) *
-                          (1 / std::sqrt(static_cast<float>(width)));
-  const Value gated =
-      scale_parts(repeat(value, streams.count), activate(Activation::Sigmoid, signed_root(agreement, 1e-6f)));
+  const Value gates = recall_gates(key * streams.normed(layer, "ple_norm_query", x), streams.count);
+  const Value gated = mix_parts(value, gates, 1);
   const Value smoothed = qwen4_dilated_convolution(layer, streams.normed(layer, "ple_norm_conv", gated));
   return gated + activate(Activation::Silu, smoothed);
 }
