@@ -29,8 +29,11 @@ void expect_to_carry_on_from_a_copy(plan::Backend& backend, std::span<const Toke
 }
 
 TEST_F(CudaBackend, CarriesOnFromACopiedPageAndState) {
-  const Fixture fixture("qwen35");
-  expect_to_carry_on_from_a_copy(*compiled(fixture.plan()), fixture.tokens);
+  for (const char* name : {"qwen35", "qwen4exp", "deepseek41"}) {
+    SCOPED_TRACE(name);
+    const Fixture fixture(name);
+    expect_to_carry_on_from_a_copy(*compiled(fixture.plan()), fixture.tokens);
+  }
 }
 
 TEST_F(CudaBackend, TakesTheLastLayersFromAnotherBackEnd) {
@@ -141,12 +144,14 @@ TEST_F(CudaHost, LaunchesSixKernelsForALayerWhateverItsNorms) {
 }
 
 TEST_F(CudaHost, KnowsItsFootprintAndGivesItBack) {
-  const plan::Plan plan = Fixture("deepseek32").plan();
-  const plan::Footprint bytes = cuda::footprint(plan, options);
-  auto backend = cuda::compile_on(runtime, plan, options);
-  EXPECT_EQ(runtime->used(), bytes.weights + options.pages * bytes.page);
-  backend.reset();
-  EXPECT_EQ(runtime->used(), 0);
+  for (const char* name : {"deepseek32", "deepseek41"}) {
+    const plan::Plan plan = Fixture(name).plan();
+    const plan::Footprint bytes = cuda::footprint(plan, options);
+    auto backend = cuda::compile_on(runtime, plan, options);
+    EXPECT_EQ(runtime->used(), bytes.weights + options.pages * bytes.page) << name;
+    backend.reset();
+    EXPECT_EQ(runtime->used(), 0);
+  }
 }
 
 TEST_F(CudaHost, CountsWhatTheDeviceRoundsAllocationsUpBy) {

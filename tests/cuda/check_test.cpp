@@ -95,6 +95,9 @@ TEST(CudaCheck, SeesWrongNumbersThatAreTheSameInEveryBatch) {
       {"attention with an f32 cache", in_each<AttentionArguments>(sharper)},
       {"an encoder's attention", in_each<AttentionArguments>(sharper)},
       {"sparse attention", in_each<AttentionArguments>(sharper)},
+      {"sparse attention", in_each<ScoreKeys>([](auto& kernel) { --kernel.head_weights.width; })},
+      {"compressed attention", in_each<AttentionArguments>(sharper)},
+      {"compressed attention", in_each<PoolColumns>([](auto& kernel) { kernel.gates = kernel.x; })},
       {"recurrences", in_each<DeltaRule>(not_a_number)}};
   for (const auto& [trial, fault] : cases)
     EXPECT_THAT(failure_of(trial, fault), HasSubstr("but the reference has"));

@@ -21,8 +21,8 @@ TEST_P(CudaFixture, MatchesTheOracleAndHasTheSameBitsInOtherBatches) {
   const cuda::Device device;
   if (!std::ranges::all_of(plan.nodes, [&](const plan::Node& node) { return device.supports(node.op); }))
     GTEST_SKIP() << "some of its nodes are left to the CPU";
-  options.batch_size = 64;
   const std::span<const Token> tokens = fixture.tokens;
+  options.batch_size = std::max(64, static_cast<int>(tokens.size()));
   const plan::Floats logits =
       in_steps(*cuda::compile_on(runtime_of(Gpu::First), plan, options), options, tokens, {});
   EXPECT_LT(largest_difference(fixture.as_recorded(logits), fixture.logits), fixture_tolerance);
@@ -44,6 +44,22 @@ TEST_P(CudaFixture, MatchesTheOracleAndHasTheSameBitsInOtherBatches) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, CudaFixture, ::testing::ValuesIn(fixture_names()), test_name);
+
+/// The test above would only skip them.
+TEST(CudaCoverage, TheMostUsedModelsLeaveNothingToTheCpu) {
+  for (const char* architecture :
+       {"qwen35moe",  "qwen4exp",       "nomic-bert", "deepseek4",       "deepseek41",
+        "qwen3vl",    "qwen3vlmoe",     "qwen2vl",    "gemma-embedding", "mistral3",
+        "nemotron_h", "nemotron_h_moe", "lfm2",       "lfm2moe",         "lfm3",
+        "glm5-next",  "qwen3next",      "laguna",     "granitehybrid",   "glm4moe",
+        "minimax-m2"}) {
+    for (const std::string& name : fixtures_of(architecture)) {
+      const plan::Plan plan = Fixture(name).plan();
+      for (const plan::Node& node : plan.nodes)
+        EXPECT_TRUE(cuda::Device().supports(node.op)) << name << ' ' << node.name;
+    }
+  }
+}
 
 std::unique_ptr<plan::Backend> on_first_gpu(plan::Plan plan, const plan::BackendOptions& options) {
   return cuda::compile_on(runtime_of(Gpu::First), std::move(plan), options);

@@ -94,6 +94,13 @@ class OnGpu : public ::testing::Test {
     return maker.rows(maker.normal(static_cast<size_t>(tokens) * width, spread), width);
   }
 
+  /// They keep an indexer's scores exact, and make ties.
+  plan::NodeId small_integers(int tokens, int width) {
+    plan::Floats values = maker.normal(static_cast<size_t>(tokens) * width);
+    for (float& value : values) value = std::round(value);
+    return maker.rows(values, width);
+  }
+
   PlanMaker maker;
   plan::BackendOptions options{.batch_size = 256, .context = 320, .sequences = 3, .pages = 15};
 };

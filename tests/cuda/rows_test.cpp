@@ -34,6 +34,8 @@ TEST_F(CudaRows, ArithmeticMatchesTheReference) {
   expect_like_the_reference(plan::Clamp{-1, 2});
   expect_like_the_reference(plan::SoftCap{3});
   expect_like_the_reference(plan::ScaleByPosition{0.5f, 2, 1});
+  expect_like_the_reference(plan::SignedRoot{0.5f});
+  expect_like_the_reference(plan::Power{2});
   expect_like_the_reference(plan::Normalize{NoNorm{}, width});
   using enum plan::Activation;
   for (const plan::Activation function : {Silu, Gelu, Sigmoid, ReluSquared, GeluErf, Softplus}) {
@@ -47,6 +49,46 @@ TEST_F(CudaRows, RotationsMatchTheReference) {
   for (int pair = 0; pair < 300; ++pair) rotation.frequencies.push_back(1e5 / (pair + 1));
   for (const auto layout : {plan::Rope::Layout::Adjacent, plan::Rope::Layout::Halves})
     expect_like_the_reference(plan::Rope{layout, rotation, width / 2, 3});
+  expect_like_the_reference(
+      plan::Rope{plan::Rope::Layout::Adjacent, rotation, width / 2, 3, std::nullopt, 2});
+}
+
+TEST_F(CudaRows, StreamsMixAsInTheReference) {
+  for (const auto& [side, size] : {std::pair{4, 1100}, {35, 7}}) {
+    for (const bool starts_with_softmax : {true, false}) {
+      maker = {};
+      const auto square = maker.add(plan::Sinkhorn{side, 2, 0.05f, starts_with_softmax},
+                                    {random_rows(3, side * side, 40)}, side * side);
+      maker.add(plan::MixParts{size}, {random_rows(3, side * size), square}, side * size);
+      EXPECT_LT(largest_difference(repeatably(maker.plan(), 3, {1}), slow(maker.plan(), 3)), 1e-5) << side;
+    }
+  }
+}
+
+/// A wider value in the same launch gives the block more threads.
+TEST_F(CudaRows, SumsAndSoftmaxMatchTheReferenceWithTheSameBitsInAnyBlock) {
+  for (const int size : {50, 1301}) {
+    maker = {};
+    const auto x = random_rows(2, 3 * size, 0.1f);
+    const auto sums = maker.add(plan::SumParts{}, {x}, 3);
+    const auto shares = maker.add(plan::Softmax{}, {maker.add(plan::Scale{900}, {x}, 3 * size)}, 3 * size);
+    const auto wide = maker.add(plan::Scale{2}, {random_rows(2, width)}, width);
+    const plan::Plan plan = exposing(maker.plan(), {sums, shares});
+    EXPECT_LT(largest_difference(repeatably(plan, 2, {1}), slow(plan, 2)), 1e-5);
+    const Floats beside = fast(exposing(maker.plan(), {sums, shares, wide}), 1);
+    EXPECT_EQ(largest_difference(std::span(beside).first(3 + 3 * size), fast(plan, 1)), 0);
+  }
+}
+
+/// The second token's scores are so small that the usual floor under their sum would show.
+TEST_F(CudaRows, GivenExpertsAreWeighedAsInTheReference) {
+  const plan::Route route{.used = 2,
+                          .score = plan::Route::Score::RootOfSoftplus,
+                          .renormalise = true,
+                          .scale = 1.5f,
+                          .experts_are_given = true};
+  maker.add(route, {maker.rows({1, 9, -2, -40, -41, -42}, 3), maker.rows({2, 0, 1, 2}, 2)}, 4);
+  EXPECT_LT(largest_difference(repeatably(maker.plan(), 2, {1}), slow(maker.plan(), 2)), 1e-6);
 }
 
 TEST_F(CudaRows, EveryKindOfNormMeetsTheBoundOfTheCpus) {

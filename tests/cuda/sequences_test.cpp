@@ -133,22 +133,41 @@ TEST_F(CudaSequences, FullAttentionSeesItsWholeTextAndNoOther) {
   }
 }
 
+/// A few wanted rows share out their pages, and all of them walk theirs.
+TEST_F(CudaSequences, FullAttentionMayShareHeadsAndSeeOnlyNearKeys) {
+  for (const int radius : {0, 70}) {
+    maker = {};
+    maker.add(plan::FullAttention{4, 0.3f, 2, radius},
+              {random_rows(256, 32), random_rows(256, 16), random_rows(256, 16)}, 32);
+    for (const CacheType type : {CacheType::F16, CacheType::F32}) {
+      use_cache(type);
+      const plan::Floats found = fast(maker.plan(), 256);
+      EXPECT_LT(largest_difference(found, slow(maker.plan(), 256)), 2 * attention_tolerance());
+      const std::vector<Token> text = counting(256);
+      const plan::Span last{.tokens = text, .wanted = 60};
+      const auto backend = compiled(maker.plan(), Gpu::Second);
+      EXPECT_EQ(largest_difference(backend->run({&last, 1}).front(), std::span(found).last(60 * 32)), 0);
+    }
+  }
+}
+
 TEST_F(CudaSequences, SelectionMatchesTheReferenceEvenAmongTies) {
   constexpr int tokens = 150;
-  const auto small_integers = [&](int width) {
-    plan::Floats values = maker.normal(static_cast<size_t>(tokens) * width);
-    for (float& value : values) value = std::round(value);
-    return maker.rows(values, width);
-  };
-  const auto keys = small_integers(4);
-  const auto selection = maker.add(
-      plan::SelectKeys{},
-      {small_integers(8), small_integers(2), maker.add(plan::StoreKv{1, 4, 0}, {keys, keys}, 0)}, 40);
-  EXPECT_EQ(repeatably(maker.plan(), tokens, {1, 70}), slow(maker.plan(), tokens));
+  for (const int block : {1, 4}) {
+    maker = {};
+    const auto keys = small_integers(tokens, 4);
+    const auto selection = maker.add(plan::SelectKeys{block},
+                                     {small_integers(tokens, 8), small_integers(tokens, 2),
+                                      maker.add(plan::StoreKv{1, 4, 0}, {keys, keys}, 0)},
+                                     40 + block - 1);
+    EXPECT_EQ(repeatably(maker.plan(), tokens, {1, 70}), slow(maker.plan(), tokens));
 
-  const auto cache = maker.add(plan::StoreKv{1, 9, 5}, {random_rows(tokens, 9), random_rows(tokens, 5)}, 0);
-  maker.add(plan::Attention{2, 0.3f, plan::Selected{}}, {random_rows(tokens, 18), cache, selection}, 10);
-  EXPECT_LT(largest_difference(fast(maker.plan(), tokens), slow(maker.plan(), tokens)), 5e-6);
+    const auto cache = maker.add(plan::StoreKv{block, 9, 5},
+                                 {random_rows(tokens, block * 9), random_rows(tokens, block * 5)}, 0);
+    maker.add(plan::Attention{4, 0.3f, plan::Selected{block > 1}, std::nullopt, {2, 0, -1, 3}},
+              {random_rows(tokens, 36), cache, selection}, 20);
+    EXPECT_LT(largest_difference(fast(maker.plan(), tokens), slow(maker.plan(), tokens)), 5e-6);
+  }
 }
 
 TEST_F(CudaSequences, AttentionPassesOnANaNFromTheIndexer) {

@@ -79,6 +79,25 @@ TEST(Cuda, FitsTheContextToItsMemoryAndSaysWhatItChanges) {
   emulated_gpu.device = usual;
 }
 
+TEST(Cuda, NamesOnceEachKindOfOpThatItLeavesToTheCpu) {
+  const auto notices_of = [](const std::string& name, int gpu_layers) {
+    std::vector<std::string> lines;
+    ModelOptions options{.sequences = 1, .backend = on_cuda};
+    options.gpu_layers = gpu_layers;
+    options.on_notice = [&](std::string_view line) { lines.emplace_back(line); };
+    const engine::ModelRunner model(Fixture(name).plan(), options);
+    return lines;
+  };
+  using ::testing::ElementsAre;
+  using ::testing::HasSubstr;
+  EXPECT_THAT(
+      notices_of("bloom", -1),
+      ElementsAre("CUDA has no kernel for attention with a bias by distance, as in 'blk.0.attn', so the "
+                  "CPU runs that"));
+  EXPECT_THAT(notices_of("apertus", 1), ElementsAre(HasSubstr("xIELU, as in 'blk.1.")));
+  EXPECT_THAT(notices_of("llama", -1), ElementsAre());
+}
+
 TEST(Cuda, TakesAsManyLayersAsFitUnlessTold) {
   const plan::Plan plan = Fixture("llama").plan();
   std::string notices;

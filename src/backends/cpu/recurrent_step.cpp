@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "quant/dequantize.h"
+#include "plan/ngram_lookup.h"
 
 namespace norma::cpu {
 namespace {
@@ -105,27 +105,12 @@ class NgramStep final : public RecurrentStep {
 
  private:
   void advance(int part, float* earlier, int first_row, int rows) const override {
-    const plan::EmbedNgrams::Head& head = op_.heads[part];
     const size_t size = op_.table.inputs;
-    const size_t bytes = op_.table.row_bytes();
     const size_t task = row_at(first_row).span->sequence * op_.heads.size() + part;
-    std::byte* stored = stored_.data() + task * whole_lines(bytes);
+    std::byte* stored = stored_.data() + task * whole_lines(op_.table.row_bytes());
     for (int index = first_row; index < first_row + rows; ++index) {
-      const plan::Row& row = row_at(index);
-      const int token = row.span->tokens[row.among_span()];
-      if (row.position == 0 || (op_.spellings.empty() && static_cast<int>(earlier[0]) == op_.boundary))
-        std::fill_n(earlier, head.length - 1, op_.boundary);
-      uint64_t hash = op_.spelling_of(token) * op_.multipliers[0];
-      for (int i = 1; i < head.length; ++i)
-        hash ^= op_.spelling_of(static_cast<int>(earlier[i - 1])) * op_.multipliers[i];
-      std::shift_right(earlier, earlier + head.length - 1, 1);
-      earlier[0] = static_cast<float>(token);
-
-      // Through the mapping, each row would leave the pages around it resident.
-      const std::byte* source = op_.table.row(head.first_row + static_cast<int>(hash % head.rows));
-      if (file_ != nullptr) file_->read({source, bytes}, stored);
-      quant::dequantize(op_.table.type, file_ != nullptr ? stored : source,
-                        {out_.row(index) + part * size, size});
+      read_ngram_row(op_.table, file_, next_ngram_row(op_, op_.heads[part], row_at(index), earlier), stored,
+                     out_.row(index) + part * size);
     }
   }
 

@@ -38,14 +38,15 @@ class CudaBackend final : public plan::Backend {
 
   uint64_t bytes_on(const DeviceInfo& device) const {
     constexpr int grains_for_graphs = 32;
-    return work_.arena.bytes_on(device) +
-           (2 * work_.caches().size() + grains_for_graphs) * (device.grain - 1);
+    const size_t caches = 2 * work_.caches().size() + work_.block_caches().size();
+    return work_.arena.bytes_on(device) + (caches + grains_for_graphs) * (device.grain - 1);
   }
 
   uint64_t page_bytes() const {
     uint64_t bytes = 0;
     for (const auto& [id, cache] : work_.caches())
       bytes += cache.heads * (cache.keys.head_bytes + cache.values.head_bytes);
+    for (const auto& [id, blocks] : work_.block_caches()) bytes += blocks.page_bytes();
     return bytes;
   }
 
@@ -69,6 +70,10 @@ class CudaBackend final : public plan::Backend {
                        cache.heads * part.head_bytes);
       }
     }
+    for (const auto& [id, blocks] : work_.block_caches()) {
+      runtime_->copy(Direction::WithinDevice, blocks.row(to * blocks.in_page),
+                     blocks.row(from * blocks.in_page), blocks.page_bytes());
+    }
   }
 
   /// Every page is allocated at the start.
@@ -76,14 +81,18 @@ class CudaBackend final : public plan::Backend {
 
   void save_state(int sequence, std::vector<float>& state) const override {
     state.resize(work_.states().width);
-    if (state.empty()) return;
-    runtime_->copy(Direction::ToHost, state.data(), work_.states().row(sequence),
-                   std::span(state).size_bytes());
-    runtime_->wait();
+    if (!state.empty()) {
+      runtime_->copy(Direction::ToHost, state.data(), work_.states().row(sequence),
+                     std::span(state).size_bytes());
+      runtime_->wait();
+    }
+    work_.batch.save_state(sequence, state);
   }
 
   void restore_state(int sequence, std::span<const float> state) override {
-    if (!state.empty()) work_.arena.upload(work_.states().row(sequence), std::as_bytes(state));
+    const std::span<const float> on_device = state.first(work_.states().width);
+    if (!on_device.empty()) work_.arena.upload(work_.states().row(sequence), std::as_bytes(on_device));
+    work_.batch.restore_state(sequence, state.subspan(on_device.size()));
   }
 
  private:

@@ -21,7 +21,9 @@ void fill_source_row(const plan::Op& op, const plan::Row& row, std::span<float> 
 }  // namespace
 
 Batch::Batch(Arena& arena, const plan::Plan& plan, const plan::BackendOptions& options)
-    : capacity_(options.batch_size),
+    : file_(plan.file.get()),
+      sequences_(options.sequences),
+      capacity_(options.batch_size),
       most_spans_(std::min(options.batch_size, options.sequences)),
       context_(options.context),
       threads_(options.threads),
@@ -45,7 +47,28 @@ BatchView Batch::view(plan::Rows which) const {
           reinterpret_cast<const int*>(tables_ + pages_offset())};
 }
 
-void Batch::add_source(const plan::Node& node, Place place) { sources_.push_back({&node, place, {}}); }
+void Batch::add_source(const plan::Node& node, Place place) {
+  Source& source = sources_.emplace_back(Source{&node, place});
+  if (const auto* ngrams = std::get_if<plan::EmbedNgrams>(&node.op))
+    source.ngrams.emplace(*ngrams, file_, sequences_);
+}
+
+void Batch::save_state(int sequence, plan::Floats& state) const {
+  for (const Source& source : sources_) {
+    if (!source.ngrams) continue;
+    const plan::Floats& own = source.ngrams->state(sequence);
+    state.insert(state.end(), own.begin(), own.end());
+  }
+}
+
+void Batch::restore_state(int sequence, std::span<const float> state) {
+  for (Source& source : sources_) {
+    if (!source.ngrams) continue;
+    plan::Floats& own = source.ngrams->state(sequence);
+    std::ranges::copy(state.first(own.size()), own.begin());
+    state = state.subspan(own.size());
+  }
+}
 
 Shape Batch::upload(Runtime& runtime, std::span<const plan::Span> spans) {
   batch_.assign(spans);
@@ -84,6 +107,7 @@ void Batch::upload(Runtime& runtime, Source& source) const {
   constexpr int most_threads = 4;
   const std::span<const plan::Row> rows = batch_.rows(source.node->rows);
   if (rows.empty()) return;
+  if (source.ngrams) source.ngrams->advance(rows);
   const size_t width = source.node->width;
   const std::span<float> values = source.rows.resized<float>(runtime, rows.size() * width);
   const size_t in_piece = parts_in(piece_values, source.node->width);
@@ -91,8 +115,10 @@ void Batch::upload(Runtime& runtime, Source& source) const {
   const auto end_of = [&](int64_t piece) { return std::min(rows.size(), (piece + 1) * in_piece); };
 
   const auto fill = [&](int64_t piece, int /*thread*/) {
-    for (size_t i = piece * in_piece; i < end_of(piece); ++i)
-      fill_source_row(source.node->op, rows[i], values.subspan(i * width, width));
+    for (size_t i = piece * in_piece; i < end_of(piece); ++i) {
+      const std::span<float> out = values.subspan(i * width, width);
+      source.ngrams ? source.ngrams->fill(i, out) : fill_source_row(source.node->op, rows[i], out);
+    }
   };
   const auto copy = [&](int64_t piece, int /*thread*/) {
     const size_t first = piece * in_piece;

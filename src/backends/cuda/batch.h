@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "backends/cuda/memory.h"
+#include "backends/cuda/ngram_source.h"
 #include "plan/batch.h"
 
 namespace norma::cuda {
@@ -37,16 +39,21 @@ class Batch {
 
   BatchView view(plan::Rows which) const;
 
-  /// An Input, or an Embed, whose table so takes no room on the device. The node outlives the batch.
+  /// An Input, or a lookup, whose table so takes no room on the device. The node outlives the batch.
   void add_source(const plan::Node& node, Place place);
 
   Shape upload(Runtime& runtime, std::span<const plan::Span> spans);
+
+  /// Appends the part of a sequence's recurrent state that is on the host.
+  void save_state(int sequence, plan::Floats& state) const;
+  void restore_state(int sequence, std::span<const float> state);
 
  private:
   struct Source {
     const plan::Node* node;
     Place place;
     PinnedBuffer rows;
+    std::optional<NgramSource> ngrams;
   };
 
   size_t rows_offset(int which) const { return sizeof(Row) * capacity_ * which; }
@@ -56,6 +63,8 @@ class Batch {
 
   void upload(Runtime& runtime, Source& source) const;
 
+  const gguf::File* file_;
+  int sequences_;
   int capacity_;
   int most_spans_;
   int context_;

@@ -20,6 +20,7 @@ class Device final : public plan::Device {
   /// `weights` is all but the pages: with the buffers, every sequence's state, graphs and the GPU's rounding.
   plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options) const override;
 
+  /// They also name each kind of op in the plan that it does not support.
   std::vector<std::string> notices(const plan::Plan& plan,
                                    const plan::BackendOptions& options) const override;
   std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) override;

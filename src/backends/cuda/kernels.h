@@ -36,6 +36,13 @@ struct MapRow {
   Place a, b, out;
 };
 
+/// The same for formulas that are long and seldom used, and that would only crowd those above.
+struct RareMapRow {
+  using Formula = std::variant<plan::SignedRoot, plan::Power>;
+  Formula formula;
+  Place x, out;
+};
+
 struct ScalePartsRow {
   Place x, factors, out;
 };
@@ -64,16 +71,43 @@ struct RouteRow {
   plan::Route::GroupMerit group_merit;
   float jitter;
   const float* selection_bias;
-  Place logits, out;
+  Place logits, given_experts, out;
 
   constexpr int shared_bytes() const { return reduction_bytes + 4 * (2 * logits.width + groups + out.width); }
 };
 
+/// A plan::MixParts, which is also how experts' results are mixed.
 struct MixRow {
-  Place results, choices, out;
+  int size;
+  Place x, weights, out;
 };
 
-using RowOp = std::variant<MapRow, ScalePartsRow, NormalizeRow, RearrangeRow, RouteRow, MixRow>;
+struct SumPartsRow {
+  Place x, out;
+};
+
+struct SoftmaxRow {
+  Place x, out;
+};
+
+struct PickRow {
+  Place x, places, out;
+};
+
+struct SinkhornRow {
+  plan::Sinkhorn op;
+  Place logits, out;
+
+  constexpr int shared_bytes() const { return reduction_bytes + 4 * out.width; }
+};
+
+struct StoreBlockRow {
+  BlockCache blocks;
+  Place x;
+};
+
+using RowOp = std::variant<MapRow, ScalePartsRow, NormalizeRow, RearrangeRow, RouteRow, MixRow, RareMapRow,
+                           SumPartsRow, SoftmaxRow, PickRow, SinkhornRow, StoreBlockRow>;
 
 /// Block (row, chain) takes a token through a chain of ops. No chain reads what another writes.
 struct RowChains {
@@ -115,6 +149,7 @@ struct Turns {
   BatchView batch;
   Rotation rotation;
   Place out;
+  int delay = 0;
   int original_context = 0;  // If not 0, this and the next are a plan::LongRotation.
   Rotation when_long = {};
 };
@@ -301,9 +336,13 @@ struct AttentionArguments {
   float cap;            // 0 for none.
   plan::Window window;  // Of size 0 for none.
   const float* sinks;
+  int most_ahead = std::numeric_limits<int>::max();  // Of the keys that come after a query.
 
   constexpr int first_key(const Row& row) const {
     return window.size > 0 ? window.first_key(row.position) : 0;
+  }
+  constexpr int last_key(const Row& row) const {
+    return row.last_key - row.position > most_ahead ? row.position + most_ahead : row.last_key;
   }
 };
 
@@ -361,20 +400,54 @@ struct MergePages : AttentionArguments {
   PageResults results;
 };
 
-/// For any cache, and for selected keys. Block (row, head) is one warp, which takes a key to each lane.
-struct PlainAttention : AttentionArguments {
-  static constexpr int shared_bytes = 8 * warp_size;
+/// Block (row, head), whose size is fixed by the model's shape, since the order of its sums depends on that.
+struct UntiledAttention : AttentionArguments {
   Place selection;
+
+  constexpr int threads() const { return threads_for(4 * cache.values.size); }
+  constexpr int shared_bytes() const { return 12 * threads(); }
+};
+
+/// For any cache, and for selected keys.
+struct PlainAttention : UntiledAttention {};
+
+/// A plan::CompressedAttention. Its selection is of the blocks.
+struct BlockAttention : UntiledAttention {
+  BlockCache blocks;
 };
 
 // The rest
 
-/// Block (row).
-struct SelectPositions {
+/// An indexer. A row's candidates are its positions or its blocks, and are chosen in groups.
+struct Selection {
   BatchView batch;
-  Cache cache;
-  Place queries, head_weights, scores, out;
+  int block;    // How many positions make a candidate.
+  Place among;  // If it has data, the only candidates.
+  int group;
+  bool keeps_newest;
+  bool has_open_group;  // Then the newest group is the one that the next candidate will join, even if empty.
+  Place queries, head_weights, out;
+  uint32_t* orders;  // Of each row's groups, by their scores.
+  int orders_stride;
+
+  constexpr int groups_of(int candidates) const {
+    return parts_in(candidates + (has_open_group ? 1 : 0), group);
+  }
+  constexpr uint32_t* orders_of(int row) const { return orders + static_cast<size_t>(row) * orders_stride; }
 };
+
+/// Each thread of block (row, 0, z) scores every so many groups, by their last keys.
+struct ScoreKeys : Selection {
+  Cache cache;
+};
+
+/// The same, by their best blocks.
+struct ScoreBlocks : Selection {
+  BlockCache blocks;
+};
+
+/// Block (row) then lists the candidates of the best groups.
+struct ChooseGroups : Selection {};
 
 struct alignas(8) Candidate {
   int index;
@@ -432,9 +505,17 @@ struct ScanColumns {
   Place states, xbc, steps, out;
 };
 
-using Kernel =
-    std::variant<RowChains, HeadPaths, Turns, StageVectors, NarrowProduct, MediumProduct, WideProduct,
-                 AddSlices, GroupEntries, TiledAttention, ShortAttention, MergePages, PlainAttention,
-                 SelectPositions, KeepBest, Convolve, KeepHistory, DeltaRule, ScanColumns>;
+/// A thread of block (x, span) takes one column of the result through the span.
+struct PoolColumns {
+  BatchView batch;
+  int size;
+  const float* bias;
+  Place states, x, gates, out;
+};
+
+using Kernel = std::variant<RowChains, HeadPaths, Turns, StageVectors, NarrowProduct, MediumProduct,
+                            WideProduct, AddSlices, GroupEntries, TiledAttention, ShortAttention, MergePages,
+                            PlainAttention, BlockAttention, ScoreKeys, ScoreBlocks, ChooseGroups, KeepBest,
+                            Convolve, KeepHistory, DeltaRule, ScanColumns, PoolColumns>;
 
 }  // namespace norma::cuda

@@ -6,6 +6,11 @@
 namespace norma::cuda {
 namespace {
 
+/// Its data is null if the whole's is, as when memory is only counted.
+Place part_of(Place whole, int first, int size) {
+  return {whole.data != nullptr ? whole.data + first : nullptr, whole.stride, size};
+}
+
 /// A visitor of ops.
 struct RowOpMaker {
   Workspace& work;
@@ -34,8 +39,7 @@ struct RowOpMaker {
     std::vector<RearrangeRow::Piece> pieces;
     int to = 0;
     for (const auto [input, first, size] : op.pieces) {
-      const Place whole = in(input);
-      pieces.push_back({{whole.data != nullptr ? whole.data + first : nullptr, whole.stride, size}, to});
+      pieces.push_back({part_of(in(input), first, size), to});
       to += size;
     }
     return RearrangeRow{work.arena.copy_of<RearrangeRow::Piece>(pieces), static_cast<int>(pieces.size()),
@@ -43,12 +47,32 @@ struct RowOpMaker {
   }
 
   RowOp operator()(const plan::Route& op) const {
-    return RouteRow{op.score,       op.renormalise, op.scale,  op.groups,
-                    op.used_groups, op.group_merit, op.jitter, work.floats(op.selection_bias),
-                    in(0),          out()};
+    return RouteRow{.score = op.score,
+                    .renormalise = op.renormalise,
+                    .scale = op.scale,
+                    .groups = op.groups,
+                    .used_groups = op.used_groups,
+                    .group_merit = op.group_merit,
+                    .jitter = op.jitter,
+                    .selection_bias = work.floats(op.selection_bias),
+                    .logits = in(0),
+                    .given_experts = op.experts_are_given ? in(1) : Place{},
+                    .out = out()};
   }
 
-  RowOp operator()(const plan::MixExperts&) const { return MixRow{in(0), in(1), out()}; }
+  RowOp operator()(const plan::MixExperts&) const {
+    const int used = in(1).width / 2;
+    return MixRow{out().width, in(0), part_of(in(1), used, used), out()};
+  }
+
+  RowOp operator()(const plan::MixParts& op) const { return MixRow{op.size, in(0), in(1), out()}; }
+  RowOp operator()(const plan::SignedRoot& op) const { return RareMapRow{op, in(0), out()}; }
+  RowOp operator()(const plan::Power& op) const { return RareMapRow{op, in(0), out()}; }
+  RowOp operator()(const plan::SumParts&) const { return SumPartsRow{in(0), out()}; }
+  RowOp operator()(const plan::Softmax&) const { return SoftmaxRow{in(0), out()}; }
+  RowOp operator()(const plan::Pick&) const { return PickRow{in(0), in(1), out()}; }
+  RowOp operator()(const plan::Sinkhorn& op) const { return SinkhornRow{op, in(0), out()}; }
+  RowOp operator()(const plan::StoreBlocks&) const { return StoreBlockRow{work.blocks(id), in(0)}; }
 
   /// Any other op has a launch of its own, or is left to another device by Device::supports().
   template <class Op>
@@ -90,6 +114,8 @@ Launch launch_of_chains(Workspace& work, plan::Rows rows, std::span<const plan::
         shared_bytes = std::max(shared_bytes, route->shared_bytes());
         width = std::max(width, 4 * route->logits.width);  // A thread for each expert.
       }
+      if (const auto* square = std::get_if<SinkhornRow>(&op))
+        shared_bytes = std::max(shared_bytes, square->shared_bytes());
       width = std::max({width, work.node(id).width, work.input(id, 0).width});
     }
     kernel.starts[++chains] = count;

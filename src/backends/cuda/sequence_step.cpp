@@ -19,7 +19,9 @@ constexpr size_t most_result_bytes = size_t{256} << 20;
 int pages_seen(const AttentionArguments& attention, int pages) {
   constexpr int most_queries = HalvesAttention::most_warps * HalvesAttention::queries_in_tile;
   if (attention.window.size == 0) return pages;
-  return std::min(pages, parts_in(int64_t{attention.window.size} + most_queries, plan::page_size) + 1);
+  const bool sees_ahead = attention.most_ahead < attention.window.size;
+  const int64_t keys = int64_t{attention.window.size} + (sees_ahead ? attention.most_ahead : 0);
+  return std::min(pages, parts_in(keys + most_queries, plan::page_size) + 1);
 }
 
 size_t result_bytes(const AttentionArguments& attention, int rows, int pages) {
@@ -27,11 +29,14 @@ size_t result_bytes(const AttentionArguments& attention, int rows, int pages) {
          PageResults::floats_for(attention.cache);
 }
 
-void launch_plain(const AttentionArguments& attention, Place selection, int rows, Runtime& runtime) {
-  runtime.launch({{rows, attention.heads},
-                  warp_size,
-                  PlainAttention::shared_bytes,
-                  PlainAttention{attention, selection}});
+void launch_untiled(const auto& kernel, int rows, Runtime& runtime) {
+  runtime.launch({{rows, kernel.heads}, kernel.threads(), kernel.shared_bytes(), kernel});
+}
+
+Step untiled_step(plan::Rows which, const auto& kernel) {
+  return [which, kernel](const Shape& shape, Runtime& runtime) {
+    launch_untiled(kernel, shape.of(which).count, runtime);
+  };
 }
 
 /// Nothing if shared memory has no room for even one warp.
@@ -59,7 +64,7 @@ Step attention_step(Workspace& work, plan::Rows which, const AttentionArguments&
   return [&work, which, attention, room, in_halves](const Shape& shape, Runtime& runtime) {
     const auto [rows, longest] = shape.of(which);
     std::optional<HalvesAttention> laid_out = in_halves ? lay_out(attention, runtime.device()) : std::nullopt;
-    if (!laid_out) return launch_plain(attention, {}, rows, runtime);
+    if (!laid_out) return launch_untiled(PlainAttention{{attention}}, rows, runtime);
     HalvesAttention& kernel = *laid_out;
     const int tiles = parts_in(int64_t{longest} * attention.group, HalvesAttention::queries_in_tile);
     const int warps = std::min(HalvesAttention::most_warps,
@@ -79,6 +84,27 @@ Step attention_step(Workspace& work, plan::Rows which, const AttentionArguments&
                     threads_for(4 * attention.cache.values.size),
                     0,
                     MergePages{attention, kernel.results}});
+  };
+}
+
+/// `scoring` is a Selection that lacks only its orders.
+Step selection_step(Workspace& work, plan::Rows which, auto scoring) {
+  const auto most_groups = [scoring](int positions) {
+    const int blocks = positions / scoring.block;
+    return scoring.groups_of(scoring.among.width > 0 ? std::min(blocks, scoring.among.width) : blocks);
+  };
+  scoring.orders_stride = most_groups(work.options.context);
+  work.scratch.reserve(sizeof(uint32_t) * scoring.orders_stride * work.options.batch_size);
+
+  return [&scratch = work.scratch, which, scoring, most_groups](const Shape& shape, Runtime& runtime) {
+    constexpr int most_blocks = 1024;  // Of a row.
+    auto kernel = scoring;
+    kernel.orders = scratch.template as<uint32_t>();
+    const int rows = shape.of(which).count;
+    const int groups = most_groups(shape.pages * plan::page_size);
+    const int blocks = std::clamp(parts_in(groups, sequence_threads), 1, most_blocks);
+    runtime.launch({{rows, 1, blocks}, std::min(sequence_threads, threads_for(4 * groups)), 0, kernel});
+    runtime.launch({{rows}, threads_for(groups), selection_bytes, ChooseGroups{kernel}});
   };
 }
 
@@ -102,6 +128,10 @@ struct SequenceStepMaker {
   Place in(int index) const { return work.input(id, index); }
   Place out() const { return work.place(id); }
 
+  // For a node whose third input is a StoreBlocks, and whose fourth, if it has one, is a SelectBlocks.
+  const BlockCache& blocks() const { return work.blocks(work.node(id).inputs[2]); }
+  Place selected_blocks() const { return work.node(id).inputs.size() > 3 ? in(3) : Place{}; }
+
   Step operator()(const plan::Attention& op) const {
     AttentionArguments attention{.batch = batch,
                                  .cache = work.cache(work.node(id).inputs[1]),
@@ -119,37 +149,71 @@ struct SequenceStepMaker {
           return attention_step(work, which, attention);
         },
         [](auto) -> Step { fail("CUDA has no kernel for this mask"); },
-        [&](plan::Selected) -> Step {
-          return [attention, selection = in(2), rows = which](const Shape& shape, Runtime& runtime) {
-            launch_plain(attention, selection, shape.of(rows).count, runtime);
-          };
-        });
+        [&](plan::Selected) { return untiled_step(which, PlainAttention{{attention, in(2)}}); });
+  }
+
+  Step operator()(const plan::CompressedAttention& op) const {
+    const AttentionArguments attention{.batch = batch,
+                                       .cache = work.cache(work.node(id).inputs[1]),
+                                       .queries = in(0),
+                                       .out = out(),
+                                       .heads = op.heads,
+                                       .group = op.heads,
+                                       .scale = op.scale,
+                                       .window = op.window,
+                                       .sinks = work.floats(op.sinks)};
+    return untiled_step(which, BlockAttention{{attention, selected_blocks()}, blocks()});
   }
 
   Step operator()(const plan::FullAttention& op) const {
-    const Cache cache = work.passing_cache(op.heads, out().width / op.heads);
+    const Cache cache = work.passing_cache(op.heads / op.sharing, out().width / op.heads);
     const auto path = [&](Place x, const CachePart& part) {
-      return HeadPath{.x = x, .heads = op.heads, .size = part.size, .cached = part};
+      return HeadPath{.x = x, .heads = cache.heads, .size = part.size, .cached = part};
     };
     const Launch blank =
         launch_of({work.batch.view(plan::Rows::All), {path(in(1), cache.keys), path(in(2), cache.values)}});
-    const Step attend = attention_step(work, which, {batch, cache, in(0), out(), op.heads, 1, op.scale});
+    AttentionArguments attention{batch, cache, in(0), out(), op.heads, op.sharing, op.scale};
+    if (op.radius) {
+      attention.window = {*op.radius + 1};
+      attention.most_ahead = *op.radius;
+    }
+    const Step attend = attention_step(work, which, attention);
     return [blank, attend](const Shape& shape, Runtime& runtime) {
       runtime.launch(for_rows(blank, shape.of(plan::Rows::All).count, runtime.device()));
       attend(shape, runtime);
     };
   }
 
-  Step operator()(const plan::SelectKeys&) const {
-    const int context = work.options.context;
-    work.scratch.reserve(sizeof(float) * context * work.options.batch_size);
-    const SelectPositions blank{batch, work.cache(work.node(id).inputs[2]), in(0),
-                                in(1), {nullptr, context, context},         out()};
-    return [&scratch = work.scratch, blank, rows = which](const Shape& shape, Runtime& runtime) {
-      SelectPositions kernel = blank;
-      kernel.scores.data = scratch.as<float>();
+  /// A block of keys is a group of positions, and the unfinished one is always kept.
+  Step operator()(const plan::SelectKeys& op) const {
+    const Selection selection{.batch = batch,
+                              .block = 1,
+                              .group = op.block,
+                              .keeps_newest = true,
+                              .has_open_group = true,
+                              .queries = in(0),
+                              .head_weights = in(1),
+                              .out = out()};
+    return selection_step(work, which, ScoreKeys{selection, work.cache(work.node(id).inputs[2])});
+  }
+
+  Step operator()(const plan::SelectBlocks& op) const {
+    const Selection selection{.batch = batch,
+                              .block = blocks().size,
+                              .among = selected_blocks(),
+                              .group = op.group,
+                              .keeps_newest = op.keeps_newest,
+                              .queries = in(0),
+                              .head_weights = in(1),
+                              .out = out()};
+    return selection_step(work, which, ScoreBlocks{selection, blocks()});
+  }
+
+  Step operator()(const plan::PoolBlocks& op) const {
+    const PoolColumns kernel{batch, op.size, work.floats(op.bias), work.state_of(id), in(0), in(1), out()};
+    return [kernel](const Shape& shape, Runtime& runtime) {
       runtime.launch(
-          {{shape.of(rows).count}, threads_for(shape.pages * plan::page_size), selection_bytes, kernel});
+          {{parts_in(kernel.out.width, sequence_threads), shape.spans}, sequence_threads, 0, kernel});
     };
   }
 

@@ -14,9 +14,7 @@ class StageMaker {
  public:
   explicit StageMaker(const plan::Plan& plan) : plan_(plan), readers_(plan), done_(plan.nodes.size()) {
     made_.lifetimes.resize(plan.nodes.size());
-    for (NodeId id = 0; id < plan.size(); ++id) {
-      done_[id] = node(id).traits().stage == plan::Traits::Stage::Source;
-    }
+    for (NodeId id = 0; id < plan.size(); ++id) done_[id] = is_made_by_host(node(id).op);
   }
 
   Stages run() && {
@@ -25,6 +23,7 @@ class StageMaker {
           stage.work, [&](const plan::RowStage& work) { add_rows(stage.rows, work.nodes); },
           [&](const plan::ProductStage& work) { add_product(stage.rows, work); },
           [&](const plan::SequenceStage& work) {
+            if (done_[work.node]) return;
             note_node(work.node);
             made_.stages.push_back({stage.rows, work});
           });
@@ -134,6 +133,10 @@ class StageMaker {
 };
 
 }  // namespace
+
+bool is_made_by_host(const plan::Op& op) {
+  return traits(op).stage == plan::Traits::Stage::Source || std::holds_alternative<plan::EmbedNgrams>(op);
+}
 
 Stages stages_of(const plan::Plan& plan) { return StageMaker(plan).run(); }
 

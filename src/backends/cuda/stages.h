@@ -33,7 +33,10 @@ struct Stage {
   std::variant<plan::RowStage, FusedProduct, plan::SequenceStage> work;
 };
 
-/// A source is in no stage, and has no lifetime: the host puts it in place.
+/// A source, or an EmbedNgrams. The host puts its rows in place.
+bool is_made_by_host(const plan::Op& op);
+
+/// What the host makes is in no stage, and has no lifetime.
 struct Stages {
   std::vector<Stage> stages;
   std::vector<std::optional<plan::Lifetime>> lifetimes;

@@ -76,6 +76,17 @@ struct Cache {
 
 static_assert(plan::page_size == 64);
 
+/// A plan::StoreBlocks. Each block's row is in the page of its last position.
+struct BlockCache {
+  float* data;
+  int size;  // Of a block.
+  int width;
+  int in_page;  // How many rows a page has room for.
+
+  constexpr float* row(int place) const { return data + static_cast<size_t>(place) * width; }
+  constexpr size_t page_bytes() const { return sizeof(float) * in_page * width; }
+};
+
 /// Matrices in a Format.
 struct PackedMatrix {
   const std::byte* chunks;  // By matrix, tile and chunk.

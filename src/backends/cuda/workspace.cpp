@@ -6,6 +6,7 @@
 #include "backends/cuda/packing.h"
 #include "base/error.h"
 #include "plan/buffers.h"
+#include "plan/footprint.h"
 
 namespace norma::cuda {
 
@@ -25,14 +26,16 @@ Workspace::Workspace(Runtime* runtime, const plan::Plan& its_plan, const Stages&
   for (plan::NodeId id = 0; id < plan.size(); ++id) {
     const plan::Op& op = node(id).op;
     if (const auto* store = std::get_if<plan::StoreKv>(&op)) caches_[id] = new_cache(*store, options.pages);
+    if (const auto* store = std::get_if<plan::StoreBlocks>(&op)) block_caches_[id] = new_cache(*store);
     if (const auto* constant = std::get_if<plan::Constant>(&op)) {
       places_[id] = {arena.copy_of<float>(constant->values), 0, node(id).width};
-    } else if (traits(op).stage == plan::Traits::Stage::Source) {
+    } else if (is_made_by_host(op)) {
       places_[id] = new_rows(node(id).width);
       batch.add_source(node(id), places_[id]);
+    } else if (traits(op).recurrent_floats > 0) {
+      state_offsets_[id] = static_cast<int>(state_floats);
+      state_floats += traits(op).recurrent_floats;
     }
-    if (traits(op).recurrent_floats > 0) state_offsets_[id] = static_cast<int>(state_floats);
-    state_floats += traits(op).recurrent_floats;
   }
   if (state_floats > INT_MAX)
     fail("the model's recurrent state of {} values is too large for CUDA", state_floats);
@@ -52,6 +55,12 @@ Cache Workspace::new_cache(const plan::StoreKv& op, int pages) {
     return made;
   };
   return {part(op.key_size, options.key_type), part(op.value_size, options.value_type), op.heads};
+}
+
+BlockCache Workspace::new_cache(const plan::StoreBlocks& op) {
+  const int in_page = blocks_in_page(op);
+  return {arena.zeros<float>(static_cast<size_t>(op.width) * in_page * options.pages, "KV cache"), op.size,
+          op.width, in_page};
 }
 
 Cache Workspace::passing_cache(int heads, int size) {
@@ -92,7 +101,7 @@ Place Workspace::turns_for(const plan::Rope& op) {
     return Turns::Rotation{arena.copy_of<double>(rotation.frequencies), rotation.gain};
   };
   Turns kernel{batch.view(plan::Rows::All), on_device(op.rotation),
-               new_rows(2 * static_cast<int>(op.rotation.frequencies.size()))};
+               new_rows(2 * static_cast<int>(op.rotation.frequencies.size())), op.delay};
   if (op.when_long) {
     kernel.original_context = op.when_long->original_context;
     kernel.when_long = on_device(op.when_long->rotation);

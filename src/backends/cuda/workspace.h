@@ -38,8 +38,10 @@ class Workspace {
   Place input(plan::NodeId id, int index) const { return places_[node(id).inputs[index]]; }
   const Cache& cache(plan::NodeId store) const { return caches_.at(store); }
   const std::map<plan::NodeId, Cache>& caches() const { return caches_; }
+  const BlockCache& blocks(plan::NodeId store) const { return block_caches_.at(store); }
+  const std::map<plan::NodeId, BlockCache>& block_caches() const { return block_caches_; }
 
-  /// A row for each sequence, with every node's recurrent state.
+  /// A row for each sequence, with the recurrent state that is on the device.
   Place states() const { return states_; }
   Place state_of(plan::NodeId id) const;
 
@@ -75,9 +77,11 @@ class Workspace {
  private:
   Place new_rows(int width);
   Cache new_cache(const plan::StoreKv& op, int pages);
+  BlockCache new_cache(const plan::StoreBlocks& op);
 
   std::vector<Place> places_;
   std::map<plan::NodeId, Cache> caches_;
+  std::map<plan::NodeId, BlockCache> block_caches_;
   std::map<std::pair<int, int>, Cache> passing_caches_;
   std::map<plan::Matrix, PackedMatrix> weights_;
   std::vector<std::pair<const plan::Rope*, Turns>> turns_;

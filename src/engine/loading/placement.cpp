@@ -39,13 +39,23 @@ void fit_to_gpu(Placed& placed, const plan::Device& gpu, const LoadOptions& opti
   if (sizes.context < context)
     options.notify(
         fmt::format("the GPU has room for a context of {} tokens; -c asks for more", sizes.context));
-  for (const std::string& notice : gpu.notices(placed.partition.share_of(gpu), sizes)) options.notify(notice);
+}
+
+plan::NodeId first_offloaded(const plan::Plan& plan, int layers) {
+  return layers < 0 ? 0 : start_of_last_layers(plan, layers);
+}
+
+/// What the GPU would run if it supported every op.
+plan::Plan offloaded_part(const plan::Plan& plan, int layers, plan::Device& host, plan::Device& gpu) {
+  const plan::NodeId first = first_offloaded(plan, layers);
+  return partition(plan, [&](plan::NodeId id) -> plan::Device& { return id >= first ? gpu : host; })
+      .share_of(gpu);
 }
 
 }  // namespace
 
 plan::Partition split_by_layers(const plan::Plan& plan, int layers, plan::Device& host, plan::Device& gpu) {
-  const plan::NodeId first = layers < 0 ? 0 : start_of_last_layers(plan, layers);
+  const plan::NodeId first = first_offloaded(plan, layers);
   return partition(plan, [&](plan::NodeId id) -> plan::Device& {
     return id >= first && gpu.supports(plan.nodes[id].op) ? gpu : host;
   });
@@ -104,7 +114,12 @@ Placed place(const plan::Plan& plan, int gpu_layers, const LoadOptions& options,
   Placed placed{.partition = place_nodes(plan, gpu_layers, options, runtime)};
   placed.on_host = placed.partition.share_of(host_device(options, runtime));
   placed.sizes = fitted_options(placed.on_host, options, runtime.free_memory(), os::usable_address_space());
-  if (gpu_layers != 0) fit_to_gpu(placed, runtime.gpu(), options);
+  if (gpu_layers == 0) return placed;
+
+  plan::Device& gpu = runtime.gpu();
+  fit_to_gpu(placed, gpu, options);
+  const plan::Plan offloaded = offloaded_part(plan, gpu_layers, host_device(options, runtime), gpu);
+  for (const std::string& notice : gpu.notices(offloaded, placed.sizes)) options.notify(notice);
   return placed;
 }
 

@@ -25,6 +25,13 @@ NodeId random_rows(Maker& maker, int tokens, int width) {
   return maker.rows(maker.normal(static_cast<size_t>(tokens) * width), width);
 }
 
+/// In an indexer they leave no rounding that could change what it selects.
+NodeId small_integers(Maker& maker, int tokens, int width) {
+  plan::Floats values = maker.normal(static_cast<size_t>(tokens) * width);
+  for (float& value : values) value = std::round(value);
+  return maker.rows(values, width);
+}
+
 /// Its outputs are about as large as its inputs.
 NodeId product(Maker& maker, NodeId x, TensorType type, int outputs) {
   const int inputs = maker.plan().nodes[x].width;
@@ -145,7 +152,21 @@ Shown routes(Maker& maker, int tokens) {
                             .groups = 8,
                             .used_groups = 3};
   const NodeId logits = random_rows(maker, tokens, count);
-  return {maker.add(plan::Route{.used = 4}, {logits}, 8), maker.add(grouped, {logits}, 8)};
+  const plan::Route given{
+      .used = 2, .score = plan::Route::Score::RootOfSoftplus, .renormalise = true, .experts_are_given = true};
+  const NodeId pair = maker.add(plan::Constant{{40, 3}}, {}, 2);
+  return {maker.add(plan::Route{.used = 4}, {logits}, 8), maker.add(grouped, {logits}, 8),
+          maker.add(given, {logits, pair}, 4), maker.add(plan::Pick{}, {logits, pair}, 2)};
+}
+
+Shown streams(Maker& maker, int tokens) {
+  constexpr int count = 4;
+  constexpr int size = 300;
+  const NodeId x = random_rows(maker, tokens, count * size);
+  const NodeId square = maker.add(plan::Sinkhorn{count, 5, 1e-3f}, {random_rows(maker, tokens, 16)}, 16);
+  const NodeId roots = maker.add(plan::SignedRoot{0.1f}, {maker.add(plan::SumParts{}, {x}, count)}, count);
+  return {maker.add(plan::MixParts{size}, {x, square}, count * size), roots,
+          maker.add(plan::Power{-0.5f}, {maker.add(plan::Softmax{}, {square}, 16)}, 16)};
 }
 
 /// The least vocabulary whose best logits are chosen on the device.
@@ -175,24 +196,40 @@ Trial::Make attention(int size, plan::Rope::Layout layout, plan::Attention op) {
 }
 
 Shown encoder_attention(Maker& maker, int tokens) {
-  const auto heads = [&] { return random_rows(maker, tokens, 32); };
-  return {maker.add(plan::FullAttention{.heads = 1, .scale = 0.2f}, {heads(), heads(), heads()}, 32)};
+  const auto heads = [&](int count) { return random_rows(maker, tokens, count * 32); };
+  const plan::FullAttention local{.heads = 2, .scale = 0.2f, .sharing = 2, .radius = 9};
+  return {maker.add(plan::FullAttention{.heads = 1, .scale = 0.2f}, {heads(1), heads(1), heads(1)}, 32),
+          maker.add(local, {heads(2), heads(1), heads(1)}, 64)};
 }
 
-/// The indexer has small integers, so that no rounding changes what it selects.
 Shown sparse_attention(Maker& maker, int tokens) {
-  const auto integers = [&](int width) {
-    plan::Floats values = maker.normal(static_cast<size_t>(tokens) * width);
-    for (float& value : values) value = std::round(value);
-    return maker.rows(values, width);
-  };
+  const auto integers = [&](int width) { return small_integers(maker, tokens, width); };
   const NodeId keys = integers(4);
-  const NodeId selection = maker.add(
-      plan::SelectKeys{}, {integers(8), integers(2), maker.add(plan::StoreKv{1, 4, 0}, {keys, keys}, 0)}, 20);
+  const NodeId selection =
+      maker.add(plan::SelectKeys{4},
+                {integers(8), integers(2), maker.add(plan::StoreKv{1, 4, 0}, {keys, keys}, 0)}, 23);
   const NodeId x = random_rows(maker, tokens, 16);
   const NodeId cache = maker.add(plan::StoreKv{1, 16, 16}, {random_rows(maker, tokens, 16), x}, 0);
-  const plan::Attention op{.heads = 1, .scale = 0.25f, .mask = plan::Selected{}};
+  const plan::Attention op{.heads = 1, .scale = 0.25f, .mask = plan::Selected{true}};
   return {maker.add(op, {x, cache, selection}, 16)};
+}
+
+/// Its head is wide enough for two warps.
+Shown compressed_attention(Maker& maker, int tokens) {
+  constexpr int block = 4;
+  constexpr int size = 36;
+  const auto integers = [&](int width) { return small_integers(maker, tokens, width); };
+  const NodeId keys = maker.add(plan::StoreBlocks{block, 4}, {integers(4)}, 0);
+  const NodeId selection = maker.add(plan::SelectBlocks{2, true}, {integers(8), integers(2), keys}, 6);
+
+  const NodeId wide = random_rows(maker, tokens, 2 * size);
+  const NodeId pooled = maker.add(plan::PoolBlocks{block, maker.normal(size_t{block} * 2 * size), true},
+                                  {wide, random_rows(maker, tokens, 2 * size)}, size);
+  const NodeId blocks = maker.add(plan::StoreBlocks{block, size}, {pooled}, 0);
+  const NodeId kv = random_rows(maker, tokens, size);
+  const NodeId cache = maker.add(plan::StoreKv{1, size, size}, {kv, kv}, 0);
+  return {maker.add(plan::CompressedAttention{1, 0.2f, {5}, {0.5f}},
+                    {random_rows(maker, tokens, size), cache, blocks, selection}, size)};
 }
 
 Shown recurrences(Maker& maker, int tokens) {
@@ -217,6 +254,7 @@ std::vector<Trial> trials() {
       {"arithmetic", arithmetic, 3, in_floats},
       {"norms", norms, 2, in_floats},
       {"routing", routes, 3, in_floats},
+      {"residual streams", streams, 3, in_floats},
       {"top-k", logits, 1, in_floats, BestOnly, F16, warms_up},
       {"recurrences", recurrences, 6, in_floats, AmongOthers, F16, warms_up},
       {"attention", attention(128, Halves, {}), prompt_tokens, in_halves, InSteps, F16, warms_up},
@@ -226,6 +264,7 @@ std::vector<Trial> trials() {
        F32},
       {"an encoder's attention", encoder_attention, prompt_tokens, in_halves, AmongOtherTexts},
       {"sparse attention", sparse_attention, prompt_tokens, in_halves, InSteps, F16, warms_up},
+      {"compressed attention", compressed_attention, prompt_tokens, in_halves, InSteps, F16, warms_up},
       {"norms in products", norms_in_products, 6, in_halves},
       {"feed-forward blocks", feed_forward, prompt_tokens, in_halves},
       {"experts", experts, prompt_tokens, in_halves, InSteps, F16, warms_up},

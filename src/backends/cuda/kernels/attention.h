@@ -25,7 +25,7 @@ NORMA_DEVICE void attend(const HalvesAttention& attention) {
     return load_constant(attention.batch.rows + span.first + query / attention.group);
   };
   const Row first_row = row_of(first);
-  const int last_key = row_of(last).last_key;
+  const int last_key = attention.last_key(row_of(last));
   const int first_page =
       attention.first_key(first_row) / plan::page_size + (sharers > 1 ? unit : unit % pages);
   if (first_page > last_key / plan::page_size) return await_turn();
@@ -73,7 +73,8 @@ NORMA_DEVICE void run(const MergePages& attention) {
   };
   const int value_size = attention.cache.values.size;
   const Row row = load_constant(attention.batch.rows + block_x());
-  const int pages = row.last_key / plan::page_size - attention.first_key(row) / plan::page_size + 1;
+  const int pages =
+      attention.last_key(row) / plan::page_size - attention.first_key(row) / plan::page_size + 1;
   const float* results = attention.results.of(attention, block_x(), block_y(), 0);
   take_turn();
   for (int column = thread(); column < value_size; column += threads()) {

@@ -49,4 +49,24 @@ NORMA_DEVICE float dot_with_key(const float* query, const Cache& cache, int head
   return sum;
 }
 
+/// For BlockCache::row().
+NORMA_DEVICE int place_of_block(const BatchView& batch, const Row& row, const BlockCache& blocks, int block) {
+  const Slot last = slot_of(batch, row, (block + 1) * blocks.size - 1);
+  return last.page * blocks.in_page + last.index / blocks.size;
+}
+
+NORMA_DEVICE float dot_with_block(const float* query, const BlockCache& blocks, int place) {
+  const float* key = blocks.row(place);
+  float sum = 0;
+  const auto add_products = [&](auto quads) {
+    for (int at = 0; at < quads.size; at += 4) {
+      const Quad a = quads.read(query, at);
+      const Quad b = quads.read(key, at);
+      NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) sum = fmaf(a[i], b[i], sum);
+    }
+  };
+  with_quads(blocks.width, add_products, query, key);
+  return sum;
+}
+
 }  // namespace norma::cuda

@@ -1,6 +1,6 @@
 #pragma once
 
-// Functions of one value. NaN stays NaN.
+// Functions of one value, and softmax. NaN stays NaN.
 
 #include "backends/cuda/kernels/teams.h"
 
@@ -35,9 +35,22 @@ NORMA_DEVICE_CALL Vector<float, count> activated(plan::Activation function, Vect
   return x;
 }
 
+/// With a block. Each warp makes the whole sum, so it has the same order in any block.
+NORMA_DEVICE void write_softmax(const float* logits, float* out, int count) {
+  float top = -infinity;
+  for (int i = lane(); i < count; i += warp_size) top = greater(top, load(logits + i));
+  top = top_of_lanes(top);
+  float sum = 0;
+  for (int i = lane(); i < count; i += warp_size) sum += expf(load(logits + i) - top);
+  sum = sum_of_lanes(sum);
+  for (int i = thread(); i < count; i += threads()) store(out + i, expf(load(logits + i) - top) / sum);
+}
+
+constexpr uint32_t order_of_nan = 0xFFFFFFFF;
+
 /// An integer above 0 that orders as the float does, with NaN last.
 NORMA_DEVICE uint32_t order_of(float x) {
-  if (x != x) return 0xFFFFFFFF;  // NOLINT(misc-redundant-expression)
+  if (x != x) return order_of_nan;  // NOLINT(misc-redundant-expression)
   const uint32_t bits = bits_of(x + 0.0f);
   return bits >> 31 != 0 ? ~bits : bits | 0x80000000;
 }

@@ -49,7 +49,7 @@ class QueryTile {
       query.head = page.head * attention.group + index % attention.group;
       const Row row = load_constant(attention.batch.rows + query.row);
       query.first_key = attention.first_key(row);
-      query.last_key = row.last_key;
+      query.last_key = attention.last_key(row);
     }
   }
 

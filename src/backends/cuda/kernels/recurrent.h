@@ -52,6 +52,61 @@ NORMA_DEVICE void run(const KeepHistory& op) {
   for (int i = 0; i < op.taps - 1; ++i) store(x.remembered(i), x.at(x.span().count + i + 1 - op.taps));
 }
 
+/// One column's mean so far, weighted by the softmax of its gates. It starts as zeros.
+struct Pool {
+  float top;
+  float total;
+  float sum;
+
+  NORMA_DEVICE void add(float x, float gate) {
+    if (total == 0) top = gate;
+    const float highest = greater(top, gate);
+    const float kept = expf(top - highest);
+    const float weight = expf(gate - highest);
+    *this = {highest, fmaf(total, kept, weight), fmaf(sum, kept, weight * x)};
+  }
+
+  NORMA_DEVICE static Pool at(const float* stored) {
+    return {load(stored), load(stored + 1), load(stored + 2)};
+  }
+
+  NORMA_DEVICE void write(float* stored) const {
+    store(stored, top);
+    store(stored + 1, total);
+    store(stored + 2, sum);
+  }
+};
+
+/// Where blocks overlap, the inputs' first halves go to the pool of the next block.
+NORMA_DEVICE void run(const PoolColumns& op) {
+  take_turn();
+  const int column = block_x() * threads() + thread();
+  const Run span = load(op.batch.runs + block_y());
+  if (column >= op.out.width || span.count == 0) return;
+  const int own_column = op.x.width - op.out.width + column;
+  const bool overlaps = own_column != column;
+  const int start = load(op.batch.rows + span.first).position;
+  float* state = op.states.row(span.sequence);
+  Pool own = start > 0 ? Pool::at(state + 3 * own_column) : Pool{};
+  Pool next = start > 0 && overlaps ? Pool::at(state + 3 * column) : Pool{};
+
+  for (int token = 0; token < span.count; ++token) {
+    const int row = span.first + token;
+    const int place = (start + token) % op.size;
+    const auto add = [&](Pool& pool, int at) {
+      const float bias = load(op.bias + static_cast<size_t>(place) * op.x.width + at);
+      pool.add(load(op.x.row(row) + at), load(op.gates.row(row) + at) + bias);
+    };
+    add(own, own_column);
+    if (overlaps) add(next, column);
+    const bool ends_block = place == op.size - 1;
+    store(op.out.row(row) + column, ends_block ? own.sum / own.total : 0);
+    if (ends_block) own = std::exchange(next, Pool{});
+  }
+  own.write(state + 3 * own_column);
+  if (overlaps) next.write(state + 3 * column);
+}
+
 NORMA_DEVICE float inverse_length(float squares, float epsilon) {
   return squares + epsilon == 0 ? 0 : 1 / sqrtf(squares + epsilon);
 }

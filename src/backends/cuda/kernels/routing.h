@@ -20,10 +20,11 @@ NORMA_DEVICE int rank_of(const uint32_t* orders, int count, int index) {
 
 NORMA_DEVICE void score_experts(const RouteRow& op, const float* logits, float* scores) {
   const int experts = op.logits.width;
-  float top = -infinity;
-  float sum = 0;
   switch (op.score) {
-    case plan::Route::Score::RootOfSoftplus:  // It is left to the CPU.
+    case plan::Route::Score::RootOfSoftplus:
+      for (int e = thread(); e < experts; e += threads())
+        store(scores + e, sqrtf(softplus(load(logits + e))));
+      return;
     case plan::Route::Score::SparseMixer:
     case plan::Route::Score::SigmoidOfChosen:
       for (int e = thread(); e < experts; e += threads()) store(scores + e, load(logits + e));
@@ -31,14 +32,8 @@ NORMA_DEVICE void score_experts(const RouteRow& op, const float* logits, float* 
     case plan::Route::Score::Sigmoid:
       for (int e = thread(); e < experts; e += threads()) store(scores + e, sigmoid(load(logits + e)));
       return;
-    case plan::Route::Score::Softmax:  // Each warp makes the whole sum, in the same order in any block.
-      for (int e = lane(); e < experts; e += warp_size) top = greater(top, load(logits + e));
-      top = top_of_lanes(top);
-      for (int e = lane(); e < experts; e += warp_size) sum += expf(load(logits + e) - top);
-      sum = sum_of_lanes(sum);
-      for (int e = thread(); e < experts; e += threads())
-        store(scores + e, expf(load(logits + e) - top) / sum);
-      return;
+    case plan::Route::Score::Softmax:
+      return write_softmax(logits, scores, experts);
   }
 }
 
@@ -58,20 +53,22 @@ NORMA_DEVICE float sparse_mixer_weight(const RouteRow& op, const float* logits, 
   return 1 / sum;
 }
 
-NORMA_DEVICE void route(const RouteRow& op, int row) {
+NORMA_DEVICE float weight_of(const RouteRow& op, const float* scores, int expert) {
+  const float score = load(scores + expert);
+  return op.score == plan::Route::Score::SigmoidOfChosen ? sigmoid(score) : score;
+}
+
+/// Writes the best experts to `out`, and their weights to `chosen`, which the orders follow.
+NORMA_DEVICE void choose_experts(const RouteRow& op, const float* scores, float* chosen, float* out) {
   const int experts = op.logits.width;
   const int used = op.out.width / 2;
   const int group_size = experts / op.groups;
-  float* scores = as<float>(shared_memory() + reduction_bytes);
-  float* chosen = scores + experts;
   auto* orders = reinterpret_cast<uint32_t*>(chosen + used);
   uint32_t* group_orders = orders + experts;
   const auto merit = [&](int e) {
     return load(scores + e) + (op.selection_bias != nullptr ? load(op.selection_bias + e) : 0);
   };
 
-  score_experts(op, op.logits.row(row), scores);
-  sync_block();
   for (int group = thread(); op.groups > 1 && group < op.groups; group += threads()) {
     float best = -infinity;
     float second = group_size > 1 ? -infinity : 0;
@@ -91,17 +88,33 @@ NORMA_DEVICE void route(const RouteRow& op, int row) {
   for (int e = thread(); e < experts; e += threads()) {
     const int rank = rank_of(orders, experts, e);
     if (rank >= used) continue;
-    store(op.out.row(row) + rank, static_cast<float>(e));
+    store(out + rank, static_cast<float>(e));
     const bool mixes = op.score == plan::Route::Score::SparseMixer;
-    const float weight = mixes ? sparse_mixer_weight(op, scores, orders, e) : load(scores + e);
-    store(chosen + rank, op.score == plan::Route::Score::SigmoidOfChosen ? sigmoid(weight) : weight);
+    store(chosen + rank, mixes ? sparse_mixer_weight(op, scores, orders, e) : weight_of(op, scores, e));
+  }
+}
+
+NORMA_DEVICE void route(const RouteRow& op, int row) {
+  const int used = op.out.width / 2;
+  float* scores = as<float>(shared_memory() + reduction_bytes);
+  float* chosen = scores + op.logits.width;
+  float* out = op.out.row(row);
+
+  score_experts(op, op.logits.row(row), scores);
+  sync_block();
+  if (op.given_experts.data == nullptr) choose_experts(op, scores, chosen, out);
+  for (int choice = thread(); choice < op.given_experts.width; choice += threads()) {
+    const float expert = load(op.given_experts.row(row) + choice);
+    store(out + choice, expert);
+    store(chosen + choice, weight_of(op, scores, static_cast<int>(expert)));
   }
   sync_block();
   for (int choice = thread(); choice < used; choice += threads()) {
     float sum = 0;
     for (int other = 0; other < used; ++other) sum += load(chosen + other);
-    const float divisor = op.renormalise ? greater(sum, 0x1p-14f) : 1;
-    store(op.out.row(row) + used + choice, load(chosen + choice) / divisor * op.scale);
+    const float total =
+        op.score == plan::Route::Score::RootOfSoftplus ? sum + 1e-20f : greater(sum, 0x1p-14f);
+    store(out + used + choice, load(chosen + choice) / (op.renormalise ? total : 1) * op.scale);
   }
 }
 

@@ -2,8 +2,10 @@
 
 // The ops that read only their own token's rows.
 
+#include "backends/cuda/kernels/cache.h"
 #include "backends/cuda/kernels/norm.h"
 #include "backends/cuda/kernels/routing.h"
+#include "backends/cuda/kernels/streams.h"
 
 namespace norma::cuda {
 
@@ -24,6 +26,10 @@ struct Formulas {
     const int periods = (position + op.offset) / op.period;
     return a * (1 + op.growth * log1pf(static_cast<float>(periods)));
   }
+  NORMA_DEVICE float operator()(plan::Power op) const { return powf(a, op.exponent); }
+  NORMA_DEVICE float operator()(plan::SignedRoot op) const {
+    return a == 0 ? 0 : copysignf(sqrtf(greater(fabsf(a), op.floor)), a);
+  }
 };
 
 NORMA_DEVICE_CALL Quad evaluate(const MapRow::Formula& formula, Quad a, Quad b, int position) {
@@ -32,6 +38,11 @@ NORMA_DEVICE_CALL Quad evaluate(const MapRow::Formula& formula, Quad a, Quad b, 
     NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) y[i] = Formulas{a[i], b[i], position}(op);
     return y;
   });
+}
+
+NORMA_DEVICE_CALL void map_rarely(const RareMapRow& op, int row) {
+  for (int at = thread(); at < op.out.width; at += threads())
+    store(op.out.row(row) + at, dispatch(op.formula, Formulas{load(op.x.row(row) + at)}));
 }
 
 template <class Norm, class HeldQuads, bool whole>
@@ -50,6 +61,7 @@ NORMA_DEVICE_CALL void normalize_any_row(const plan::NormParts& parts, const flo
 
 /// One token's ops, with a block.
 struct RowWork {
+  const BatchView& batch;
   int index;
   Row row;
 
@@ -100,25 +112,46 @@ struct RowWork {
   NORMA_DEVICE void operator()(const RouteRow& op) const { route(op, index); }
 
   NORMA_DEVICE void operator()(const MixRow& op) const {
-    const int width = op.out.width;
-    const int used = op.choices.width / 2;
+    const int parts = op.x.width / op.size;
+    const float* x = op.x.row(index);
+    const float* weights = op.weights.row(index);
+    float* out = op.out.row(index);
     const auto mix = [&](auto quads) {
-      for (int at = 4 * thread(); at < width; at += 4 * threads()) {
-        Quad sum{};
-        for (int choice = 0; choice < used; ++choice) {
-          const float weight = load(op.choices.row(index) + used + choice);
-          const Quad result = quads.read(op.results.row(index) + choice * width, at);
-          NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) sum[i] = fmaf(weight, result[i], sum[i]);
+      for (int first = 0; first < op.out.width; first += op.size, weights += parts) {
+        for (int at = 4 * thread(); at < op.size; at += 4 * threads()) {
+          Quad sum{};
+          for (int part = 0; part < parts; ++part) {
+            const float weight = load(weights + part);
+            const Quad quad = quads.read(x + part * op.size, at);
+            NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i) sum[i] = fmaf(weight, quad[i], sum[i]);
+          }
+          quads.write(out + first, at, sum);
         }
-        quads.write(op.out.row(index), at, sum);
       }
     };
-    with_quads(width, mix, op.results.row(index), op.out.row(index));
+    with_quads(op.size, mix, x, out);
+  }
+
+  NORMA_DEVICE void operator()(const RareMapRow& op) const { map_rarely(op, index); }
+  NORMA_DEVICE void operator()(const SumPartsRow& op) const { sum_parts(op, index); }
+  NORMA_DEVICE void operator()(const SoftmaxRow& op) const { softmax_row(op, index); }
+  NORMA_DEVICE void operator()(const SinkhornRow& op) const { balance(op, index); }
+
+  NORMA_DEVICE void operator()(const PickRow& op) const {
+    for (int at = thread(); at < op.out.width; at += threads())
+      store(op.out.row(index) + at,
+            load(op.x.row(index) + static_cast<int>(load(op.places.row(index) + at))));
+  }
+
+  NORMA_DEVICE void operator()(const StoreBlockRow& op) const {
+    if ((row.position + 1) % op.blocks.size != 0) return;
+    float* kept = op.blocks.row(place_of_block(batch, row, op.blocks, row.position / op.blocks.size));
+    for (int at = thread(); at < op.x.width; at += threads()) store(kept + at, load(op.x.row(index) + at));
   }
 };
 
 NORMA_DEVICE void run(const RowChains& chains) {
-  const RowWork work{block_x(), load_constant(chains.batch.rows + block_x())};
+  const RowWork work{chains.batch, block_x(), load_constant(chains.batch.rows + block_x())};
   take_turn();
   for (int op = chains.starts[block_y()];; sync_block()) {
     dispatch(chains.ops[op], work);
@@ -136,7 +169,7 @@ NORMA_DEVICE Turns::Rotation rotation_of_row(const Turns& turns, int row) {
 NORMA_DEVICE void run(const Turns& turns) {
   take_turn();
   const Turns::Rotation rotation = rotation_of_row(turns, block_x());
-  const int position = load(turns.batch.rows + block_x()).position;
+  const int position = load(turns.batch.rows + block_x()).position - turns.delay;
   for (int pair = thread(); pair < turns.out.width / 2; pair += threads()) {
     const double angle = position * load(rotation.frequencies + pair);
     store(turns.out.row(block_x()) + 2 * pair, static_cast<float>(rotation.gain * cos(angle)));
