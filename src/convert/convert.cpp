@@ -16,6 +16,7 @@
 #include "gguf/writer.h"
 #include "json/document.h"
 #include "models/architecture.h"
+#include "models/checkpoint/wrappers.h"
 
 namespace norma::convert {
 namespace {
@@ -36,8 +37,14 @@ const models::Architecture& architecture_of(const Field& config) {
   if (classes.empty()) config["architectures"].refuse("it should name the model's class");
   const auto name = classes[0].get<std::string_view>();
   const models::Architecture* found = architecture_with_class(name);
-  if (const Field inner = config["text_config"]["model_type"]; !found && inner)
-    found = architecture_with_class(fmt::format("{}/{}", name, inner.get<std::string_view>()));
+  if (const Field inner = config["text_config"]["model_type"]; !found && inner) {
+    const auto type = inner.get<std::string_view>();
+    found = architecture_with_class(fmt::format("{}/{}", name, type));
+    if (!found && models::is_wrapper(name)) {
+      found = architecture_with_class(models::wrapped_class(type));
+      if (!found) inner.refuse("no such decoder converts from this class");
+    }
+  }
   // A decoder that embeds is often saved without its head, as a "Qwen3Model".
   if (constexpr std::string_view bare = "Model"; !found && name.ends_with(bare))
     found = architecture_with_class(fmt::format("{}ForCausalLM", name.substr(0, name.size() - bare.size())));
@@ -59,6 +66,7 @@ models::Mapping map_configuration(const fs::path& folder) {
   }
   models::Mapping mapping(architecture.name, config);
   architecture.checkpoint.map(mapping);
+  if (models::is_wrapper(mapping.model_class())) map_wrapper(mapping, config);
   if (!is_encoder(mapping)) mapping.expect("is_causal", true);
   map_sentence_settings(mapping, folder);
   return mapping;

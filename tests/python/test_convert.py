@@ -210,6 +210,7 @@ def test_a_window_is_kept_only_for_a_class_that_has_one(convert, folder, model_c
     ("settings", "message"),
     [
         ({"architectures": ["T5Model"]}, "the class 'T5Model'"),
+        ({"architectures": ["LlavaForConditionalGeneration"], "text_config": {"model_type": "opt"}}, '"opt", but no'),
         ({"architectures": None}, "'architectures' is null"),
         ({"hidden_act": "relu"}, "'hidden_act' is \"relu\", but llama computes silu"),
         ({"hidden_size": "32"}, "'hidden_size' is \"32\", but it should be a whole number"),

@@ -39,7 +39,7 @@ void map_llama(Mapping& m) {
   m.map_rms_epsilon();
   m.map_rope();
   m.expect_activation("silu");
-  const auto model_class = m["architectures"].elements().at(0).get<std::string_view>();
+  const std::string_view model_class = m.model_class();
   if (!model_class.starts_with("Helium")) m.pair_adjacent();
   if (const auto limit = m["clip_qkv"]) limit.refuse();
   if (model_class.starts_with("Mistral") || model_class.starts_with("Ministral"))
