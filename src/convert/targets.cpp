@@ -6,7 +6,9 @@
 #include <optional>
 
 #include "base/printable.h"
+#include "convert/merging.h"
 #include "convert/sentence_transformers.h"
+#include "gguf/layer_name.h"
 
 namespace norma::convert {
 namespace {
@@ -160,6 +162,12 @@ void settle_head(Groups& groups, const models::Mapping& mapping) {
 
 }  // namespace
 
+Target target_of_values(const std::string& name, const std::vector<float>& values) {
+  const SourceTensor source{name, "F32", {std::ssize(values)}, std::as_bytes(std::span(values))};
+  return {gguf::Tensor{name, gguf::TensorType::F32, source.shape},
+          {{source, models::View::of(source.shape)}}};
+}
+
 std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const models::Mapping& mapping) {
   Groups groups;
   for (const SourceTensor& source : sources) {
@@ -172,14 +180,12 @@ std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const
   settle_head(groups, mapping);
 
   std::vector<Target> targets;
-  for (const auto& [name, values] : mapping.tables()) {
-    const SourceTensor source{name, "F32", {std::ssize(values)}, std::as_bytes(std::span(values))};
-    targets.push_back({gguf::Tensor{name, gguf::TensorType::F32, source.shape},
-                       {{source, models::View::of(source.shape)}}});
-  }
+  for (const auto& [name, values] : mapping.tables()) targets.push_back(target_of_values(name, values));
   for (const auto& [key, members] : groups) {
     const bool is_sharded = mapping.sharded_table() && mapping.sharded_table()->to == key.second;
     targets.push_back(is_sharded ? join_shards(key.second, members) : stack_members(key.second, members));
+    const auto merge = mapping.merges().find(std::string(gguf::LayerName(key.second).site));
+    if (merge != mapping.merges().end()) targets.back() = merged(std::move(targets.back()), merge->second);
     targets.back().adjustment = mapping.adjustment_for(key.second);
   }
   return targets;

@@ -18,7 +18,11 @@ struct Target {
   gguf::Tensor tensor;  // Without data. At first its type is F32, unless it is MXFP4 or I32.
   std::vector<Part> parts;
   models::Mapping::Adjustment adjustment = nullptr;
+  std::shared_ptr<const std::vector<float>> own_values = {};  // Any that were computed for its parts.
 };
+
+/// A vector. The target refers to the values.
+Target target_of_values(const std::string& name, const std::vector<float>& values);
 
 /// Applies the mapping's rules to a checkpoint's tensors, and orders the results by layer. A tensor that has
 /// no rule is an Error. The targets may refer to the mapping's tables.

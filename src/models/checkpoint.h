@@ -41,6 +41,12 @@ class Mapping {
     std::vector<float> values;
   };
 
+  /// How a stack's members become one tensor.
+  enum class Merge {
+    Rows,           // Of each matrix in turn.
+    SumOfProducts,  // Of the first two vectors, the next two, and so on.
+  };
+
   Mapping(std::string_view architecture, Field config);
 
   /// For a class of transformers that stands for several architectures. It must come before any key is set.
@@ -144,6 +150,9 @@ class Mapping {
   /// Makes one member of the stack `to`, whose members may come from tensors of different names.
   void stack_member(std::string_view from, std::string to, int place, Transform transform);
 
+  /// For a GGUF tensor that is made of several. Its name is whole, but for the layer's prefix.
+  void merge_stack(std::string to, Merge how) { merges_.emplace(std::move(to), how); }
+
   /// For a name whose numbers say more than a layer's. Both names are whole.
   void rename(std::string from, std::string to) { renames_.emplace(std::move(from), std::move(to)); }
 
@@ -217,6 +226,7 @@ class Mapping {
   const std::optional<Rule>& sharded_table() const { return sharded_table_; }
 
   const std::map<std::string, std::string>& renames() const { return renames_; }
+  const std::map<std::string, Merge>& merges() const { return merges_; }
 
   bool is_model_prefix(std::string_view name) const;
 
@@ -247,6 +257,7 @@ class Mapping {
   std::vector<Table> tables_;
   std::vector<Rule> rules_;
   std::map<std::string, std::string> renames_;
+  std::map<std::string, Merge> merges_;
   std::vector<std::string_view> keys_from_layers_;
   std::vector<std::pair<std::string_view, std::string_view>> keys_from_integers_;
   std::optional<Rule> sharded_table_;

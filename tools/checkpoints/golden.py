@@ -32,6 +32,8 @@ def draw(name: str, shape: list[int], is_offset: bool) -> NDArray[np.float32]:
     noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)  # Its stream never changes.
     if name.endswith("weight_scale"):
         values = 0.2 + 0.02 * noise
+    elif name.endswith("balancing_biases"):  # Beside probabilities, larger ones would make every choice.
+        values = np.append(0.02 * noise[:-1], -1)  # transformers overwrites the last with -1 as it loads.
     elif is_offset or name.endswith("bias"):
         values = 0.3 * noise
     elif name.endswith("A_log"):  # A state that decays at once leaves a tiny output, whose norm magnifies rounding.

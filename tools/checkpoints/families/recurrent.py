@@ -103,6 +103,16 @@ CASES = {
         layer_types=layer_types("llf"),
         block_size=8,
     ),
+    "zaya1": case(
+        "Zaya",
+        "rope_theta intermediate_size",
+        head_dim=12,
+        num_hidden_layers=3,
+        num_experts=3,
+        moe_intermediate_size=12,
+        router_hidden_size=10,
+        rope_parameters={"hybrid": {"rope_type": "default", "rope_theta": 300.0, "partial_rotary_factor": 0.5}},
+    ),
     "kimi-linear": older("KimiLinear", "rope_theta", **KDA, linear_attn_config=KIMI_LAYERS),
     "bailingmoe3": older(
         "BailingHybrid",

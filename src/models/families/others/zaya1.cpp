@@ -2,6 +2,7 @@
 // scales on both sides of each residual sum.
 
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "blocks/attention.h"
@@ -104,8 +105,69 @@ Value describe_zaya1(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
+void map_zaya1_attention(Mapping& m) {
+  m.expect("attention_bias", false);
+  m.expect("cca_time0", 2);
+  m.expect("cca_time1", 2);
+  m.set_count("ssm.conv_kernel", 2);
+  m.tensor("self_attn.qkv_proj.q_proj", "attn_q");
+  m.tensor("self_attn.qkv_proj.k_proj", "attn_k");
+  m.stack_member("self_attn.qkv_proj.v_proj_current", "attn_v", 0, {});
+  m.stack_member("self_attn.qkv_proj.v_proj_delayed", "attn_v", 1, {});
+  m.merge_stack("attn_v.weight", Mapping::Merge::Rows);
+  m.tensor("self_attn.qkv_proj.conv_qk_depthwise.weight", "ssm_conv1d.weight",
+           [](const View& taps) { return taps.pick(1, 0); });
+  m.tensor("self_attn.qkv_proj.conv_qk_depthwise.bias", "ssm_conv1d.bias");
+  m.tensor("self_attn.qkv_proj.conv_qk_grouped.weight", "cca_conv_grp.weight",
+           [size = m.head_size()](const View& taps) {  // The axis of the taps comes to the front.
+             return taps.unfold(0, {-1, size}).swap_axes(2, 3).swap_axes(1, 2).swap_axes(0, 1);
+           });
+  m.tensor("self_attn.qkv_proj.conv_qk_grouped.bias", "cca_conv_grp.bias");
+  m.tensor("self_attn.qk_norm.temp", "cca_temp.weight");
+}
+
+/// A checkpoint adds a bias to each side and then scales it. A file has one bias for the sum.
+void map_zaya1_sum(Mapping& m, std::string_view module, std::string_view kind) {
+  const auto from = [&](std::string_view part) { return fmt::format("{}_residual_scale.{}", module, part); };
+  m.tensor(from("hidden_states_scale"), fmt::format("{}_res_scale_hs.weight", kind));
+  m.tensor(from("residual_scale"), fmt::format("{}_resid_scale.weight", kind));
+  const std::string bias = fmt::format("{}_resid_scale.bias", kind);
+  for (int place = 0;
+       const char* part : {"hidden_states_bias", "hidden_states_scale", "residual_bias", "residual_scale"})
+    m.stack_member(from(part), bias, place++, {});
+  m.merge_stack(bias, Mapping::Merge::SumOfProducts);
+}
+
+void map_zaya1(Mapping& m) {
+  for (const Field& type : m["layer_types"].elements()) type.one_of({"hybrid"});
+  if (!m["rope_parameters.hybrid"]) m["rope_parameters.hybrid"].refuse("it should state RoPE's settings");
+  m.alias("rope_parameters", "rope_parameters.hybrid");
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.map_experts();
+  m.expect_activation("silu");
+  m.expect("lm_head_bias", false);
+  m.set_count("router_hidden_size", m["router_hidden_size"]);
+  map_zaya1_attention(m);
+  map_zaya1_sum(m, "post_attention", "attn");
+  map_zaya1_sum(m, "post_mlp", "ffn");
+  for (const auto& [from, to] : {std::pair{"input_hidden_states_scale", "res_scale_in.weight"},
+                                 {"input_hidden_states_bias", "res_scale_in.bias"},
+                                 {"mlp.gate.down_proj", "ffn_gate_inp"},
+                                 {"mlp.gate.router_states_scale", "ffn_router_eda.weight"},
+                                 {"mlp.gate.router_mlp.norm", "ffn_router_norm"},
+                                 {"mlp.gate.router_mlp.fc1", "ffn_router_fc1"},
+                                 {"mlp.gate.router_mlp.fc2", "ffn_router_fc2"},
+                                 {"mlp.gate.router_mlp.out_proj", "ffn_router_out"},
+                                 {"mlp.gate.balancing_biases", "exp_probs_b.bias"}})
+    m.tensor(from, to);
+  m.drop("diffusion_output_layer");  // These draft tokens.
+  m.drop("diffusion_markov_head");
+}
+
 }  // namespace
 
-extern const Architecture zaya1{"zaya1", describe_zaya1};
+extern const Architecture zaya1{"zaya1", describe_zaya1, {map_zaya1, {"ZayaForCausalLM"}}};
 
 }  // namespace norma::models
