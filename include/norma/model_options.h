@@ -55,6 +55,9 @@ struct ModelOptions {
 
   /// If not, weights stay in the file, which loads at once and is shared between processes, but runs slower.
   bool repack = true;
+  /// Rearranges them a part before each step, in place of at load. The first token comes at once, and the
+  /// next few slower. It needs `mmap`, without `mlock`.
+  bool repack_gradually = false;
 
   BackendKind backend = BackendKind::Auto;
   /// How many of the last layers go to the GPU. With -1, Cuda takes all, and Auto as many as fit.

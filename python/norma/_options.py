@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict
 from norma._core import Error
 
 Path = str | os.PathLike[str]
-CacheType = Literal["f16", "f32", "q8_0"]
+CacheType = Literal["f16", "f32", "q8_0", "q4_0"]
 
 
 class Adapter(TypedDict):

@@ -14,7 +14,7 @@ inline constexpr Named<BackendKind> backend_names[] = {{"cpu", BackendKind::Cpu}
                                                        {"auto", BackendKind::Auto}};
 
 inline constexpr Named<CacheType> cache_type_names[] = {
-    {"f16", CacheType::F16}, {"f32", CacheType::F32}, {"q8_0", CacheType::Q8_0}};
+    {"f16", CacheType::F16}, {"f32", CacheType::F32}, {"q8_0", CacheType::Q8_0}, {"q4_0", CacheType::Q4_0}};
 
 inline constexpr Named<FinishReason> finish_reason_names[] = {
     {"end_token", FinishReason::EndToken},

@@ -88,6 +88,8 @@ double precision_of(plan::CacheType type, Operands operands) {
       return operands == Operands::Halves ? 0x1p-10 : 0x1p-14;
     case plan::CacheType::Q8_0:
       return 0x1p-8;
+    case plan::CacheType::Q4_0:
+      return 0x1p-3;
   }
   __builtin_unreachable();
 }

@@ -242,7 +242,6 @@ std::string_view verify(std::shared_ptr<const gguf::File> file, engine::LoadOpti
       BackendKind::Reference;  // It settles the plan and the sizes without loading any weights.
   const engine::ModelRunner model(std::move(file), unloaded);
   plan::BackendOptions sizes = model.options();
-  sizes.round_halves |= is_encoder(model.plan());  // As it is when it embeds.
   if (options.gpu_layers > 0) options.gpu_layers = -1;
   options.on_notice = {};
   const engine::Runtime& runtime = *model.runtime();

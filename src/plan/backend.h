@@ -70,6 +70,7 @@ struct Profile;
 struct WeightMemory {
   uint64_t packed = UINT64_MAX;
   uint64_t in_all = UINT64_MAX;  // With the pages of the file that the system caches.
+  bool packs_gradually = false;  // A part before each batch but the first, in place of all at load.
 
   void take(uint64_t bytes) {
     packed -= std::min(packed, bytes);
@@ -98,7 +99,7 @@ struct BackendOptions {
   CacheType value_type = CacheType::F16;
   WeightMemory weight_memory = {};
   Profile* profile = nullptr;  // If given, a back end that can adds up its time there.
-  bool round_halves = false;   // F16 and BF16 products may be made in 16-bit integers, with scales.
+  bool round_halves = false;   // F16, BF16 and Q8_0 weights may be rounded to 16-bit integers, with scales.
 
   /// Told on the compiling thread of each further part of the file's weights that is ready. It may throw.
   std::function<void(uint64_t bytes)> on_loaded = {};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 namespace norma::plan {
+namespace {
 
 uint64_t cached_bytes(CacheType type, uint64_t size) {
   switch (type) {
@@ -10,10 +11,51 @@ uint64_t cached_bytes(CacheType type, uint64_t size) {
       return 2 * size + sizeof(float);
     case CacheType::Q8_0:
       return size + size / 8 + sizeof(float);
+    case CacheType::Q4_0:
+      return size / 2 + size / 8 + sizeof(float);
     case CacheType::F32:
       return 4 * size + sizeof(float);
   }
   __builtin_unreachable();
+}
+
+bool is_read_by_plain_attention(const Plan& plan, NodeId store) {
+  return std::ranges::all_of(plan.nodes, [store](const Node& node) {
+    if (std::ranges::find(node.inputs, store) == node.inputs.end()) return true;
+    const auto* attention = std::get_if<Attention>(&node.op);
+    return attention != nullptr && !std::holds_alternative<Selected>(attention->mask);
+  });
+}
+
+bool keys_start_with_values(const Plan& plan, const Node& store) {
+  const auto& shape = std::get<StoreKv>(store.op);
+  if (store.inputs[0] == store.inputs[1]) return shape.value_size > 0;
+  const Node& keys = plan.input(store, 0);
+  const auto* joined = std::get_if<Rearrange>(&keys.op);
+  if (joined == nullptr || shape.heads != 1) return false;
+  const Rearrange::Piece& first = joined->pieces.front();
+  // Keys of 4 bits are rotated in blocks of a power of two, which the values must not end within.
+  return keys.inputs[first.input] == store.inputs[1] && first.first == 0 && first.size == shape.value_size &&
+         shape.value_size % (shape.key_size & -shape.key_size) == 0;
+}
+
+}  // namespace
+
+uint64_t CacheForm::bytes(const StoreKv& shape) const {
+  return cached_bytes(keys, shape.key_size) + (values_are_keys ? 0 : cached_bytes(values, shape.value_size));
+}
+
+CacheForm cache_form(const Plan& plan, NodeId store, const BackendOptions& options) {
+  const auto& shape = std::get<StoreKv>(plan.nodes[store].op);
+  const auto fitted = [&](CacheType type) {
+    const bool needs_bytes =
+        type == CacheType::Q4_0 && (std::max(shape.key_size, shape.value_size) > max_nibble_head ||
+                                    !is_read_by_plain_attention(plan, store));
+    return needs_bytes ? CacheType::Q8_0 : type;
+  };
+  const bool are_integers = options.key_type != CacheType::F32 && options.value_type != CacheType::F32;
+  const bool is_shared = are_integers && keys_start_with_values(plan, plan.nodes[store]);
+  return {fitted(options.key_type), fitted(is_shared ? options.key_type : options.value_type), is_shared};
 }
 
 int window_of(const Plan& plan, NodeId store) {
@@ -39,8 +81,7 @@ Footprint footprint(const Plan& plan, const BackendOptions& options) {
     if (const auto* blocks = std::get_if<StoreBlocks>(&node.op))
       bytes.page += sizeof(float) * blocks->width * blocks_in_page(*blocks);
     if (const auto* store = std::get_if<StoreKv>(&node.op)) {
-      const uint64_t head = cached_bytes(options.key_type, store->key_size) +
-                            cached_bytes(options.value_type, store->value_size);
+      const uint64_t head = cache_form(plan, id, options).bytes(*store);
       bytes.page += head * store->heads * page_size;
       const int window = window_of(plan, id);
       if (window > 0) bytes.windowed += head * store->heads * page_size;

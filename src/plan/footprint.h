@@ -22,8 +22,21 @@ int window_of(const Plan& plan, NodeId store);
 /// The most blocks that end in one page.
 inline int blocks_in_page(const StoreBlocks& op) { return (page_size - 1) / op.size + 1; }
 
-/// Of one head's key or value, with its scales.
-uint64_t cached_bytes(CacheType type, uint64_t size);
+/// The largest head that may be cached in 4 bits.
+constexpr int max_nibble_head = 1024;
+
+/// How the host keeps a StoreKv.
+struct CacheForm {
+  CacheType keys;
+  CacheType values;
+  bool values_are_keys;  // They are the keys' first elements, as a latent is, and are not kept again.
+
+  /// Of one head at one position, with its scales.
+  uint64_t bytes(const StoreKv& shape) const;
+};
+
+/// Keys that are chosen among, and their values, have at least 8 bits.
+CacheForm cache_form(const Plan& plan, NodeId store, const BackendOptions& options);
 
 Footprint footprint(const Plan& plan, const BackendOptions& options);
 

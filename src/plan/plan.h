@@ -50,7 +50,7 @@ struct Plan {
   std::shared_ptr<const gguf::File> file;  // Keeps alive every Matrix that is not in `own_weights`.
   int context = 0;                         // The most positions in a sequence.
   bool is_prefix_lm = false;    // Its prompt is one Span that is read both ways, and the rest is causal.
-  bool needs_f32_keys = false;  // Its scores are small differences between very large products.
+  bool needs_f32_keys = false;  // Its scores are small differences of huge products, which need floats.
 
   /// Its ports. An Input op takes its rows from one of the first.
   std::vector<std::string> inputs = {};

@@ -4,9 +4,9 @@ target_sources(test_cpu PRIVATE ../support/allocations.cpp)
 set_source_files_properties(../support/allocations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(test_cpu PROPERTIES UNITY_BUILD ON)
 
-# The kernels for AVX-512 and AVX-VNNI once more, over emulated intrinsics, so that any AVX2 machine tests them.
+# The kernels for AMX, AVX-512 and AVX-VNNI once more, over emulated intrinsics, so that any AVX2 machine tests them.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  add_library(emulated_intrinsics STATIC emulated/intrinsics.cpp)
+  add_library(emulated_intrinsics STATIC emulated/intrinsics.cpp emulated/tiles.cpp)
   target_compile_options(emulated_intrinsics PRIVATE -O2 -fwrapv PUBLIC -march=x86-64-v3 -Wno-psabi)
 
   norma_kernels(emulated_avx512 avx512.h 64 -Og)

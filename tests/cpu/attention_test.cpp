@@ -1,3 +1,4 @@
+#include "backends/cpu/kv_cache.h"
 #include "cpu/plans.h"
 
 namespace norma::testing {
@@ -11,14 +12,19 @@ struct AttentionCase {
   plan::StoreKv shape;
   float key_spread = 1;
   float value_spread = 1;
+  bool is_latent = false;  // Then the keys start with the values.
 
   void add_to(PlanMaker& maker) const {
     const auto rows = [&](int width, float spread) {
       return maker.rows(maker.normal(size_t{long_sequence} * width, spread), width);
     };
     const auto queries = rows(op.heads * shape.key_size, 1 / key_spread);
-    const auto keys = rows(shape.heads * shape.key_size, key_spread);
+    auto keys = rows(shape.heads * shape.key_size, key_spread);
     const auto values = rows(shape.heads * shape.value_size, value_spread);
+    if (is_latent) {
+      const plan::Rearrange joined{{{0, 0, shape.value_size}, {1, 0, shape.key_size - shape.value_size}}};
+      keys = maker.add(joined, {values, keys}, shape.key_size);
+    }
     maker.add(op, {queries, maker.add(shape, {keys, values}, 0)}, op.heads * shape.value_size);
   }
 };
@@ -33,6 +39,7 @@ std::vector<AttentionCase> attention_cases() {
       {{.heads = 6, .scale = 0.3f, .mask = plan::Window{21}, .score_cap = 2, .sinks = {0, 1, 2, -1, -2, 3}},
        {2, 40, 36}},
       {{.heads = 2, .scale = 0.5f, .mask = plan::Window{100, true}}, {1, 7, 5}},
+      {{.heads = 3, .scale = 0.1f, .mask = plan::Window{290}}, {1, 44, 36}, 1, 1, true},
       {{.heads = 1, .scale = 0.4f, .mask = plan::Window{9}}, {1, 16, 16}, 1e6f, 1e6f}};
 }
 
@@ -59,11 +66,45 @@ TEST_P(Attention, MatchesTheReferenceAcrossPagesAndSegments) {
   }
 }
 
+TEST_P(Attention, InFourBitsLosesLittleToOneLargeChannel) {
+  constexpr int tokens = 150;
+  for (const auto& [size, is_latent] : {std::pair{64, false}, {96, false}, {64, true}}) {
+    PlanMaker maker;
+    const auto rows = [&, width = size](float first_channel) {
+      plan::Floats x = maker.normal(size_t{tokens} * width);
+      for (size_t at = 0; at < x.size(); at += width) x[at] *= first_channel;
+      return maker.rows(x, width);
+    };
+    const auto queries = rows(0);
+    const auto keys = rows(20);
+    const auto cache = maker.add(plan::StoreKv{1, size, size}, {keys, is_latent ? keys : rows(20)}, 0);
+    maker.add(plan::Attention{1, 0.1f}, {queries, cache}, size);
+    options.key_type = options.value_type = plan::CacheType::Q4_0;
+    // Sixteen levels leave 0.08 of evenly spread keys, whose spread is 2.7 here. That moves a score by 0.17,
+    // and so a result by about as much. With no rotation it would be 0.3.
+    EXPECT_LT(relative_error(fast(maker.plan(), tokens), slow(maker.plan(), tokens)), 0.22) << size;
+  }
+}
+
+TEST(Footprint, CountsALatentOnceAndFourBitsAsAThirdOfSixteen) {
+  const auto page_bytes = [](bool is_latent, plan::CacheType type) {
+    PlanMaker maker;
+    AttentionCase{{.heads = 1, .scale = 1}, {1, 576, 512}, 1, 1, is_latent}.add_to(maker);
+    const plan::BackendOptions options{.key_type = type, .value_type = type};
+    const size_t taken = cpu::KvCache(maker.plan(), cpu::default_kernels().attention, options).page_stride();
+    EXPECT_NEAR(1.0 * plan::footprint(maker.plan(), options).page / taken, 1, 0.15);
+    return taken / plan::page_size;
+  };
+  EXPECT_LT(page_bytes(true, plan::CacheType::F16), 2 * 576 + 8);
+  EXPECT_LT(page_bytes(false, plan::CacheType::Q4_0), page_bytes(false, plan::CacheType::F16) / 3);
+}
+
 TEST_P(Attention, HasTheSameBitsInAnyBatch) {
   for (const AttentionCase& example : attention_cases()) {
     PlanMaker maker;
     example.add_to(maker);
-    for (const auto type : {plan::CacheType::F16, plan::CacheType::F32, plan::CacheType::Q8_0}) {
+    for (const auto type :
+         {plan::CacheType::F16, plan::CacheType::F32, plan::CacheType::Q8_0, plan::CacheType::Q4_0}) {
       options.key_type = options.value_type = type;
       expect_same_bits_however_run(maker.plan(), long_sequence, {1, 3, 17, 101});
     }
@@ -76,7 +117,8 @@ TEST_P(Attention, IgnoresWhatAnEarlierSequenceLeftInItsPages) {
   table.back() = std::nanf("");
   const auto x = maker.rows(table, 8);
   maker.add(plan::Attention{1, 1}, {x, maker.add(plan::StoreKv{1, 8, 8}, {x, x}, 0)}, 8);
-  for (const auto type : {plan::CacheType::F16, plan::CacheType::F32, plan::CacheType::Q8_0}) {
+  for (const auto type :
+       {plan::CacheType::F16, plan::CacheType::F32, plan::CacheType::Q8_0, plan::CacheType::Q4_0}) {
     options.key_type = options.value_type = type;
     const auto backend = cpu::Device(GetParam()).compile(maker.plan(), options);
     EXPECT_TRUE(std::isnan(in_chunks(*backend, options, std::vector<Token>(64, 5), 64).back()));

@@ -1,7 +1,7 @@
 #include "cpu/plans.h"
 
 // clang-format off
-namespace norma::cpu::emulated_avx512 { Kernels kernels(); Kernels paired_kernels(); }
+namespace norma::cpu::emulated_avx512 { Kernels kernels(); Kernels paired_kernels(); Kernels amx_kernels(); }
 namespace norma::cpu::emulated_avx_vnni { Kernels kernels(); }
 // clang-format on
 
@@ -13,6 +13,7 @@ std::vector<cpu::Kernels> kernels_under_test() {
   if (__builtin_cpu_supports("x86-64-v3")) {
     all.push_back(cpu::emulated_avx512::kernels());
     all.push_back(cpu::emulated_avx512::paired_kernels());
+    all.push_back(cpu::emulated_avx512::amx_kernels());
     all.push_back(cpu::emulated_avx_vnni::kernels());
   }
 #endif

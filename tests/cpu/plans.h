@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "backends/cpu/backend.h"
 #include "backends/cpu/isa.h"
 #include "backends/reference/backend.h"
@@ -13,6 +15,17 @@
 namespace norma::testing {
 
 std::vector<cpu::Kernels> kernels_under_test();
+
+/// The root mean square of the errors, over that of the exact values.
+inline double relative_error(std::span<const float> found, std::span<const float> exact) {
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < exact.size(); ++i) {
+    errors += std::pow(found[i] - exact[i], 2);
+    squares += std::pow(exact[i], 2);
+  }
+  return std::sqrt(errors / squares);
+}
 
 class EachIsa : public ::testing::TestWithParam<cpu::Kernels> {
  protected:

@@ -16,12 +16,12 @@ int awkward_width(TensorType type) {
   return block == 256 ? 512 : 256 + block * (block == 1 ? 7 : 1);
 }
 
-/// Whole numbers from -113 to 127, with a 127 in each 32, which every encoding holds exactly. Every other 256
+/// Whole numbers from -97 to 127, with a 127 in each 32, which every encoding holds exactly. Every other 256
 /// are negated.
 plan::Floats exact_in_bytes(PlanMaker& maker, size_t rows, size_t width) {
   plan::Floats values = maker.normal(rows * width, 60);
   for (size_t i = 0; i < values.size(); ++i) {
-    const float value = i % width % 32 == 5 ? 127 : std::clamp(std::round(values[i]), -113.0f, 127.0f);
+    const float value = i % width % 32 == 5 ? 127 : std::clamp(std::round(values[i]), -97.0f, 127.0f);
     values[i] = (i / width + i % width / 256) % 2 == 0 ? value : -value;
   }
   return values;
@@ -54,12 +54,38 @@ TEST_P(Products, OfRoundedHalvesAreAsCloseAsF16ActivationsWouldBeAndRepeat) {
   }
 }
 
+TEST_P(Products, OfQ6KLoseOnlyTheSliceOfAnOutlier) {
+  PlanMaker maker;
+  plan::Floats x = maker.normal(size_t{29} * 256);
+  for (size_t at = 7; at < x.size(); at += 256) x[at] = 100;
+  maker.add(plan::MatMul{maker.random_matrix(TensorType::Q6_K, 256, 75)}, {maker.rows(x, 256)}, 75);
+  // A step of 100 / 127 in all 256 inputs would leave 0.035 of the sums, and in 32 it leaves 0.013.
+  EXPECT_LT(relative_error(fast(maker.plan(), 29), slow(maker.plan(), 29)), 0.02);
+}
+
+TEST_P(Products, OfAHeadKeepWhatLiesBesideOutliersAndRepeat) {
+  for (const TensorType type : {TensorType::Q4_K, TensorType::Q6_K, TensorType::Q5_0}) {
+    PlanMaker maker;
+    plan::Floats x = maker.normal(size_t{37} * 512);
+    for (size_t row = 0; row < 37; ++row) x[row * 512 + 300] = row % 3 == 0 ? 1 : 1000;
+    maker.add(plan::MatMul{maker.random_matrix(type, 512, 75)}, {maker.rows(x, 512)}, 75);
+    plan::Plan head = maker.plan();
+    head.vocabulary_size = 75;
+    // In one part, rounding would leave at least 0.005.
+    EXPECT_LT(relative_error(fast(head, 37), slow(head, 37)), 5e-4) << gguf::info(type).name;
+    expect_same_bits_however_run(head, 37, {1, 2, 5, 20});
+  }
+}
+
 TEST_P(Products, OfRoundedHalvesDoNotOverflowWhenAllTermsAgree) {
   options.round_halves = true;
   PlanMaker maker;
-  const plan::Floats flat(512, -60000);
-  maker.add(plan::MatMul{maker.matrix_of(flat, 512, TensorType::F16)}, {maker.rows(flat, 512)}, 1);
-  EXPECT_NEAR(fast(maker.plan(), 1)[0] / (512 * 3.6e9), 1, 1e-3);
+  const plan::Floats flat(size_t{12} * 512, -60000);
+  for (const TensorType type : {TensorType::F16, TensorType::Q8_0}) {
+    maker.add(plan::MatMul{maker.matrix_of(plan::Floats(512, -60000), 512, type)}, {maker.rows(flat, 512)},
+              1);
+    for (const float sum : fast(maker.plan(), 12)) EXPECT_NEAR(sum / (512 * 3.6e9), 1, 1e-3);
+  }
 }
 
 TEST_P(Products, OfHalvesHaveTheAccuracyOfFloatsWhateverTheScaleOfEitherRow) {
@@ -174,6 +200,8 @@ TEST_P(Products, HaveTheSameBitsWhenWeightsStayInTheFile) {
       options.round_halves = round_halves;
       options.weight_memory = {};
       const std::vector<float> resident = fast(maker.plan(), 27);
+      options.weight_memory.packs_gradually = true;
+      EXPECT_EQ(largest_difference(resident, fast(maker.plan(), 27, 10)), 0) << gguf::info(type).name;
       options.weight_memory.packed = 0;
       EXPECT_EQ(largest_difference(resident, fast(maker.plan(), 27, 25)), 0) << gguf::info(type).name;
       if (type != TensorType::F16 && type != TensorType::BF16 && type != TensorType::Q8_0) break;

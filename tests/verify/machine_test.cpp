@@ -55,6 +55,16 @@ TEST_F(Machine, ThreadsOfOneCoreCountOnce) {
   EXPECT_EQ(os::usable_processors(root), os::usable_cores(root / "nowhere"));
 }
 
+TEST_F(Machine, NodesAreThoseOfTheProcessors) {
+  EXPECT_TRUE(os::usable_nodes(root).empty());
+  for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); ++cpu) {
+    write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/node12/cpulist", "");
+    write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/nodes", "");
+  }
+  write("sys/devices/system/cpu/cpu99999/node3/cpulist", "");
+  EXPECT_EQ(os::usable_nodes(root), std::set{12});
+}
+
 TEST_F(Machine, MemoryIsTheLeastOfWhatIsAvailableAndAllowed) {
   write("proc/meminfo", "MemTotal: 900 b\nMemFree: 100 b\nMemAvailable: 500 b");
   write("proc/self/cgroup", "0::/job");

@@ -15,17 +15,20 @@ MIXES = {
     "F16": Type.F16,
     "BF16": Type.BF16,
     "Q8_0": Type.Q8_0,
+    "Q6_K": Type.Q6_K,
+    "Q5_K_M": Type.Q5_K,
+    "IQ4_XS": Type.IQ4_XS,
     "Q4_0": Type.Q4_0,
     "Q4_K_M": Type.Q4_K,
     "MXFP4_MOE": Type.Q8_0,
 }
 
 # What stands in where a row is not a whole number of 256-weight blocks.
-NARROW_FALLBACK = {Type.Q4_K: Type.Q5_0, Type.Q6_K: Type.Q8_0}
+NARROW_FALLBACK = {Type.Q4_K: Type.Q5_0, Type.Q5_K: Type.Q5_1, Type.Q6_K: Type.Q8_0, Type.IQ4_XS: Type.IQ4_NL}
 
 # For the types that `gguf` cannot quantize: the byte offset and relative size of each F16 scale in a block.
 # Q4_K's second scale multiplies the minimums; at the mean code of 7.5 the weights are centred.
-SCALES = {Type.Q4_K: {0: 1.0, 2: 7.5}, Type.Q6_K: {208: 1.0}}
+SCALES = {Type.Q4_K: {0: 1.0, 2: 7.5}, Type.Q5_K: {0: 1.0, 2: 15.5}, Type.Q6_K: {208: 1.0}, Type.IQ4_XS: {0: 1.0}, Type.IQ4_NL: {0: 1.0}}
 
 NEVER_QUANTIZED = ("norm", "ffn_gate_inp", "conv1d", "shortconv.conv", "token_types")
 
@@ -39,12 +42,16 @@ def tensor_type(model: Model, mix: str, name: str) -> Type:
         return Type.F32
     chosen = Type.MXFP4 if mix == "MXFP4_MOE" and "_exps" in name else MIXES[mix]
     head = "output.weight" if "output.weight" in model.tensors else "token_embd.weight"
-    if name == head and chosen in (Type.Q4_0, Type.Q4_K):
+    if name == head and chosen in (Type.Q4_0, Type.Q4_K, Type.Q5_K, Type.IQ4_XS):
         chosen = Type.Q6_K
-    if mix == "Q4_K_M" and ("attn_v" in name or "ffn_down" in name):
+    if mix.endswith("_K_M") and ("attn_v" in name or "ffn_down" in name):
         layer, layers = int(name.split(".")[1]), model.sizes.layers
         if not layers // 8 <= layer < 7 * layers // 8 or (layer - layers // 8) % 3 == 2:
             chosen = Type.Q6_K
+    if mix == "IQ4_XS" and name.startswith("blk."):
+        is_early = int(name.split(".")[1]) < model.sizes.layers // 8
+        if ("attn_v" in name and model.sizes.heads >= 4 * model.sizes.kv_heads) or ("ffn_down" in name and is_early):
+            chosen = Type.Q5_K
     return NARROW_FALLBACK.get(chosen, chosen) if shape[-1] % 256 else chosen
 
 

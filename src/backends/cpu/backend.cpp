@@ -49,6 +49,8 @@ class CpuBackend final : public plan::Backend {
   }
 
   plan::Outputs run(std::span<const plan::Span> batch) override {
+    if (has_run_) work_.weights.pack_more();
+    has_run_ = true;
     work_.batch.assign(batch);
     if (work_.options.profile != nullptr) work_.options.profile->start();
     pool_->run(steps_);
@@ -81,6 +83,7 @@ class CpuBackend final : public plan::Backend {
   Workspace work_;
   std::vector<std::unique_ptr<Step>> steps_;
   std::vector<std::span<const float>> outputs_;
+  bool has_run_ = false;
 };
 
 }  // namespace

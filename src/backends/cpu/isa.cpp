@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "backends/cpu/self_check.h"
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "base/printable.h"
@@ -11,29 +12,47 @@
 namespace norma::cpu {
 
 // clang-format off
-namespace avx512 { Kernels kernels(); Kernels paired_kernels(); }
+namespace avx512 { Kernels kernels(); Kernels paired_kernels(); Kernels amx_kernels(); }
 namespace avx_vnni { Kernels kernels(); }
 namespace avx2 { Kernels kernels(); }
-namespace neon { Kernels kernels(); }
+namespace neon { Kernels kernels(); Kernels i8mm_kernels(); }
 namespace portable { Kernels kernels(); }
 // clang-format on
 
-std::vector<Kernels> usable_kernels() {
+namespace {
+
+/// Puts the kernels of a matrix unit before the plain ones, if they agree.
+[[maybe_unused]] void prefer(const Kernels& unit, std::vector<Kernels>& usable) {
+  if (products_agree(unit, usable.front())) usable.insert(usable.begin(), unit);
+}
+
+std::vector<Kernels> find_usable_kernels() {
   std::vector<Kernels> usable;
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("x86-64-v4") && __builtin_cpu_supports("avx512vnni")) {
     usable = {avx512::kernels(), avx512::paired_kernels()};
     // Zen adds vectors in units of their own. Intel's cores add and multiply 512 bits in the same two.
     if (__builtin_cpu_is("amd")) std::swap(usable[0], usable[1]);
+    if (os::enable_amx()) prefer(avx512::amx_kernels(), usable);
   }
   if (__builtin_cpu_supports("x86-64-v3")) {
     if (__builtin_cpu_supports("avxvnni")) usable.push_back(avx_vnni::kernels());
     usable.push_back(avx2::kernels());
   }
 #elif defined(__aarch64__)
-  if (os::has_arm_dot_product()) usable.push_back(neon::kernels());
+  if (os::has_arm_dot_product()) {
+    usable.push_back(neon::kernels());
+    if (os::has_arm_matrix_product()) prefer(neon::i8mm_kernels(), usable);
+  }
 #endif
   usable.push_back(portable::kernels());
+  return usable;
+}
+
+}  // namespace
+
+std::vector<Kernels> usable_kernels() {
+  static const std::vector<Kernels> usable = find_usable_kernels();
   return usable;
 }
 

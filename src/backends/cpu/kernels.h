@@ -31,6 +31,9 @@ struct RowKernels {
   void (*quantize)(const float* x, int size, int8_t* codes, float* scales);
   void (*exp)(const float* x, float* out, int size);
   float (*sum)(const float* x, int size);
+
+  /// Whether the largest magnitude is so far above the mean that rounding to 8 bits would lose the rest.
+  bool (*has_outliers)(const float* x, int size);
 };
 
 /// Normalises each run of `size` values of a row of `width`.
@@ -48,6 +51,10 @@ constexpr int strip_panels = 4;
 struct Encoding {
   size_t record_bytes;
   void (*encode)(const float* x, int size, std::byte* first_record, size_t chunk_stride);
+
+  /// What the records leave of `x`. It is null unless they have only 8 bits.
+  void (*find_rest)(const float* x, int size, const std::byte* first_record, size_t chunk_stride,
+                    float* rest);
 };
 
 struct Product {
@@ -113,6 +120,7 @@ struct CacheView {
   plan::CacheType type;
   int size;
   const std::byte* first_page;
+  bool is_in_keys = false;  // These values are the first elements of the keys, whose page this is.
 };
 
 struct Query {
@@ -359,7 +367,7 @@ struct Kernels {
   RowKernels rows;
   NormKernel normalize;
   MatMulKernels (*matmul)(gguf::TensorType type);
-  MatMulKernels (*matmul_rounding_halves)(gguf::TensorType type);  // The same but for F16 and BF16.
+  MatMulKernels (*matmul_rounding_halves)(gguf::TensorType type);  // The same but for F16, BF16 and Q8_0.
   void (*finish)(const Epilogue& epilogue);
   AttentionKernels attention;
   FullAttentionKernels full_attention;

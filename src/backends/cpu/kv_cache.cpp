@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "plan/footprint.h"
-
 namespace norma::cpu {
 namespace {
 
@@ -17,11 +15,8 @@ int block_of(const plan::Plan& plan, plan::NodeId store) {
 
 }  // namespace
 
-KvCache::KvCache(const plan::Plan& plan, const AttentionKernels& kernels, const plan::BackendOptions& options)
-    : key_type_(options.key_type),
-      value_type_(options.value_type),
-      key_kernels_(kernels.keys(key_type_)),
-      value_kernels_(kernels.values(value_type_)) {
+KvCache::KvCache(const plan::Plan& plan, const AttentionKernels& kernels,
+                 const plan::BackendOptions& options) {
   for (plan::NodeId id = 0; id < plan.size(); ++id) {
     if (const auto* op = std::get_if<plan::StoreBlocks>(&plan.nodes[id].op)) {
       blocks_[id] = {*op, page_stride_};
@@ -32,19 +27,18 @@ KvCache::KvCache(const plan::Plan& plan, const AttentionKernels& kernels, const 
     windowed_offset_ = page_stride_;
     for (plan::NodeId id = 0; id < plan.size(); ++id) {
       const auto* shape = std::get_if<plan::StoreKv>(&plan.nodes[id].op);
-      if (shape != nullptr && (plan::window_of(plan, id) > 0) == windowed)
-        add_part(id, *shape, block_of(plan, id));
+      if (shape == nullptr || (plan::window_of(plan, id) > 0) != windowed) continue;
+      const plan::CacheForm form = plan::cache_form(plan, id, options);
+      const CacheKernels keys = kernels.keys(form.keys);
+      const CacheKernels values = kernels.values(form.values);
+      const size_t key_bytes = keys.page_bytes(shape->key_size);
+      const size_t head_bytes = key_bytes + (form.values_are_keys ? 0 : values.page_bytes(shape->value_size));
+      parts_[id] = {*shape, form, keys, values, page_stride_, key_bytes, head_bytes, block_of(plan, id)};
+      page_stride_ += shape->heads * head_bytes;
     }
   }
   memory_ = Memory(page_stride_ * options.pages,
                    windowed_offset_ < page_stride_ ? Memory::Use::WithHoles : Memory::Use::Dense);
-}
-
-void KvCache::add_part(plan::NodeId store, const plan::StoreKv& shape, int block) {
-  const size_t key_bytes = key_kernels_.page_bytes(shape.key_size);
-  const size_t head_bytes = key_bytes + value_kernels_.page_bytes(shape.value_size);
-  parts_[store] = {shape, page_stride_, key_bytes, head_bytes, block};
-  page_stride_ += shape.heads * head_bytes;
 }
 
 void KvCache::copy_page(int from, int to) const {
@@ -63,8 +57,9 @@ void KvCache::store(plan::NodeId store, const plan::Row& row, const float* keys,
   const size_t page = row.span->pages[row.position / plan::page_size] * page_stride_;
   const int slot = row.position % plan::page_size / part.block;
   for (int head = 0; head < heads; ++head, keys += key_size, values += value_size) {
-    key_kernels_.store(keys, key_size, head_at(part, head) + page, slot);
-    value_kernels_.store(values, value_size, head_at(part, head) + page + part.key_bytes, slot);
+    part.key_kernels.store(keys, key_size, head_at(part, head) + page, slot);
+    if (!part.form.values_are_keys)
+      part.value_kernels.store(values, value_size, head_at(part, head) + page + part.key_bytes, slot);
   }
 }
 
@@ -75,12 +70,14 @@ BlockRows KvCache::blocks(plan::NodeId store) const {
 
 CacheView KvCache::keys(plan::NodeId store, int head) const {
   const Part& part = parts_.at(store);
-  return {key_type_, part.shape.key_size, head_at(part, head)};
+  return {part.form.keys, part.shape.key_size, head_at(part, head)};
 }
 
 CacheView KvCache::values(plan::NodeId store, int head) const {
   const Part& part = parts_.at(store);
-  return {value_type_, part.shape.value_size, head_at(part, head) + part.key_bytes};
+  const bool is_in_keys = part.form.values_are_keys;
+  return {part.form.values, part.shape.value_size, head_at(part, head) + (is_in_keys ? 0 : part.key_bytes),
+          is_in_keys};
 }
 
 }  // namespace norma::cpu

@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/memory.h"
 #include "plan/batch.h"
+#include "plan/footprint.h"
 
 namespace norma::cpu {
 
@@ -41,22 +42,19 @@ class KvCache {
  private:
   struct Part {
     plan::StoreKv shape;
+    plan::CacheForm form;
+    CacheKernels key_kernels;
+    CacheKernels value_kernels;
     size_t offset;  // In a page, where each head has its keys and then its values.
     size_t key_bytes;
     size_t head_bytes;
     int block;  // It keeps only the last position of each block, side by side from the start of the page.
   };
 
-  void add_part(plan::NodeId store, const plan::StoreKv& shape, int block);
-
   std::byte* head_at(const Part& part, int head) const {
     return memory_.data() + part.offset + head * part.head_bytes;
   }
 
-  plan::CacheType key_type_;
-  plan::CacheType value_type_;
-  CacheKernels key_kernels_;
-  CacheKernels value_kernels_;
   std::map<plan::NodeId, Part> parts_;
   std::map<plan::NodeId, std::pair<plan::StoreBlocks, size_t>> blocks_;  // With its offset in a page.
   size_t page_stride_ = 0;

@@ -51,12 +51,33 @@ class SlotGroups {
   std::vector<Group> groups_;
 };
 
+/// Which vectors of activations are multiplied in two parts: as bytes, and as the bytes of what those leave.
+enum class Refinement { None, OfOutliers, All };
+
+/// Q8_0 is too fine for one part. The logits of some models, such as GPT-2, are small beside the outliers that
+/// their head is given.
+Refinement refinement_for(const PackedMatrix& weights, const plan::Plan& plan) {
+  if (weights.kernels.encoding.find_rest == nullptr) return Refinement::None;
+  if (weights.source.type == gguf::TensorType::Q8_0) return Refinement::All;
+  return weights.source.outputs == plan.vocabulary_size ? Refinement::OfOutliers : Refinement::None;
+}
+
+/// The activations in one encoding. With a refinement, the records of the rests follow those of the vectors.
+struct Encoded {
+  Encoding encoding;
+  Refinement refinement;
+  size_t records_at;             // In the shared scratch.
+  std::vector<char> is_refined;  // For each vector, with a refinement.
+
+  int parts() const { return refinement == Refinement::None ? 1 : 2; }
+};
+
 /// One MatMul or ExpertMatMul.
 struct Factor {
   const PackedMatrix* weights;
   std::span<const float> scales;  // Empty, or one for each matrix.
   std::span<const float> bias;
-  size_t records_at;  // In the shared scratch.
+  size_t encoded;  // Its index.
 };
 
 struct Output {
@@ -89,7 +110,7 @@ class ProductStep final : public Step {
       }
       panels_ += output.panels();
     }
-    before.add([this, x = work.places[stage.inputs[0]]](const RowCursor& at) { encode(at(x), at.index); });
+    before.add([this, x = work.places[stage.inputs[0]]](const RowCursor& at) { encode(at(x), at.index, at.thread); });
   }
 
   int prepare() override {
@@ -114,47 +135,54 @@ class ProductStep final : public Step {
   int grain() const override { return strip_panels; }
 
  private:
-  struct Encoded {
-    Encoding encoding;
-    size_t records_at;
-  };
-
-  size_t sums_floats() const { return size_t{max_group_rows} * strip_panels * work_.kernels.panel_outputs; }
+  int strip_size() const { return strip_panels * work_.kernels.panel_outputs; }
+  size_t sums_floats() const { return size_t{2} * max_group_rows * strip_size(); }  // With room for rests.
+  int vectors() const { return vectors_per_row_ * work_.batch.count(rows_); }
 
   /// Weights of different types share activations if they want the same encoding.
   Factor factor(Workspace& work, plan::NodeId id) {
     const plan::Op& op = work.plan.nodes[id].op;
     const PackedMatrix& weights = work.weights[*traits(op).weights];
     const Encoding encoding = weights.kernels.encoding;
-    auto found = std::ranges::find(encoded_, encoding.encode,
-                                   [](const Encoded& known) { return known.encoding.encode; });
-    if (found == encoded_.end()) {
-      found = encoded_.insert(found, {encoding, records_bytes_});
+    const Refinement refinement = refinement_for(weights, work.plan);
+    const size_t index = std::ranges::find_if(encoded_, [&](const Encoded& known) {
+      return known.encoding.encode == encoding.encode && known.refinement == refinement;
+    }) - encoded_.begin();
+    if (index == encoded_.size()) {
+      const size_t most = static_cast<size_t>(vectors_per_row_) * work.options.batch_size;
+      encoded_.push_back({encoding, refinement, records_bytes_, std::vector<char>(refinement == Refinement::None ? 0 : most)});
       const size_t chunks = (shape_.inputs + chunk_size - 1) / chunk_size;
-      records_bytes_ +=
-          whole_lines(chunks * encoding.record_bytes * vectors_per_row_ * work.options.batch_size);
+      records_bytes_ += whole_lines(chunks * encoding.record_bytes * most * encoded_.back().parts());
     }
     work.scratch.reserve_shared(records_bytes_);
     work.scratch.reserve_per_thread(2 * sums_floats() * sizeof(float) + weights.scratch_bytes());
+    work.scratch.reserve_per_thread(shape_.inputs * sizeof(float));
 
     if (const auto* plain = std::get_if<plan::MatMul>(&op))
-      return {&weights, {&plain->scale, 1}, plain->bias, found->records_at};
+      return {&weights, {&plain->scale, 1}, plain->bias, index};
     const auto& experts = std::get<plan::ExpertMatMul>(op);
-    return {&weights, experts.scales, experts.bias, found->records_at};
+    return {&weights, experts.scales, experts.bias, index};
   }
 
   /// All vectors' records of one chunk lie together, which is the order in which products read them.
-  size_t chunk_stride(const Encoding& encoding) const {
-    return encoding.record_bytes * vectors_per_row_ * work_.batch.count(rows_);
+  size_t chunk_stride(const Encoded& as) const { return as.encoding.record_bytes * vectors() * as.parts(); }
+
+  std::byte* record(const Encoded& as, size_t vector) const {
+    return work_.scratch.shared() + as.records_at + vector * as.encoding.record_bytes;
   }
 
-  void encode(const float* x, size_t row) const {
+  void encode(const float* x, size_t row, int thread) {
+    auto* rest = reinterpret_cast<float*>(work_.scratch.of_thread(thread));
     for (size_t vector = row * vectors_per_row_; vector < (row + 1) * vectors_per_row_;
          ++vector, x += shape_.inputs) {
-      for (const auto& [encoding, records_at] : encoded_) {
-        encoding.encode(x, shape_.inputs,
-                        work_.scratch.shared() + records_at + vector * encoding.record_bytes,
-                        chunk_stride(encoding));
+      for (Encoded& as : encoded_) {
+        as.encoding.encode(x, shape_.inputs, record(as, vector), chunk_stride(as));
+        if (as.refinement == Refinement::None) continue;
+        const bool is_refined = as.refinement == Refinement::All || work_.kernels.rows.has_outliers(x, shape_.inputs);
+        as.is_refined[vector] = static_cast<char>(is_refined);
+        if (!is_refined) continue;
+        as.encoding.find_rest(x, shape_.inputs, record(as, vector), chunk_stride(as), rest);
+        as.encoding.encode(rest, shape_.inputs, record(as, vectors() + vector), chunk_stride(as));
       }
     }
   }
@@ -162,26 +190,42 @@ class ProductStep final : public Step {
   void run_strip(const Output& output, const SlotGroups::Group& group, int panel, int panels,
                  int thread) const {
     const std::span<const int> slots = groups_.slots(group);
-    int tokens[max_group_rows];
-    const bool shares_vector = vectors_per_row_ != slots_per_row_;
-    if (shares_vector)
-      std::ranges::transform(slots, tokens, [this](int slot) { return slot / slots_per_row_; });
+    int records[2 * max_group_rows];
+    if (vectors_per_row_ == slots_per_row_) {
+      std::ranges::copy(slots, records);
+    } else {
+      std::ranges::transform(slots, records, [this](int slot) { return slot / slots_per_row_; });
+    }
 
     auto* sums = reinterpret_cast<float*>(work_.scratch.of_thread(thread));
     auto* unpacked = reinterpret_cast<std::byte*>(sums + 2 * sums_floats());
     const int first_output = panel * work_.kernels.panel_outputs;
     const int outputs = output.main.weights->source.outputs;
     const auto multiply = [&](const Factor& factor, float* into) {
-      std::fill_n(into, size_t(group.count) * strip_panels * work_.kernels.panel_outputs, 0);
+      const Encoded& as = encoded_[factor.encoded];
+      const auto for_each_rest = [&](auto body) {
+        for (int i = 0; as.refinement != Refinement::None && i < group.count; ++i) {
+          if (as.is_refined[records[i]] != 0) body(i);
+        }
+      };
+      int count = group.count;
+      for_each_rest([&](int i) { records[count++] = vectors() + records[i]; });
+      std::fill_n(into, size_t(count) * strip_size(), 0);
       factor.weights->multiply(group.matrix, panel,
                                {.panel_count = panels,
                                 .inputs = shape_.inputs,
-                                .records = work_.scratch.shared() + factor.records_at,
-                                .chunk_stride = chunk_stride(factor.weights->kernels.encoding),
-                                .rows = shares_vector ? tokens : slots.data(),
-                                .row_count = group.count,
+                                .records = record(as, 0),
+                                .chunk_stride = chunk_stride(as),
+                                .rows = records,
+                                .row_count = count,
                                 .sums = into},
                                unpacked);
+      const float* of_rest = into + size_t(group.count) * strip_size();
+      for_each_rest([&](int i) {
+        float* whole = into + size_t(i) * strip_size();
+        work_.kernels.rows.add(whole, of_rest, whole, strip_size());
+        of_rest += strip_size();
+      });
       return ScaledSums{
           into, factor.scales.empty() ? 1 : factor.scales[group.matrix],
           factor.bias.empty() ? nullptr : &factor.bias[size_t(group.matrix) * outputs + first_output]};

@@ -62,8 +62,8 @@ class Checkpoint final : public Step {
           return work_.plan.input(node, 2).width / shape.heads * blocks.size;
         },
         [&](plan::Selected) { return work_.plan.input(node, 2).width; });
-    const uint64_t entry_bytes = heads * (plan::cached_bytes(work_.options.key_type, key_size) +
-                                          plan::cached_bytes(work_.options.value_type, value_size));
+    const uint64_t entry_bytes =
+        heads * plan::cache_form(work_.plan, node.inputs[1], work_.options).bytes(shape);
     const plan::Span* previous = nullptr;
     for (const plan::Row& row : work_.batch.rows(stage_.rows)) {
       const double keys = std::min(row.position + 1, most);

@@ -224,10 +224,10 @@ class SparseAttentionStep final : public Step {
       }
       std::byte* page = copies + own_pages_[first / page_size] * page_bytes_;
       work_.kernels.sparse.gather_keys(tile.keys, slots, page);
-      work_.kernels.sparse.gather_values(tile.values, slots, page + key_bytes_);
+      if (!values_.is_in_keys) work_.kernels.sparse.gather_values(tile.values, slots, page + key_bytes_);
     }
     tile.keys.first_page = copies;
-    tile.values.first_page = copies + key_bytes_;
+    tile.values.first_page = values_.is_in_keys ? copies : copies + key_bytes_;
     tile.pages = own_pages_.data();
     tile.page_stride = page_bytes_;
     return tile;

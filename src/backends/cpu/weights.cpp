@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/residency.h"
+#include "base/os/machine.h"
 #include "quant/finite.h"
 
 namespace norma::cpu {
@@ -70,7 +71,7 @@ FileWeights PackedMatrix::weights_in_file(int matrix, int panel, int input, int 
 }
 
 void PackedMatrix::multiply(int matrix, int first, Product product, std::byte* scratch) const {
-  if (resident != nullptr) {
+  if (is_packed) {
     product.panels = resident_panel(matrix, first);
     product.panel_stride = banks == 1 ? panel_bytes : bank_bytes();
     return kernels.multiply(product);
@@ -98,8 +99,8 @@ void PackedMatrix::multiply(int matrix, int first, Product product, std::byte* s
 }
 
 Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool,
-                 const plan::BackendOptions& options) {
-  std::vector<PackedMatrix*> in_order_of_use;
+                 const plan::BackendOptions& options)
+    : file_(plan.file.get()), pool_(pool) {
   for (const auto& [source, is_packed] : choose_residency(plan, kernels, options.weight_memory).choices) {
     const MatMulKernels matmul =
         (options.round_halves ? kernels.matmul_rounding_halves : kernels.matmul)(source.type);
@@ -107,30 +108,41 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
     PackedMatrix& packed = matrices_[source] = {source,        matmul, kernels.panel_outputs,
                                                 kernels.banks, panels, matmul.panel_bytes(source.inputs)};
     if (!is_packed) continue;
-    in_order_of_use.push_back(&packed);
+    unpacked_.push_back(&packed);
     bytes_ += packed.banks * packed.bank_bytes();
   }
 
   memory_ = Memory(bytes_);
-  std::atomic<bool> is_damaged = false;
-  std::byte* next = memory_.data();
-  const uint64_t round_bytes =
-      (uint64_t{32} << 20) * options.threads;  // Between rounds a load can be stopped.
-  for (auto each = in_order_of_use.begin(); each != in_order_of_use.end();) {
-    auto packing = std::make_unique<PackStep>(*plan.file, is_damaged);
-    uint64_t read = 0;
-    for (; each != in_order_of_use.end() && read < round_bytes; ++each) {
-      PackedMatrix& packed = **each;
-      packed.resident = next;
-      next += packed.banks * packed.bank_bytes();
-      packing->add(packed);
-      read += packed.source.row_bytes() * packed.source.outputs * packed.source.count;
-    }
-    const std::unique_ptr<Step> steps[] = {std::move(packing)};
-    pool.run(steps);
-    if (options.on_loaded) options.on_loaded(read);
+  static const std::set<int> nodes = os::usable_nodes();
+  os::interleave_pages({memory_.data(), bytes_}, nodes);
+  for (std::byte* next = memory_.data(); PackedMatrix * packed : unpacked_) {
+    packed->resident = next;
+    next += packed->banks * packed->bank_bytes();
   }
-  if (is_damaged) fail("{}", quant::explained("the weights are not finite", *plan.file));
+  while (!options.weight_memory.packs_gradually && !unpacked_.empty()) {
+    const uint64_t read = pack_more();
+    if (options.on_loaded) options.on_loaded(read);  // It may stop the load.
+  }
+}
+
+uint64_t Weights::pack_more() {
+  if (unpacked_.empty()) return 0;
+  const uint64_t enough = (uint64_t{32} << 20) * pool_.size();
+  std::atomic<bool> is_damaged = false;
+  auto packing = std::make_unique<PackStep>(*file_, is_damaged);
+  uint64_t read = 0;
+  auto end = unpacked_.begin();
+  for (; end != unpacked_.end() && read < enough; ++end) {
+    const plan::Matrix& source = (*end)->source;
+    packing->add(**end);
+    read += source.row_bytes() * source.outputs * source.count;
+  }
+  const std::unique_ptr<Step> steps[] = {std::move(packing)};
+  pool_.run(steps);
+  if (is_damaged) fail("{}", quant::explained("the weights are not finite", *file_));
+  std::for_each(unpacked_.begin(), end, [](PackedMatrix* packed) { packed->is_packed = true; });
+  unpacked_.erase(unpacked_.begin(), end);
+  return read;
 }
 
 bool Weights::has_copy_of(const plan::Matrix& matrix) const {

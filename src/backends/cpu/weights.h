@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "backends/cpu/kernels.h"
@@ -17,7 +18,8 @@ struct PackedMatrix {
   int banks;
   int panels;  // In each of the source's matrices.
   size_t panel_bytes;
-  std::byte* resident = nullptr;  // Null if panels are packed whenever they are used.
+  std::byte* resident = nullptr;  // Null if it stays in the file.
+  bool is_packed = false;         // Until then, panels are packed whenever they are used.
 
   int strips() const { return (panels + strip_panels - 1) / strip_panels; }
   /// With 17 lines to spare, so that a strip's streams fall in different sets of the cache.
@@ -32,7 +34,7 @@ struct PackedMatrix {
 
   /// `product` has all but its panels, which start at `first`.
   void multiply(int matrix, int first, Product product, std::byte* scratch) const;
-  size_t scratch_bytes() const { return resident != nullptr ? 0 : strip_panels * chunk_bytes(); }
+  size_t scratch_bytes() const { return is_packed ? 0 : strip_panels * chunk_bytes(); }
   size_t chunk_bytes() const { return whole_lines(kernels.panel_bytes(chunk_size)); }
 };
 
@@ -43,15 +45,21 @@ class Weights {
   Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& pool,
           const plan::BackendOptions& options);
 
+  /// Packs some of what is still to be packed, and returns how many bytes of the file that was.
+  uint64_t pack_more();
+
   const PackedMatrix& operator[](const plan::Matrix& matrix) const { return matrices_.at(matrix); }
 
-  /// Whether packed weights in memory were made from the matrix's first row.
+  /// Whether packed weights in memory are made from the matrix's first row.
   bool has_copy_of(const plan::Matrix& matrix) const;
 
   plan::HostWeights in_host() const;
 
  private:
+  const gguf::File* file_;
+  ThreadPool& pool_;
   std::map<plan::Matrix, PackedMatrix> matrices_;
+  std::deque<PackedMatrix*> unpacked_;  // In order of use.
   Memory memory_;
   size_t bytes_ = 0;
 };

@@ -18,8 +18,12 @@ plan::Footprint Device::footprint(const plan::Plan& plan, const plan::BackendOpt
 
 std::vector<std::string> Device::notices(const plan::Plan& plan, const plan::BackendOptions& options) const {
   std::set<std::string> lines;
-  if (options.key_type == CacheType::Q8_0 || options.value_type == CacheType::Q8_0)
-    lines.insert("CUDA has no kernel for a q8_0 cache; it is kept on the GPU as f16");
+  for (const CacheType type : {options.key_type, options.value_type}) {
+    if (type == CacheType::Q8_0 || type == CacheType::Q4_0) {
+      lines.insert(fmt::format("CUDA has no kernel for a {} cache; it is kept on the GPU as f16",
+                               type == CacheType::Q8_0 ? "q8_0" : "q4_0"));
+    }
+  }
   if (options.key_type == CacheType::F32 || options.value_type == CacheType::F32)
     lines.insert("with an f32 cache, attention runs on the GPU without its tensor cores");
   std::set<std::string_view> named;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <set>
 #include <span>
 #include <system_error>
 
@@ -27,6 +28,10 @@ Mapping map_zeros(size_t bytes);
 bool replace_with_zeros(const Mapping& mapping);
 
 void allow_huge_pages(std::span<std::byte> part, bool is_allowed);
+
+/// Deals untouched pages to several NUMA nodes in turn, so that reading them uses the channels of all. A
+/// policy that the user has given the process, as with numactl, is left alone.
+void interleave_pages(std::span<std::byte> part, const std::set<int>& nodes);
 
 /// Gives back the pages that lie wholly within `part` of a mapping. A file's can still be read. What the
 /// others hold is unspecified.

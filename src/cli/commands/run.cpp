@@ -104,9 +104,9 @@ struct RunFlags {
 /// Says what was chosen once the first request has been accepted, so that a refusal is the only line.
 class Runner {
  public:
-  Runner(const RunFlags& flags, const std::filesystem::path& path)
+  Runner(const RunFlags& flags, const std::filesystem::path& path, const ModelOptions& model_options)
       : options_(flags.generate_options()),
-        model_(flags.source.load(path, flags.model_options())),
+        model_(flags.source.load(path, model_options)),
         recommendation_(describe_defaults(model_.sampling(options_.sampling))) {}
 
   const Model& model() const { return model_; }
@@ -214,7 +214,11 @@ void run_model_command(Flags& command_flags) {
   const bool has_terminal = os::is_terminal(os::standard_input);
   const bool goes_on = (text.converses || text.interacts) && !text.is_single_turn;
   std::optional<std::string> prompt = text.prompt();
-  Runner runner(flags, flags.source.path());
+  const std::filesystem::path path = flags.source.path();
+  ModelOptions model_options = flags.model_options();
+  model_options.repack_gradually =
+      prompt || !has_terminal;  // Otherwise nothing waits until the user has typed.
+  Runner runner(flags, path, model_options);
   if (!has_terminal && !goes_on) prompt = with_piped_text(prompt);
 
   const bool asks_for_chat = text.converses || command_flags.given("-sys") || command_flags.given("-sysf");

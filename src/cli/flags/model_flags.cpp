@@ -36,22 +36,20 @@ BackendKind device_from(std::string_view text) {
        printable(text));
 }
 
-/// llama.cpp has types that are coarser than any here.
+/// llama.cpp has more types, each of which gets one that is at least as exact.
 void add_cache_type_flag(Flags& flags, std::string_view names, CacheType& type, std::string_view what) {
   using Choice = std::pair<CacheType, const char*>;  // With the name of the type that it stands in for.
   std::vector<std::pair<std::string, Choice>> choices;
   for (const auto& [name, exact] : cache_type_names) choices.emplace_back(name, Choice(exact, nullptr));
-  for (const char* name : {"q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"})
-    choices.emplace_back(name, Choice(CacheType::Q8_0, name));
+  for (const char* name : {"q5_1", "q5_0", "q4_1"}) choices.emplace_back(name, Choice(CacheType::Q8_0, name));
+  choices.emplace_back("iq4_nl", Choice(CacheType::Q4_0, nullptr));  // It has those levels.
   const auto choose = [&type, what](const Choice& choice) {
     type = choice.first;
     if (choice.second)
       report_notice(
           fmt::format("{} are cached as q8_0, which is larger and more exact than {}", what, choice.second));
   };
-  flags.on_choice<Choice>(
-      names, choose, choices,
-      fmt::format("How {} are cached; f16 by default, and never coarser than q8_0", what));
+  flags.on_choice<Choice>(names, choose, choices, fmt::format("How {} are cached; f16 by default", what));
 }
 
 void add_loading_flags(Flags& flags, ModelOptions& options) {

@@ -40,7 +40,6 @@ ModelRunner model_for(Purpose purpose, std::shared_ptr<const gguf::File> file, L
       checked_plan(std::move(file), options, gives_scores ? plan::port::result : plan::port::hidden);
   if (gives_scores) check_encoder_scores(purpose.task, plan);
 
-  options.round_halves = true;
   options.sequences = is_encoder(plan) ? options.batch_size : decoder_texts_in_a_batch;
   if (is_encoder(plan)) options.batch_size = std::max(options.batch_size, plan.context);
   return {std::move(plan), options};

@@ -27,7 +27,9 @@ plan::WeightMemory weight_memory(const plan::Footprint& bytes, const LoadOptions
   const uint64_t packed = std::min(
       {budget / 10 * 9, left_of(budget, cache), left_of(budget_of(address_space), pages * bytes.page)});
   // The system can take the file's pages back, so only they may come close to filling memory.
-  return {.packed = options.repack ? packed : 0, .in_all = left_of(memory / 20 * 19, cache)};
+  return {.packed = options.repack ? packed : 0,
+          .in_all = left_of(memory / 20 * 19, cache),
+          .packs_gradually = options.repack_gradually && options.mmap && !options.mlock};
 }
 
 }  // namespace
@@ -55,7 +57,7 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const LoadOptions& o
                               .key_type = plan.needs_f32_keys ? CacheType::F32 : options.key_type,
                               .value_type = options.value_type,
                               .profile = options.profile,
-                              .round_halves = options.round_halves,
+                              .round_halves = !plan.needs_f32_keys,
                               .on_loaded = options.on_loaded};
   if (plan.is_prefix_lm) {  // Its prompt is one batch.
     fitted.context = std::min(fitted.context, ModelOptions::max_batch_size);

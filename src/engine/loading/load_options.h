@@ -29,7 +29,6 @@ struct LoadOptions : ModelOptions {
 
   // As in plan::BackendOptions.
   plan::Profile* profile = nullptr;
-  bool round_halves = false;
   std::function<void(uint64_t bytes)> on_loaded;
 };
 

@@ -2,7 +2,9 @@
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/mulhrs.h>
 #include <simde/x86/avx512/shuffle.h>
+#include <simde/x86/avx512/sqrt.h>
 
 // Last, as its macros would rename what SIMDe calls.
 #include "intrinsics.h"
@@ -30,6 +32,8 @@ __m256i dpwssd(__m256i sums, __m256i a, __m256i b) { return simde_mm256_dpwssd_e
 __m512i dpwssd(__m512i sums, __m512i a, __m512i b) { return simde_mm512_dpwssd_epi32(sums, a, b); }
 __m512 fmadd(__m512 a, __m512 b, __m512 c) { return simde_mm512_fmadd_ps(a, b, c); }
 __m512d fmadd(__m512d a, __m512d b, __m512d c) { return simde_mm512_fmadd_pd(a, b, c); }
+__m512 sqrt_ps(__mmask16 mask, __m512 a) { return simde_mm512_mask_sqrt_ps(__m512{}, mask, a); }
+__m512i mulhrs_epi16(__m512i a, __m512i b) { return simde_mm512_mulhrs_epi16(a, b); }
 __m512i shuffle_epi8(__m512i table, __m512i indices) { return simde_mm512_shuffle_epi8(table, indices); }
 __m512i broadcast_i32x4(__mmask16 mask, __m128i a) { return simde_mm512_maskz_broadcast_i32x4(mask, a); }
 

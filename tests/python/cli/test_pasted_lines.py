@@ -66,10 +66,10 @@ def test_what_will_be_missed_is_said(answer):
     assert "norma: --no-jinja has no effect: every template is Jinja" in answer("--no-jinja").stderr
 
 
-def test_a_coarser_cache_than_there_is_runs_as_q8_0(norma, tiny):
-    process = norma("bench", "-m", tiny, "-t", 1, "-p", 1, "-n", 0, "-o", "json", "-ctk", "q4_0", "-ctv", "iq4_nl")
-    assert [json.loads(process.stdout)[0][key] for key in ("type_k", "type_v")] == ["q8_0", "q8_0"]
-    assert "keys are cached as q8_0, which is larger and more exact than q4_0" in process.stderr
+def test_other_caches_run_as_one_that_is_as_exact(norma, tiny):
+    process = norma("bench", "-m", tiny, "-t", 1, "-p", 1, "-n", 0, "-o", "json", "-ctk", "q5_0", "-ctv", "iq4_nl")
+    assert [json.loads(process.stdout)[0][key] for key in ("type_k", "type_v")] == ["q8_0", "q4_0"]
+    assert "keys are cached as q8_0, which is larger and more exact than q5_0" in process.stderr
 
 
 def test_all_that_cannot_be_taken_is_named_at_once(norma, refusal):

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels/cache.h"
 #include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/kernels/nibbles.h"
 #include "backends/cpu/kernels/table.h"
 
 namespace norma::cpu::NORMA_ISA {
@@ -17,6 +18,7 @@ struct alignas(cache_line) Desk {
   float scores[max_queries][row_size];  // Then, in place, the weights as the value cache multiplies them.
   float query_scales[max_queries];
   float weight_scales[max_queries];
+  I32 transposed[segment_size / 2][panel_vectors];  // A panel of values that lie in the keys.
 };
 
 void merge_partial(Partial& into, const Partial& next, int size) {
@@ -47,7 +49,7 @@ struct PagesAhead {
   template <int rows, class Vector>
   void add_panel(Vector (&sums)[rows][panel_vectors], auto layout, const std::byte* panel, int first, int end,
                  auto x) {
-    constexpr int lines = parts_needed(decltype(layout)::row_bytes, cache_line);
+    constexpr int lines = parts_needed(decltype(layout)::word_bytes, cache_line);
     const auto read = [this, layout, panel, each = step / lines](size_t i, int v) {
       if (v < lines) {
         const std::byte*& next = pages[i % memory_streams];
@@ -60,6 +62,15 @@ struct PagesAhead {
   }
 };
 
+/// Takes 16-bit numbers from `a` and `b` in turns.
+NORMA_INLINE void zip_halves(I32 a, I32 b, I32 (&zipped)[2]) {
+  [&]<int... i>(std::integer_sequence<int, i...>) {
+    zipped[0] = as<I32>(__builtin_shufflevector(as<I16>(a), as<I16>(b), (i / 2 + i % 2 * 2 * lanes)...));
+    zipped[1] =
+        as<I32>(__builtin_shufflevector(as<I16>(a), as<I16>(b), (lanes + i / 2 + i % 2 * 2 * lanes)...));
+  }(std::make_integer_sequence<int, 2 * lanes>{});
+}
+
 class TileAttention {
  public:
   TileAttention(const QueryTile& tile, std::byte* scratch)
@@ -71,7 +82,8 @@ class TileAttention {
         mixed_stride_(padded(tile.values.size)) {
     with_cache(tile.keys.type, [this]<class Cache>(Cache) { encode_queries<Cache>(); });
     with_cache(tile.values.type, [this]<class Cache>(Cache) {
-      value_scales_at_ = ValueLayout<Cache>(tile_.values.size).scales_at();
+      value_scales_at_ = tile_.values.is_in_keys ? KeyLayout<Cache>(tile_.keys.size).scales_at()
+                                                 : ValueLayout<Cache>(tile_.values.size).scales_at();
     });
   }
 
@@ -83,10 +95,13 @@ class TileAttention {
 
     Partial found[max_queries];
     with_cache(tile_.keys.type, [this]<class Cache>(Cache) { score<Cache>(); });
-    with_cache(tile_.values.type, [&]<class Cache>(Cache) {
-      weigh<Cache>(found);
+    with_cache(tile_.values.is_in_keys ? plan::CacheType::F16 : tile_.values.type, [&]<class Cache>(Cache) {
+      weigh<std::conditional_t<Cache::scaled, IntegerCache, Cache>>(found);
       mix<Cache>();
     });
+    const int head_size = tile_.values.is_in_keys ? tile_.keys.size : tile_.values.size;
+    for (int row = 0; tile_.values.type == plan::CacheType::Q4_0 && row < tile_.count; ++row)
+      rotate_head(mixed(row), tile_.values.size, head_size, mixed(row));
     for (int row = 0; row < tile_.count; ++row) merge_partial(partials[row], found[row], tile_.values.size);
   }
 
@@ -104,8 +119,7 @@ class TileAttention {
     return view.first_page + tile_.pages[position / page_size] * tile_.page_stride;
   }
 
-  template <class Cache>
-  F32 scales_at(const CacheView& view, PageLayout<Cache> layout, int position) const {
+  F32 scales_at(const CacheView& view, auto layout, int position) const {
     return load<F32>(page_of(view, position) + layout.scales_at() + position % page_size * sizeof(float));
   }
 
@@ -119,7 +133,7 @@ class TileAttention {
     const int last = tile_.queries[tile_.count - 1].end - 1;
     const size_t paced = layout.panels * layout.factors_at();
 
-    PagesAhead ahead{.step = layout.row_bytes / parts_needed(tile_.count, word_tile_rows)};
+    PagesAhead ahead{.step = layout.word_bytes / parts_needed(tile_.count, word_tile_rows)};
     NORMA_UNROLL for (int i = 0; i < memory_streams; ++i) ahead.pages[i] =
         page_of(are_keys ? tile_.keys : tile_.values, min(start + i * page_size, last));
     if constexpr (memory_streams == 1) prefetch(ahead.pages[0] + paced, layout.bytes() - paced);
@@ -129,8 +143,12 @@ class TileAttention {
   template <class Cache>
   void encode_queries() {
     for (int row = 0; row < tile_.count; ++row) {
-      desk_.query_scales[row] =
-          tile_.scale * encode_query<Cache>(tile_.queries[row].values, tile_.keys.size, query(row));
+      const float* values = tile_.queries[row].values;
+      if constexpr (has_nibbles<Cache>) {
+        rotate_head(values, tile_.keys.size, tile_.keys.size, query(row));
+        values = query(row);
+      }
+      desk_.query_scales[row] = tile_.scale * encode_query<Cache>(values, tile_.keys.size, query(row));
     }
   }
 
@@ -270,8 +288,9 @@ class TileAttention {
 
     desk_.weight_scales[row] = 1;
     if constexpr (Cache::scaled) {
-      desk_.weight_scales[row] =
-          max(max_of_lanes(heaviest) / INT16_MAX, sum_of_lanes(weights_sum) / Cache::weights_limit);
+      // A key's elements may be twice as large as a value's.
+      const float limit = tile_.values.is_in_keys ? Cache::weights_limit / 2 : Cache::weights_limit;
+      desk_.weight_scales[row] = max(max_of_lanes(heaviest) / INT16_MAX, sum_of_lanes(weights_sum) / limit);
     }
     return sum_of_lanes(total);
   }
@@ -282,10 +301,30 @@ class TileAttention {
     for (int from = first_ / stretch * stretch; from < end_; from += stretch) {
       PagesAhead ahead = pages_after(tile_.values, from, layout);
       for (int panel = 0; panel < layout.panels; ++panel) {
+        if (tile_.values.is_in_keys) transpose_keys(from, panel);
         for_each_tile<word_tile_rows>(
             tile_.count, [&]<int rows>(int first) { mix_tile<rows>(layout, ahead, from, panel, first); });
       }
     }
+  }
+
+  /// Lays out some elements of a stretch's keys as a panel of values.
+  [[gnu::noinline]] void transpose_keys(int from, int panel) {
+    with_cache(tile_.keys.type, [&]<class Cache>(Cache) {
+      if constexpr (Cache::scaled) {
+        const KeyLayout<Cache> layout(tile_.keys.size);
+        for (int at = max(from, first_ / lanes * lanes); at < min(end_, from + stretch); at += lanes) {
+          const std::byte* keys =
+              page_of(tile_.keys, at) + layout.offset(at % page_size / panel_outputs * panel_outputs, 0);
+          I32 square[lanes];
+          NORMA_UNROLL for (int i = 0; i < lanes; ++i) square[i] =
+              layout(keys, min(panel * lanes + i, layout.words - 1), at / lanes % panel_vectors);
+          transpose(square);
+          NORMA_UNROLL for (int i = 0; i < lanes; i += 2)
+              zip_halves(square[i], square[i + 1], desk_.transposed[(at - start_ + i) / 2]);
+        }
+      }
+    });
   }
 
   /// Between stretches, the sums wait unscaled where the results will be.
@@ -302,7 +341,9 @@ class TileAttention {
 
     for (int at = max(from, first_ / page_size * page_size); at < min(end_, from + stretch);
          at += page_size) {
-      const std::byte* values = page_of(tile_.values, at) + panel * layout.panel_bytes();
+      const std::byte* values = tile_.values.is_in_keys
+                                    ? reinterpret_cast<const std::byte*>(desk_.transposed[(at - start_) / 2])
+                                    : page_of(tile_.values, at) + panel * layout.panel_bytes();
       const float* weights = desk_.scores[first] + (at - start_) / per_word<Cache>;
       ahead.add_panel(sums, layout, values, max(first_ - at, 0) / per_word<Cache>,
                       parts_needed(min(end_ - at, page_size), per_word<Cache>),
@@ -340,17 +381,15 @@ void attend_to_segments(const QueryTile& tile, int first, int end, Partial* part
   for (int segment = first; segment < end; ++segment) attention.add_segment(segment, partials);
 }
 
-CacheKernels key_kernels(plan::CacheType type) {
-  return with_cache(type, []<class Cache>(Cache) {
-    return CacheKernels{[](int size) { return KeyLayout<Cache>(size).bytes(); },
-                        store_slot<KeyLayout<Cache>>};
-  });
-}
-
-CacheKernels value_kernels(plan::CacheType type) {
-  return with_cache(type, []<class Cache>(Cache) {
-    return CacheKernels{[](int size) { return ValueLayout<Cache>(size).bytes(); },
-                        store_slot<ValueLayout<Cache>>};
+template <template <class> class Layout>
+CacheKernels cache_kernels(plan::CacheType type) {
+  return with_cache(type, []<class Cache>(Cache) -> CacheKernels {
+    const auto page_bytes = [](int size) { return Layout<Cache>(size).bytes(); };
+    if constexpr (has_nibbles<Cache>) {
+      return {page_bytes, store_nibbles<Layout<Cache>>};
+    } else {
+      return {page_bytes, store_slot<Layout<Cache>>};
+    }
   });
 }
 
@@ -361,7 +400,8 @@ size_t attention_scratch_bytes(int key_size, int value_size) {
 }  // namespace
 
 AttentionKernels attention_kernels() {
-  return {key_kernels, value_kernels, attention_scratch_bytes, attend_to_segments, merge_partial};
+  return {cache_kernels<KeyLayout>, cache_kernels<ValueLayout>, attention_scratch_bytes, attend_to_segments,
+          merge_partial};
 }
 
 }  // namespace norma::cpu::NORMA_ISA

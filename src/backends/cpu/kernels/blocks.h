@@ -41,6 +41,7 @@ struct Coding {
   int group = 32;
   bool nested = false;
   bool mins = false;
+  bool sliced = false;  // Though it is nested, activations have a scale for each slice.
   bool paired = false;  // See paired_products.cpp.
 };
 

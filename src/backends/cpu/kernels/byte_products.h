@@ -33,7 +33,7 @@ struct NestedScales {
   }
 };
 
-/// The products of a tile. `Weights` is a PackedChunk, an UnpackedBytes or a PairedBytes.
+/// The products of a tile. `Weights` is a PackedChunk or an UnpackedBytes, which may sum in a way of its own.
 template <Coding coding, int rows, class Weights>
 class ByteTile {
  public:
@@ -59,7 +59,27 @@ class ByteTile {
     for_each_sum<rows>([&](int row, int v) { tile_.sum(row, v) = totals[row][v]; });
   }
 
-  void add_nested(const NestedScales<coding> (&scales)[panel_vectors]) const {
+  void add_nested(const NestedScales<coding> (&scales)[panel_vectors]) const
+    requires(coding.sliced)
+  {
+    static_assert(!coding.mins && Record::run_quads == coding.group / 4);
+    F32 totals[rows][panel_vectors] = {};  // In units of the latest slice's scale.
+    for_each_run(chunk_slices, [&](size_t slice, size_t group, const Sums& sums) {
+      for_each_sum<rows>([&](int row, int v) {
+        const F32 sum = to_float(add_scaled(I32{}, sums[row][v], scales[v].factors[group]));
+        F32& total = totals[row][v];
+        total = group % slice_runs == 0 ? fma(total, splat(x_[row]->ratios[slice]), sum) : total + sum;
+      });
+    });
+    for_each_sum<rows>([&, held = Held(scales)](int row, int v) {
+      tile_.sum(row, v) =
+          fma(totals[row][v] * x_[row]->scales[chunk_slices - 1], held.scales[v], tile_.sum(row, v));
+    });
+  }
+
+  void add_nested(const NestedScales<coding> (&scales)[panel_vectors]) const
+    requires(!coding.sliced)
+  {
     Sums totals;
     for_each_sum<rows>([&](int row, int v) { totals[row][v] = is_paired ? scales[v].start : I32{}; });
     for_each_run(chunk_slices, [&](size_t, size_t run, const Sums& sums) {
@@ -68,16 +88,16 @@ class ByteTile {
         totals[row][v] = pinned(add_scaled(totals[row][v], sums[row][v], scales[v].factors[group]));
       });
     });
+    const Held held(scales);
     NORMA_UNROLL for (int row = 0; row < rows; ++row) {
       I32 mins[panel_vectors];
       NORMA_UNROLL for (int i = 0; i < (coding.mins ? Record::groups / 2 : 0); ++i) {
-        add_pairs(mins, {scales[0].min_pairs[i], scales[1].min_pairs[i]}, broadcast(x_[row]->sums + 2 * i),
-                  i == 0);
+        add_pairs(mins, held.min_pairs[i], broadcast(x_[row]->sums + 2 * i), i == 0);
       }
       const F32 x_scale = splat(x_[row]->scales[0]);
       NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) {
-        F32 sum = to_float(totals[row][v]) * scales[v].scale;
-        if constexpr (coding.mins) sum = fma(to_float(mins[v]), scales[v].negated_min_scale, sum);
+        F32 sum = to_float(totals[row][v]) * held.scales[v];
+        if constexpr (coding.mins) sum = fma(to_float(mins[v]), held.negated_min_scales[v], sum);
         tile_.sum(row, v) = fma(sum, x_scale, tile_.sum(row, v));
       }
     }
@@ -86,12 +106,30 @@ class ByteTile {
  private:
   static constexpr bool is_paired = requires { Weights::is_paired; };
 
+  /// A copy in registers. The original would be read again after each sum is stored.
+  struct Held {
+    F32 scales[panel_vectors];
+    F32 negated_min_scales[panel_vectors];
+    I32 min_pairs[Record::groups / 2][panel_vectors];
+
+    explicit Held(const NestedScales<coding> (&from)[panel_vectors]) {
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) {
+        scales[v] = from[v].scale;
+        negated_min_scales[v] = from[v].negated_min_scale;
+        NORMA_UNROLL for (int i = 0; i < (coding.mins ? Record::groups / 2 : 0); ++i) min_pairs[i][v] =
+            from[v].min_pairs[i];
+      }
+    }
+  };
+
   void for_each_run(size_t slices, auto use_sums) const {
     for_each_slice<Weights::period>(slices, [&](size_t slice) {
       NORMA_UNROLL for (int part = 0; part < slice_runs; ++part) {
         Sums sums;
         if constexpr (is_paired) {
           weights_.sum_slice(x_, slice, sums);
+        } else if constexpr (requires { weights_.sum_run(x_, slice, part, sums); }) {
+          weights_.sum_run(x_, slice, part, sums);
         } else {
           sum_run(slice, part, sums);
         }
@@ -111,7 +149,7 @@ class ByteTile {
           dot_quads_twice(sums[row], codes, x);
           continue;
         }
-        const I32 start = coding.zero != 0 ? broadcast(x_[row]->starts + slice * slice_runs + part) : I32{};
+        const I32 start = x_[row]->start(slice * slice_runs + part);
         NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[row][v] = dot_quads(start, codes[v], x);
       }
     }

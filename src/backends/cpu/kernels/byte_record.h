@@ -10,17 +10,18 @@ namespace norma::cpu::NORMA_ISA {
 /// Of each slice, quads i and i + 4 are a pair for each i below this. paired_products.cpp explains.
 constexpr int slice_quad_pairs = 3;
 
-/// What is added to the codes of a pair's first and second quads. A code of up to 15 and an activation from
-/// -113 to 127 then add up to an unsigned byte and to a signed one.
-constexpr uint8_t first_quad_bias = 113;
-constexpr uint8_t second_quad_bias = -15;
-
 /// A chunk of activations, with all that weights of this coding need to know of them.
 template <Coding coding>
 struct alignas(32) ByteRecord {
   static constexpr int limit = 127;
   static constexpr int groups = chunk_size / coding.group;
-  static constexpr int spans = coding.nested ? 1 : chunk_slices;
+  static constexpr int spans = coding.nested && !coding.sliced ? 1 : chunk_slices;
+
+  /// What is added to the codes of a pair's first and second quads. A code of up to 15 and an activation from
+  /// -113 to 127 then add up to an unsigned byte and to a signed one, as do one of 31 and one from -97.
+  static constexpr int highest_code = coding.zero + coding.reach <= 16 ? 15 : 31;
+  static constexpr uint8_t first_quad_bias = 128 - highest_code;
+  static constexpr uint8_t second_quad_bias = 256 - highest_code;
 
   /// How many quads can be summed before a QuadSum could overflow.
   static constexpr int run_quads = [] {
@@ -33,6 +34,9 @@ struct alignas(32) ByteRecord {
   int8_t codes[chunk_size];
   float scales[spans];
 
+  /// The scale before each slice's, over its own. A sum is carried from slice to slice by these.
+  float ratios[coding.sliced ? chunk_slices : 1];
+
   /// -zero * the sum of each run's activations, as QuadSums. A sum that starts here has the zero taken out.
   int32_t starts[coding.zero != 0 ? chunk_size / 4 / run_quads : 1];
 
@@ -44,6 +48,8 @@ struct alignas(32) ByteRecord {
 
   I32 quad(size_t slice, int index) const { return broadcast(codes + slice * slice_size + 4 * index); }
 
+  I32 start(size_t run) const { return coding.zero != 0 ? broadcast(starts + run) : I32{}; }
+
   void encode(const float* x, int size) {
     float padded[chunk_size];
     if (!coding.nested && size < chunk_size) {
@@ -52,7 +58,9 @@ struct alignas(32) ByteRecord {
       x = padded;
     }
     int32_t rounded[chunk_size];
-    round_spans<limit, coding.paired ? first_quad_bias : limit>(x, scales, rounded);
+    find_scales<limit, coding.paired ? first_quad_bias : limit>(x, scales);
+    if constexpr (coding.sliced) relate_scales();
+    round_spans(x, scales, rounded);
     for (int i = 0; i < chunk_size; ++i) codes[i] = static_cast<int8_t>(rounded[i]);
 
     const auto zero_term = [](U8 quads) {
@@ -64,7 +72,20 @@ struct alignas(32) ByteRecord {
     if constexpr (coding.mins) sum_groups();
   }
 
+  /// What rounding `x` has left.
+  void find_rest(const float* x, int size, float* rest) const {
+    for (int i = 0; i < size; ++i) rest[i] = x[i] - scales[i * spans / chunk_size] * codes[i];
+  }
+
  private:
+  /// No scale is left so small that a ratio could overflow.
+  void relate_scales() {
+    float least = 0;
+    for (const float scale : scales) least = max(scale * 0x1p-24f, least);
+    for (float& scale : scales) scale = max(least, scale);
+    for (int i = 0; i < spans; ++i) ratios[i] = scales[max(i - 1, 0)] * inverse_of_step(scales[i]);
+  }
+
   /// Sums the QuadSums that `term` makes of the codes, for each `run` quads.
   template <int run>
   void sum_runs(auto term, auto& out) const {

@@ -3,8 +3,11 @@
 // How one head's keys and values lie in a page. Both are panels, so attention is two matrix products: keys
 // have a lane for each position, and values a lane for each dimension.
 
+#include <type_traits>
+
 #include "backends/cpu/kernels/panel.h"
 #include "backends/cpu/kernels/rounding.h"
+#include "quant/blocks.h"
 
 namespace norma::cpu::NORMA_ISA {
 
@@ -41,6 +44,14 @@ struct ByteCache : IntegerCache {
   static constexpr float length_limit = 44000;  // The second rounding can add 3%.
 };
 
+/// The same with IQ4_NL's levels for bytes, two to a byte. A head is first rotated, as nibbles.h explains.
+struct NibbleCache : ByteCache {
+  static constexpr float length_limit = 36000;  // At worst, the levels add 60%.
+};
+
+template <class Cache>
+constexpr bool has_nibbles = std::is_same_v<Cache, NibbleCache>;
+
 template <class Cache>
 constexpr bool has_factors = sizeof(typename Cache::Stored) == 1;
 
@@ -75,31 +86,39 @@ NORMA_INLINE float encode_query(const float* x, int size, float* words) {
 }
 
 /// A page is `panels` panels, then a scale for each position. A panel is `words` rows, then any factors.
-template <class C>
+/// Nibbles pair two words of a key, or two vectors of a value, so that no byte belongs to two positions.
+template <class C, int words_in_row = 1, int vectors_in_row = panel_vectors>
 struct PageLayout {
   using Cache = C;
   using Stored = typename Cache::Stored;
   static constexpr size_t lane_bytes = per_word<Cache> * sizeof(Stored);
-  static constexpr size_t row_bytes = lane_bytes * panel_outputs;
+  static constexpr int row_outputs = vectors_in_row * lanes;
+  static constexpr size_t row_bytes = lane_bytes * row_outputs;
+  static constexpr size_t word_bytes = row_bytes / words_in_row;
 
   int panels;
   int words;
   size_t factor_bytes;
 
-  size_t factors_at() const { return words * row_bytes; }
+  size_t factors_at() const { return parts_needed(words, words_in_row) * row_bytes; }
   size_t panel_bytes() const { return factors_at() + (has_factors<Cache> ? factor_bytes : 0); }
   size_t scales_at() const { return panels * panel_bytes(); }
   size_t bytes() const { return scales_at() + page_size * sizeof(float); }
 
   /// Where element `index` of the dimension that is summed over lies, for an output.
   size_t offset(size_t output, size_t index) const {
-    return output / panel_outputs * panel_bytes() + index / per_word<Cache> * row_bytes +
-           output % panel_outputs * lane_bytes + index % per_word<Cache> * sizeof(Stored);
+    return output / panel_outputs * panel_bytes() + index / per_word<Cache> / words_in_row * row_bytes +
+           output % row_outputs * lane_bytes + index % per_word<Cache> * sizeof(Stored);
   }
 
   typename Cache::Vector read(const std::byte* panel, size_t word, int v, auto factors) const {
-    const std::byte* from = panel + word * row_bytes + v * lanes * lane_bytes;
-    if constexpr (has_factors<Cache>) {
+    const std::byte* from = panel + word / words_in_row * row_bytes + v % vectors_in_row * lanes * lane_bytes;
+    if constexpr (has_nibbles<Cache>) {
+      const bool is_high = words_in_row > 1 ? word % 2 == 1 : v == 1;
+      const I16 indices = (is_high ? load_i8(from) << 4 : load_i8(from) << 8) & 0x0F00;
+      return as<I32>((as<I16>(look_up(quant::iq4_levels, as<U32>(indices))) >> 8) *
+                     as<I16>(factors(panel + factors_at())));
+    } else if constexpr (has_factors<Cache>) {
       return as<I32>(load_i8(from) * as<I16>(factors(panel + factors_at())));
     } else {
       return load<typename Cache::Vector>(from);
@@ -107,16 +126,18 @@ struct PageLayout {
   }
 };
 
-/// Each run of `group` elements of a key has a factor, which is stored twice to fill the key's lane.
+/// Each run of `group` elements of a key has a factor, which beside bytes is stored twice to fill its lane.
 template <class Cache>
-struct KeyLayout : PageLayout<Cache> {
-  using Factor = uint32_t;
+struct KeyLayout : PageLayout<Cache, has_nibbles<Cache> ? 2 : 1> {
+  using Factor = std::conditional_t<has_nibbles<Cache>, uint16_t, uint32_t>;
+  static constexpr int highest_factor = static_cast<int>(ByteCache::element_limit) / 127;
+  static constexpr int nibbles_apart = 2;  // Elements that share a byte.
   static constexpr int group = 32;
   static constexpr size_t factor_row_bytes = sizeof(Factor) * panel_outputs;
 
   explicit KeyLayout(int size)
-      : PageLayout<Cache>{page_size / panel_outputs, parts_needed(size, per_word<Cache>),
-                          parts_needed(size, group) * factor_row_bytes} {}
+      : KeyLayout::PageLayout{page_size / panel_outputs, parts_needed(size, per_word<Cache>),
+                              parts_needed(size, group) * factor_row_bytes} {}
 
   static float step(const float* x, int size) { return step_for_scores<Cache>(x, size); }
   size_t element_at(int slot, int i) const { return this->offset(slot, i); }
@@ -128,20 +149,24 @@ struct KeyLayout : PageLayout<Cache> {
 
   auto operator()(const std::byte* panel, size_t word, int v) const {
     return this->read(panel, word, v, [=](const std::byte* factors) {
-      return load<I32>(factors + word / (group / 2) * factor_row_bytes + v * vector_bytes);
+      const std::byte* from = factors + word / (group / 2) * factor_row_bytes + v * lanes * sizeof(Factor);
+      if constexpr (has_nibbles<Cache>) return as<I32>(load_u16(from) | load_u16(from) << 16);
+      return load<I32>(from);
     });
   }
 };
 
 /// A value has a factor in each panel.
 template <class Cache>
-struct ValueLayout : PageLayout<Cache> {
+struct ValueLayout : PageLayout<Cache, 1, has_nibbles<Cache> ? 1 : panel_vectors> {
   using Factor = uint16_t;
+  static constexpr int highest_factor = IntegerCache::value_limit / 127;
+  static constexpr int nibbles_apart = lanes;
   static constexpr int group = panel_outputs;
 
   explicit ValueLayout(int size)
-      : PageLayout<Cache>{parts_needed(size, panel_outputs), page_size / per_word<Cache>,
-                          page_size * sizeof(Factor)} {}
+      : ValueLayout::PageLayout{parts_needed(size, panel_outputs), page_size / per_word<Cache>,
+                                page_size * sizeof(Factor)} {}
 
   static float step(const float* x, int size) {
     return Cache::scaled ? largest_magnitude(x, size) / IntegerCache::value_limit : 1;
@@ -190,7 +215,8 @@ template <class Layout>
   }
 }
 
-NORMA_INLINE decltype(auto) with_cache(plan::CacheType type, auto body) {
+/// For the types whose keys can be chosen among.
+NORMA_INLINE decltype(auto) with_fine_cache(plan::CacheType type, auto body) {
   switch (type) {
     case plan::CacheType::F16:
       return body(IntegerCache{});
@@ -198,8 +224,15 @@ NORMA_INLINE decltype(auto) with_cache(plan::CacheType type, auto body) {
       return body(FloatCache{});
     case plan::CacheType::Q8_0:
       return body(ByteCache{});
+    case plan::CacheType::Q4_0:  // plan::cache_form() sees to it.
+      break;
   }
   __builtin_unreachable();
+}
+
+NORMA_INLINE decltype(auto) with_cache(plan::CacheType type, auto body) {
+  if (type == plan::CacheType::Q4_0) return body(NibbleCache{});
+  return with_fine_cache(type, body);
 }
 
 }  // namespace norma::cpu::NORMA_ISA

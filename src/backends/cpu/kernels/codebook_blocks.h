@@ -2,7 +2,7 @@
 
 // Reads the blocks of quant/lattices.h, with a row in each lane, and looks up their points.
 
-#include "backends/cpu/kernels/blocks.h"
+#include "backends/cpu/kernels/formats.h"
 #include "quant/codebooks.h"
 #include "quant/lattices.h"
 
@@ -54,12 +54,6 @@ NORMA_INLINE U32 even_bit_for_each_code(U32 bits) {
   U32 parity = bits ^ bits << 4;
   parity ^= parity << 2;
   return bit_for_each_code(bits | ((parity ^ parity << 1) & 0x80));
-}
-
-/// Four nibbles from the low half of a word, as bytes.
-NORMA_INLINE U32 nibbles_as_bytes(U32 word) {
-  const U32 pairs = (word & 0xFF) | (word & 0xFF00) << 8;
-  return (pairs | pairs << 4) & 0x0F0F0F0F;
 }
 
 /// The fields of two groups of 32.

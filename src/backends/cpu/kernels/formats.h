@@ -167,7 +167,7 @@ struct SixBitBlock {
 
 struct Q6_K : OneScale<SixBitBlock> {
   using FileBlock = quant::Q6_K;
-  static constexpr Coding coding{.reach = 32, .zero = 32, .group = 16, .nested = true};
+  static constexpr Coding coding{.reach = 32, .zero = 32, .group = 16, .nested = true, .sliced = true};
 
   static U32 mixed(U32 a, U32 b, U32 c) { return a >> 2 ^ b >> 4 ^ c >> 6; }
 
@@ -212,15 +212,30 @@ struct IQ4_NL : OneScale<quant::IQ4_NL> {
   }
 };
 
-/// A float holds scale * factor exactly, so this needs no nested coding of signed bytes.
+/// Four nibbles from the low half of a word, as bytes.
+NORMA_INLINE U32 nibbles_as_bytes(U32 word) {
+  const U32 pairs = (word & 0xFF) | (word & 0xFF00) << 8;
+  return (pairs | pairs << 4) & 0x0F0F0F0F;
+}
+
+/// It is nested only for products of bytes. For those of words, a float holds scale * factor exactly.
 struct IQ4_XS : OneScale<quant::IQ4_XS> {
   static constexpr int halves = 2;
-  static constexpr Coding coding = Q8_0::coding;
+  static constexpr Coding coding{.reach = Coding::signed_byte, .nested = signed_bytes != SignedBytes::Widened};
+
+  static U32 factors(auto block, int i) {
+    U32 high = block.u16(offsetof(Block, groups_high)) >> 8 * i & 0xFF;
+    high |= high << 12;
+    const U32 low = nibbles_as_bytes(block.word(offsetof(Block, groups)) >> 16 * i);
+    return as<U32>(as<U8>(low | ((high | high << 6) & 0x03030303) << 4) - 32);
+  }
+
+  static F32 scale(auto block) { return OneScale::scale(block); }
 
   static F32 scale(auto block, int group) {
     const U32 low = block.word(offsetof(Block, groups)) >> 4 * group & 15;
     const U32 high = block.u16(offsetof(Block, groups_high)) << 4 >> 2 * group & 0x30;
-    return OneScale::scale(block) * to_float(as<I32>(low | high) - 32);
+    return scale(block) * to_float(as<I32>(low | high) - 32);
   }
 
   static U32 codes(auto block, size_t slice, int quad) {

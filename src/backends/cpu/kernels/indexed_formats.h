@@ -54,6 +54,8 @@ struct TwoBitCodes {
   static U32 get(auto word, int quad) { return byte_fields(word(quad / 4), quad % 2 * 4 + (quad & 2), 2); }
 };
 
+constexpr Coding in_sixteens{.reach = 32, .zero = 32, .group = 16, .nested = true};
+
 /// A group's factor is twice its nibble of `fields`, and 1.
 template <class Codes>
 struct FieldBlock {
@@ -63,7 +65,7 @@ struct FieldBlock {
   Half scale;
 };
 
-template <const quant::Levels& levels, class Codes, Coding a_coding = Q6_K::coding,
+template <const quant::Levels& levels, class Codes, Coding a_coding = in_sixteens,
           class Block = FieldBlock<Codes>>
 struct LookedUp : OneScale<Block> {
   static constexpr Coding coding = a_coding;
@@ -108,7 +110,7 @@ struct ThreeBitBlock {
   Half scale;
 };
 
-struct Q3_K : LookedUp<quant::q3_levels, ThreeBitCodes, Q6_K::coding, ThreeBitBlock> {
+struct Q3_K : LookedUp<quant::q3_levels, ThreeBitCodes, in_sixteens, ThreeBitBlock> {
   using FileBlock = quant::Q3_K;
 
   static void transcode(const FileBlocks& from, auto to) {
@@ -146,7 +148,7 @@ struct ShiftedBlock {
   Half scale;
 };
 
-struct IQ1 : LookedUp<quant::iq1_levels, TwoBitCodes, Q6_K::coding, ShiftedBlock> {
+struct IQ1 : LookedUp<quant::iq1_levels, TwoBitCodes, in_sixteens, ShiftedBlock> {
   static void keep(const IndexedBlocks& from, auto to) {
     LookedUp::keep(from, to);
     U32 shifts{};

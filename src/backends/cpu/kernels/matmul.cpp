@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/float_products.h"
 #include "backends/cpu/kernels/formats.h"
 #include "backends/cpu/kernels/indexed_formats.h"
+#include "backends/cpu/kernels/rounded_products.h"
 #include "backends/cpu/kernels/strips.h"
 #include "backends/cpu/kernels/table.h"
 #include "backends/cpu/kernels/word_products.h"
@@ -47,6 +48,23 @@ MatMulKernels transcoded() {
   return kernels;
 }
 
+/// Beside such fine weights, activations of 8 bits would more than double the error. Where words are slow, the
+/// step multiplies what they leave too.
+template <class Format>
+MatMulKernels exact() {
+  if constexpr (signed_bytes == SignedBytes::Native) {
+    return common<Format>();
+  } else {
+    return kernels_of<FewLoops<WordProducts<Format>>>();
+  }
+}
+
+template <bool is_faster = has_fast_words>
+MatMulKernels rounded_where_faster(gguf::TensorType type) {
+  if constexpr (is_faster) return rounded_or<UnpackedRounded<RoundedRecord>, RoundedRecord>(type, matmul_kernels);
+  return matmul_kernels(type);
+}
+
 }  // namespace
 
 MatMulKernels matmul_kernels(gguf::TensorType type) {
@@ -61,7 +79,7 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
     case Type::F8_E4M3:
       return kernels_of<FewLoops<FloatProducts<F8Format>>>();
     case Type::Q8_0:
-      return common<Q8_0>();
+      return exact<Q8_0>();
     case Type::Q4_0:
       return common<Q4_0>();
     case Type::Q4_1:
@@ -115,5 +133,7 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
   }
   __builtin_unreachable();
 }
+
+MatMulKernels matmul_kernels_rounding_halves(gguf::TensorType type) { return rounded_where_faster(type); }
 
 }  // namespace norma::cpu::NORMA_ISA

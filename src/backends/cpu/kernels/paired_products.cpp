@@ -1,4 +1,4 @@
-// Winograd's inner product, for codes of four bits on processors that add bytes beside their multipliers:
+// Winograd's inner product, for codes of up to five bits, on processors that add beside their multipliers:
 //
 //   (w1 + x2)(w2 + x1) = w1 x1 + w2 x2 + w1 w2 + x1 x2
 //
@@ -43,8 +43,8 @@ class PairedBytes : public UnpackedBytes<coding> {
   template <int rows>
   void sum_slice(const ByteRecord<coding>* const (&x)[rows], size_t slice,
                  I32 (&sums)[rows][panel_vectors]) const {
-    constexpr int order[] = {0, 3, 1,
-                             2};  // The plain quads, which only multiply, stay away from the scaling.
+    // The plain quads, which only multiply, stay away from the scaling.
+    constexpr int order[] = {0, 3, 1, 2};
     NORMA_UNROLL for (const int i : order) {
       const U32 w1[] = {this->codes(0, slice, i), this->codes(1, slice, i)};
       const U32 w2[] = {this->codes(0, slice, i + partner), this->codes(1, slice, i + partner)};
@@ -63,6 +63,9 @@ class PairedBytes : public UnpackedBytes<coding> {
   }
 
  private:
+  static constexpr uint8_t first_quad_bias = ByteRecord<coding>::first_quad_bias;
+  static constexpr uint8_t second_quad_bias = ByteRecord<coding>::second_quad_bias;
+
   static U32 plus(U32 codes, auto bytes) { return as<U32>(as<U8>(codes) + as<U8>(bytes)); }
 
   /// Returns minus the weights' term. The product of the two biases is in the activations' term too.
@@ -88,7 +91,7 @@ struct Paired : Format {
     paired.paired = true;
     return paired;
   }();
-  static_assert(coding.group == slice_size && coding.zero + coding.reach <= 16);
+  static_assert(coding.group == slice_size && coding.zero + coding.reach <= 32);
 };
 
 template <class Format>
@@ -108,23 +111,23 @@ MatMulKernels paired() {
   return kernels;
 }
 
-template <MatMulKernels (*others)(gguf::TensorType)>
-MatMulKernels paired_or(gguf::TensorType type) {
-  if (type == gguf::TensorType::Q4_0) return paired<Q4_0>();
-  if (type == gguf::TensorType::Q4_K) return paired<Q4_K>();
-  return others(type);
-}
-
 }  // namespace
+
+MatMulKernels paired_bytes(gguf::TensorType type) {
+  using Type = gguf::TensorType;
+  if (type == Type::Q4_0) return paired<Q4_0>();
+  if (type == Type::Q4_K) return paired<Q4_K>();
+  if (type == Type::Q5_0) return paired<Q5_0>();
+  if (type == Type::Q5_K) return paired<Q5_K>();
+  if (type == Type::MXFP4) return paired<MXFP4>();
+  return matmul_kernels(type);
+}
 
 Kernels paired_kernels() {
   Kernels table = kernels();
   table.name = NORMA_ISA_NAME "_zen";
-  table.matmul = [](gguf::TensorType type) {
-    const bool is_half = type == gguf::TensorType::F16 || type == gguf::TensorType::BF16;
-    return is_half ? paired_halves(type) : paired_or<matmul_kernels>(type);
-  };
-  table.matmul_rounding_halves = paired_or<matmul_kernels_rounding_halves>;
+  table.matmul = paired_bytes;
+  table.matmul_rounding_halves = paired_words;
   return table;
 }
 

@@ -15,6 +15,8 @@ NORMA_INLINE float largest_magnitude(const float* x, int size) {
 /// 0 for a step too small to invert.
 NORMA_INLINE float inverse_of_step(float step) { return __builtin_fabsf(step) > 0x1p-126f ? 1 / step : 0; }
 
+NORMA_INLINE F32 inverses_of_steps(F32 steps) { return steps > 0x1p-126f ? 1 / steps : F32{}; }
+
 /// Rounds x / step to 16 bits, and pads them with 0 to whole pairs. `out` may start where `x` does, or
 /// before.
 NORMA_INLINE void round_to_words(const float* x, int size, float step, int16_t* out) {
@@ -42,10 +44,10 @@ NORMA_INLINE float round_to_range(const float* x, int size, int limit, int32_t* 
   return step;
 }
 
-/// round_to_range() for each of `spans` equal parts of a chunk, side by side. The integers are from -`depth`
-/// to `limit`. If that is lopsided, a scale's sign puts the largest magnitude on the longer side.
+/// The scales that make integers from -`depth` to `limit` of each of `spans` equal parts of a chunk. If that is
+/// lopsided, a scale's sign puts the largest magnitude on the longer side.
 template <int limit, int depth, int spans>
-NORMA_INLINE void round_spans(const float* x, float (&scales)[spans], int32_t* out) {
+NORMA_INLINE void find_scales(const float* x, float (&scales)[spans]) {
   constexpr int span = chunk_size / spans;
   const auto find_largest = [x](auto bits, float(&largest)[spans]) {
     I32 in_lanes[spans];
@@ -71,6 +73,11 @@ NORMA_INLINE void round_spans(const float* x, float (&scales)[spans], int32_t* o
       scales[i] = flips ? -step : step;
     }
   }
+}
+
+template <int spans>
+NORMA_INLINE void round_spans(const float* x, const float (&scales)[spans], int32_t* out) {
+  constexpr int span = chunk_size / spans;
   float inverses[spans];
   for (int i = 0; i < spans; ++i) inverses[i] = inverse_of_step(scales[i]);
   NORMA_UNROLL for (int at = 0; at < chunk_size; at += lanes)

@@ -69,6 +69,13 @@ float sum_of_row(const float* x, int size) {
   return sum_of_lanes(sums);
 }
 
+bool has_outliers(const float* x, int size) {
+  constexpr float ratio = 32;  // Normally distributed values have about 5.
+  F32 sums{};
+  for_each_vector(size, [&](auto at) { sums += as<F32>(magnitude_bits(at(x))); });
+  return largest_magnitude(x, size) * static_cast<float>(size) > ratio * sum_of_lanes(sums);
+}
+
 void turn_pairs(plan::Rope::Layout layout, const float* x, const float* turns, int pairs, float* out) {
   const float* sines = turns + 2 * pairs;
   switch (layout) {
@@ -110,7 +117,7 @@ void apply_scale_and_bias(const ScaledSums& part, int rows, int outputs) {
 
 RowKernels row_kernels() {
   return {add_rows,     multiply_rows, scale_row,  add_scaled_row, clamp_row, soft_cap_row, xielu_row,
-          activate_row, glu_rows,      turn_pairs, quantize_row,   exp_row,   sum_of_row};
+          activate_row, glu_rows,      turn_pairs, quantize_row,   exp_row,   sum_of_row, has_outliers};
 }
 
 void finish(const Epilogue& epilogue) {

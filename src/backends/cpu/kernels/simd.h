@@ -90,6 +90,8 @@ NORMA_INLINE void fold_runs(const I32 (&vectors)[count], auto combine, T (&out)[
   }
 }
 
+NORMA_INLINE float square_root(float x) { return __builtin_sqrtf(x); }
+
 /// Magnitudes that order as integers, with NaN above all, so that a maximum cannot lose one.
 NORMA_INLINE I32 magnitude_bits(F32 x) { return as<I32>(x) & 0x7FFFFFFF; }
 

@@ -41,8 +41,8 @@ template <class Cache>
 }
 
 void score_keys(const IndexQuery& query, int first, int end, float* scores, float* scratch) {
-  with_cache(query.keys.type,
-             [&]<class Cache>(Cache) { score_keys_in<Cache>(query, first, end, scores, scratch); });
+  with_fine_cache(query.keys.type,
+                  [&]<class Cache>(Cache) { score_keys_in<Cache>(query, first, end, scores, scratch); });
 }
 
 template <class Cache>
@@ -88,8 +88,9 @@ template <class Cache>
 }
 
 void raise_tops(const IndexQuery& query, int block_size, int first, int end, float* tops, float* scratch) {
-  with_cache(query.keys.type,
-             [&]<class Cache>(Cache) { raise_tops_in<Cache>(query, block_size, first, end, tops, scratch); });
+  with_fine_cache(query.keys.type, [&]<class Cache>(Cache) {
+    raise_tops_in<Cache>(query, block_size, first, end, tops, scratch);
+  });
 }
 
 /// Copies a T for each slot, from `offset_of(slot)` in its page, and again for each of `rows` rows.
@@ -162,11 +163,11 @@ template <class Cache>
 }
 
 void gather_keys(const CacheView& keys, const PageOfSlots& from, std::byte* page) {
-  with_cache(keys.type, [&]<class Cache>(Cache) { gather_keys_in<Cache>(keys, from, page); });
+  with_fine_cache(keys.type, [&]<class Cache>(Cache) { gather_keys_in<Cache>(keys, from, page); });
 }
 
 void gather_values(const CacheView& values, const PageOfSlots& from, std::byte* page) {
-  with_cache(values.type, [&]<class Cache>(Cache) { gather_values_in<Cache>(values, from, page); });
+  with_fine_cache(values.type, [&]<class Cache>(Cache) { gather_values_in<Cache>(values, from, page); });
 }
 
 }  // namespace

@@ -14,6 +14,19 @@ template <class Record>
   }
 }
 
+template <class Record>
+[[gnu::flatten]] void find_rest_of_row(const float* x, int size, const std::byte* record, size_t chunk_stride, float* rest) {
+  for (int at = 0; at < size; at += chunk_size, record += chunk_stride)
+    reinterpret_cast<const Record*>(record)->find_rest(x + at, min(chunk_size, size - at), rest + at);
+}
+
+template <class Record>
+Encoding encoding_of() {
+  Encoding encoding{sizeof(Record), encode_row<Record>, nullptr};
+  if constexpr (requires { &Record::find_rest; }) encoding.find_rest = find_rest_of_row<Record>;
+  return encoding;
+}
+
 /// A later chunk of each panel. The first tile alone reads ahead too briefly to keep memory busy, so each of
 /// the others asks for a share of this, unless they are so few that it would stall them.
 struct Upcoming {
@@ -129,8 +142,7 @@ void multiply_strip(const Product& product) {
 
 template <class Products>
 MatMulKernels kernels_of() {
-  using Record = typename Products::Record;
-  return {{sizeof(Record), encode_row<Record>},
+  return {encoding_of<typename Products::Record>(),
           [](int inputs) { return Products::Packed::bytes(inputs); },
           Products::Packed::pack,
           multiply_strip<Products>};

@@ -21,7 +21,12 @@ LimitKernels limit_kernels();
 Kernels kernels();
 
 // Only for AVX-512.
+Kernels amx_kernels();
 Kernels paired_kernels();
-MatMulKernels paired_halves(gguf::TensorType type);
+MatMulKernels paired_bytes(gguf::TensorType type);
+MatMulKernels paired_words(gguf::TensorType type);
+
+// Only for NEON.
+Kernels i8mm_kernels();
 
 }  // namespace norma::cpu::NORMA_ISA

@@ -12,6 +12,7 @@ constexpr int byte_tile_rows = 6;
 constexpr int word_tile_rows = 8;
 constexpr int memory_streams = 1;
 constexpr SignedBytes signed_bytes = SignedBytes::Offset;
+constexpr bool has_fast_words = true;
 
 /// g++ 12 warns falsely about the unmasked forms of some intrinsics. This mask compiles to the same code.
 constexpr __mmask16 all_lanes = 0xFFFF;
@@ -20,6 +21,8 @@ NORMA_INLINE __m512i raw(auto vector) { return as<__m512i>(vector); }
 
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 NORMA_INLINE F64 fma(F64 a, F64 b, F64 c) { return _mm512_fmadd_pd(a, b, c); }
+NORMA_INLINE F32 square_root(F32 x) { return _mm512_maskz_sqrt_ps(all_lanes, x); }
+NORMA_INLINE I16 high_products(I16 a, I16 b) { return as<I16>(_mm512_mulhrs_epi16(raw(a), raw(b))); }
 NORMA_INLINE void stream(float* to, const float* from) { _mm_stream_ps(to, load<__m128>(from)); }
 NORMA_INLINE void end_streaming() { _mm_sfence(); }
 NORMA_INLINE I32 broadcast(const void* word) { return I32{} + load<int32_t>(word); }

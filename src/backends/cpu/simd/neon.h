@@ -12,9 +12,12 @@ constexpr int byte_tile_rows = 6;
 constexpr int word_tile_rows = 8;
 constexpr int memory_streams = 4;
 constexpr SignedBytes signed_bytes = SignedBytes::Native;
+constexpr bool has_fast_words = false;
 
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
 NORMA_INLINE F64 fma(F64 a, F64 b, F64 c) { return vfmaq_f64(c, a, b); }
+NORMA_INLINE F32 square_root(F32 x) { return vsqrtq_f32(x); }
+NORMA_INLINE I16 high_products(I16 a, I16 b) { return vqrdmulhq_s16(a, b); }
 NORMA_INLINE void stream(float* to, const float* from) { store(to, load<F32>(from)); }
 NORMA_INLINE void end_streaming() {}
 NORMA_INLINE I32 broadcast(const void* word) { return vdupq_n_s32(load<int32_t>(word)); }

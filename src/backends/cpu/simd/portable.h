@@ -16,12 +16,26 @@ constexpr int memory_streams = 4;
 
 constexpr SignedBytes signed_bytes = SignedBytes::Widened;
 
+/// Whether 16-bit integers multiply faster than floats.
+constexpr bool has_fast_words = false;
+
 /// What dot_quads() sums in. With int16_t, a lane holds two sums, which wrap around.
 using QuadSum = int16_t;
 
 /// a * b + c, rounded once where the processor can.
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
 NORMA_INLINE F64 fma(F64 a, F64 b, F64 c) { return a * b + c; }
+
+NORMA_INLINE F32 square_root(F32 x) {
+  for (int i = 0; i < lanes; ++i) x[i] = __builtin_sqrtf(x[i]);
+  return x;
+}
+
+/// a * b / 2^15, rounded to nearest with ties upwards.
+NORMA_INLINE I16 high_products(I16 a, I16 b) {
+  for (int i = 0; i < 2 * lanes; ++i) a[i] = static_cast<int16_t>((a[i] * b[i] + 0x4000) >> 15);
+  return a;
+}
 
 /// Stores 16 aligned bytes without bringing them into the cache. end_streaming() orders them before later
 /// stores.

@@ -8,10 +8,14 @@
 
 namespace norma::cpu::NORMA_ISA {
 
+constexpr bool has_fast_words = true;
+
 NORMA_INLINE __m256i raw(auto vector) { return as<__m256i>(vector); }
 
 NORMA_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
 NORMA_INLINE F64 fma(F64 a, F64 b, F64 c) { return _mm256_fmadd_pd(a, b, c); }
+NORMA_INLINE F32 square_root(F32 x) { return _mm256_sqrt_ps(x); }
+NORMA_INLINE I16 high_products(I16 a, I16 b) { return as<I16>(_mm256_mulhrs_epi16(raw(a), raw(b))); }
 NORMA_INLINE void stream(float* to, const float* from) { _mm_stream_ps(to, load<__m128>(from)); }
 NORMA_INLINE void end_streaming() { _mm_sfence(); }
 

@@ -4,8 +4,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <fstream>
 #include <limits>
@@ -109,6 +112,23 @@ int usable_processors(const Path& root) {
   return at_most(allowed_processors().size(), std::ceil(core_quota(root)));
 }
 
+std::set<int> usable_nodes(const Path& root) {
+  constexpr std::string_view prefix = "node";
+  std::set<int> nodes;
+  for (const size_t cpu : allowed_processors()) {
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(
+             root / fmt::format("sys/devices/system/cpu/cpu{}", cpu), absent)) {
+      const std::string name = entry.path().filename();
+      int node = 0;
+      if (name.starts_with(prefix) &&
+          std::from_chars(&name[prefix.size()], &name[name.size()], node).ec == std::errc())
+        nodes.insert(node);
+    }
+  }
+  return nodes;
+}
+
 uint64_t usable_address_space(const Path& root) {
   const double space = limit_after("space", root / "proc/self/limits");
   if (!std::isfinite(space)) return UINT64_MAX;
@@ -144,6 +164,24 @@ size_t make_room_for_threads() {
 bool has_arm_dot_product() {
 #if defined(__aarch64__)
   return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+bool has_arm_matrix_product() {
+#if defined(__aarch64__)
+  return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+#else
+  return false;
+#endif
+}
+
+bool enable_amx() {
+#if defined(__x86_64__)
+  constexpr int request_permission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack.
+  constexpr int tile_data = 18;
+  return __builtin_cpu_supports("amx-int8") && syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
 #else
   return false;
 #endif
