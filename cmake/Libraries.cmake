@@ -41,7 +41,8 @@ add_library(norma_static STATIC "${whole}")
 add_library(norma_shared SHARED "${whole}")
 add_dependencies(norma_shared norma_static) # So that only one of them makes the object.
 
-set(NORMA_STATIC_NEEDS -lfmt -lpcre2-8 -lutf8proc -lstdc++ -lm -pthread)
+get_property(image_libraries GLOBAL PROPERTY NORMA_IMAGE_LIBRARIES)
+set(NORMA_STATIC_NEEDS ${image_libraries} -lfmt -lpcre2-8 -lutf8proc -lstdc++ -lm -pthread)
 if(NORMA_CUDA)
   list(APPEND NORMA_STATIC_NEEDS "-L${CUDAToolkit_LIBRARY_DIR}" -lcudart_static -ldl -lrt)
 endif()

@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <chrono>
+#include <climits>
 #include <stop_token>
 #include <thread>
 
@@ -94,10 +95,13 @@ Matrix matrix_of(std::vector<float> values, size_t columns) {
   return {floats->data(), {floats->size() / columns, columns}, owner};
 }
 
-foreign::Generation generation_of(const Model& model, const Strings& prompts, std::string_view options) {
+using Images = std::vector<Image>;
+
+foreign::Generation generation_of(const Model& model, const Strings& prompts, const Images& images,
+                                  std::string_view options) {
   Array parsed;
   for (const std::string& prompt : prompts) parsed.push_back(foreign::parse(prompt, "prompt"));
-  return foreign::generation(model, parsed, options);
+  return foreign::generation(model, parsed, options, images);
 }
 
 /// A stream, and the result that it has added up to.
@@ -136,6 +140,23 @@ nb::handle bind_error(nb::module_& module, const std::string& name, nb::handle b
   return type;
 }
 
+void bind_image(nb::module_& module) {
+  using Pixels = nb::ndarray<const uint8_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+  nb::class_<Image>(module, "Image")
+      .def_static("from_file",
+                  [](const std::filesystem::path& path) {
+                    return without_lock([&] { return Image::from_file(path); });
+                  })
+      .def_static("from_bytes",
+                  [](const nb::bytes& file) { return Image::from_bytes({file.c_str(), file.size()}); })
+      .def_static("from_pixels", [](const Pixels& pixels) {
+        const auto size = [&](size_t axis) {
+          return static_cast<int>(std::min<size_t>(pixels.shape(axis), INT_MAX));
+        };
+        return Image::from_pixels({pixels.data(), pixels.size()}, size(1), size(0), size(2));
+      });
+}
+
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load",
@@ -160,36 +181,37 @@ void bind_model(nb::module_& module) {
                  [&] { return model.tokenizer().decode(tokens, foreign::decode_options(options)); });
            })
       .def("render",
-           [](const Model& model, const std::string& messages, std::string_view options) {
+           [](const Model& model, const std::string& messages, const Images& images,
+              std::string_view options) {
              return without_lock([&] {
-               const foreign::Generation generation = generation_of(model, {messages}, options);
+               const foreign::Generation generation = generation_of(model, {messages}, images, options);
                return model.prepare(generation.prompts[0], generation.options).chat.value().text;
              });
            })
       .def(
           "complete",
-          [](const Model& model, const Strings& prompts, std::string_view options, nb::handle on_progress,
-             nb::handle on_log) {
+          [](const Model& model, const Strings& prompts, const Images& images, std::string_view options,
+             nb::handle on_progress, nb::handle on_log) {
             return waiting_for(on_progress, on_log, [&](const Callbacks& callbacks) {
               Strings replies;
               for (const Result& result :
-                   foreign::complete(model, generation_of(model, prompts, options), callbacks))
+                   foreign::complete(model, generation_of(model, prompts, images, options), callbacks))
                 replies.push_back(foreign::json_of(result));
               return replies;
             });
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("stream",
-           [](const Model& model, const std::string& prompt, std::string_view options) {
+           [](const Model& model, const std::string& prompt, const Images& images, std::string_view options) {
              return without_lock([&] {
-               const foreign::Generation generation = generation_of(model, {prompt}, options);
+               const foreign::Generation generation = generation_of(model, {prompt}, images, options);
                return Reading{model.stream(generation.prompts[0], generation.options)};
              });
            })
       .def("logits",
-           [](const Model& model, const std::string& prompt) {
+           [](const Model& model, const std::string& prompt, const Images& images) {
              Logits logits = waiting_for(nb::none(), nb::none(), [&](const Callbacks& callbacks) {
-               return model.logits(generation_of(model, {prompt}, "{}").prompts[0], callbacks);
+               return model.logits(generation_of(model, {prompt}, images, "{}").prompts[0], callbacks);
              });
              return matrix_of(std::move(logits.values), logits.vocabulary_size);
            })
@@ -232,6 +254,7 @@ NB_MODULE(_core, module) {
   const nb::handle error = bind_error<Error>(module, "Error", PyExc_RuntimeError);
   bind_error<ContextExceeded>(module, "ContextExceeded", error);
   bind_error<QueueFull>(module, "QueueFull", error);
+  bind_image(module);
   bind_model(module);
   nb::class_<Reading>(module, "Reading")
       .def("next_chunk",

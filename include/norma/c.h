@@ -31,6 +31,7 @@ typedef struct norma_error {
 } norma_error;
 
 typedef struct norma_model norma_model;
+typedef struct norma_image norma_image;
 
 /* A text, and all that is known about it. Both end with a zero byte. */
 typedef struct norma_text {
@@ -91,6 +92,18 @@ norma_error* norma_complete(const norma_model* model, const char* prompt, const 
 norma_error* norma_chat(const norma_model* model, const char* messages, const char* options,
                         const norma_callbacks* callbacks, norma_text** reply);
 
+/* A JPEG, PNG, WebP or GIF file, its contents, or pixels: rows from the top, in grey (1), RGB (3) or RGBA
+ * (4). */
+norma_error* norma_image_from_file(const char* path, norma_image** image);
+norma_error* norma_image_from_bytes(const void* bytes, size_t size, norma_image** image);
+norma_error* norma_image_from_pixels(const uint8_t* pixels, int width, int height, int channels,
+                                     norma_image** image);
+
+/* As norma_chat. The part {"type": "image", "index": 0} of a message's content is the first of the images. */
+norma_error* norma_chat_with_images(const norma_model* model, const char* messages,
+                                    norma_image* const* images, size_t count, const char* options,
+                                    const norma_callbacks* callbacks, norma_text** reply);
+
 /* Runs prompts several at a time, and fills in `count` replies. Each prompt is JSON: a string, an array of
  * token ids, or an array of messages. */
 norma_error* norma_complete_all(const norma_model* model, const char* const* prompts, size_t count,
@@ -120,6 +133,7 @@ norma_error* norma_layer_norm(const float* x, size_t rows, size_t columns, const
  * free it, and results outlive it. */
 void norma_free_model(norma_model* model);
 void norma_free_error(norma_error* error);
+void norma_free_image(norma_image* image);
 void norma_free_text(norma_text* text);
 void norma_free_tokens(norma_tokens* tokens);
 void norma_free_matrix(norma_matrix* matrix);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "norma/basics.h"
+#include "norma/image.h"
 
 namespace norma::chat {
 
@@ -17,6 +18,13 @@ struct Call {
   std::string arguments;  ///< A JSON object.
 
   bool operator==(const Call&) const = default;
+};
+
+struct Attachment {
+  Image image;
+  size_t offset = 0;  ///< How many bytes of the message's content come before it.
+
+  bool operator==(const Attachment&) const = default;
 };
 
 struct Message {
@@ -29,6 +37,8 @@ struct Message {
   /// More members of the message that the template gets, as a JSON object. A `content` there is the same
   /// content as a list of parts, for a template that reads parts.
   std::string template_fields = {};
+
+  std::vector<Attachment> images = {};  ///< In order of their offsets.
 
   bool operator==(const Message&) const = default;
 };
@@ -54,6 +64,8 @@ enum class Ending {
 };
 
 struct Request {
+  static constexpr size_t max_images = 512;
+
   std::vector<Message> messages;
   std::vector<Function> functions = {};
   Choice choice = Choice::automatic;
@@ -73,11 +85,18 @@ struct Request {
 
 struct ReplyPlan;
 
+/// An image in a prompt. Its tokens there are placeholders, and come in runs with markup between them.
+struct PromptImage {
+  Image image;
+  std::vector<int> starts;  ///< Of each run.
+};
+
 /// A conversation as one model reads it.
 struct Prompt {
   std::string text;
   std::vector<Token> tokens;               ///< With one BOS if the template or the vocabulary wants it.
   std::shared_ptr<const ReplyPlan> reply;  ///< What the reply may look like.
+  std::vector<PromptImage> images = {};
 };
 
 /// Text added to a reply.

@@ -70,6 +70,14 @@ struct ModelOptions {
   bool mmap = true;
   /// Keeps the weights from being paged out. If the system refuses, that is a notice.
   bool mlock = false;
+
+  /// The file of the model's image tower. Without one, a tower inside the model's own file is used.
+  std::filesystem::path mmproj = {};
+  /// If not, no tower is used.
+  bool reads_images = true;
+  /// Bounds on the tokens of an image, for a tower that has no fixed number. 0 leaves the tower's own.
+  int image_min_tokens = 0;
+  int image_max_tokens = 0;
 };
 
 }  // namespace norma

@@ -67,8 +67,9 @@ struct ModelInfo {
   int sequences;
   int64_t cache_tokens;  ///< What the KV cache holds, for all sequences together.
   int64_t weight_bytes;
-  std::string weight_type;  ///< The one that holds the most weights, such as "Q4_K".
-  uint64_t fingerprint;     ///< Tells files apart, by the first bytes of each tensor.
+  std::string weight_type;       ///< The one that holds the most weights, such as "Q4_K".
+  uint64_t fingerprint;          ///< Tells files apart, by the first bytes of each tensor.
+  std::string image_tower = {};  ///< Its type, such as "gemma3". Empty if the model reads no images.
 };
 
 // Each is one line for a log.

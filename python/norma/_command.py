@@ -16,9 +16,9 @@ from norma._core import Error
 PROGRAM = Path(__file__).parent / "bin" / "norma"
 
 
-def pull(name: str, file: str | None, offline: bool) -> Path:
-    """Downloads a model unless it is cached. The program does it, so that the library needs no network code."""
-    flags = [f"--hf-file={file}"] * bool(file) + ["--offline"] * offline
+def pull(name: str, file: str | None, offline: bool, with_tower: bool) -> tuple[Path, Path | None]:
+    """Downloads a model and its tower unless they are cached. The program does it, as the library has no network."""
+    flags = [f"--hf-file={file}"] * bool(file) + ["--offline"] * offline + ["--no-mmproj"] * (not with_tower)
     with subprocess.Popen(
         [PROGRAM, "pull", "--json", *flags, "--", name],
         stdout=subprocess.PIPE,
@@ -35,6 +35,10 @@ def pull(name: str, file: str | None, offline: bool) -> Path:
             process.kill()
     if "path" not in answer:
         raise Error(answer.get("error", f"the download of '{name}' ended with status {status}"))
+    return _path(answer), _path(answer["mmproj"]) if "mmproj" in answer else None
+
+
+def _path(answer: dict[str, str]) -> Path:
     return Path(os.fsdecode(base64.b64decode(answer.get("path_base64", "")) or answer["path"].encode()))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from norma import _core
 from norma._command import pull
+from norma._images import Prompts
 from norma._options import ChatOptions, CompleteOptions, EmbedOptions, ModelOptions, Path, as_json, options_json
 from norma._results import Completion, Info, Stream, completion_from, log
 
@@ -33,7 +34,10 @@ class Model:
         cls, repo: str, *, file: str | None = None, offline: bool = False, **options: Unpack[ModelOptions]
     ) -> Self:
         """Loads "owner/repo" or "owner/repo:Q4_K_M" from Hugging Face, through the cache of `norma pull`."""
-        return cls(pull(repo, file, offline), **options)
+        path, tower = pull(repo, file, offline, with_tower=options.get("mmproj") in (None, True))
+        if tower:
+            options["mmproj"] = tower
+        return cls(path, **options)
 
     @property
     def info(self) -> Info:
@@ -55,7 +59,8 @@ class Model:
 
     def render(self, messages: Conversation, **options: Unpack[ChatOptions]) -> str:
         """The text that `chat` would give the model."""
-        return self._open().render(as_json(_conversation(messages)), options_json(options))
+        given = Prompts()
+        return self._open().render(given.json(_conversation(messages)), given.images, options_json(options))
 
     # A string is also a sequence of strings, so the order of these overloads matters.
     @overload
@@ -96,12 +101,13 @@ class Model:
             return self._generate(_conversation(messages), stream, on_progress, options)
         return self._generate_all(map(_conversation, messages), stream, on_progress, options)
 
-    def logits(self, prompt: Prompt) -> NDArray[np.float32]:
+    def logits(self, prompt: Prompt | Conversation) -> NDArray[np.float32]:
         """A row for each token: the scores of the tokens that could follow it."""
         prompt = _listed(prompt)
-        if prompt and not _is_one_prompt(prompt):
-            raise TypeError("logits are for one prompt: a str, or a list of tokens")
-        return self._open().logits(as_json(prompt))
+        if prompt and not _is_one_prompt(prompt) and not isinstance(prompt[0], Mapping):
+            raise TypeError("logits are for one prompt: a str, a list of tokens, or a list of messages")
+        given = Prompts()
+        return self._open().logits(given.json(prompt), given.images)
 
     def embed(
         self, texts: str | Iterable[str], *, on_progress: OnProgress = None, **options: Unpack[EmbedOptions]
@@ -139,7 +145,8 @@ class Model:
         self, prompt: object, stream: bool, on_progress: OnProgress, options: Mapping[str, Any]
     ) -> Completion | Stream:
         if stream:
-            return Stream(self._open().stream(as_json(prompt), options_json(options)))
+            given = Prompts()
+            return Stream(self._open().stream(given.json(prompt), given.images, options_json(options)))
         return self._generate_all([prompt], False, on_progress, options)[0]
 
     def _generate_all(
@@ -147,7 +154,9 @@ class Model:
     ) -> list[Completion]:
         if stream:
             raise _core.Error("a stream takes one prompt, not a list")
-        results = self._open().complete(list(map(as_json, prompts)), options_json(options), on_progress, log.debug)
+        given = Prompts()
+        texts = list(map(given.json, prompts))
+        results = self._open().complete(texts, given.images, options_json(options), on_progress, log.debug)
         return list(map(completion_from, results))
 
 

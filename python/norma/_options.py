@@ -32,6 +32,9 @@ class ModelOptions(TypedDict, total=False):
     cache_bytes: int
     speculate: bool | Literal["auto", "off"]
     draft_model: Path | None
+    mmproj: Path | bool | None
+    image_min_tokens: int
+    image_max_tokens: int
     override_kv: Mapping[str, int | float | bool | str] | None
     rope_scaling: Literal["none", "linear", "yarn"] | None
     rope_scale: float

@@ -29,6 +29,7 @@ class Info:
     threads: int
     sequences: int
     cache_tokens: int
+    image_tower: str
     running: int
     waiting: int
 

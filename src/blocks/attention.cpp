@@ -115,7 +115,8 @@ Value attend_both_ways(const Qkv& qkv, const TextScores& scores) {
       .scale = scores.scale.value_or(1 / std::sqrt(static_cast<float>(qkv.heads.key_size))),
       .sharing = qkv.heads.count / qkv.heads.kv_count,
       .radius = scores.radius,
-      .bias = scores.bias};
+      .bias = scores.bias,
+      .is_in_windows = scores.is_in_windows};
   return plan::attend(std::move(op), qkv.q, qkv.k, qkv.v).named(qkv.layer, "attn");
 }
 

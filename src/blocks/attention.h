@@ -75,6 +75,7 @@ struct TextScores {
   std::optional<float> scale;  // 1 / sqrt(key size) unless given.
   std::optional<int> radius;
   plan::DistanceBias bias;
+  bool is_in_windows = false;
 };
 
 /// An encoder's attention, in which a token sees those after it too.

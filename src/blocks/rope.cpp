@@ -66,12 +66,20 @@ float extra_yarn_gain(Builder b) {
   return stated > 1 ? stated / usual : stated;
 }
 
+/// Time, height or width. Time takes the pairs that the other two leave.
+int axis_of(int64_t pair, const std::vector<int>& shares, RopeAxes axes) {
+  if (axes == RopeAxes::Interleaved) return pair / 3 < shares[pair % 3] ? static_cast<int>(pair % 3) : 0;
+  pair -= shares[0];
+  return pair < 0 ? 0 : pair < shares[1] ? 1 : pair - shares[1] < shares[2] ? 2 : 0;
+}
+
 }  // namespace
 
 float usual_yarn_gain(float factor, float weight) { return 1 + 0.1f * weight * std::log(factor); }
 
 Value RopeStyle::operator()(Value x, int head_size, int first) const {
   plan::Rope op{layout, rotation(), head_size, first};
+  op.axes = axes;
   if (when_long) {
     RopeStyle stretched = *this;
     stretched.divisors = when_long->divisors;
@@ -157,6 +165,8 @@ RopeStyle multimodal_rope(Builder b, RopeAxes axes) {
     fail("key '{}' must hold 4 sizes, not all 0", b.full_key("rope.dimension_sections"));
   }
   RopeStyle style = rope_style(b, RopeLayout::Halves);
+  for (int pair = 0; b.image_width() > 0 && pair < style.rotated / 2; ++pair)
+    style.axes.push_back(axis_of(pair % period, shares, axes));
   if (!b.follows_llama_cpp()) return style;
 
   // There text is at 0 on the fourth axis, which gets the pairs that the others leave.

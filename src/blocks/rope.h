@@ -40,6 +40,8 @@ struct RopeStyle {
   };
   std::optional<Long> when_long = {};
 
+  std::vector<int> axes = {};  // As in plan::Rope.
+
   /// With a factor of 1. `gain` stays.
   RopeStyle unscaled() const;
 
@@ -69,7 +71,7 @@ enum class RopeAxes { InRuns, Interleaved };
 /// For the architectures in which M-RoPE is optional.
 bool has_rope_axes(Builder b);
 
-/// M-RoPE for text, which has the same position on every axis.
+/// M-RoPE. Text has the same position on every axis, so without a tower it is plain RoPE.
 RopeStyle multimodal_rope(Builder b, RopeAxes axes);
 
 /// For the architectures in which the last of every four layers is not rotated, unless the file lists them.

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "base/printable.h"
 #include "convert/fp8.h"
 #include "convert/safetensors.h"
 #include "convert/sentence_transformers.h"
+#include "convert/sources.h"
 #include "convert/stream.h"
 #include "convert/targets.h"
 #include "convert/ternary.h"
@@ -72,22 +72,6 @@ models::Mapping map_configuration(const fs::path& folder) {
   return mapping;
 }
 
-void check_output_is_no_input(const fs::path& folder, const fs::path& output) {
-  const auto check = [&](const fs::path& below) {
-    std::error_code ignored;  // A file that cannot be reached is not the same as another.
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder / below, ignored)) {
-      const fs::path name = below / entry.path().filename();
-      const bool is_input = is_settings_file(name.string()) || name.extension() == ".safetensors";
-      if (is_input && fs::equivalent(entry, output, ignored))
-        fail("cannot write '{}': it is part of the checkpoint", output.string());
-    }
-  };
-  check("");
-  std::error_code unreadable;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable))
-    check(entry.path().filename());
-}
-
 void add_sampling_defaults(gguf::Metadata& metadata, const Field& generation) {
   if (generation["top_k"]) metadata.set("general.sampling.top_k", generation["top_k"].get<int>());
   for (const auto& [setting, key] : {std::pair{"top_p", "top_p"},
@@ -134,11 +118,6 @@ std::vector<uint64_t> integers_of(const std::vector<SourceTensor>& sources, std:
   return integers;
 }
 
-Mix natural_mix(const std::vector<SourceTensor>& sources) {
-  const auto is_bf16_matrix = [](const SourceTensor& s) { return s.shape.size() > 1 && s.dtype == "BF16"; };
-  return std::ranges::any_of(sources, is_bf16_matrix) ? Mix::BF16 : Mix::F16;
-}
-
 gguf::Metadata describe_checkpoint(const fs::path& folder, const models::Mapping& mapping,
                                    int vocabulary_size, const std::string& name, Mix mix) {
   const Field generation = read_document_if_present(folder / "generation_config.json");
@@ -158,23 +137,6 @@ gguf::Metadata describe_checkpoint(const fs::path& folder, const models::Mapping
 }
 
 /// The architecture's graph knows which tensors there must be, and their shapes.
-class SourceFiles {
- public:
-  void add_those_of(std::span<const SourceTensor> tensors) {
-    for (const SourceTensor& tensor : tensors) {
-      if (tensor.file) files_.insert(tensor.file);
-      if (tensor.exponents) add_those_of({tensor.exponents.get(), 1});
-    }
-  }
-
-  void check_unchanged() const {
-    for (const auto& file : files_) file->check_unchanged();
-  }
-
- private:
-  std::set<std::shared_ptr<const MappedFile>> files_;
-};
-
 void check_model_loads(const fs::path& path) {
   try {
     models::describe(std::make_shared<gguf::File>(path), 0);
@@ -245,6 +207,8 @@ bool is_settings_file(std::string_view path) {
                                                "added_tokens.json",
                                                "chat_template.json",
                                                "chat_template.jinja",
+                                               "preprocessor_config.json",
+                                               "processor_config.json",
                                                "merges.txt",
                                                "vocab.txt"};
   return std::ranges::count(names, path) || is_sentence_settings_file(path) ||

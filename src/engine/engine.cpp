@@ -9,6 +9,7 @@
 #include "base/os/machine.h"
 #include "engine/embedding/embedder.h"
 #include "engine/generation/scheduler.h"
+#include "engine/images/image_encoder.h"
 #include "engine/speculation/draft_model.h"
 #include "quant/finite.h"
 
@@ -34,7 +35,7 @@ GrammarLimits grammar_limits(const ModelRunner& model, const RequestMemory& memo
           .slow_mask_bytes = std::min(memory.masks / 2, most_bytes)};
 }
 
-SchedulerOptions scheduler_options(const ModelRunner& model, const ModelOptions& options,
+SchedulerOptions scheduler_options(const ModelRunner& model, const LoadOptions& options,
                                    const RequestMemory& memory) {
   model.expect_logits();
   return {.sizes = model.options(),
@@ -44,7 +45,8 @@ SchedulerOptions scheduler_options(const ModelRunner& model, const ModelOptions&
           .cache_bytes = options.cache_bytes,
           .grammars = grammar_limits(model, memory),
           .original_context = plan::original_context(model.plan()),
-          .is_prefix_lm = model.plan().is_prefix_lm};
+          .is_prefix_lm = model.plan().is_prefix_lm,
+          .image_width = options.tower ? options.tower->width() : 0};
 }
 
 LoadOptions main_model_options(LoadOptions options, bool has_draft) {
@@ -57,6 +59,7 @@ std::unique_ptr<ModelRunner> draft_for(const ModelRunner& model, std::shared_ptr
   if (!file) return nullptr;
   sizes.context = sizes.cache_tokens = 0;
   sizes.adapters.clear();
+  sizes.tower.reset();
   sizes.runtime = model.runtime();
   if (sizes.gpu_layers > 0) sizes.gpu_layers = -1;
   auto draft = std::make_unique<ModelRunner>(std::move(file), sizes);
@@ -94,12 +97,13 @@ class Engine::Worker {
  public:
   Worker(std::shared_ptr<const gguf::File> file, const LoadOptions& options,
          const std::shared_ptr<const gguf::File>& draft, const RequestMemory& memory)
-      : model_(std::move(file), main_model_options(options, draft != nullptr)),
+      : images_(options.tower ? std::make_unique<ImageEncoder>(options) : nullptr),
+        model_(std::move(file), main_model_options(options, draft != nullptr)),
         draft_(draft_for(model_, draft, options)),
         speculates_(options.speculate),
         options_(scheduler_options(model_, options, memory)),
         inputs_(model_.vocabulary_size(), model_.options().context, tokenizer_of(model_.file()),
-                options_.grammars),
+                options_.grammars, {images_.get(), model_.plan().sees_images_whole}),
         scheduler_(new_scheduler()),
         capacity_(size_t{0} + options.max_waiting + model_.options().sequences),
         statistics_(scheduler_->statistics()),
@@ -107,6 +111,7 @@ class Engine::Worker {
 
   const ModelRunner& model() const { return model_; }
   const InputProcessor& inputs() const { return inputs_; }
+  const ImageEncoder* images() const { return images_.get(); }
   bool is_this_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
 
   void submit(const std::shared_ptr<Job>& job) {
@@ -213,6 +218,7 @@ class Engine::Worker {
     for (Notice& notice : notices) tell(*notice.job, std::move(notice.event));
   }
 
+  std::unique_ptr<ImageEncoder> images_;  // First, so that the model's cache leaves room for the tower.
   ModelRunner model_;
   std::unique_ptr<ModelRunner> draft_;
   bool speculates_;
@@ -237,7 +243,9 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const LoadOptions& option
   const Purpose purpose = purpose_of(*file, options.task, options.pooling);
   if (purpose.task == Task::Generate) {
     if (!options.speculate) draft.reset();
-    worker_ = std::make_unique<Worker>(std::move(file), options, draft, RequestMemory());
+    LoadOptions shared = options;
+    if (!shared.runtime) shared.runtime = std::make_shared<Runtime>();
+    worker_ = std::make_unique<Worker>(std::move(file), shared, draft, RequestMemory());
   } else {
     embedder_ = std::make_unique<Embedder>(std::move(file), options, purpose);
   }
@@ -249,6 +257,11 @@ const ModelRunner& Engine::model() const { return worker_ ? worker_->model() : e
 const text::Tokenizer& Engine::tokenizer() const {
   return worker_ ? worker_->inputs().tokenizer() : embedder_->tokenizer();
 }
+std::optional<chat::ImageFormat> Engine::image_format() const {
+  if (!worker_ || worker_->images() == nullptr) return std::nullopt;
+  return worker_->images()->format(tokenizer());
+}
+
 Statistics Engine::statistics() const { return worker_ ? worker_->statistics() : embedder_->statistics(); }
 Task Engine::task() const { return worker_ ? Task::Generate : embedder_->purpose().task; }
 int Engine::dimensions() const { return task() == Task::Embed ? embedder_->width() : 0; }

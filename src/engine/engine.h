@@ -24,6 +24,9 @@ class Engine {
   /// An Error if the file has no vocabulary.
   const text::Tokenizer& tokenizer() const;
 
+  /// Nothing if the model has no tower.
+  std::optional<chat::ImageFormat> image_format() const;
+
   /// Throws ContextExceeded, QueueFull, or an Error for anything else that is wrong with the request.
   /// Otherwise the listener gets exactly one last event.
   Ticket submit(Request request, Listener listener);

@@ -91,6 +91,17 @@ Paths files_tagged(const Paths& files, const std::string& tag) {
                                       : found);
 }
 
+std::optional<std::string> tower_for(const Paths& files, const std::string& model) {
+  const Paths towers =
+      those_that(files, [](const std::string& file) { return mentions_part(file, "mmproj"); });
+  if (towers.empty()) return std::nullopt;
+  const auto folder_of = [](const std::string& file) { return file.substr(0, file.rfind('/') + 1); };
+  return std::ranges::min(towers, {}, [&](const std::string& file) {
+    const int bits = bits_per_weight(file);
+    return std::tuple(folder_of(file) != folder_of(model), bits == 0 ? 0 : std::abs(bits - 16), file.size());
+  });
+}
+
 std::string tag_for(const Paths& files, const std::string& file) {
   const std::string quantization = quantization_of(file);
   return !quantization.empty() && files_tagged(files, quantization) == Paths{file} ? quantization : file;

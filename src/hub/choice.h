@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "hub/file_names.h"
@@ -19,6 +20,9 @@ Paths without_small_suspects(const Paths& files, const std::function<uint64_t(co
 /// The files that a tag may mean. Without a tag: those in the preferred quantization, or else all the models.
 /// Only its whole path means a companion.
 Paths files_tagged(const Paths& files, const std::string& tag);
+
+/// The image tower among `files` that goes best with `model`: the nearest by folder, and then one in 16 bits.
+std::optional<std::string> tower_for(const Paths& files, const std::string& model);
 
 /// The tag that means `file` alone: its quantization, or failing that its path.
 std::string tag_for(const Paths& files, const std::string& file);

@@ -5,6 +5,7 @@
 #include "base/printable.h"
 #include "convert/convert.h"
 #include "convert/safetensors.h"
+#include "convert/tower.h"
 #include "hub/cache.h"
 #include "hub/choice.h"
 #include "hub/names.h"
@@ -106,17 +107,43 @@ void download_checkpoint(const Remote& remote, const std::filesystem::path& fold
   for (const std::string& path : weights) remote.download(path, folder);
 }
 
+std::optional<std::string> cached_tower(const LocalRepo& local, const std::string& model) {
+  const auto file = tower_for(local.files(), model);
+  return file && has_sound_copy(local, *file) ? file : std::nullopt;
+}
+
+bool offers_tower(const Remote& remote, const LocalRepo& local) {
+  const std::filesystem::path config = remote.download("config.json", local.downloads());
+  const bool has_tower = convert::has_tower(local.downloads());
+  std::filesystem::remove(config);
+  return has_tower;
+}
+
+/// Unless the tower is needed, a model whose tower cannot be converted still reads text.
+void convert_its_tower(const LocalRepo& local, const convert::Options& options, Tower tower) try {
+  if (!convert::has_tower(local.checkpoint())) return;
+  const std::string file = fmt::format("mmproj-{}.gguf", options.name);
+  convert::convert_tower(local.checkpoint(), local.checkpoint() / file, {.effort = options.effort});
+  local.publish(local.checkpoint() / file, file);
+} catch (const Error&) {
+  if (tower == Tower::Needed) throw;
+}
+
 std::string convert_remote(const Settings& settings, const Remote& remote, const LocalRepo& local,
-                           const ModelName& name) {
+                           const ModelName& name, Tower tower) {
   const convert::Options options{name.tag.empty() ? convert::Mix::Q8_0 : convert::mix_named(name.tag),
                                  std::filesystem::path(name.repository).filename(),
                                  {.on_progress = settings.on_progress}};
   std::string file = fmt::format("{}-{}.gguf", options.name, name_of(*options.mix));
-  if (has_sound_copy(local, file)) return file;
-
+  const bool has_model = has_sound_copy(local, file);
+  const bool lacks_tower = tower != Tower::None && !cached_tower(local, file);
+  if (has_model && (!lacks_tower || tower != Tower::Needed || !offers_tower(remote, local))) return file;
   download_checkpoint(remote, local.checkpoint(), name.repository);
-  convert::convert_checkpoint(local.checkpoint(), local.checkpoint() / file, options);
-  local.publish(local.checkpoint() / file, file);
+  if (lacks_tower) convert_its_tower(local, options, tower);
+  if (!has_model) {
+    convert::convert_checkpoint(local.checkpoint(), local.checkpoint() / file, options);
+    local.publish(local.checkpoint() / file, file);
+  }
   remove_all(local.checkpoint());
   return file;
 }
@@ -133,7 +160,8 @@ void check_has_checkpoint(const ModelName& name, const Paths& paths) {
   if (name.names_file()) fail("'{}' has no '{}', only a checkpoint to convert", name.repository, name.tag);
 }
 
-std::string fetch_model(const Settings& settings, const LocalRepo& local, const ModelName& name) {
+std::string fetch_model(const Settings& settings, const LocalRepo& local, const ModelName& name,
+                        Tower tower) {
   const Remote remote(settings, name);
   Paths files = whole_gguf_files(remote.paths());
   if (const auto damaged = damaged_default(local, name); damaged && std::ranges::count(files, *damaged) > 0) {
@@ -151,7 +179,7 @@ std::string fetch_model(const Settings& settings, const LocalRepo& local, const 
 
     const auto lock = local.lock();
     if (converts) {
-      file = convert_remote(settings, remote, local, name);
+      file = convert_remote(settings, remote, local, name, tower);
     } else {
       download_gguf(remote, local, file);
       // Names can mislead, and a file's header has the last word.
@@ -159,6 +187,8 @@ std::string fetch_model(const Settings& settings, const LocalRepo& local, const 
         std::erase(files, file);
         continue;
       }
+      const auto its_tower = tower_for(whole_gguf_files(remote.paths()), file);
+      if (its_tower && tower != Tower::None) download_gguf(remote, local, *its_tower);
     }
     if (name.tag.empty()) local.set_default_file(file);
     return file;
@@ -199,13 +229,24 @@ uint64_t remove_from(const LocalRepo& local, const ModelName& name) {
 }  // namespace
 
 std::filesystem::path resolve(const Settings& settings, std::string_view model, std::string_view file) {
+  return resolve(settings, model, file, Tower::None).model;
+}
+
+ModelFiles resolve(const Settings& settings, std::string_view model, std::string_view file, Tower tower) {
   return using_cache([&] {
     ModelName name = ModelName::parse(settings.endpoint, model, file);
     if (name.tag == "latest") name.tag.clear();  // Ollama's clients add that to a name without a tag.
     const LocalRepo local(settings, name.snapshot());
-    if (const auto cached = find_cached(local, name)) return local.folder() / *cached;
-    return local.folder() /
-           (settings.offline ? choose_offline(local, name) : fetch_model(settings, local, name));
+    std::optional<std::string> found = find_cached(local, name);
+    // A tower that was there and is damaged is mended.
+    const bool lacks_tower = found && tower != Tower::None && !cached_tower(local, *found) &&
+                             (tower == Tower::Needed || tower_for(local.files(), *found));
+    if (!found && settings.offline) found = choose_offline(local, name);
+    if (!found || (lacks_tower && !settings.offline))
+      found = fetch_model(settings, local, name, lacks_tower ? Tower::Needed : tower);
+    const auto its_tower = tower == Tower::None ? std::nullopt : cached_tower(local, *found);
+    return ModelFiles{local.folder() / *found,
+                      its_tower ? local.folder() / *its_tower : std::filesystem::path()};
   });
 }
 

@@ -40,6 +40,16 @@ struct Settings {
 /// names the file.
 std::filesystem::path resolve(const Settings& settings, std::string_view model, std::string_view file = {});
 
+/// When a model's image tower is fetched: never, whenever the model itself is, or whenever it is missing.
+enum class Tower { None, WithModel, Needed };
+
+struct ModelFiles {
+  std::filesystem::path model;
+  std::filesystem::path tower = {};  // Empty if there is none.
+};
+
+ModelFiles resolve(const Settings& settings, std::string_view model, std::string_view file, Tower tower);
+
 struct CachedModel {
   std::string name;
   std::filesystem::path path;

@@ -28,13 +28,15 @@ const Architecture& architecture_named(std::string_view name) {
        name);
 }
 
-plan::Plan describe(std::shared_ptr<const gguf::File> file, int context, std::string_view output) {
+plan::Plan describe(std::shared_ptr<const gguf::File> file, int context, std::string_view output,
+                    int image_width) {
   const auto& architecture =
       architecture_named(file->metadata().get<std::string_view>("general.architecture"));
   if (file->metadata().contains("prism.hadamard.version")) {
     fail("the model has key 'prism.hadamard.version'; weights in a Hadamard basis are not supported");
   }
-  return with_output(plan::Builder::record(std::move(file), context, architecture.describe), output);
+  return with_output(plan::Builder::record(std::move(file), context, architecture.describe, image_width),
+                     output);
 }
 
 }  // namespace norma::models

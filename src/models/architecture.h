@@ -25,8 +25,8 @@ std::span<const Architecture* const> architectures();
 const Architecture& architecture_named(std::string_view name);
 
 /// The plan of a model file. `context` is the most positions in a sequence, or 0 for the model's own limit.
-/// Of its outputs it keeps one.
+/// Of its outputs it keeps one. With an `image_width`, an architecture that takes images has ports for them.
 plan::Plan describe(std::shared_ptr<const gguf::File> file, int context,
-                    std::string_view output = plan::port::result);
+                    std::string_view output = plan::port::result, int image_width = 0);
 
 }  // namespace norma::models

@@ -198,7 +198,7 @@ class Mapping {
   void add_one_to_norms();
 
   /// Reorders the rows of Q and K for a graph that rotates adjacent pairs, where transformers rotates halves.
-  void pair_adjacent();
+  void pair_adjacent(std::string_view module = "self_attn");
 
   /// Qwen's shared expert, and the one row that weighs it.
   void map_gated_shared_expert();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <functional>
 #include <set>
@@ -25,6 +26,15 @@ constexpr int pages_for(int positions) { return (positions + page_size - 1) / pa
 struct InputRows {
   const float* first;
   int count;
+};
+
+/// Where a token stands, if its position does not say it all: a patch of an image, or text that follows one.
+struct Coordinates {
+  std::array<int, 3> axes;  // For a Rope that has axes.
+
+  // The positions of the tokens that it belongs with: an image that is seen whole, or a window of one.
+  int first;
+  int last;
 };
 
 /// Consecutive tokens of one sequence. Prefill, decode and mixed batches differ only in their spans' lengths.
@@ -53,6 +63,9 @@ struct Span {
 
   /// One for each of the plan's inputs. A plan that looks no token up needs no `tokens`.
   std::span<const InputRows> inputs = {};
+
+  /// Empty, or one for each token.
+  std::span<const Coordinates> coordinates = {};
 
   int size() const { return inputs.empty() ? static_cast<int>(tokens.size()) : inputs.front().count; }
   int end() const { return position + size(); }
@@ -103,6 +116,10 @@ struct BackendOptions {
 
   /// Told on the compiling thread of each further part of the file's weights that is ready. It may throw.
   std::function<void(uint64_t bytes)> on_loaded = {};
+
+  /// If given, a batch holds a device that it shares only for short turns, and calls this before each. It may
+  /// throw.
+  std::function<void()> between_turns = {};
 };
 
 /// The windowed part of a page is that of the caches for which window_of() is not 0.

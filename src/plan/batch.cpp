@@ -28,11 +28,12 @@ void Batch::assign(std::span<const Span> spans) {
     const int first_wanted = span.wants_first ? span.position : span.end() - span.wanted;
     const int mutual = is_encoder_ ? span.end() : span.prompt;
     for (int position = span.position; position < span.end(); ++position) {
-      const Row row{.span = &span,
-                    .position = position,
-                    .last_key = std::max(position, mutual - 1),
-                    .among_all = count(Rows::All),
-                    .is_wanted = position >= first_wanted && position < first_wanted + span.wanted};
+      Row row{.span = &span,
+              .position = position,
+              .last_key = std::max(position, mutual - 1),
+              .among_all = count(Rows::All),
+              .is_wanted = position >= first_wanted && position < first_wanted + span.wanted};
+      row.last_key = std::max(row.last_key, row.coordinates().last);
       all_.push_back(row);
       if (row.is_wanted) wanted_.push_back(row);
     }

@@ -20,6 +20,19 @@ struct Row {
   int prompt_end() const { return std::max(span->prompt, 1); }
   int among_span() const { return position - span->position; }
 
+  Coordinates coordinates() const {
+    if (span->coordinates.empty()) return {{position, position, position}, position, position};
+    return span->coordinates[among_span()];
+  }
+
+  /// The position by which one of its pairs turns.
+  int position_for(const Rope& op, size_t pair) const {
+    return (op.axes.empty() ? position : coordinates().axes[op.axes[pair]]) - op.delay;
+  }
+
+  /// The last position that it sees through a Causal mask.
+  int last_seen(Causal mask) const { return mask.is_strict ? position : last_key; }
+
   /// Which row of the table it looks up.
   int looked_up(const Embed& op) const;
 

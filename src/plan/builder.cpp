@@ -20,6 +20,7 @@ struct Draft {
   bool follows_llama_cpp = metadata.get(follow_llama_cpp_key, false);
   std::unordered_set<const gguf::Tensor*> bound = {};
   std::unordered_set<const gguf::Tensor*> absent = {};
+  int image_width = 0;
 };
 
 namespace {
@@ -77,6 +78,15 @@ Draft draft_of(std::shared_ptr<const gguf::File> file) {
   return {.plan = Plan{{}, embedding_rows(*file), std::move(file)}};
 }
 
+void check_all_bound(const Draft& draft) {
+  for (const gguf::Tensor& tensor : draft.plan.file->tensors()) {
+    if (!draft.bound.contains(&tensor) && !is_calibration_scale(tensor.name)) {
+      fail("the model has a tensor '{}', which architecture '{}' does not use", tensor.name,
+           draft.architecture);
+    }
+  }
+}
+
 Plan finished(Plan plan, NodeId result) {
   name_the_rest(plan);
   std::vector<Output> outputs = std::move(plan.outputs);
@@ -100,22 +110,27 @@ Value Value::named(Builder owner, std::string_view site) const {
   return *this;
 }
 
-Plan Builder::record(std::shared_ptr<const gguf::File> file, int context, Value (*describe)(Builder)) {
+Plan Builder::record(std::shared_ptr<const gguf::File> file, int context, Value (*describe)(Builder),
+                     int image_width) {
   Draft draft = draft_of(std::move(file));
+  draft.image_width = image_width;
   const Builder builder(&draft, std::nullopt);
   draft.plan.context = context > 0 ? context : builder.size("context_length");
   const Value result = describe(builder);
   if (context <= 0 && is_encoder_decoder(draft.plan))
     draft.plan.context *= 2;  // For the prompt and the reply.
-  for (const gguf::Tensor& tensor : draft.plan.file->tensors()) {
-    if (!draft.bound.contains(&tensor) && !is_calibration_scale(tensor.name)) {
-      fail("the model has a tensor '{}', which architecture '{}' does not use", tensor.name,
-           draft.architecture);
-    }
-  }
+  check_all_bound(draft);
   for (const auto& [key, value] : draft.plan.file->metadata().entries()) {
     if (!draft.asked_keys->contains(key)) draft.plan.unread_keys.push_back(key);
   }
+  return finished(std::move(draft.plan), result.id);
+}
+
+Plan Builder::record_tower(std::shared_ptr<const gguf::File> file, std::string_view prefix,
+                           const std::function<Value(Builder)>& describe) {
+  Draft draft{.plan = Plan{{}, 0, std::move(file)}, .architecture = std::string(prefix)};
+  const Value result = describe({&draft, std::nullopt});
+  check_all_bound(draft);
   return finished(std::move(draft.plan), result.id);
 }
 
@@ -153,6 +168,8 @@ int Builder::vocabulary_size() const { return draft_->plan.vocabulary_size; }
 bool Builder::follows_llama_cpp() const { return draft_->follows_llama_cpp; }
 void Builder::make_prefix_lm() const { draft_->plan.is_prefix_lm = true; }
 void Builder::keep_f32_keys() const { draft_->plan.needs_f32_keys = true; }
+void Builder::see_images_whole() const { draft_->plan.sees_images_whole = true; }
+int Builder::image_width() const { return draft_->image_width; }
 const gguf::File& Builder::file() const { return *draft_->plan.file; }
 const gguf::Metadata& Builder::metadata() const { return draft_->metadata; }
 std::string Builder::full_key(std::string_view key) const {

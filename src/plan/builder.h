@@ -35,7 +35,12 @@ class Builder {
  public:
   /// Runs `describe`, which returns the model's port::result. A tensor that it leaves unbound is an Error.
   /// `context` is the most positions that a sequence will have, or 0 for the model's own limit.
-  static Plan record(std::shared_ptr<const gguf::File> file, int context, Value (*describe)(Builder));
+  static Plan record(std::shared_ptr<const gguf::File> file, int context, Value (*describe)(Builder),
+                     int image_width = 0);
+
+  /// The same for a file that has no tokens, and whose keys start with `prefix`.
+  static Plan record_tower(std::shared_ptr<const gguf::File> file, std::string_view prefix,
+                           const std::function<Value(Builder)>& describe);
 
   /// The same for a further plan of the model, which uses only some of its tensors.
   static Plan record_part(std::shared_ptr<const gguf::File> file,
@@ -63,9 +68,13 @@ class Builder {
   int vocabulary_size() const;
   bool follows_llama_cpp() const;
 
-  /// These set Plan::is_prefix_lm and Plan::needs_f32_keys.
+  /// Of a row of the tower that the model is loaded with, or 0.
+  int image_width() const;
+
+  /// These set Plan::is_prefix_lm, Plan::needs_f32_keys and Plan::sees_images_whole.
   void make_prefix_lm() const;
   void keep_f32_keys() const;
+  void see_images_whole() const;
 
   /// For tables that are padded past the last token. Bind them first, as it changes vocabulary_size().
   void limit_vocabulary(int size) const;

@@ -96,12 +96,16 @@ struct Rope {
   std::optional<LongRotation> when_long = {};
   int delay = 0;  // A token turns as if it stood so many positions earlier.
 
+  /// Empty, or for each pair the axis of its token's Coordinates by which it turns, as in M-RoPE.
+  std::vector<int> axes = {};
+
   const Rotation& rotation_for(int length) const {
     return when_long && length > when_long->original_context ? when_long->rotation : rotation;
   }
 
   bool turns_like(const Rope& other) const {
-    return rotation == other.rotation && when_long == other.when_long && delay == other.delay;
+    return rotation == other.rotation && when_long == other.when_long && delay == other.delay &&
+           axes == other.axes;
   }
 };
 
@@ -113,8 +117,11 @@ struct StoreKv {
   int value_size;
 };
 
-/// A key is visible up to the query's position, or to the end of Span::prompt if that is later.
-struct Causal {};
+/// A key is visible up to the query's position, or to the end of Span::prompt or to the last of its
+/// Coordinates if that is later.
+struct Causal {
+  bool is_strict = false;  // Then never past the query's position.
+};
 
 /// A key is visible while query position - key position < size.
 struct Window {
@@ -199,6 +206,7 @@ struct FullAttention {
   int sharing = 1;                 // So many consecutive query heads share a head of the keys and values.
   std::optional<int> radius = {};  // The greatest distance at which a key is visible.
   DistanceBias bias = {};
+  bool is_in_windows = false;  // Then a token sees only from the first to the last of its Coordinates.
 };
 
 /// (queries, head weights, StoreKv of one head): the positions of the best keys so far, one to a column. They

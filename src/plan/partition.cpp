@@ -12,6 +12,7 @@ Plan without_nodes(const Plan& plan) {
           .context = plan.context,
           .is_prefix_lm = plan.is_prefix_lm,
           .needs_f32_keys = plan.needs_f32_keys,
+          .sees_images_whole = plan.sees_images_whole,
           .own_weights = plan.own_weights};
 }
 

@@ -36,10 +36,14 @@ struct Output {
   bool operator==(const Output&) const = default;
 };
 
-/// The outputs that every model has.
 namespace port {
+// The outputs that every model has.
 inline constexpr std::string_view result = "result";  // Logits, or an encoder's scores or hidden states.
 inline constexpr std::string_view hidden = "hidden";  // What the model's head reads.
+
+// The inputs of a model that takes images.
+inline constexpr std::string_view image = "image";      // A tower's row, or zeros for a token of text.
+inline constexpr std::string_view is_text = "is_text";  // 1 or 0.
 }  // namespace port
 
 /// What a model, or a part of one, computes from a batch's tokens and inputs. It names no architecture and
@@ -49,8 +53,9 @@ struct Plan {
   int vocabulary_size;
   std::shared_ptr<const gguf::File> file;  // Keeps alive every Matrix that is not in `own_weights`.
   int context = 0;                         // The most positions in a sequence.
-  bool is_prefix_lm = false;    // Its prompt is one Span that is read both ways, and the rest is causal.
-  bool needs_f32_keys = false;  // Its scores are small differences of huge products, which need floats.
+  bool is_prefix_lm = false;       // Its prompt is one Span that is read both ways, and the rest is causal.
+  bool needs_f32_keys = false;     // Its scores are small differences of huge products, which need floats.
+  bool sees_images_whole = false;  // An image's tokens see one another, so they must be in one Span.
 
   /// Its ports. An Input op takes its rows from one of the first.
   std::vector<std::string> inputs = {};

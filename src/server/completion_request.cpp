@@ -47,6 +47,10 @@ PreparedPrompt prepare_chat(const CompletionRequest& request, const GenerateOpti
   std::vector<Token>& tokens = prompt.tokens;
   if (!tokens.empty() && tokens.front() == model.tokenizer().bos()) tokens.erase(tokens.begin());
   tokens.insert(tokens.begin(), request.prompts[0].begin(), request.prompts[0].end());
+  for (chat::PromptImage& image : prompt.chat->images) {
+    for (int& start : image.starts)
+      start += static_cast<int>(std::ssize(tokens) - std::ssize(prompt.chat->tokens));
+  }
   prompt.chat->tokens = tokens;
   return prompt;
 }
@@ -89,6 +93,7 @@ Ticket submit(const CompletionRequest& request, const PreparedPrompt& prompt, co
 }
 
 void refuse_field(const CompletionRequest& request, const FieldError& error) {
+  if (error.field == "images") throw Refusal(400, error.what(), request.input_field);  // It names its place.
   std::string field = error.field == "functions" ? "tools" : error.field;
   if (field == "constraint" && !request.constraint_field.empty()) field = request.constraint_field;
   throw Refusal(400, fmt::format("'{}': {}", field, error.what()), field);

@@ -24,6 +24,40 @@ class CudaSequences : public OnGpu {
   void use_cache(CacheType type) { options.key_type = options.value_type = type; }
 };
 
+/// 40 tokens of text, and an image of 5 by 10 that crosses a page, in one step or in one of its own.
+TEST_F(CudaSequences, AnImageTurnsByItsAxesAndIsSeenWhole) {
+  std::vector<plan::Coordinates> coordinates(90);
+  for (int at = 0; at < 90; ++at)
+    coordinates[at] = at < 40 ? plan::Coordinates{{at, at, at}, at, at}
+                              : plan::Coordinates{{40, 36 + at / 10, 40 + at % 10}, 40, 89};
+  const std::vector<Token> tokens = counting(90);
+  const std::vector<int> pages = pages_of(0, options);
+  const auto image_rows = [&](plan::Backend& backend, int first) {
+    const plan::Span text{0, pages, 0, std::span(tokens).first(first), 0};
+    if (first > 0) backend.run({&text, 1});
+    plan::Span rest{0, pages, first, std::span(tokens).subspan(first), 50};
+    rest.coordinates = std::span(coordinates).subspan(first);
+    const std::span<const float> rows = backend.run({&rest, 1}).front();
+    return plan::Floats(rows.begin(), rows.end());
+  };
+  const plan::Rope rope{.layout = plan::Rope::Layout::Halves,
+                        .rotation = {{1, 0.5, 0.3, 0.1}},
+                        .head_size = 8,
+                        .axes = {0, 1, 2, 1}};
+  for (const plan::Mask& mask :
+       {plan::Mask(plan::Causal{}), {plan::Causal{.is_strict = true}}, {plan::Window{9}}}) {
+    maker = {};
+    const auto turned = [&] { return maker.add(rope, {random_rows(90, 8)}, 8); };
+    const auto cache = maker.add(plan::StoreKv{1, 8, 8}, {turned(), random_rows(90, 8)}, 0);
+    maker.add(plan::Attention{.heads = 1, .scale = 0.3f, .mask = mask}, {turned(), cache}, 8);
+    const plan::Floats expected = image_rows(*reference::compile(maker.plan(), options), 0);
+    for (const int first : {0, 40})
+      EXPECT_LT(largest_difference(image_rows(*compiled(maker.plan()), first), expected),
+                attention_tolerance())
+          << mask.index();
+  }
+}
+
 /// A prompt is walked page by page. Smaller steps share their pages out.
 TEST_F(CudaSequences, AttentionMatchesTheReferenceWithTheSameBitsInAnyBatch) {
   const std::vector<std::pair<plan::Attention, plan::StoreKv>> cases{

@@ -5,8 +5,10 @@
 #include "convert/convert.h"
 #include "convert/importance.h"
 #include "convert/tokenizer.h"
+#include "engine/images/tower_runner.h"
 #include "engine/loading/feed.h"
 #include "fuzz/targets.h"
+#include "image/image.h"
 #include "json/document.h"
 #include "quant/dequantize.h"
 #include "text/tokenizer/tokenizer.h"
@@ -77,6 +79,25 @@ void checkpoint(std::string_view input) {
   const std::filesystem::path folder = scratch_file("config.json", config).parent_path();
   convert::convert_checkpoint(folder, folder / "out.gguf",
                               {.mix = convert::Mix::Q8_0, .effort = {.threads = 1}});
+}
+
+void image_file(std::string_view input) {
+  const Image picture = Image::from_bytes(std::string(input));
+  if (picture.parts().size.area() > 1 << 20) return;
+  const image::Pixels pixels = picture.parts().decode();
+  promise(pixels.size == picture.parts().size, "an image is as large as its header says");
+  resized(pixels, {7, 5}, image::Filter::Lanczos);
+}
+
+/// An image tower up to its weights.
+void tower_header(std::string_view input) {
+  const models::Tower tower(gguf::File(scratch_file("tower.gguf", with_weights(input))), {});
+  const image::Pixels black{{5, 3}};
+  const models::Layout layout = tower.processor().layout(black.size);
+  if (std::ranges::any_of(layout.sizes, [](image::Size size) { return size.area() > 1 << 14; })) return;
+  engine::TowerRunner(tower.processor(), tower.plans(),
+                      ModelOptions{.threads = 1, .backend = BackendKind::Cpu})
+      .encode(black, layout);
 }
 
 /// A GGUF file with a vocabulary, and some text under the key "sample".

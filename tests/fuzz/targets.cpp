@@ -14,6 +14,8 @@ Target chosen_target() {
   static constexpr std::pair<std::string_view, Target> targets[] = {{"gguf", gguf_file},
                                                                     {"model", model_header},
                                                                     {"checkpoint", checkpoint},
+                                                                    {"image", image_file},
+                                                                    {"tower", tower_header},
                                                                     {"vocabulary", vocabulary},
                                                                     {"unigram", vocabulary},
                                                                     {"tokenizer_json", tokenizer_json},

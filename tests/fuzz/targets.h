@@ -19,6 +19,8 @@ Target chosen_target();
 void gguf_file(std::string_view input);
 void model_header(std::string_view input);
 void checkpoint(std::string_view input);
+void image_file(std::string_view input);
+void tower_header(std::string_view input);
 void vocabulary(std::string_view input);
 void tokenizer_json(std::string_view input);
 void sentencepiece_model(std::string_view input);

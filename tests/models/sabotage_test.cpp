@@ -7,6 +7,7 @@
 #include "plan/norm_parts.h"
 #include "support/architectures.h"
 #include "support/running.h"
+#include "support/wrong_norms.h"
 
 namespace norma::testing {
 namespace {
@@ -23,18 +24,6 @@ double error_of(Plan plan, const Fixture& fixture) {
   const auto backend = reference::compile(std::move(plan), options);
   return largest_difference(
       fixture.as_recorded(in_chunks(*backend, options, fixture.tokens, 512, fixture.prompt)), fixture.logits);
-}
-
-/// LayerNorm for RMSNorm and the reverse, with the same epsilon and parameters.
-Norm with_other_function(const plan::Normalize& op) {
-  return match(
-      op.norm, [](const NoNorm& n) -> Norm { return n; },
-      [](const RmsNorm& n) -> Norm { return LayerNorm{n.epsilon}; },
-      [](const LayerNorm& n) -> Norm { return RmsNorm{n.epsilon}; },
-      [](const WeightedRmsNorm& n) -> Norm { return WeightedLayerNorm{n.epsilon, n.weight}; },
-      [](const WeightedLayerNorm& n) -> Norm { return WeightedRmsNorm{n.epsilon, n.weight}; },
-      [](const BiasedRmsNorm& n) -> Norm { return BiasedLayerNorm{n.epsilon, n.weight, n.bias}; },
-      [](const BiasedLayerNorm& n) -> Norm { return BiasedRmsNorm{n.epsilon, n.weight, n.bias}; });
 }
 
 Norm no_norm(const plan::Normalize& /*op*/) { return NoNorm{}; }

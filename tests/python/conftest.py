@@ -56,6 +56,22 @@ def tiny_encoder(norma, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_tower(norma, tmp_path_factory):
+    """Converts one of the checkpoints of tools/towers/cases.py, and returns the model's file and the tower's."""
+    from tools.towers.cases import CASES, FOLDER, TowerGolden, write_checkpoint
+
+    @functools.cache
+    def convert(name):
+        golden = TowerGolden.load(FOLDER / name / "checkpoint.npz")
+        folder = write_checkpoint(CASES[name], golden, tmp_path_factory.mktemp(name))
+        norma("convert", folder, "-o", folder / "model.gguf", "--outtype", "f32")
+        norma("convert", folder, "-o", folder / "tower.gguf", "--outtype", "f32", "--mmproj")
+        return folder / "model.gguf", folder / "tower.gguf"
+
+    return convert
+
+
+@pytest.fixture(scope="session")
 def test_data():
     """The folder of third-party vocabularies and chat templates, which is not part of the repository."""
     folder = os.environ.get("NORMA_TEST_DATA")

@@ -4,6 +4,7 @@
 """
 
 import base64
+import io
 import json
 import random
 import re
@@ -21,6 +22,7 @@ import server_support  # noqa: E402
 import test_convert_tokenizer  # noqa: E402
 import test_grammars  # noqa: E402
 import test_jinja  # noqa: E402
+from PIL import Image  # noqa: E402
 
 from tools.checkpoints.golden import Golden, write_safetensors  # noqa: E402
 from tools.encoders import tiny  # noqa: E402
@@ -60,6 +62,22 @@ def model_headers():
     for path in sorted(ROOT.glob("tests/fixtures/*.gguf")):
         if "layers" not in path.stem or "listed" in path.stem:
             yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+
+
+def tower_headers():
+    for path in sorted(ROOT.glob("tests/towers/*/tower.gguf")):
+        yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+
+
+def images():
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(9, 12, 3), dtype=np.uint8))
+    exif = Image.Exif()
+    exif[0x112] = 6  # Its orientation.
+    modes = {"JPEG": ["RGB", "L", "CMYK"], "PNG": ["RGB", "RGBA", "P", "1"], "WEBP": ["RGB", "RGBA"], "GIF": ["P"]}
+    for kind in modes:
+        for number, mode in enumerate(modes[kind]):
+            picture.convert(mode).save(file := io.BytesIO(), kind, exif=exif, progressive=number, lossless=number)
+            yield file.getvalue()
 
 
 def checkpoints():
@@ -222,6 +240,8 @@ TARGETS = {
     "gguf": (gguf_files, "gguf/*.cpp"),
     "model": (model_headers, "blocks/*.cpp"),
     "checkpoint": (checkpoints, "models/**/*.cpp"),
+    "image": (images, "image/**/*.cpp"),
+    "tower": (tower_headers, "models/towers/*.cpp"),
     "vocabulary": (vocabularies, "text/*.cpp"),
     "unigram": (unigram_vocabularies, "text/tokenizer/unigram.cpp"),
     "tokenizer_json": (tokenizer_jsons, "convert/*tokenizer*.cpp"),

@@ -12,7 +12,10 @@
 #include "api/json/reading.h"
 #include "base/match.h"
 #include "engine/engine.h"
+#include "engine/images/opening.h"
 #include "engine/loading/overrides.h"
+#include "gguf/fingerprint.h"
+#include "models/towers/tower.h"
 #include "text/sampling/recommended_sampling.h"
 #include "text/tokenizer/pretokenizer_choice.h"
 
@@ -60,18 +63,6 @@ std::string main_weight_type(const gguf::File& file) {
   return std::string(most->first);
 }
 
-/// Hashing all of a file would take minutes.
-uint64_t fingerprint_of(const gguf::File& file) {
-  constexpr size_t bytes_of_each = 64;
-  std::string sample(file.tensors().size() * bytes_of_each, '\0');
-  auto* next = reinterpret_cast<std::byte*>(sample.data());
-  for (const gguf::Tensor& tensor : file.tensors()) {
-    file.read(tensor.data.first(std::min(tensor.data.size(), bytes_of_each)), next);
-    next += bytes_of_each;
-  }
-  return std::hash<std::string>()(sample);
-}
-
 ModelInfo info_of(const engine::Engine& engine, const ModelOptions& options, uint64_t fingerprint) {
   const engine::ModelRunner& model = engine.model();
   const gguf::Metadata& metadata = model.file().metadata();
@@ -101,11 +92,13 @@ ModelInfo info_of(const engine::Engine& engine, const ModelOptions& options, uin
 class [[gnu::visibility("hidden")]] Model::Parts {
  public:
   Parts(std::shared_ptr<const gguf::File> file, std::shared_ptr<const gguf::File> draft,
-        const engine::LoadOptions& options, uint64_t fingerprint)
+        const engine::LoadOptions& options, uint64_t fingerprint, std::string why_no_images)
       : engine_(std::move(file), options, std::move(draft)),
         info_(info_of(engine_, options, fingerprint)),
         public_metadata_(std::make_shared<Metadata::Parts>(Metadata::Parts{metadata()})),
-        template_source_(options.chat_template) {
+        template_source_(options.chat_template),
+        why_no_images_(std::move(why_no_images)) {
+    if (options.tower) info_.image_tower = options.tower->type();
     if (info_.has_vocabulary)
       tokenizer_ =
           Tokenizer(std::make_shared<Tokenizer::Parts>(Tokenizer::Parts{engine_.tokenizer(), metadata()}));
@@ -145,6 +138,14 @@ class [[gnu::visibility("hidden")]] Model::Parts {
     return template_ ? *template_ : template_.emplace(metadata(), engine_.tokenizer(), template_source_);
   }
 
+  chat::Prompt render(const chat::Request& conversation) {
+    const std::optional<chat::ImageFormat> images = engine().image_format();
+    const auto has_images = [](const chat::Message& message) { return !message.images.empty(); };
+    if (!images && std::ranges::any_of(conversation.messages, has_images))
+      fail("the model cannot read images: {}", why_no_images_);
+    return chat_template().prompt(conversation, images ? &*images : nullptr);
+  }
+
   SamplingOptions sampling(const SamplingOptions& options) const {
     return text::with_recommended(options, metadata());
   }
@@ -165,9 +166,8 @@ class [[gnu::visibility("hidden")]] Model::Parts {
         [&](const std::vector<Token>& tokens) { return truncation.of_tokens(tokens, bos); },
         [&](chat::Request conversation) {
           copy_content_schema(options, conversation);
-          return truncation.of_chat(std::move(conversation), [this](const chat::Request& turns) {
-            return chat_template().prompt(turns);
-          });
+          return truncation.of_chat(std::move(conversation),
+                                    [this](const chat::Request& turns) { return render(turns); });
         },
         [&](const chat::Prompt& rendered) {
           if (!chat::is_made_with(rendered, engine_.tokenizer()))
@@ -242,15 +242,19 @@ class [[gnu::visibility("hidden")]] Model::Parts {
   Metadata public_metadata_;
   std::optional<Tokenizer> tokenizer_;
   std::string template_source_;
+  std::string why_no_images_;
   std::mutex template_mutex_;
   std::optional<chat::ChatTemplate> template_;
 };
 
 Model::Model(const std::filesystem::path& path, const ModelOptions& options, const Callbacks& callbacks) {
-  const auto file = engine::open_model(path, options.overrides);
+  const gguf::File stored(path);
+  const auto file = engine::open_model(stored, options.overrides);
   const auto draft = options.draft_model.empty() ? nullptr : engine::open_model(options.draft_model, {});
   engine::LoadOptions settings = options;
   if (!settings.on_notice) settings.on_notice = callbacks.on_log;
+  const engine::TowerChoice tower = engine::open_tower(path, stored, file, settings);
+  settings.tower = tower.tower;
   const uint64_t total = weight_bytes(*file) + (draft ? weight_bytes(*draft) : 0);
   Progress progress{"Loading", 0, total};
   const auto reach = [&](uint64_t done) {
@@ -261,8 +265,9 @@ Model::Model(const std::filesystem::path& path, const ModelOptions& options, con
   // An adapter's bytes are not in the total, which only the last report may reach.
   settings.on_loaded = [&](uint64_t bytes) { reach(std::min(progress.done + bytes, total - 1)); };
   reach(0);
-  while_unchanged(
-      *file, [&] { parts_.reset(new Parts(file, draft, settings, fingerprint_of(*file)), Parts::unload); });
+  while_unchanged(*file, [&] {
+    parts_.reset(new Parts(file, draft, settings, fingerprint_of(*file), tower.why_none), Parts::unload);
+  });
   if (draft && (!options.speculate || info().task != Task::Generate))
     settings.notify("the draft model is not used, as nothing is speculated");
   reach(total);
@@ -277,9 +282,7 @@ SamplingOptions Model::sampling(const SamplingOptions& options) const { return p
 const Tokenizer& Model::tokenizer() const { return parts_->tokenizer(); }
 std::string_view Model::chat_template() const { return parts_->chat_template().source(); }
 
-chat::Prompt Model::render(const chat::Request& conversation) const {
-  return parts_->chat_template().prompt(conversation);
-}
+chat::Prompt Model::render(const chat::Request& conversation) const { return parts_->render(conversation); }
 
 PreparedPrompt Model::prepare(const Prompt& prompt, const GenerateOptions& options) const {
   return parts_->prepare(prompt, options);

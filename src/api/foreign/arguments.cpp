@@ -76,8 +76,8 @@ chat::Request read_chat(std::vector<chat::Message> messages, const Field& option
   return chat;
 }
 
-Prompt read_prompt(const Model& model, const Field& prompt, const Field& options,
-                   GenerateOptions& generation) {
+Prompt read_prompt(const Model& model, const Field& prompt, const Field& options, GenerateOptions& generation,
+                   std::span<const Image> images) {
   if (prompt.is_string()) {
     const Field suffix = options["suffix"];
     if (!suffix) return prompt.string();
@@ -85,7 +85,7 @@ Prompt read_prompt(const Model& model, const Field& prompt, const Field& options
   }
   const Array* parts = prompt.json().array();
   if (!parts || parts->empty() || !parts->front().object()) return read_tokens(model, prompt);
-  return read_chat(read_messages(prompt), options, generation);
+  return read_chat(read_messages(prompt, images), options, generation);
 }
 
 }  // namespace
@@ -111,6 +111,13 @@ ModelOptions model_options(std::string_view text) {
     options.speculate =
         speculate.is_string() ? speculate.one_of({"auto", "off"}) == 0 : speculate.boolean(options.speculate);
     options.draft_model = given["draft_model"].string("");
+    if (const Field tower = given["mmproj"]; tower.json().boolean()) {
+      options.reads_images = tower.boolean(true);
+    } else {
+      options.mmproj = tower.string("");
+    }
+    given["image_min_tokens"].read(options.image_min_tokens, 0);
+    given["image_max_tokens"].read(options.image_max_tokens, 0);
     options.overrides = read_overrides(given);
     for (const Field& adapter : given["adapters"].elements())
       options.adapters.push_back(read_adapter(adapter));
@@ -156,7 +163,8 @@ RerankRequest rerank_request(std::string query, std::vector<std::string> documen
   });
 }
 
-Generation generation(const Model& model, std::span<const Json> prompts, std::string_view text) {
+Generation generation(const Model& model, std::span<const Json> prompts, std::string_view text,
+                      std::span<const Image> images) {
   return from_options(text, [&](const Field& given) {
     Generation result;
     GenerateOptions& options = result.options;
@@ -170,7 +178,7 @@ Generation generation(const Model& model, std::span<const Json> prompts, std::st
     for (const Json& prompt : prompts) {
       const std::string name =
           prompts.size() == 1 ? "prompt" : fmt::format("prompts[{}]", result.prompts.size());
-      result.prompts.push_back(read_prompt(model, Field(prompt, name), given, options));
+      result.prompts.push_back(read_prompt(model, Field(prompt, name), given, options, images));
     }
     if (prompts.empty()) {  // They may have been texts or conversations.
       given["suffix"].string("");

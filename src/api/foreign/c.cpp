@@ -10,6 +10,10 @@ struct norma_model {
   norma::Model model;
 };
 
+struct norma_image {
+  norma::Image image;
+};
+
 namespace norma {
 namespace {
 
@@ -143,9 +147,10 @@ Callbacks callbacks_from(const norma_callbacks* given) {
 }
 
 std::vector<std::unique_ptr<OwnedText>> replies_to(const norma_model* handle, const Array& prompts,
-                                                   const char* options, const norma_callbacks* callbacks) {
+                                                   const char* options, const norma_callbacks* callbacks,
+                                                   std::span<const Image> images = {}) {
   const Model model = model_in(handle);
-  const foreign::Generation generation = foreign::generation(model, prompts, or_no_options(options));
+  const foreign::Generation generation = foreign::generation(model, prompts, or_no_options(options), images);
   std::vector<std::unique_ptr<OwnedText>> replies;
   for (const Result& result : foreign::complete(model, generation, callbacks_from(callbacks)))
     replies.push_back(std::make_unique<OwnedText>(result.text(), foreign::json_of(result)));
@@ -218,11 +223,41 @@ norma_error* norma_complete(const norma_model* model, const char* prompt, const 
 
 norma_error* norma_chat(const norma_model* model, const char* messages, const char* options,
                         const norma_callbacks* callbacks, norma_text** reply) {
+  return norma_chat_with_images(model, messages, nullptr, 0, options, callbacks, reply);
+}
+
+norma_error* norma_image_from_file(const char* path, norma_image** image) {
+  return guarded_into(image, [&] { return new norma_image{Image::from_file(needed(path, "path"))}; });
+}
+
+norma_error* norma_image_from_bytes(const void* bytes, size_t size, norma_image** image) {
+  return guarded_into(image, [&] {
+    const std::span file = c_array(static_cast<const char*>(bytes), size, "bytes");
+    return new norma_image{Image::from_bytes({file.begin(), file.end()})};
+  });
+}
+
+norma_error* norma_image_from_pixels(const uint8_t* pixels, int width, int height, int channels,
+                                     norma_image** image) {
+  return guarded_into(image, [&] {
+    const std::span values(needed(pixels, "pixels"), std::min({width, height, channels}) < 1
+                                                         ? 0
+                                                         : size_t{1} * width * height * channels);
+    return new norma_image{Image::from_pixels(values, width, height, channels)};
+  });
+}
+
+norma_error* norma_chat_with_images(const norma_model* model, const char* messages,
+                                    norma_image* const* images, size_t count, const char* options,
+                                    const norma_callbacks* callbacks, norma_text** reply) {
   return guarded_into(reply, [&] {
+    std::vector<Image> given;
+    for (const norma_image* each : c_array(images, count, "images"))
+      given.push_back(needed(each, fmt::format("images[{}]", given.size()))->image);
     const Json parsed = foreign::parse(needed(messages, "messages"), "messages");
     if (!parsed.array() || parsed.array()->empty() || !parsed.array()->front().object())
       fail("'messages' is not an array of messages");
-    return replies_to(model, Array(1, parsed), options, callbacks).front().release();
+    return replies_to(model, Array(1, parsed), options, callbacks, given).front().release();
   });
 }
 
@@ -281,6 +316,7 @@ void norma_free_model(norma_model* model) {
   delete model;
 }
 
+void norma_free_image(norma_image* image) { delete image; }
 void norma_free_text(norma_text* text) { delete static_cast<OwnedText*>(text); }
 void norma_free_tokens(norma_tokens* tokens) { delete static_cast<OwnedTokens*>(tokens); }
 void norma_free_matrix(norma_matrix* matrix) { delete static_cast<OwnedMatrix*>(matrix); }

@@ -27,8 +27,10 @@ struct Generation {
   GenerateOptions options;
 };
 
-/// Each prompt is a string, an array of token ids, or an array of messages.
-Generation generation(const Model& model, std::span<const Json> prompts, std::string_view options);
+/// Each prompt is a string, an array of token ids, or an array of messages, whose parts may refer to
+/// `images`.
+Generation generation(const Model& model, std::span<const Json> prompts, std::string_view options,
+                      std::span<const Image> images = {});
 
 /// Runs it. An error names the prompt only if there are several.
 std::vector<Result> complete(const Model& model, const Generation& generation, const Callbacks& callbacks);

@@ -81,6 +81,7 @@ std::string json_of(const Model& model) {
                      {"threads", info.threads},
                      {"sequences", info.sequences},
                      {"cache_tokens", info.cache_tokens},
+                     {"image_tower", info.image_tower},
                      {"running", now.running},
                      {"waiting", now.waiting}})
       .text();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "api/json/images.h"
+
 namespace norma {
 namespace {
 
@@ -217,6 +219,24 @@ std::string read_text(const Field& content) {
   return joined;
 }
 
+void read_content(const Field& content, chat::Message& message, std::span<const Image> given) {
+  message.content = content.is_array() ? "" : read_text(content);
+  message.images.clear();
+  for (const Field& part : content.is_array() ? content.elements() : std::vector<Field>{}) {
+    if (is_image_part(part)) {
+      message.images.push_back({read_image_part(part, given), message.content.size()});
+    } else {
+      append_text(message, text_of_part(part));
+    }
+  }
+}
+
+void append_text(chat::Message& message, std::string_view text) {
+  if (message.content.size() > (message.images.empty() ? 0 : message.images.back().offset))
+    message.content += '\n';
+  message.content += text;
+}
+
 std::string tool_reference_text(std::string_view name) {
   return fmt::format("The tool '{}' is now available.", name);
 }
@@ -224,22 +244,26 @@ std::string tool_reference_text(std::string_view name) {
 std::string read_template_fields(const Field& message) {
   Object fields;
   for (const auto& [name, value] : message.members()) {
-    if (value && name != "role" && name != "content" && name != "tool_calls")
+    if (value && name != "role" && name != "content" && name != "images" && name != "tool_calls")
       fields.emplace_back(name, value.json());
   }
   if (const Field content = message["content"]; content.is_array()) {
     Array parts;
-    for (const Field& part : content.elements())
-      parts.emplace_back(*part.json().object() + Object{{"type", "text"}, {"text", text_of_part(part)}});
+    for (const Field& part : content.elements()) {
+      if (!is_image_part(part))
+        parts.emplace_back(*part.json().object() + Object{{"type", "text"}, {"text", text_of_part(part)}});
+    }
     fields.emplace_back("content", std::move(parts));
   }
   return fields.empty() ? "" : Json(std::move(fields)).text();
 }
 
-chat::Message read_message(const Field& field) {
-  chat::Message message{field["role"].string(), read_text(field["content"])};
+chat::Message read_message(const Field& field, std::span<const Image> given) {
+  chat::Message message{field["role"].string(), ""};
+  read_content(field["content"], message, given);
+  read_images(field["images"], message);
   if (message.content.empty()) message.content = field["refusal"].string("");
-  for (const char* key : {"images", "audio", "function_call"}) field[key].unsupported();
+  for (const char* key : {"audio", "function_call"}) field[key].unsupported();
   message.reasoning =
       field["reasoning_content"].otherwise(field["reasoning"]).otherwise(field["thinking"]).string("");
   message.call_id = field["tool_call_id"].string("");
@@ -249,12 +273,12 @@ chat::Message read_message(const Field& field) {
   return message;
 }
 
-std::vector<chat::Message> read_messages(const Field& messages) {
+std::vector<chat::Message> read_messages(const Field& messages, std::span<const Image> given) {
   std::vector<chat::Message> conversation;
   for (const Field& message : messages.some_elements()) {
     const bool is_users = message["role"].one_of({"user", "system", "developer", "assistant", "tool"}) == 0;
     if (is_users && !message["content"]) message["content"].refuse("a user's message needs it");
-    conversation.push_back(read_message(message));
+    conversation.push_back(read_message(message, given));
   }
   return conversation;
 }

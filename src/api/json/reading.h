@@ -33,6 +33,12 @@ void read_template_arguments(const Field& arguments, chat::Request& chat);
 /// An OpenAI message's content: a string, or parts of which all are text.
 std::string read_text(const Field& content);
 
+/// The same, with images among the parts. `given` are as in read_image_part().
+void read_content(const Field& content, chat::Message& message, std::span<const Image> given = {});
+
+/// Adds a part's text to a message. A line break parts it from any text that it follows.
+void append_text(chat::Message& message, std::string_view text);
+
 /// What the model reads in place of a part that refers to a tool.
 std::string tool_reference_text(std::string_view name);
 
@@ -40,10 +46,10 @@ std::string tool_reference_text(std::string_view name);
 std::string read_template_fields(const Field& message);
 
 /// A message as OpenAI and Ollama have it, of any role.
-chat::Message read_message(const Field& field);
+chat::Message read_message(const Field& field, std::span<const Image> given = {});
 
 /// Messages of OpenAI's roles.
-std::vector<chat::Message> read_messages(const Field& messages);
+std::vector<chat::Message> read_messages(const Field& messages, std::span<const Image> given = {});
 
 /// An object with a name, a description, and a schema under `schema_key`.
 chat::Function read_function(const Field& function, std::string_view schema_key = "parameters");

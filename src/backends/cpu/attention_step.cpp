@@ -104,6 +104,7 @@ class AttentionStep final : public Step {
   }
 
   int last_seen(const plan::Row& row) const {
+    if (const auto* causal = std::get_if<plan::Causal>(&op_.mask)) return row.last_seen(*causal);
     if (std::holds_alternative<plan::OfPrompt>(op_.mask)) return row.prompt_end() - 1;
     return std::holds_alternative<plan::OfReply>(op_.mask) ? row.position : row.last_key;
   }

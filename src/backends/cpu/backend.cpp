@@ -53,7 +53,7 @@ class CpuBackend final : public plan::Backend {
     has_run_ = true;
     work_.batch.assign(batch);
     if (work_.options.profile != nullptr) work_.options.profile->start();
-    pool_->run(steps_);
+    run_steps();
     std::ranges::transform(plan_.outputs, outputs_.begin(), [this](const plan::Output& output) {
       const Place& place = work_.places[output.node];
       return std::span<const float>(place.row(0), place.row(work_.batch.count(output.rows)));
@@ -73,6 +73,15 @@ class CpuBackend final : public plan::Backend {
   plan::HostWeights host_weights() const override { return work_.weights.in_host(); }
 
  private:
+  void run_steps() {
+    if (!work_.options.between_turns) return pool_->run(steps_);
+    constexpr size_t steps_in_turn = 4;  // Less than half of a layer.
+    for (size_t first = 0; first < steps_.size(); first += steps_in_turn) {
+      work_.options.between_turns();
+      pool_->run(std::span(steps_).subspan(first, std::min(steps_in_turn, steps_.size() - first)));
+    }
+  }
+
   RowStep& add_row_step(plan::Rows rows) {
     return static_cast<RowStep&>(*steps_.emplace_back(std::make_unique<RowStep>(work_.batch, rows)));
   }

@@ -27,7 +27,8 @@ class FullAttentionStep final : public Step {
     const std::span<const plan::Row> rows = work_.batch.rows(node_.rows);
     blocks_.clear();
     for (int row = 0; row < std::ssize(rows); ++row) {
-      if (row == 0 || rows[row].span != rows[row - 1].span || blocks_.back().count == block_queries)
+      if (row == 0 || rows[row].span != rows[row - 1].span || blocks_.back().count == block_queries ||
+          rows[row].position == text_of(rows[row]).first)
         blocks_.push_back({row, 0});
       ++blocks_.back().count;
     }
@@ -48,6 +49,17 @@ class FullAttentionStep final : public Step {
     int count;
   };
 
+  /// The positions that see one another.
+  struct Text {
+    int first;
+    int end;
+  };
+
+  Text text_of(const plan::Row& row) const {
+    if (op_.is_in_windows) return {row.coordinates().first, row.coordinates().last + 1};
+    return {row.span->position, row.span->end()};
+  }
+
   const Place& input(int index) const { return work_.places[node_.inputs[index]]; }
 
   Columns head_at(const Place& place, int row, int head) const {
@@ -56,12 +68,13 @@ class FullAttentionStep final : public Step {
 
   void attend(Block block, int head, std::byte* scratch) const {
     const plan::Row& row = work_.batch.rows(node_.rows)[block.first];
-    const int before = std::min(row.among_span(), radius_);
+    const Text text = text_of(row);
+    const int before = std::min(row.position - text.first, radius_);
     const int first_key = row.among_all - before;
     TextHead job{.size = size_,
                  .scale = op_.scale,
                  .query_count = block.count,
-                 .key_count = before + std::min(row.span->end() - row.position, block.count + radius_),
+                 .key_count = before + std::min(text.end - row.position, block.count + radius_),
                  .first_query = before,
                  .radius = radius_,
                  .queries = head_at(input(0), block.first, head),

@@ -22,7 +22,7 @@ void Rotations::compute(const plan::Row& row) const {
     float* cosines = table.turns.row(row.among_all);
     float* sines = cosines + 2 * frequencies.size();
     for (size_t pair = 0; pair < frequencies.size(); ++pair) {
-      const double angle = (row.position - table.op->delay) * frequencies[pair];
+      const double angle = row.position_for(*table.op, pair) * frequencies[pair];
       const size_t a = adjacent ? 2 * pair : pair;
       const size_t b = a + (adjacent ? 1 : frequencies.size());
       cosines[a] = cosines[b] = static_cast<float>(gain * std::cos(angle));

@@ -18,6 +18,11 @@ void fill_source_row(const plan::Op& op, const plan::Row& row, std::span<float> 
   }
 }
 
+bool turns_by_axes(const plan::Node& node) {
+  const auto* rope = std::get_if<plan::Rope>(&node.op);
+  return rope != nullptr && !rope->axes.empty();
+}
+
 }  // namespace
 
 Batch::Batch(Arena& arena, const plan::Plan& plan, const plan::BackendOptions& options)
@@ -29,6 +34,7 @@ Batch::Batch(Arena& arena, const plan::Plan& plan, const plan::BackendOptions& o
       threads_(options.threads),
       has_own_pages_(
           std::ranges::none_of(plan.nodes, [](const plan::Node& node) { return node.traits().is_cache; })),
+      has_axes_(std::ranges::any_of(plan.nodes, turns_by_axes)),
       batch_(plan, options.batch_size),
       tables_(arena.allocate<std::byte>(bytes(), "buffers")) {}
 
@@ -45,6 +51,10 @@ BatchView Batch::view(plan::Rows which) const {
   return {reinterpret_cast<const Row*>(tables_ + rows_offset(static_cast<int>(which))),
           reinterpret_cast<const Run*>(tables_ + runs_offset(static_cast<int>(which))),
           reinterpret_cast<const int*>(tables_ + pages_offset())};
+}
+
+const int* Batch::coordinates() const {
+  return tables_ == nullptr ? nullptr : reinterpret_cast<const int*>(tables_ + axes_offset());
 }
 
 void Batch::add_source(const plan::Node& node, Place place) {
@@ -95,6 +105,11 @@ Shape Batch::upload(Runtime& runtime, std::span<const plan::Span> spans) {
     ++shape.spans;
     shape.pages = std::max(shape.pages, page_bound(span.end()));
     if (span.wanted > 0 && (span.best == 0 || span.best > KeepBest::best)) shape.best_only = false;
+  }
+  if (has_axes_) {
+    auto* axes = reinterpret_cast<int*>(staged + axes_offset());
+    for (const plan::Row& row : batch_.rows(plan::Rows::All))
+      axes = std::ranges::copy(row.coordinates().axes, axes).out;
   }
   runtime.copy(Direction::ToDevice, tables_, staged, pages_offset() + sizeof(int) * page_count);
   for (Source& source : sources_) upload(runtime, source);

@@ -39,6 +39,9 @@ class Batch {
 
   BatchView view(plan::Rows which) const;
 
+  /// The axes of each of all the rows, if the plan has a Rope that reads them.
+  const int* coordinates() const;
+
   /// An Input, or a lookup, whose table so takes no room on the device. The node outlives the batch.
   void add_source(const plan::Node& node, Place place);
 
@@ -58,7 +61,10 @@ class Batch {
 
   size_t rows_offset(int which) const { return sizeof(Row) * capacity_ * which; }
   size_t runs_offset(int which) const { return rows_offset(2) + sizeof(Run) * most_spans_ * which; }
-  size_t pages_offset() const { return runs_offset(2); }
+  size_t axes_offset() const { return runs_offset(2); }
+  size_t pages_offset() const {
+    return axes_offset() + (has_axes_ ? sizeof(int) * axes_in_row * capacity_ : 0);
+  }
   size_t bytes() const { return pages_offset() + sizeof(int) * most_spans_ * plan::pages_for(context_); }
 
   void upload(Runtime& runtime, Source& source) const;
@@ -70,6 +76,7 @@ class Batch {
   int context_;
   int threads_;
   bool has_own_pages_;
+  bool has_axes_;
   plan::Batch batch_;
   std::byte* tables_;
   PinnedBuffer staged_;

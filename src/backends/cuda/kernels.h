@@ -152,6 +152,8 @@ struct Turns {
   int delay = 0;
   int original_context = 0;  // If not 0, this and the next are a plan::LongRotation.
   Rotation when_long = {};
+  const int* axes = nullptr;  // If given, each pair turns by that one of its row's coordinates.
+  const int* coordinates = nullptr;
 };
 
 // Products

@@ -143,7 +143,11 @@ struct SequenceStepMaker {
                                  .cap = op.score_cap.value_or(0),
                                  .sinks = work.floats(op.sinks)};
     return match(
-        op.mask, [&](plan::Causal) { return attention_step(work, which, attention); },
+        op.mask,
+        [&](plan::Causal causal) {
+          if (causal.is_strict) attention.most_ahead = 0;
+          return attention_step(work, which, attention);
+        },
         [&](plan::Window window) {
           attention.window = window;
           return attention_step(work, which, attention);

@@ -25,6 +25,9 @@ struct alignas(16) Row {
   int last_key;   // The last position that it sees.
 };
 
+/// Of plan::Coordinates.
+inline constexpr int axes_in_row = 3;
+
 /// A span's rows, which are consecutive.
 struct alignas(16) Run {
   int first;

@@ -106,6 +106,10 @@ Place Workspace::turns_for(const plan::Rope& op) {
     kernel.original_context = op.when_long->original_context;
     kernel.when_long = on_device(op.when_long->rotation);
   }
+  if (!op.axes.empty()) {
+    kernel.axes = arena.copy_of<int>(op.axes);
+    kernel.coordinates = batch.coordinates();
+  }
   return turns_.emplace_back(&op, kernel).second.out;
 }
 

@@ -141,7 +141,7 @@ class TokenPass {
 
   std::vector<int> visible_positions(const Mask& mask, int kv_head) const {
     return match(
-        mask, [&](Causal) { return positions_from(0); },
+        mask, [&](Causal causal) { return positions_between(0, token_.last_seen(causal)); },
         [&](Window window) { return positions_from(window.first_key(position_)); },
         [&](RankedBlocks blocks) {
           const size_t count = input(2).size() / std::get<RankBlocks>(plan_.input(node(), 2).op).heads;
@@ -210,7 +210,7 @@ class TokenPass {
     const bool adjacent = op.layout == Rope::Layout::Adjacent;
     for (int start = op.first; start < node().width; start += op.head_size) {
       for (int i = 0; i < pairs; ++i) {
-        const double angle = (position_ - op.delay) * frequencies[i];
+        const double angle = token_.position_for(op, i) * frequencies[i];
         const int a = start + (adjacent ? 2 * i : i);
         const int b = a + (adjacent ? 1 : pairs);
         out[a] = gain * (input(0)[a] * std::cos(angle) - input(0)[b] * std::sin(angle));
@@ -253,6 +253,7 @@ class TokenPass {
   }
 
   Floats compute(const FullAttention& op) const {
+    const Coordinates window = token_.coordinates();
     const int size = node().width / op.heads;
     Floats out;
     for (int head = 0; head < op.heads; ++head) {
@@ -262,6 +263,8 @@ class TokenPass {
       for (int other = 0; other < std::ssize(values_); ++other) {
         const int offset = other - index_;
         if (op.radius && std::abs(offset) > *op.radius) continue;
+        if (op.is_in_windows && (position_ + offset < window.first || position_ + offset > window.last))
+          continue;
         const float* key = &values_[other][node().inputs[1]][column];
         scores.push_back(dot(&input(0)[head * size], key, size) * op.scale + op.bias.at(head, offset));
         values.push_back(&values_[other][node().inputs[2]][column]);

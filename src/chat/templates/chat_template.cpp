@@ -5,6 +5,7 @@
 #include "base/printable.h"
 #include "chat/replies/reply_plan.h"
 #include "chat/templates/built_in_templates.h"
+#include "chat/templates/images.h"
 #include "chat/templates/renderer.h"
 
 namespace norma::chat {
@@ -96,17 +97,39 @@ ChatTemplate::ChatTemplate(const gguf::Metadata& metadata, text::Tokenizer token
   parts_ = std::make_shared<Parts>(std::move(parts));
 }
 
-Prompt ChatTemplate::prompt(const Request& request) const {
+Prompt ChatTemplate::prompt(const Request& request, const ImageFormat* image_format) const {
+  const std::vector<Image> images = images_of(request);
+  if (!images.empty() && image_format == nullptr) fail("the model reads no images");
   const bool uses_second = parts_->function_renderer && !request.functions.empty();
   const Renderer& renderer = uses_second ? *parts_->function_renderer : parts_->renderer;
-  auto [text, format] = renderer.render(request);
+  auto [text, format] = renderer.render(request, images.empty() ? "" : image_format->mark);
   ReplyPlan plan = plan_reply(request, text, std::move(format), parts_->tokenizer);
 
-  EncodeOptions options{.add_special = false};
-  if (!request.control_tokens_in_messages) options.verbatim = text.verbatim();
-  Prompt prompt{std::string(text.bytes()), parts_->tokenizer.encode(text.bytes(), options),
-                std::make_shared<ReplyPlan>(std::move(plan))};
-  keep_one_bos(prompt.tokens, parts_->tokenizer);
+  Prompt prompt{std::string(text.bytes()), {}, std::make_shared<ReplyPlan>(std::move(plan))};
+  const auto add_text = [&](const jinja::Text& part) {
+    EncodeOptions options{.add_special = false};
+    if (!request.control_tokens_in_messages) options.verbatim = part.verbatim();
+    std::vector<Token> tokens = parts_->tokenizer.encode(part.bytes(), options);
+    if (prompt.tokens.empty()) keep_one_bos(tokens, parts_->tokenizer);
+    prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
+  };
+
+  // An image's markup is tokenized with the text beside it, as line breaks may join.
+  const std::vector<jinja::Text> between =
+      images.empty() ? std::vector{text} : split_at_marks(text, image_format->mark);
+  jinja::Text pending = between.front();
+  for (const Image& image : images) {
+    std::vector<int>& starts = prompt.images.emplace_back(PromptImage{image, {}}).starts;
+    for (const auto& [markup, tokens] : image_format->runs(image)) {
+      pending.append(markup);
+      if (tokens == 0) continue;
+      add_text(std::exchange(pending, {}));
+      starts.push_back(static_cast<int>(prompt.tokens.size()));
+      prompt.tokens.insert(prompt.tokens.end(), tokens, image_format->placeholder);
+    }
+    pending.append(between[prompt.images.size()]);
+  }
+  add_text(pending);
   return prompt;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,21 @@
 #include "text/tokenizer/tokenizer.h"
 
 namespace norma::chat {
+
+/// How a model's prompts show images.
+struct ImageFormat {
+  /// Markup, and then so many placeholders.
+  struct Run {
+    std::string markup;
+    int tokens;
+  };
+
+  std::string_view mark;  ///< What its template writes for an image.
+  Token placeholder;
+
+  /// What takes the place of that mark. The last run has only markup.
+  std::function<std::vector<Run>(const Image&)> runs;
+};
 
 /// Turns conversations into a model's prompts. It keeps no reference to the file, is cheap to copy, and may
 /// be used from many threads.
@@ -27,7 +43,8 @@ class ChatTemplate {
   /// else the built-in one that the vocabulary shows, or else ChatML.
   ChatTemplate(const gguf::Metadata& metadata, text::Tokenizer tokenizer, std::string_view source = {});
 
-  Prompt prompt(const Request& request) const;
+  /// `image_format` may be null if the request has none.
+  Prompt prompt(const Request& request, const ImageFormat* image_format = nullptr) const;
 
   /// The Jinja in use.
   std::string_view source() const;

@@ -5,6 +5,7 @@
 
 #include "base/printable.h"
 #include "chat/templates/call_writer.h"
+#include "chat/templates/images.h"
 #include "jinja/printing.h"
 #include "jinja/template.h"
 #include "text/utf8.h"
@@ -41,14 +42,18 @@ void append_paragraph(Text& text, const Text& paragraph) {
 
 /// Gives every call an id, and every result the id and name of its call. A result that names no call
 /// answers the next one in order.
-Turns linked_turns(const std::vector<Message>& messages) {
+Turns linked_turns(const std::vector<Message>& messages, std::string_view image_mark) {
   Turns turns;
   std::map<std::string, std::string> names_by_id;
   std::vector<std::string> latest_ids;
   size_t answered = 0;
   for (const Message& message : messages) {
-    Turn turn{message.role,  verbatim(message.content), verbatim(message.reasoning),
-              message.calls, message.call_id,           message.name,
+    Turn turn{message.role,
+              content_with_marks(message, image_mark),
+              verbatim(message.reasoning),
+              message.calls,
+              message.call_id,
+              message.name,
               &message};
     if (!turn.calls.empty()) latest_ids.clear();
     for (Call& call : turn.calls) {
@@ -225,14 +230,20 @@ Value content_value(const Turn& turn, const Value* parts, const Quirks& quirks) 
       return content_value({turn.role, Text(filler)}, nullptr, quirks);
     }
   }
-  if (!keeps_parts && !has_reasoning_part && !quirks.content_as_parts) return turn.content;
+  const std::vector<Text> texts =
+      quirks.images_as_parts ? split_at_marks(turn.content, quirks.image_mark) : std::vector{turn.content};
+  if (!keeps_parts && !has_reasoning_part && !quirks.content_as_parts && texts.size() == 1)
+    return turn.content;
 
   std::vector<Value> all;
   if (has_reasoning_part) all.emplace_back(Dict{{"type", "thinking"}, {"thinking", turn.reasoning}});
   if (keeps_parts) {
     std::ranges::copy(parts->list()->items, std::back_inserter(all));
   } else {
-    all.emplace_back(Dict{{"type", "text"}, {"text", turn.content}});
+    for (const Text& text : texts) {
+      if (&text != texts.data()) all.emplace_back(Dict{{"type", "image"}});
+      if (!text.empty() || texts.size() == 1) all.emplace_back(Dict{{"type", "text"}, {"text", text}});
+    }
   }
   return all;
 }
@@ -279,7 +290,7 @@ Value schema_of(const Function& function) {
 }
 
 Dict conversation_variables(const Request& request, const Quirks& quirks, const CallFormat& calls) {
-  Turns turns = linked_turns(request.messages);
+  Turns turns = linked_turns(request.messages, quirks.image_mark);
   if (quirks.ids_name_functions) name_functions_in_ids(turns);
   for (Turn& turn : turns) {
     if (quirks.developer_as_system && turn.role == "developer") turn.role = "system";

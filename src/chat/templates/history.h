@@ -32,6 +32,8 @@ struct Quirks {
   bool ids_name_functions = false;  ///< Kimi writes a call's id, and not its name.
   bool one_call_per_message = false;
   bool content_of_calls_as_reasoning = false;
+  std::string_view image_mark = {};  ///< What stands for an image in a conversation that has any.
+  bool images_as_parts = false;      ///< The template writes that mark itself.
 
   bool operator==(const Quirks&) const = default;
 };

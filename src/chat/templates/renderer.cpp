@@ -4,6 +4,7 @@
 
 #include "chat/learning/format_learner.h"
 #include "chat/learning/quirk_learner.h"
+#include "chat/templates/images.h"
 #include "jinja/printing.h"
 #include "jinja/strings.h"
 
@@ -58,10 +59,29 @@ Renderer::Renderer(std::string_view source, jinja::Dict constants, text::Tokeniz
   has_own_calls_ = learned.has_own_calls;
 }
 
-Rendering Renderer::render(const Request& request) const {
+Rendering Renderer::render(const Request& request, std::string_view image_mark) const {
   if (request.messages.empty()) fail("the conversation has no messages");
-  const std::shared_ptr<const ReplyFormat> format = format_for(request);
   Quirks quirks = quirks_;
+  const size_t images = images_of(request).size();
+  if (images == 0) return render_repairing(request, quirks);
+
+  const auto render_all_images = [&](bool as_parts) {
+    quirks.image_mark = image_mark;
+    quirks.images_as_parts = as_parts;
+    Rendering rendering = render_repairing(request, quirks);
+    const size_t marks = split_at_marks(rendering.text, image_mark).size() - 1;
+    if (marks != images) fail("the template shows {} images of the conversation's {}", marks, images);
+    return rendering;
+  };
+  try {
+    return render_all_images(true);
+  } catch (const Error&) {  // Templates know of images in few roles, if any.
+    return render_all_images(false);
+  }
+}
+
+Rendering Renderer::render_repairing(const Request& request, Quirks quirks) const {
+  const std::shared_ptr<const ReplyFormat> format = format_for(request);
   quirks.calls_as_text = quirks.drops_calls || !has_own_calls_;
   if (!has_own_calls_) quirks.functions_as_text = quirks.results_as_text = true;
   try {

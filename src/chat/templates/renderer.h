@@ -25,7 +25,8 @@ class Renderer {
   /// `constants` are variables such as `bos_token`.
   Renderer(std::string_view source, jinja::Dict constants, text::Tokenizer tokenizer);
 
-  Rendering render(const Request& request) const;
+  /// The text has `image_mark` once for each of the request's images.
+  Rendering render(const Request& request, std::string_view image_mark = {}) const;
 
  private:
   /// Formats by the settings that gave them.
@@ -34,6 +35,7 @@ class Renderer {
     std::map<std::string, std::shared_ptr<const ReplyFormat>> by_settings;
   };
 
+  Rendering render_repairing(const Request& request, Quirks quirks) const;
   jinja::Text render_with(const Request& request, const Quirks& quirks, const CallFormat& calls,
                           size_t most_steps = jinja::step_limit) const;
 

@@ -11,7 +11,7 @@ namespace norma::cli {
 namespace {
 
 /// A JSON string holds only UTF-8, so any other path is given in Base64 too.
-Json json_of_path(const std::string& path) {
+Object members_of_path(const std::string& path) {
   Object members = {{"path", path}};
   if (text::valid_utf8_prefix(path) < path.size())
     members.emplace_back("path_base64", to_base64(std::as_bytes(std::span(path))));
@@ -26,16 +26,22 @@ void pull_command(Flags& flags) {
   std::string model;
   std::string file;
   bool as_json = false;
+  bool with_tower = true;
   flags.option("MODEL", model, "A model on Hugging Face, as owner/repo[@revision][:quant] or its address");
   flags.required();
   flags.option("-hff,--hf-file", file, "The file to take from that repository");
   flags.flag("--offline", settings.offline, "Use only models that are already downloaded");
-  flags.flag("--json", as_json, "Print a JSON object with the 'path', or else the 'error'");
+  flags.flag("--no-mmproj", with_tower, "Leave out the model's image tower", false);
+  flags.flag("--json", as_json, "Print a JSON object with the 'path' and any 'mmproj', or else the 'error'");
   flags.parse();
 
-  if (!as_json) return write_answer(hub::resolve(settings, model, file).string() + "\n");
+  const hub::Tower tower = with_tower ? hub::Tower::WithModel : hub::Tower::None;
+  if (!as_json) return write_answer(hub::resolve(settings, model, file, tower).model.string() + "\n");
   try {
-    write_answer(json_of_path(hub::resolve(settings, model, file).string()).text() + "\n");
+    const hub::ModelFiles files = hub::resolve(settings, model, file, tower);
+    Object members = members_of_path(files.model);
+    if (!files.tower.empty()) members.emplace_back("mmproj", members_of_path(files.tower));
+    write_answer(Json(std::move(members)).text() + "\n");
   } catch (const Error& error) {
     write_answer(Json(Object{{"error", printable(error.what(), 4000)}}).text() + "\n");
     throw FailureShown{};

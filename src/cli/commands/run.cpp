@@ -5,6 +5,7 @@
 #include "cli/flags/model_flags.h"
 #include "cli/flags/output_flags.h"
 #include "cli/flags/sampling_flags.h"
+#include "cli/flags/tower_flags.h"
 #include "cli/io/console.h"
 #include "cli/io/input.h"
 #include "cli/io/line_editor.h"
@@ -28,6 +29,9 @@ class PromptFlags {
     flags.single();
     flags.option("-sysf,--system-prompt-file", system_file_, "The same, from a file");
     flags.single();
+    flags.option(
+        "--image", "FILE", [this](const std::string& path) { images.push_back(Image::from_file(path)); },
+        "A picture to go before the first message; give it again for more");
     flags.flag("-cnv,--conversation", converses, "Go on after the first reply. Each piped line is a turn");
     flags.flag("-no-cnv,--no-conversation", is_raw, "Continue the text as it is, with no chat template");
     flags.flag("-st,--single-turn", is_single_turn, "Stop after one reply");
@@ -45,6 +49,7 @@ class PromptFlags {
 
   std::optional<std::string> system() const { return text_from("-sys", system_, "-sysf", system_file_); }
 
+  std::vector<Image> images;
   bool converses = false;
   bool interacts = false;
   bool is_raw = false;
@@ -72,17 +77,26 @@ class PromptFlags {
 /// All of the command's flags.
 struct RunFlags {
   explicit RunFlags(Flags& flags)
-      : source(flags), generator(flags), output(flags), text(flags, output), chat(flags), sampling(flags) {}
+      : source(flags),
+        generator(flags),
+        tower(flags),
+        output(flags),
+        text(flags, output),
+        chat(flags),
+        sampling(flags) {}
 
-  ModelOptions model_options() const {
+  /// Nobody waits for the model of a conversation until they have typed.
+  Model load(bool is_awaited) const {
     ModelOptions options = generator.model_options();
     options.draft_model = generator.draft_path(source);
     options.task = Task::Generate;
     options.sequences = 1;
+    options.repack_gradually = is_awaited;
     options.cached_prefixes = prefixes_of_a_conversation;
     options.cache_bytes = UINT64_MAX;
     options.chat_template = chat.template_source;
-    return options;
+    const std::filesystem::path path = tower.choose(source, options, !text.images.empty());
+    return source.load(path, options);
   }
 
   GenerateOptions generate_options() const {
@@ -95,6 +109,7 @@ struct RunFlags {
 
   ModelSource source;
   GeneratorFlags generator;
+  TowerFlags tower;
   OutputFlags output;
   PromptFlags text;
   ChatFlags chat;
@@ -104,9 +119,9 @@ struct RunFlags {
 /// Says what was chosen once the first request has been accepted, so that a refusal is the only line.
 class Runner {
  public:
-  Runner(const RunFlags& flags, const std::filesystem::path& path, const ModelOptions& model_options)
+  Runner(const RunFlags& flags, bool is_awaited)
       : options_(flags.generate_options()),
-        model_(flags.source.load(path, model_options)),
+        model_(flags.load(is_awaited)),
         recommendation_(describe_defaults(model_.sampling(options_.sampling))) {}
 
   const Model& model() const { return model_; }
@@ -136,6 +151,7 @@ class Conversation {
       : runner_(runner),
         separates_reasoning_(flags.chat.separates_reasoning),
         history_(flags.chat.request()) {
+    for (const Image& image : flags.text.images) attach(image);
     runner.model().chat_template();  // A bad one is refused before anything is typed.
     if (const auto system = flags.text.system()) history_.messages.push_back({"system", *system});
     opening_ = history_.messages.size();
@@ -144,18 +160,40 @@ class Conversation {
   /// After an Error, the history is as it was.
   void answer(const std::string& message) {
     chat::Request next = history_;
-    next.messages.push_back({"user", message});
+    next.messages.push_back({.role = "user", .content = message, .images = std::exchange(images_, {})});
     next.messages.push_back(print_reply(runner_.start(next), separates_reasoning_));
     history_ = std::move(next);
   }
 
-  void clear() { history_.messages.resize(opening_); }
+  bool reads_images() const { return !runner_.model().info().image_tower.empty(); }
+
+  /// It goes before the next message. An Error if the model reads no images.
+  void attach(const Image& image) {
+    runner_.model().render({{{.role = "user", .content = "", .images = {{image}}}}});
+    images_.push_back({image});
+  }
+
+  /// Attaches the file that a line "/image FILE" names. False for any other line.
+  bool takes_as_command(std::string_view line) {
+    constexpr std::string_view command = "/image ";
+    if (!line.starts_with(command)) return false;
+    const Image image = Image::from_file(typed_path(line.substr(command.size())));
+    attach(image);
+    report(fmt::format("The next message has an image of {} by {} pixels.", image.width(), image.height()));
+    return true;
+  }
+
+  void clear() {
+    history_.messages.resize(opening_);
+    images_.clear();
+  }
 
  private:
   Runner& runner_;
   bool separates_reasoning_;
   chat::Request history_;
   size_t opening_;
+  std::vector<chat::Attachment> images_;
 };
 
 /// The prompt that the flags give, and after a blank line any that is piped.
@@ -182,16 +220,26 @@ void continue_text(Runner& runner, const std::string& prompt, bool displays_prom
 }
 
 void converse_on_terminal(Conversation& conversation, bool is_single_turn) {
+  if (conversation.reads_images()) report("/image FILE adds a picture to your next message.");
   report("Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves.\n");
   LineEditor editor;
   for (auto message = editor.read(); message && message != "/exit"; message = editor.read()) {
     if (message == "/clear") conversation.clear();
     if (message == "/clear" || message->empty()) continue;
+    try {
+      if (conversation.takes_as_command(*message)) continue;
+    } catch (const Error& error) {
+      report(fmt::format("norma: {}", error.what()));
+      continue;
+    }
     if (is_single_turn) return conversation.answer(*message);
     try {
       conversation.answer(*message);
     } catch (const ContextExceeded& error) {
       report(fmt::format("norma: {}; /clear starts again", error.what()));
+    } catch (const FieldError& error) {
+      if (error.field != "images") throw;
+      report(fmt::format("norma: {}", error.what()));
     }
     report("");
   }
@@ -199,7 +247,7 @@ void converse_on_terminal(Conversation& conversation, bool is_single_turn) {
 
 void converse_with_pipe(Conversation& conversation) {
   while (const std::optional<std::string> line = read_line()) {
-    if (!line->empty()) conversation.answer(*line);
+    if (!line->empty() && !conversation.takes_as_command(*line)) conversation.answer(*line);
   }
 }
 
@@ -214,17 +262,15 @@ void run_model_command(Flags& command_flags) {
   const bool has_terminal = os::is_terminal(os::standard_input);
   const bool goes_on = (text.converses || text.interacts) && !text.is_single_turn;
   std::optional<std::string> prompt = text.prompt();
-  const std::filesystem::path path = flags.source.path();
-  ModelOptions model_options = flags.model_options();
-  model_options.repack_gradually =
-      prompt || !has_terminal;  // Otherwise nothing waits until the user has typed.
-  Runner runner(flags, path, model_options);
+  Runner runner(flags, prompt || !has_terminal);
   if (!has_terminal && !goes_on) prompt = with_piped_text(prompt);
 
-  const bool asks_for_chat = text.converses || command_flags.given("-sys") || command_flags.given("-sysf");
+  const bool asks_for_chat =
+      text.converses || !text.images.empty() || command_flags.given("-sys") || command_flags.given("-sysf");
   if (text.is_raw || !(asks_for_chat || runner.model().info().has_chat_template)) {
     if (text.interacts) fail("-i needs a chat template, so give --chat-template, and leave out -no-cnv");
     if (text.system()) fail("a system prompt needs a chat template, which -no-cnv turns off");
+    if (!text.images.empty()) fail("an image needs a chat template, which -no-cnv turns off");
     if (!prompt) fail("with no chat template there must be a text to continue: give one with -p or -f");
     const bool may_display = command_flags.given("--display-prompt") || !replies_apart(runner.model());
     return continue_text(runner, *prompt, may_display && text.displays_prompt);

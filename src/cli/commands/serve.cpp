@@ -8,6 +8,7 @@
 #include "cli/flags/output_flags.h"
 #include "cli/flags/sampling_flags.h"
 #include "cli/flags/task_flags.h"
+#include "cli/flags/tower_flags.h"
 #include "cli/flags/words.h"
 #include "cli/io/console.h"
 #include "cli/io/input.h"
@@ -37,7 +38,13 @@ T within(T value, T least, T most, std::string_view flag) {
 
 struct ServeFlags {
   explicit ServeFlags(Flags& flags)
-      : source(flags), generator(flags), output(flags), sampling(flags), chat(flags), task(flags) {
+      : source(flags),
+        generator(flags),
+        tower(flags),
+        output(flags),
+        sampling(flags),
+        chat(flags),
+        task(flags) {
     flags.heading("Serving");
     flags.option("--host", settings.host, "The address to listen on");
     flags.option("--port", settings.port, "0 for any that is free");
@@ -106,6 +113,7 @@ struct ServeFlags {
 
   ModelSource source;
   GeneratorFlags generator;
+  TowerFlags tower;
   OutputFlags output;
   SamplingFlags sampling;
   ChatFlags chat;
@@ -162,7 +170,7 @@ void serve_command(Flags& flags) {
   }
   server::ModelSettings model = given.model_settings();
   server::serve(std::move(settings), [&] {
-    model.path = given.source.path();
+    model.path = given.tower.choose(given.source, model.options);
     model.options.draft_model = given.generator.draft_path(given.source);
     return model;
   });

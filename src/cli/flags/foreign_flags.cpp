@@ -105,8 +105,9 @@ constexpr ForeignFlag flags[] = {
     {"-bf --binary-file", One, Refused, "-f reads a prompt"},
 
     // Images and sound.
-    {"-mm --mmproj -mmu --mmproj-url", One, Noted, "only text is taken, and an image is refused"},
-    {"--image --audio --video", One, Refused, "only text is taken"},
+    {"-mm --mmproj -mmu --mmproj-url", One, Noted, "only 'run' and 'serve' read images"},
+    {"--image", One, Refused, "only 'run' is given images"},
+    {"--audio --video", One, Refused, "only text and images are taken"},
     {"-mmdev --mmproj-device --image-min-tokens --image-max-tokens --mtmd-batch-max-tokens --video-fps "
      "--video-timestamp-interval --video-ffmpeg-dir --media-path --tts-lang --tts-voice",
      One},

@@ -10,7 +10,6 @@
 #include "cli/flags/override_flags.h"
 #include "cli/flags/words.h"
 #include "cli/io/console.h"
-#include "hub/hub.h"
 
 namespace norma::cli {
 namespace {
@@ -116,13 +115,18 @@ void ModelSource::prefer_given(const Flags& flags) {
   if (flags.given("-m") && !flags.given("-hff")) repository_file_.clear();
 }
 
-std::filesystem::path ModelSource::path() const {
+hub::ModelFiles ModelSource::files(hub::Tower tower) const {
   if (file_.empty() == repository_.empty()) fail("name one model, with -m FILE or -hf OWNER/REPO");
   if (repository_.empty() && !repository_file_.empty()) fail("-hff goes with -hf, not with -m");
-  return repository_.empty() ? std::filesystem::path(file_) : from_hub(repository_, repository_file_);
+  return repository_.empty() ? hub::ModelFiles{file_}
+                             : hub::resolve(hub_settings(), repository_, repository_file_, tower);
 }
 
 std::filesystem::path ModelSource::from_hub(std::string_view repository, std::string_view file) const {
+  return hub::resolve(hub_settings(), repository, file);
+}
+
+hub::Settings ModelSource::hub_settings() const {
   hub::Settings settings = hub::Settings::from_environment();
   settings.offline |= offline_;
   settings.on_progress = progress_bar();
@@ -132,7 +136,7 @@ std::filesystem::path ModelSource::from_hub(std::string_view repository, std::st
     settings.token = token_;
     settings.token_source = "--hf-token";
   }
-  return hub::resolve(settings, repository, file);
+  return settings;
 }
 
 Model ModelSource::load(const std::filesystem::path& path, ModelOptions options) const {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/flags/flags.h"
+#include "hub/hub.h"
 #include "norma/model.h"
 
 namespace norma::cli {
@@ -19,7 +20,8 @@ class ModelSource {
   void prefer_given(const Flags& flags);
 
   /// Downloads the model if need be.
-  std::filesystem::path path() const;
+  std::filesystem::path path() const { return files(hub::Tower::None).model; }
+  hub::ModelFiles files(hub::Tower tower) const;
   /// Any other model, with the same token and the same leave to download.
   std::filesystem::path from_hub(std::string_view repository, std::string_view file) const;
   const Overrides& overrides() const { return overrides_; }
@@ -28,6 +30,8 @@ class ModelSource {
   Model load(const std::filesystem::path& path, ModelOptions options) const;
 
  private:
+  hub::Settings hub_settings() const;
+
   std::string file_;
   std::string repository_;
   std::string repository_file_;

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/os/file.h"
 #include "base/os/terminal.h"
@@ -116,6 +117,19 @@ std::string checked_utf8(std::string text, std::string_view source) {
   const size_t valid = std::min(text::valid_utf8_prefix(text), text.find('\0'));
   if (valid < text.size()) fail("{} is not UTF-8 text, from byte {}", source, valid);
   return text;
+}
+
+std::string typed_path(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  if (text.size() >= 2 && (text.front() == '\'' || text.front() == '"') && text.back() == text.front())
+    return std::string(text.substr(1, text.size() - 2));
+  std::string path = text.starts_with("~/") ? environment_value("HOME") : "";
+  for (size_t i = text.starts_with("~/") ? 1 : 0; i < text.size(); ++i) {
+    if (text[i] == '\\' && i + 1 < text.size()) ++i;
+    path += text[i];
+  }
+  return path;
 }
 
 std::string unescaped(std::string_view text) {

@@ -28,6 +28,10 @@ std::optional<std::string> read_line();
 /// An Error that names `source` unless the text is UTF-8.
 std::string checked_utf8(std::string text, std::string_view source);
 
+/// A path as it is typed, or as a terminal pastes a file that is dropped on it: in quotes, or with
+/// backslashes.
+std::string typed_path(std::string_view text);
+
 /// Reads llama.cpp's escapes: \n, \r, \t, \xHH, and a backslash before itself or a quote. Others stay.
 std::string unescaped(std::string_view text);
 

@@ -69,6 +69,14 @@ GrammarCache::Shared InputProcessor::grammar_for(Request& request, const Scope& 
   }
 }
 
+PromptImages InputProcessor::images_of(const Request& request, const Scope& scope) const try {
+  if (!request.chat || request.chat->images.empty()) return {};
+  if (sight_.encoder == nullptr) fail("the model reads no images");
+  return {*sight_.encoder, *request.chat, scope, sight_.sees_images_whole};
+} catch (const Error& error) {
+  throw FieldError(error.what(), "images");
+}
+
 void InputProcessor::check(const Request& request) const {
   if (request.prompt.empty()) fail("the prompt is empty");
   check_prompt(request.prompt, vocabulary_size_, context_);
@@ -84,6 +92,7 @@ std::shared_ptr<Job> InputProcessor::accept(Request request, bool may_wait) cons
   auto job = std::make_shared<Job>();
   job->request = std::move(request);
   job->scope = {job->request.scope, job->request.reuse_prefix ? 0 : ++private_scopes_};
+  job->images = images_of(job->request, job->scope);
   job->grammar = grammar_for(job->request, job->scope, may_wait);
   std::optional<grammar::Matcher> matcher;
   if (job->grammar) matcher.emplace(*job->grammar, lexicon(), learned_bytes_);

@@ -7,6 +7,7 @@
 
 #include "engine/constraints/grammar_cache.h"
 #include "engine/generation/completion.h"
+#include "engine/images/prompt_images.h"
 
 namespace norma::engine {
 
@@ -17,6 +18,7 @@ struct Job {
   Request request;
   Scope scope = {};
   GrammarCache::Shared grammar = {};
+  PromptImages images = {};
   Listener listener = {};
   std::atomic<bool> cancelled = false;
 
@@ -48,33 +50,42 @@ struct GrammarLimits {
   uint64_t slow_mask_bytes = 128 << 20;                            // For all that are being made.
 };
 
+/// How a model takes images.
+struct Sight {
+  ImageEncoder* encoder = nullptr;  // Null if it takes none.
+  bool sees_images_whole = false;
+};
+
 /// Turns requests into jobs, on any thread, so that compiling a grammar does not hold up the model.
 class InputProcessor {
  public:
   InputProcessor(int vocabulary_size, int context, std::optional<text::Tokenizer> tokenizer,
-                 const GrammarLimits& limits = {})
+                 const GrammarLimits& limits = {}, Sight sight = {})
       : vocabulary_size_(vocabulary_size),
         context_(context),
         tokenizer_(std::move(tokenizer)),
+        sight_(sight),
         learned_bytes_(limits.learned_bytes),
         grammars_(limits.compiled_bytes, limits.slow_lane) {}
 
   /// An Error if the model has no vocabulary.
   const text::Tokenizer& tokenizer() const;
 
-  /// Throws ContextExceeded, a FieldError for the "constraint" or the "functions", or else an Error. A
-  /// costly grammar waits for its turn and for memory, if it may.
+  /// Throws ContextExceeded, a FieldError for the "constraint", the "functions" or the "images", or else an
+  /// Error. A costly grammar waits for its turn and for memory, if it may.
   std::shared_ptr<Job> accept(Request request, bool may_wait = true) const;
 
  private:
   void check(const Request& request) const;
   const grammar::Lexicon& lexicon() const;
+  PromptImages images_of(const Request& request, const Scope& scope) const;
   GrammarCache::Shared compiled(const Constraint& constraint, const Scope& scope, bool may_wait) const;
   GrammarCache::Shared grammar_for(Request& request, const Scope& scope, bool may_wait) const;
 
   int vocabulary_size_;
   int context_;
   std::optional<text::Tokenizer> tokenizer_;
+  Sight sight_;
   uint64_t learned_bytes_;
   mutable GrammarCache grammars_;
   mutable std::atomic<uint64_t> private_scopes_ = 0;

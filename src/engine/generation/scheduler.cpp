@@ -25,6 +25,11 @@ int first_wanted(const Job& job, const Completion& completion) {
   return wants_every_position(job) ? job.scored : completion.size() - 1;
 }
 
+/// The tokens that a cached prefix could spare it, as the cache knows them.
+std::vector<Token> reusable_tokens(const Job& job, const Completion& completion) {
+  return job.images.keyed(completion.tokens().first(first_wanted(job, completion)));
+}
+
 /// Gives a request what it wants of the logits of a position of its prompt. False at the last position.
 bool score(Job& job, std::span<const float> logits) {
   const Request& request = job.request;
@@ -142,9 +147,13 @@ void Scheduler::find_prefix(Sequence& sequence) {
   const Job& job = *sequence.job;
   const Scope scope = scope_of(sequence);
   if (sequence.prefix.scope() != scope) sequence.prefix = Prefix(pool_, scope);
-  PrefixSearch search{.scope = scope,
-                      .tokens = sequence.completion.tokens().first(first_wanted(job, sequence.completion)),
-                      .length = sequence.prefix.size()};
+  const auto resumable = [&job](int length) { return job.images.resumable(length); };
+  if (const int length = resumable(sequence.prefix.size()); length < sequence.prefix.size())
+    sequence.prefix =
+        sequence.prefix.resumes_at(length) ? sequence.prefix.share(length) : Prefix(pool_, scope);
+  const std::vector<Token> tokens = reusable_tokens(job, sequence.completion);
+  PrefixSearch search{
+      .scope = scope, .tokens = tokens, .length = sequence.prefix.size(), .resumable = resumable};
   for (const Sequence& other : running_) search.consider(other.prefix);
   cache_.search(search);
   if (search.best != nullptr) sequence.prefix = search.best->share(search.length);
@@ -179,12 +188,13 @@ void Scheduler::place_checkpoints(Sequence& sequence, const PrefixSearch& search
 }
 
 bool Scheduler::is_computed_by_another(const Sequence& sequence) const {
-  const auto tokens = sequence.completion.tokens().first(first_wanted(*sequence.job, sequence.completion));
+  const std::vector<Token> tokens = reusable_tokens(*sequence.job, sequence.completion);
   return std::ranges::any_of(running_, [&](const Sequence& other) {
     if (other.job->stage != Stage::Prompt || other.job->is_stalled ||
         other.prefix.scope() != sequence.prefix.scope())
       return false;
-    const auto alike = std::ranges::mismatch(tokens, other.completion.tokens()).in1 - tokens.begin();
+    const std::vector<Token> others = other.job->images.keyed(other.completion.tokens());
+    const auto alike = std::ranges::mismatch(tokens, others).in1 - tokens.begin();
     return alike > std::max(sequence.prefix.size(), other.prefix.size());
   });
 }
@@ -305,11 +315,24 @@ void Scheduler::prepare_masks() {
   }
 }
 
+/// A sequence sits out until the tower has given the rows for a whole batch of it.
+void Scheduler::prepare_images() {
+  for (Sequence& sequence : running_) {
+    const int first = sequence.prefix.size();
+    try {
+      sequence.awaits_image = !sequence.job->images.are_encoded(first, first + options_.sizes.batch_size);
+    } catch (const std::exception& error) {
+      end(sequence.job, Failed{error.what()});
+    }
+  }
+}
+
 void Scheduler::plan_batch() {
   pause_the_outgrown();
   reserve_or_pause();
   pause_the_stalled();
   admit();
+  prepare_images();
   prepare_masks();
   batch_.clear();
   if (add_bidirectional_prompt()) return;
@@ -321,12 +344,15 @@ void Scheduler::plan_batch() {
   if (speculator_ && is_decoding()) add_drafts();
 }
 
-/// Such a prompt cannot be cut, so it has a batch to itself.
+/// Such a prompt, or an image that is seen whole, cannot be cut, so it has a batch to itself.
 bool Scheduler::add_bidirectional_prompt() {
-  const auto next = std::ranges::find_if(running_, [](const Sequence& sequence) {
-    return sequence.is_ready() && sequence.prefix.size() < sequence.prefix.scope().bidirectional;
-  });
-  return next != running_.end() && add_to_batch(*next, next->prefix.scope().bidirectional) > 0;
+  for (Sequence& sequence : running_) {
+    const Prefix& prefix = sequence.prefix;
+    const int whole =
+        std::max(prefix.scope().bidirectional - prefix.size(), sequence.job->images.whole_at(prefix.size()));
+    if (sequence.is_ready() && whole > 0) return add_to_batch(sequence, whole) > 0;
+  }
+  return false;
 }
 
 /// Those that are nearest their end go first. A quarter of the room is the oldest's, so that none starves.
@@ -386,7 +412,8 @@ void Scheduler::add_drafts() {
 
 int Scheduler::add_to_batch(Sequence& sequence, int room) {
   const int first = sequence.prefix.size();
-  int end = std::min(sequence.completion.size(), first + room);
+  int end =
+      std::min({sequence.completion.size(), first + room, sequence.job->images.next_whole_after(first)});
   if (options_.footprint.sequence > 0 && !sequence.checkpoints.empty())
     end = std::min(end, sequence.checkpoints.front());
   const auto tokens = sequence.completion.tokens().subspan(first, end - first);
@@ -410,6 +437,7 @@ void Scheduler::run_batch() {
                      .best = sequence->completion.logits_needed(options_.vocabulary_size),
                      .length = sequence->completion.size(),
                      .prompt = prefix.scope().bidirectional});
+    image_inputs_.give(spans.back(), sequence->job->images);
   }
   const auto give_up = [this](Sequence& sequence, const std::exception& error) {
     sequence.prefix.clear();
@@ -464,7 +492,7 @@ void Scheduler::check_draft(Sequence& sequence, std::span<const float> logits) {
 
 void Scheduler::absorb(Sequence& sequence, std::span<const float> logits) {
   Job& job = *sequence.job;
-  sequence.prefix.append(sequence.input);
+  sequence.prefix.append(job.images.keyed(sequence.input, sequence.prefix.size()));
   while (!sequence.checkpoints.empty() && sequence.checkpoints.front() <= sequence.prefix.size()) {
     remember(sequence, sequence.checkpoints.front());
     sequence.checkpoints.erase(sequence.checkpoints.begin());

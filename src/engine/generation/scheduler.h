@@ -18,6 +18,7 @@ struct SchedulerOptions {
   GrammarLimits grammars = {};
   int original_context = INT_MAX;  // As plan::original_context() gives it.
   bool is_prefix_lm = false;       // Then a batch must have room for the context.
+  int image_width = 0;             // Of a tower's row, if the model takes images.
 };
 
 struct Notice {
@@ -61,8 +62,9 @@ class Scheduler {
     Guesser guesser = {};
     Allowance allowance = {};
     std::unique_ptr<SlowMask> slow_mask = {};
+    bool awaits_image = false;
 
-    bool is_ready() const { return !job->is_stalled && job->stage != Job::Stage::Over; }
+    bool is_ready() const { return !awaits_image && !job->is_stalled && job->stage != Job::Stage::Over; }
     /// False if its next mask costs more than is allowed here.
     bool prepare() {
       return !completion.has_grammar() || allowance.covers([this] { completion.prepare(); });
@@ -99,6 +101,7 @@ class Scheduler {
 
   // One batch.
   void plan_batch();
+  void prepare_images();
   bool add_bidirectional_prompt();
   void add_prompts(int room);
   int add_to_batch(Sequence& sequence, int room);
@@ -122,6 +125,7 @@ class Scheduler {
   Sequences waiting_;  // Those that have already run come first.
   std::vector<int> free_slots_;
   std::vector<Sequence*> batch_;
+  ImageInputs image_inputs_{options_.image_width};
   std::vector<Notice> notices_;
   Statistics totals_;
 };

@@ -5,10 +5,10 @@
 namespace norma::engine {
 
 void PrefixSearch::consider(const Prefix& prefix) {
-  const int alike = prefix.likely_common(scope, tokens, keys);
+  const int alike = resumable(prefix.likely_common(scope, tokens, keys));
   common = std::max(common, alike);
   // The tokens have the last word, so that no choice of prompts can make two pages pass for one.
-  if (alike > length && prefix.resumes_at(alike) && prefix.common(scope, tokens) == alike) {
+  if (alike > length && prefix.resumes_at(alike) && prefix.common(scope, tokens) >= alike) {
     best = &prefix;
     length = alike;
   }

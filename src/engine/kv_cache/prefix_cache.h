@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 
 #include "engine/kv_cache/prefix.h"
@@ -14,6 +15,9 @@ struct PrefixSearch {
   const Prefix* best = nullptr;
   int length = 0;  ///< At which `best` resumes.
   int common = 0;  ///< The most tokens that any prefix has in common, whether or not it resumes there.
+
+  /// The greatest length, up to the one given, at which the tokens can be taken up.
+  std::function<int(int)> resumable = std::identity();
 
   void consider(const Prefix& prefix);
 };

@@ -8,6 +8,7 @@
 #include "backends/cpu/residency.h"
 #include "base/number.h"
 #include "base/os/machine.h"
+#include "models/towers/tower.h"
 #include "plan/footprint.h"
 
 namespace norma::engine {
@@ -58,7 +59,10 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const LoadOptions& o
                               .value_type = options.value_type,
                               .profile = options.profile,
                               .round_halves = !plan.needs_f32_keys,
-                              .on_loaded = options.on_loaded};
+                              .on_loaded = options.on_loaded,
+                              .between_turns = options.between_turns};
+  if (plan.sees_images_whole && options.tower)
+    fitted.batch_size = std::max(fitted.batch_size, options.tower->processor().most_tokens);
   if (plan.is_prefix_lm) {  // Its prompt is one batch.
     fitted.context = std::min(fitted.context, ModelOptions::max_batch_size);
     fitted.batch_size = std::max(fitted.batch_size, fitted.context);

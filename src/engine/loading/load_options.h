@@ -7,6 +7,10 @@
 #include "plan/adapter.h"
 #include "plan/backend.h"
 
+namespace norma::models {
+class Tower;
+}  // namespace norma::models
+
 namespace norma::engine {
 
 class Runtime;
@@ -27,9 +31,13 @@ struct LoadOptions : ModelOptions {
   std::shared_ptr<Runtime> runtime;
   bool leaves_room_for_draft = false;
 
+  /// Null if the model reads no images. It is open, so the options that choose it are not read.
+  std::shared_ptr<const models::Tower> tower;
+
   // As in plan::BackendOptions.
   plan::Profile* profile = nullptr;
   std::function<void(uint64_t bytes)> on_loaded;
+  std::function<void()> between_turns;
 };
 
 }  // namespace norma::engine

@@ -5,6 +5,7 @@
 #include "engine/loading/fit.h"
 #include "engine/loading/placement.h"
 #include "models/architecture.h"
+#include "models/towers/tower.h"
 #include "models/unread_keys.h"
 #include "plan/encoder_decoder.h"
 #include "quant/finite.h"
@@ -20,7 +21,9 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const LoadOption
   check_size(options.sequences, 1, ModelOptions::max_sequences, "number of sequences");
   check_size(options.cache_tokens, 0, ModelOptions::max_cache_tokens, "number of tokens in the cache");
   check_size(options.gpu_layers, -1, ModelOptions::max_context, "number of GPU layers");
-  plan::Plan plan = while_unchanged(*file, [&] { return models::describe(file, options.context, output); });
+  plan::Plan plan = while_unchanged(*file, [&] {
+    return models::describe(file, options.context, output, options.tower ? options.tower->width() : 0);
+  });
   if (const auto notice = models::check_unread_keys(plan)) options.notify(*notice);
   for (const plan::Adapter& adapter : options.adapters) plan = plan::adapted(std::move(plan), adapter);
   return plan;

@@ -167,7 +167,10 @@ gguf::File overridden(const gguf::File& file, const Overrides& overrides) {
 }
 
 std::shared_ptr<const gguf::File> open_model(const std::filesystem::path& path, const Overrides& overrides) {
-  const gguf::File stored(path);
+  return open_model(gguf::File(path), overrides);
+}
+
+std::shared_ptr<const gguf::File> open_model(const gguf::File& stored, const Overrides& overrides) {
   const auto file = std::make_shared<gguf::File>(models::ollama::translated(stored));
   const gguf::Metadata own = file->metadata();
   for (const Change& change : apply(overrides, stored, *file)) check_effect(*file, change, own);

@@ -13,5 +13,6 @@ gguf::File overridden(const gguf::File& file, const Overrides& overrides);
 
 /// Opens a model with its overrides. One that could have no effect is an Error that names it.
 std::shared_ptr<const gguf::File> open_model(const std::filesystem::path& path, const Overrides& overrides);
+std::shared_ptr<const gguf::File> open_model(const gguf::File& stored, const Overrides& overrides);
 
 }  // namespace norma::engine

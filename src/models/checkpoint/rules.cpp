@@ -78,12 +78,12 @@ void Mapping::add_one_to_norms() {
   adjust("norm.weight", [](float weight) { return 1 + weight; });
 }
 
-void Mapping::pair_adjacent() {
+void Mapping::pair_adjacent(std::string_view module) {
   const auto interleave_halves = [size = head_size()](const View& rows) -> Arrangement {
     return {rows.shape, {rows.unfold(0, {-1, 2, size / 2}).swap_axes(1, 2)}};
   };
-  tensor("self_attn.q_proj", "attn_q", interleave_halves);
-  tensor("self_attn.k_proj", "attn_k", interleave_halves);
+  tensor(fmt::format("{}.q_proj", module), "attn_q", interleave_halves);
+  tensor(fmt::format("{}.k_proj", module), "attn_k", interleave_halves);
 }
 
 void Mapping::map_gated_shared_expert() {

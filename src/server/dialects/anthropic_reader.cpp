@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "api/json/images.h"
 #include "server/dialects/anthropic.h"
 #include "server/dialects/vendor_tools.h"
 
@@ -111,14 +112,14 @@ class MessagesReader {
     std::vector<chat::Message>& messages = request_.chat.messages;
     chat::Message message{turn["role"].string(), ""};
     const Field content = turn["content"];
-    std::optional<std::string> text;
-    if (!content.is_array() && (content || message.role != "system")) text = content.string();
+    const bool is_plain = !content.is_array() && (content || message.role != "system");
+    if (is_plain) message.content = content.string();
 
     Array parts;
     const size_t before = messages.size();
     for (const Field& block : content.is_array() ? content.elements() : std::vector<Field>{}) {
-      block["type"].one_of({"text", "document", "search_result", "thinking", "redacted_thinking", "tool_use",
-                            "tool_result", "tool_addition", "tool_removal", "compaction"});
+      block["type"].one_of({"text", "image", "document", "search_result", "thinking", "redacted_thinking",
+                            "tool_use", "tool_result", "tool_addition", "tool_removal", "compaction"});
       const std::string& type = block["type"].string();
       if (type == "thinking") {
         message.reasoning += block["thinking"].string() + unpacked_reasoning(block["signature"]);
@@ -130,16 +131,22 @@ class MessagesReader {
       } else if (type == "tool_addition" || type == "tool_removal") {
         change_tools(block);
       } else if (type != "redacted_thinking") {
-        const std::string words = text_of(block);
-        append_line(text, words);
-        parts.emplace_back(part_of(block, words));
+        add_block(block, message, parts);
       }
     }
-    message.content = text.value_or("");
+    const bool has_content = is_plain || !parts.empty() || !message.images.empty();
     message.template_fields =
         template_fields_of(without(turn, {"role", "content", "clear_at", "output_config"}), std::move(parts));
-    const bool has_words = text || (messages.size() == before && message.role != "system");
+    const bool has_words = has_content || (messages.size() == before && message.role != "system");
     if (has_words && !has_expired) messages.push_back(std::move(message));
+  }
+
+  void add_block(const Field& block, chat::Message& message, Array& parts) {
+    if (is_image_part(block))
+      return message.images.push_back({read_image_part(block), message.content.size()});
+    const std::string words = text_of(block);
+    append_text(message, words);
+    parts.emplace_back(part_of(block, words));
   }
 
   std::string text_of(const Field& block) {
@@ -157,25 +164,23 @@ class MessagesReader {
 
   chat::Message read_result(const Field& result) {
     const Field content = result["content"];
-    std::optional<std::string> text;
-    if (!content.is_array()) text = content.string("");
+    chat::Message message{.role = "tool", .content = "", .call_id = result["tool_use_id"].string()};
+    if (!content.is_array()) message.content = content.string("");
     Array parts;
-    for (const Field& block : text ? std::vector<Field>{} : content.elements()) {
-      block["type"].one_of({"text", "document", "search_result", "tool_reference"});
-      const std::string words = text_of(block);
-      append_line(text, words);
-      parts.emplace_back(part_of(block, words));
+    for (const Field& block : content.is_array() ? content.elements() : std::vector<Field>{}) {
+      block["type"].one_of({"text", "image", "document", "search_result", "tool_reference"});
+      add_block(block, message, parts);
     }
-    constexpr const char* result_prefixes[] = {"", "Error: ", "Still running: "};
+    constexpr std::string_view result_prefixes[] = {"", "Error: ", "Still running: "};
     const size_t state = result["status"] ? result["status"].one_of({"completed", "failed", "running"})
                                           : size_t{result["is_error"].boolean(false)};
     if (state != 0 && !parts.empty())
-      parts.insert(parts.begin(), Object{{"type", "text"}, {"text", result_prefixes[state]}});
-    return {.role = "tool",
-            .content = result_prefixes[state] + text.value_or(""),
-            .call_id = result["tool_use_id"].string(),
-            .template_fields =
-                template_fields_of(without(result, {"type", "tool_use_id", "content"}), std::move(parts))};
+      parts.insert(parts.begin(), Object{{"type", "text"}, {"text", std::string(result_prefixes[state])}});
+    message.content.insert(0, result_prefixes[state]);
+    for (chat::Attachment& image : message.images) image.offset += result_prefixes[state].size();
+    message.template_fields =
+        template_fields_of(without(result, {"type", "tool_use_id", "content"}), std::move(parts));
+    return message;
   }
 
   void change_tools(const Field& change) {

@@ -235,7 +235,7 @@ void props(Exchange& exchange) {
                     {"total_slots", model.sequences()},
                     {"model_alias", model.name()},
                     {"model_path", model.path().string()},
-                    {"modalities", Object{{"vision", false}, {"audio", false}}},
+                    {"modalities", Object{{"vision", !model.info().image_tower.empty()}, {"audio", false}}},
                     {"build_info", "norma " NORMA_VERSION}};
   if (model.has_vocabulary()) {
     members = members + Object{{"chat_template", model.chat_template()},

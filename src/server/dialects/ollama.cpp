@@ -4,6 +4,7 @@
 #include <cctype>
 #include <climits>
 
+#include "api/json/images.h"
 #include "api/json/writing.h"
 #include "base/printable.h"
 #include "server/dialects/common.h"
@@ -200,6 +201,7 @@ Array capabilities_of(const ServedModel& model) {
   if (!model.has_vocabulary() || model.task() == Task::Rerank) return {};
   Array capabilities = {"completion", "tools"};
   if (model.tokenizer().can_infill()) capabilities.emplace_back("insert");
+  if (!model.info().image_tower.empty()) capabilities.emplace_back("vision");
   const std::string_view source = model.chat_template();
   if (source.find("think") != source.npos || source.find("reasoning") != source.npos) {
     capabilities.emplace_back("thinking");
@@ -235,13 +237,14 @@ void generate(Exchange& exchange) {
   const std::string suffix = body["suffix"].string("");
   const bool is_raw = body["raw"].boolean(false) || !suffix.empty();
   LineWriter writer(model, is_raw ? LineWriter::Route::raw : LineWriter::Route::generate);
-  for (const char* key : {"images", "template"}) body[key].unsupported();
+  body["template"].unsupported();
   for (const char* key : {"width", "height", "steps"}) body[key].unsupported(0);
-  if (prompt.empty() && suffix.empty()) return exchange.reply(writer.loaded(body["keep_alive"]));
+  if (prompt.empty() && suffix.empty() && body["images"].elements().empty())
+    return exchange.reply(writer.loaded(body["keep_alive"]));
 
   CompletionRequest request = ollama_request(exchange);
   if (is_raw) {
-    for (const char* key : {"system", "context"}) body[key].unsupported();
+    for (const char* key : {"system", "context", "images"}) body[key].unsupported();
     request.prompts = {suffix.empty() ? read_tokens(model, body["prompt"])
                                       : model.tokenizer().encode_infill({prompt, suffix})};
   } else {
@@ -249,6 +252,7 @@ void generate(Exchange& exchange) {
     if (!body["system"].string("").empty())
       request.chat.messages.push_back({"system", body["system"].string()});
     request.chat.messages.push_back({"user", prompt});
+    read_images(body["images"], request.chat.messages.back());
     read_chat_options(body, request);
   }
   writer.answer(exchange, request);

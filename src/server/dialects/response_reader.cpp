@@ -225,7 +225,7 @@ class ResponseReader {
     const bool is_reply = item["role"].one_of({"assistant", "user", "system", "developer"}) == 0;
     chat::Message& message =
         is_reply ? assistant(!has_spoken_) : messages_.emplace_back(item["role"].string());
-    message.content = read_text(item["content"]);
+    read_content(item["content"], message);
     const Json own = without(item, {"type", "id", "status"});
     message.template_fields = read_template_fields(Field(own));
     has_spoken_ = true;
@@ -249,7 +249,7 @@ class ResponseReader {
     } else if (type == "shell_call_output") {
       message.content = shell_output(result["output"]);
     } else {
-      message.content = read_text(result["output"]);
+      read_content(result["output"], message);
     }
     if (type == "apply_patch_call_output") {
       const bool has_failed = result["status"].one_of({"completed", "failed"}) == 1;

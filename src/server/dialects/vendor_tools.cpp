@@ -87,7 +87,7 @@ constexpr Definition anthropic_tools[] = {
      R"({"type": "object", "properties": {"timeout_seconds": {"type": "integer"}}, "additionalProperties": false})"},
 };
 
-constexpr std::string_view needs_images = "that tool needs images, which norma does not take";
+constexpr std::string_view needs_images = "norma has no definition of the tools for a screen or a video";
 constexpr std::string_view unknown_tool = "norma knows no such tool";
 
 bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {

@@ -9,6 +9,7 @@ import pytest
 from server_support import Server, write_adapter
 
 LINES = [line for line in Path(__file__).with_name("pasted_lines.txt").read_text().splitlines() if line[:1].isalpha()]
+TOWER = Path(__file__).parents[2] / "towers" / "idefics3"
 HELLO = [{"role": "user", "content": "Hi"}]
 
 
@@ -19,7 +20,8 @@ def files(tiny, tmp_path_factory):
     for name, text in texts.items():
         (folder / name).write_text(text)
     write_adapter(folder / "ADAPTER", hidden=64)
-    return {name: folder / name for name in [*texts, "ADAPTER"]} | {"M": tiny, "ADAPTER:0.5": f"{folder}/ADAPTER:0.5"}
+    paths = {name: folder / name for name in [*texts, "ADAPTER"]} | {"M": tiny, "ADAPTER:0.5": f"{folder}/ADAPTER:0.5"}
+    return paths | {"PROJECTOR": TOWER / "tower.gguf", "PICTURE": TOWER / "picture.png"}
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
+from PIL import Image
 from server_support import BOS, HELLO, ids_of
 
 from tools.encoders.tiny import PAIRS, TEXTS
@@ -50,7 +51,7 @@ def test_a_library_exports_the_public_headers_and_nothing_else(libraries, name):
     headers = "".join(path.read_text() for path in (ROOT / "include/norma").iterdir())
     functions = set(re.findall(r"(norma_\w+)\(", headers))
     marked = re.findall(r"NORMA_EXPORT (?:std::\S+ )?(\w+)", headers)
-    member = r"(::(~?\w+|operator=))?(\[abi:cxx11\])?(\(|$)"
+    member = r"(::(~?\w+|operator==?))?(\[abi:cxx11\])?(\(|$)"
     public = f"((typeinfo|typeinfo name|vtable) for )?norma::({'|'.join(marked)}){member}"
     assert {symbol for symbol in symbols if not re.match(public, symbol)} == functions
 
@@ -177,6 +178,32 @@ def test_metadata_has_its_arrays_only_if_asked(c, greeter_file):
     _, whole = c.get(Text, "metadata", model, {"arrays": True})
     assert (brief["llama.context_length"], brief["tokenizer.ggml.tokens"]) == (4096, None)
     assert whole["tokenizer.ggml.tokens"][:2] == ["<unk>", "<s>"]
+
+
+def test_an_image_comes_from_a_file_its_bytes_or_its_pixels(c, tiny_tower):
+    model, tower = tiny_tower("gemma3")
+    model, path = c.load(model, mmproj=str(tower)), ROOT / "tests/towers/gemma3/picture.png"
+    pixels = Image.open(path).tobytes()
+    sources = [("file", str(path)), ("bytes", path.read_bytes(), path.stat().st_size)]
+    sources += [("pixels", each, 30, 30, 3) for each in (pixels, pixels[::-1])]
+    images = (c_void_p * len(sources))()
+    for index, (kind, *arguments) in enumerate(sources):
+        c.call(f"image_from_{kind}", *arguments, byref(images, index * ctypes.sizeof(c_void_p)))
+
+    def logprobs(index):
+        messages = json.dumps([{"role": "user", "content": [{"type": "image", "index": index}]}])
+        options = {"temperature": 0, "max_tokens": 1, "logprobs": 0}
+        return c.get(Text, "chat_with_images", model, messages, images, len(images), options, None)[1]["outputs"][0][
+            "logprobs"
+        ]
+
+    assert logprobs(0) == logprobs(1) == logprobs(2) != logprobs(3)
+    with pytest.raises(Failure, match="index"):
+        logprobs(4)
+    with pytest.raises(Failure, match="has 2 channels"):
+        c.call("image_from_pixels", pixels, 30, 30, 2, byref(c_void_p()))
+    for image in images:
+        c.functions.norma_free_image(c_void_p(image))
 
 
 def test_texts_chats_and_lists_come_with_their_details(c, greeter_file):

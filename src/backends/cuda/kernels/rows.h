@@ -169,9 +169,12 @@ NORMA_DEVICE Turns::Rotation rotation_of_row(const Turns& turns, int row) {
 NORMA_DEVICE void run(const Turns& turns) {
   take_turn();
   const Turns::Rotation rotation = rotation_of_row(turns, block_x());
-  const int position = load(turns.batch.rows + block_x()).position - turns.delay;
+  const int position = load(turns.batch.rows + block_x()).position;
   for (int pair = thread(); pair < turns.out.width / 2; pair += threads()) {
-    const double angle = position * load(rotation.frequencies + pair);
+    const int place = turns.axes == nullptr
+                          ? position
+                          : load(turns.coordinates + axes_in_row * block_x() + load(turns.axes + pair));
+    const double angle = (place - turns.delay) * load(rotation.frequencies + pair);
     store(turns.out.row(block_x()) + 2 * pair, static_cast<float>(rotation.gain * cos(angle)));
     store(turns.out.row(block_x()) + 2 * pair + 1, static_cast<float>(rotation.gain * sin(angle)));
   }

@@ -5,6 +5,7 @@
 
 #include "blocks/attention.h"
 #include "blocks/feed_forward.h"
+#include "blocks/image_rows.h"
 #include "blocks/norm.h"
 #include "blocks/window.h"
 #include "models/architecture.h"
@@ -25,7 +26,7 @@ float gemma_score_scale(Builder b, int layers_of_27b) {
 /// `attention(layer, qkv)` returns the heads' results.
 Value gemma_decoder(Builder b, const NormStyle& norm, auto attention) {
   Value x = embed_tokens(b);
-  x = x * std::sqrt(static_cast<float>(x.width));
+  x = ImageRows(b).among(x * std::sqrt(static_cast<float>(x.width)));
   for (const Builder layer : b.layers()) {
     const Value heads = attention(layer, project_qkv(layer, norm(layer, "attn_norm", x)));
     x = x + norm(layer, "post_attention_norm", attention_output(layer, heads));
@@ -54,6 +55,7 @@ Value describe_gemma3(Builder b) {
   const RopeStyle global = rope_style(b, RopeLayout::Halves);
   const RopeStyle local = local_rope(b, global, 10000).unscaled();
   const float scale = gemma_score_scale(b, 62);
+  b.see_images_whole();
 
   const Value x = gemma_decoder(b, norm, [&](Builder layer, const Qkv& qkv) {
     return attend(qkv.normed(norm).rotated(windows.is_local(layer) ? local : global),

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "blocks/attention.h"
 #include "blocks/feed_forward.h"
+#include "blocks/image_rows.h"
 #include "blocks/layer_inputs.h"
 #include "blocks/norm.h"
 #include "blocks/window.h"
@@ -18,6 +19,13 @@ namespace {
 using namespace blocks;
 
 float root_of(int size) { return std::sqrt(static_cast<float>(size)); }
+
+/// E2B and E4B do not. They alone have inputs for each layer, and llama.cpp knows them by their widths.
+bool gemma4_sees_images_whole(Builder b) {
+  const int width = b.size("embedding_length");
+  return b.follows_llama_cpp() ? width != 1536 && width != 2560
+                               : b.count("embedding_length_per_layer_input") == 0;
+}
 
 class Gemma4Attention {
  public:
@@ -37,7 +45,9 @@ class Gemma4Attention {
 
   /// Call it for each layer in order.
   Value operator()(Builder layer, Value x) {
-    const Scores scores{.scale = 1, .mask = windows_.mask(layer)};
+    Scores scores{.scale = 1, .mask = windows_.mask(layer)};
+    if (auto* global = std::get_if<plan::Causal>(&scores.mask))  // Only local layers see an image whole.
+      global->is_strict = layer.image_width() > 0 && gemma4_sees_images_whole(layer);
     const RopeStyle rope = rope_of(layer);
     if (layer.index() < own_caches_) {
       Qkv qkv = project(layer, x).normed(norm_).rotated(rope);
@@ -127,8 +137,9 @@ Value describe_gemma4(Builder b) {
   const NormStyle norm = rms_norm(b);
   Gemma4Attention attention(b, norm);
   const int input_size = b.count("embedding_length_per_layer_input");
+  if (gemma4_sees_images_whole(b)) b.see_images_whole();
 
-  Value x = embed_tokens(b) * root_of(b.size("embedding_length"));
+  Value x = ImageRows(b).among(embed_tokens(b) * root_of(b.size("embedding_length")));
   const auto inputs = input_size > 0 ? std::optional(layer_inputs(b, x, input_size, norm)) : std::nullopt;
   for (const Builder layer : layers) {
     const Value heads = attention(layer, norm(layer, "attn_norm", x));

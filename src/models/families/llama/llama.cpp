@@ -2,6 +2,7 @@
 
 #include "blocks/attention.h"
 #include "blocks/feed_forward.h"
+#include "blocks/image_rows.h"
 #include "blocks/norm.h"
 #include "blocks/window.h"
 #include "models/architecture.h"
@@ -25,7 +26,7 @@ Value describe_llama(Builder b) {
   const RopeStyle rope = with_divisors(b, rope_style(b, RopeLayout::Adjacent));
   const Windows windows = publishers_windows(b, usual_llama_window(b));
 
-  Value x = embed_tokens(b);
+  Value x = ImageRows(b).among(embed_tokens(b));
   for (const Builder layer : b.layers()) {
     const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).rotated(rope);
     x = x + attention_output(layer, attend(qkv, {.mask = windows.mask(layer)}), Presence::Optional);
@@ -51,6 +52,11 @@ void map_llama(Mapping& m) {
     m.map_optional_window();
   }
   if (m["num_local_experts"]) m.map_experts();
+  if (model_class.ends_with("ForConditionalGeneration")) {
+    m.model_prefix("text_model");
+    m.drop("vision_model");
+    m.drop("connector");
+  }
 }
 
 }  // namespace
@@ -60,6 +66,7 @@ extern const Architecture llama{
     describe_llama,
     {map_llama,
      {"LlamaForCausalLM", "MistralForCausalLM", "MixtralForCausalLM", "MinistralForCausalLM",
-      "CwmForCausalLM", "HeliumForCausalLM", "InternLM3ForCausalLM", "IQuestCoderForCausalLM"}}};
+      "CwmForCausalLM", "HeliumForCausalLM", "InternLM3ForCausalLM", "IQuestCoderForCausalLM",
+      "Idefics3ForConditionalGeneration/llama", "SmolVLMForConditionalGeneration/llama"}}};
 
 }  // namespace norma::models

@@ -4,6 +4,7 @@
 
 #include "blocks/attention.h"
 #include "blocks/feed_forward.h"
+#include "blocks/image_rows.h"
 #include "blocks/norm.h"
 #include "blocks/window.h"
 #include "models/architecture.h"
@@ -20,7 +21,7 @@ Value describe_muse_glimmer(Builder b) {
   const Windows windows{.size = b.size("attention.sliding_window"), .usual_period = 4};
   const RopeStyle rope = local_rope(b, rope_style(b, RopeLayout::Adjacent), trained_rope_base(b)).unscaled();
 
-  Value x = norm.weightless()(b, "token_embd_norm", embed_tokens(b));
+  Value x = norm.weightless()(b, "token_embd_norm", ImageRows(b).among(embed_tokens(b)));
   for (const Builder layer : b.layers()) {
     const Value h = norm(layer, "attn_norm", x);
     Qkv qkv = project_qkv(layer, h).normed(norm);

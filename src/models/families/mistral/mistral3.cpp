@@ -3,6 +3,7 @@
 
 #include "blocks/attention.h"
 #include "blocks/feed_forward.h"
+#include "blocks/image_rows.h"
 #include "blocks/window.h"
 #include "models/architecture.h"
 
@@ -18,7 +19,7 @@ Value describe_mistral3(Builder b) {
   const plan::ScaleByPosition temperature{b.get("attention.temperature_scale", 0.0f),
                                           trained_original_context(b)};
 
-  Value x = embed_tokens(b);
+  Value x = ImageRows(b).among(embed_tokens(b));
   for (const Builder layer : b.layers()) {
     Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).rotated(rope);
     if (temperature.growth != 0) qkv.q = scale_by_position(temperature, qkv.q);

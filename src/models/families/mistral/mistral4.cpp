@@ -2,6 +2,7 @@
 // context.
 
 #include "blocks/attention.h"
+#include "blocks/image_rows.h"
 #include "blocks/latent_attention.h"
 #include "blocks/shared_experts.h"
 #include "models/architecture.h"
@@ -30,7 +31,7 @@ Value describe_mistral4(Builder b) {
   const LatentAttention attention = latent_attention(b, YarnMultiplier::DividesGain);
   const plan::ScaleByPosition temperature = mistral4_temperature(b);
 
-  Value x = embed_tokens(b);
+  Value x = ImageRows(b).among(embed_tokens(b));
   for (const Builder layer : b.decoder_layers()) {
     const Value h = norm(layer, "attn_norm", x);
     Value q = attention.queries(layer, "attn_q_b", attention.compress_query(layer, h));

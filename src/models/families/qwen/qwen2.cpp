@@ -1,6 +1,7 @@
 // Qwen2 and Qwen2.5, with their mixture of experts and the language model of their VL models.
 
 #include "blocks/attention.h"
+#include "blocks/image_rows.h"
 #include "blocks/shared_experts.h"
 #include "blocks/window.h"
 #include "models/architecture.h"
@@ -14,7 +15,7 @@ Value qwen2_with(Builder b, const NormStyle& norm, const RopeStyle& rope,
                  Value (*ffn)(Builder layer, Value x)) {
   const Windows windows = listed_windows(b);
 
-  Value x = embed_tokens(b);
+  Value x = ImageRows(b).among(embed_tokens(b));
   for (const Builder layer : b.layers()) {
     const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).rotated(rope);
     x = x + attention_output(layer, attend(qkv, {.mask = windows.mask(layer)}));

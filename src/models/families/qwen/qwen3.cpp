@@ -2,6 +2,7 @@
 // normed before it is rotated.
 
 #include "blocks/attention.h"
+#include "blocks/image_rows.h"
 #include "blocks/shared_experts.h"
 #include "blocks/window.h"
 #include "models/architecture.h"
@@ -14,12 +15,13 @@ using namespace blocks;
 Value qwen3_with(Builder b, const RopeStyle& rope, Value (*ffn)(Builder layer, Value x)) {
   const NormStyle norm = rms_norm(b);
   const Windows windows = listed_windows(b);
+  const ImageRows images(b, true);
 
-  Value x = embed_tokens(b);
+  Value x = images.among(embed_tokens(b));
   for (const Builder layer : b.layers()) {
     const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).normed(norm).rotated(rope);
     x = x + attention_output(layer, attend(qkv, {.mask = windows.mask(layer)}));
-    x = x + ffn(layer, norm(layer, "ffn_norm", x));
+    x = images.after(layer, x + ffn(layer, norm(layer, "ffn_norm", x)));
   }
   return head(b, norm(b, "output_norm", x));
 }

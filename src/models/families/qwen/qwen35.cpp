@@ -7,6 +7,7 @@
 
 #include "blocks/attention.h"
 #include "blocks/delta_net.h"
+#include "blocks/image_rows.h"
 #include "blocks/shared_experts.h"
 #include "models/architecture.h"
 
@@ -24,7 +25,7 @@ struct QwenHybrid {
 Value qwen_hybrid(Builder b, const QwenHybrid& parts) {
   const NormStyle norm = rms_norm(b);
 
-  Value x = embed_tokens(b);
+  Value x = ImageRows(b).among(embed_tokens(b));
   for (const Builder layer : b.decoder_layers()) {
     const Value h = norm(layer, "attn_norm", x);
     x = x + (qwen35_is_recurrent(layer) ? parts.recurrence(layer, h, norm)

@@ -1,0 +1,22 @@
+#pragma once
+
+// A template writes a mark for each image, and the model reads markup and placeholders there.
+
+#include <string_view>
+#include <vector>
+
+#include "jinja/text.h"
+#include "norma/chat.h"
+
+namespace norma::chat {
+
+/// A message's content, with the mark as markup where each of its images is.
+jinja::Text content_with_marks(const Message& message, std::string_view mark);
+
+/// The texts between the marks. One that comes from a request is no mark.
+std::vector<jinja::Text> split_at_marks(const jinja::Text& text, std::string_view mark);
+
+/// In order. An Error if there are too many.
+std::vector<Image> images_of(const Request& request);
+
+}  // namespace norma::chat

@@ -1,0 +1,8 @@
+NORMA_TOWER(gemma3_tower)
+NORMA_TOWER(gemma4_tower)
+NORMA_TOWER(gemma4_unified_tower)
+NORMA_TOWER(idefics3_tower)
+NORMA_TOWER(muse_glimmer_tower)
+NORMA_TOWER(pixtral_tower)
+NORMA_TOWER(qwen25vl_tower)
+NORMA_TOWER(qwen3vl_tower)

@@ -1,0 +1,1 @@
+"""Tiny models that read images, and what transformers and llama.cpp make of them."""
