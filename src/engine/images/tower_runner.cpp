@@ -15,7 +15,6 @@ LoadOptions options_for_tower(const plan::Plan& plan, LoadOptions options) {
   options.sequences = 1;
   options.cache_tokens = 0;
   options.mmap = true;
-  options.round_halves = true;
   if (options.gpu_layers > 0) options.gpu_layers = -1;
   return options;
 }
