@@ -66,6 +66,8 @@ struct GenerateOptions {
   bool truncate = false;
   /// How many of those first tokens stay, besides a BOS. -1 keeps all.
   int kept_tokens = 0;
+  /// Empty, or a scale for each of the model's adapters in place of its own. It needs `switches_adapters`.
+  std::vector<float> adapter_scales = {};
 };
 
 using Seconds = std::chrono::duration<double>;

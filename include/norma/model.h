@@ -11,6 +11,7 @@
 
 #include "norma/metadata.h"
 #include "norma/model_options.h"
+#include "norma/prefix_store.h"
 #include "norma/results.h"
 #include "norma/tokenizer.h"
 
@@ -141,6 +142,9 @@ class NORMA_EXPORT Model {
 
   std::shared_ptr<Parts> parts_;
 };
+
+/// What info() would be on the CPU, but for `dimensions`. It reads the file's header and next to no weights.
+NORMA_EXPORT ModelInfo preview(const std::filesystem::path& path, const ModelOptions& options = {});
 
 /// A line for each device: what it is, or why it cannot be used.
 NORMA_EXPORT std::string describe_devices();

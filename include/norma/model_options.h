@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,17 @@
 #include "norma/overrides.h"
 
 namespace norma {
+
+class PrefixStore;
+
+namespace engine {
+class Runtime;
+}
+
+/// Lets models share one pool of threads, whose size the first of them sets. Each is sized as one of several
+/// in `memory` bytes, and its ModelInfo says how many it needs. To keep their sum within that is up to the
+/// caller.
+NORMA_EXPORT std::shared_ptr<engine::Runtime> shared_runtime(uint64_t memory);
 
 /// Auto is Cuda if the build has it and there is a GPU, and otherwise Cpu. The reference is slow, and there
 /// to check against.
@@ -73,11 +85,20 @@ struct ModelOptions {
 
   /// The file of the model's image tower. Without one, a tower inside the model's own file is used.
   std::filesystem::path mmproj = {};
+  /// If not, an `mmproj` that is damaged or is another model's leaves a model that reads text, with a notice.
+  bool requires_mmproj = true;
   /// If not, no tower is used.
   bool reads_images = true;
   /// Bounds on the tokens of an image, for a tower that has no fixed number. 0 leaves the tower's own.
   int image_min_tokens = 0;
   int image_max_tokens = 0;
+
+  /// Unless it is given, the model has the machine to itself.
+  std::shared_ptr<engine::Runtime> runtime = {};
+  /// Prefixes are copied there, and found again by any later load. Not for a model that uses a GPU.
+  std::shared_ptr<PrefixStore> prefix_store = {};
+  /// Lets each request scale the `adapters` in its own way. One whose scale is 0 then still takes time.
+  bool switches_adapters = false;
 };
 
 }  // namespace norma

@@ -70,6 +70,7 @@ struct ModelInfo {
   std::string weight_type;       ///< The one that holds the most weights, such as "Q4_K".
   uint64_t fingerprint;          ///< Tells files apart, by the first bytes of each tensor.
   std::string image_tower = {};  ///< Its type, such as "gemma3". Empty if the model reads no images.
+  int64_t memory_bytes = 0;      ///< About the most that it takes, with full caches and all of it on the CPU.
 };
 
 // Each is one line for a log.

@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include <climits>
+#include <cmath>
 #include <condition_variable>
 #include <list>
 #include <set>
@@ -10,6 +11,8 @@
 #include "engine/embedding/embedder.h"
 #include "engine/generation/scheduler.h"
 #include "engine/images/image_encoder.h"
+#include "engine/loading/adapter_switch.h"
+#include "engine/loading/fit.h"
 #include "engine/speculation/draft_model.h"
 #include "quant/finite.h"
 
@@ -42,11 +45,15 @@ SchedulerOptions scheduler_options(const ModelRunner& model, const LoadOptions& 
           .footprint = plan::footprint(model.plan(), model.options()),
           .vocabulary_size = model.vocabulary_size(),
           .cached_prefixes = options.cached_prefixes,
-          .cache_bytes = options.cache_bytes,
+          .cache_bytes = cache_bytes_for(options),
           .grammars = grammar_limits(model, memory),
           .original_context = plan::original_context(model.plan()),
           .is_prefix_lm = model.plan().is_prefix_lm,
-          .image_width = options.tower ? options.tower->width() : 0};
+          .image_width = options.tower ? options.tower->width() : 0,
+          .store = options.prefix_store,
+          .identity =
+              fmt::format("{} {} {} {} {}", model.runtime()->cpu().name(), model.plan().context,
+                          int(model.options().key_type), int(model.options().value_type), options.identity)};
 }
 
 LoadOptions main_model_options(LoadOptions options, bool has_draft) {
@@ -54,19 +61,36 @@ LoadOptions main_model_options(LoadOptions options, bool has_draft) {
   return options;
 }
 
+LoadOptions draft_model_options(LoadOptions options) {
+  options.context = options.cache_tokens = 0;
+  options.adapters.clear();
+  options.tower.reset();
+  if (options.gpu_layers > 0) options.gpu_layers = -1;
+  return options;
+}
+
 std::unique_ptr<ModelRunner> draft_for(const ModelRunner& model, std::shared_ptr<const gguf::File> file,
-                                       LoadOptions sizes) {
+                                       LoadOptions options) {
   if (!file) return nullptr;
-  sizes.context = sizes.cache_tokens = 0;
-  sizes.adapters.clear();
-  sizes.tower.reset();
-  sizes.runtime = model.runtime();
-  if (sizes.gpu_layers > 0) sizes.gpu_layers = -1;
-  auto draft = std::make_unique<ModelRunner>(std::move(file), sizes);
+  options.runtime = model.runtime();
+  auto draft = std::make_unique<ModelRunner>(std::move(file), draft_model_options(options));
   draft->expect_logits();
   draft->expect_to_follow_text();
   check_same_vocabulary(model, *draft);
   return draft;
+}
+
+/// Gives the request a scale for each adapter that can be switched, and keeps what it computes from requests
+/// with other scales.
+void settle_adapters(Request& request, std::span<const Adapter> switchable) {
+  std::vector<float>& scales = request.adapter_scales;
+  if (scales.empty()) std::ranges::transform(switchable, std::back_inserter(scales), &Adapter::scale);
+  if (scales.size() != switchable.size())
+    fail("{} adapters are given scales, but the model can switch {}", scales.size(), switchable.size());
+  for (const float scale : scales) {
+    if (!std::isfinite(scale)) fail("an adapter's scale is {}", scale);
+    request.scope += fmt::format(" {}", scale);
+  }
 }
 
 /// Within a handler, ends a request with that exception. Its listener hears nothing more.
@@ -101,6 +125,7 @@ class Engine::Worker {
         model_(std::move(file), main_model_options(options, draft != nullptr)),
         draft_(draft_for(model_, draft, options)),
         speculates_(options.speculate),
+        switchable_(switches_adapters(model_.plan(), options) ? options.adapters : std::vector<Adapter>()),
         options_(scheduler_options(model_, options, memory)),
         inputs_(model_.vocabulary_size(), model_.options().context, tokenizer_of(model_.file()),
                 options_.grammars, {images_.get(), model_.plan().sees_images_whole}),
@@ -110,6 +135,8 @@ class Engine::Worker {
         thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
   const ModelRunner& model() const { return model_; }
+  const ModelRunner* draft() const { return draft_.get(); }
+  std::span<const Adapter> switchable_adapters() const { return switchable_; }
   const InputProcessor& inputs() const { return inputs_; }
   const ImageEncoder* images() const { return images_.get(); }
   bool is_this_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
@@ -149,7 +176,8 @@ class Engine::Worker {
 
   void work(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    while (arrival_.wait(lock, stop, [this] { return !unfinished_.empty(); })) {
+    const auto has_work = [this] { return !unfinished_.empty() || (scheduler_ && scheduler_->is_storing()); };
+    while (arrival_.wait(lock, stop, has_work)) {
       if (stop.stop_requested()) {
         for (const std::shared_ptr<Job>& job : unfinished_) job->cancelled = true;
       }
@@ -222,6 +250,7 @@ class Engine::Worker {
   ModelRunner model_;
   std::unique_ptr<ModelRunner> draft_;
   bool speculates_;
+  std::vector<Adapter> switchable_;
   SchedulerOptions options_;
   InputProcessor inputs_;
   std::unique_ptr<Scheduler> scheduler_;
@@ -236,6 +265,22 @@ class Engine::Worker {
 
   std::jthread thread_;
 };
+
+Sizing foreseen_sizing(std::shared_ptr<const gguf::File> file, LoadOptions options,
+                       std::shared_ptr<const gguf::File> draft) {
+  const Purpose purpose = purpose_of(*file, options.task, options.pooling);
+  const bool generates = purpose.task == Task::Generate;
+  options.leaves_room_for_draft = generates && options.speculate && draft;
+  const plan::Plan plan =
+      generates ? checked_plan(std::move(file), options) : embedder_plan(purpose, std::move(file), options);
+  const std::optional<uint64_t> budget = options.runtime ? options.runtime->budget() : std::nullopt;
+  const plan::BackendOptions sizes = fitted_options(plan, options, budget.value_or(os::usable_memory()));
+  Sizing sizing{purpose.task, plan.vocabulary_size, sizes,
+                memory_needed(plan, sizes, options) + memory_for_images(options)};
+  if (options.leaves_room_for_draft)
+    sizing.memory += foreseen_sizing(std::move(draft), draft_model_options(options), nullptr).memory;
+  return sizing;
+}
 
 Engine::Engine(std::shared_ptr<const gguf::File> file, const LoadOptions& options,
                std::shared_ptr<const gguf::File> draft) {
@@ -254,6 +299,15 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const LoadOptions& option
 Engine::~Engine() = default;
 
 const ModelRunner& Engine::model() const { return worker_ ? worker_->model() : embedder_->model(); }
+
+Sizing Engine::sizing(const LoadOptions& options) const {
+  const auto memory_of = [&](const ModelRunner* runner) {
+    return runner != nullptr ? memory_needed(runner->plan(), runner->options(), options) : 0;
+  };
+  return {task(), model().vocabulary_size(), model().options(),
+          memory_of(&model()) + memory_of(worker_ ? worker_->draft() : nullptr) + memory_for_images(options)};
+}
+
 const text::Tokenizer& Engine::tokenizer() const {
   return worker_ ? worker_->inputs().tokenizer() : embedder_->tokenizer();
 }
@@ -288,6 +342,7 @@ Ranking Engine::rerank(const RerankRequest& request, const InputsDone& progress)
 Ticket Engine::submit(Request request, Listener listener) {
   expect_task(Task::Generate);
   if (request.prompt_logprobs) model().expect_to_follow_text();
+  settle_adapters(request, worker_->switchable_adapters());
   const std::shared_ptr<Job> job = worker_->inputs().accept(std::move(request), !worker_->is_this_thread());
   job->listener = std::move(listener);
   Ticket ticket([weak = std::weak_ptr(job)] {

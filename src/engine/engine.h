@@ -10,6 +10,18 @@ namespace norma::engine {
 
 class Embedder;
 
+/// How a model is sized.
+struct Sizing {
+  Task task;
+  int vocabulary_size;
+  plan::BackendOptions sizes;
+  uint64_t memory;  ///< As in ModelInfo, and with any draft model's and tower's.
+};
+
+/// What an Engine would choose on the CPU. It takes the same arguments, and loads nothing.
+Sizing foreseen_sizing(std::shared_ptr<const gguf::File> file, LoadOptions options,
+                       std::shared_ptr<const gguf::File> draft);
+
 /// A model and its scheduler, on a thread of their own. Any thread may use it.
 class Engine {
  public:
@@ -21,6 +33,7 @@ class Engine {
 
   /// For its file, plan and options.
   const ModelRunner& model() const;
+  Sizing sizing(const LoadOptions& options) const;
   /// An Error if the file has no vocabulary.
   const text::Tokenizer& tokenizer() const;
 

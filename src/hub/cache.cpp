@@ -13,20 +13,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The entries of a folder that are not hidden. Another process may be deleting them.
-Paths visible_names(const fs::path& folder) {
-  Paths names;
-  std::error_code gone;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, gone)) {
-    if (is_plain_path(entry.path().filename().string())) names.push_back(entry.path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
 void append_visible_files(Paths& files, const fs::path& folder, const fs::path& below) {
   for (const std::string& name : visible_names(folder / below)) {
-    if (is_directory(symlink_status(folder / below / name))) {
+    if (std::error_code gone; is_directory(symlink_status(folder / below / name, gone))) {
       append_visible_files(files, folder, below / name);
     } else {
       files.push_back(below / name);
@@ -70,11 +59,23 @@ void write_file(const fs::path& path, std::string_view text) {
 
 }  // namespace
 
-Paths LocalRepo::files() const {
-  Paths found;
-  append_visible_files(found, folder_, "");
-  return whole_gguf_files(std::move(found));
+Paths visible_names(const fs::path& folder) {
+  Paths names;
+  std::error_code gone;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, gone)) {
+    if (is_plain_path(entry.path().filename().string())) names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
 }
+
+Paths visible_files(const fs::path& folder) {
+  Paths found;
+  append_visible_files(found, folder, "");
+  return found;
+}
+
+Paths LocalRepo::files() const { return whole_gguf_files(visible_files(folder_)); }
 
 Contents LocalRepo::contents(const std::string& file) const {
   const Paths paths = shards_of(file);
@@ -140,10 +141,8 @@ void LocalRepo::remove(const std::string& file) const {
 void LocalRepo::clear() const {
   for (const fs::path& hidden : {downloads(), checkpoint(), folder_ / ".default", folder_ / ".sizes"})
     remove_all(hidden);
-  Paths found;
-  append_visible_files(found, folder_, "");
   std::error_code not_empty;
-  for (const fs::path file : found) {
+  for (const fs::path file : visible_files(folder_)) {
     if (file.extension() != ".gguf") continue;
     fs::remove(folder_ / file);
     for (fs::path above = file.parent_path(); !above.empty(); above = above.parent_path()) {
@@ -170,6 +169,12 @@ uint64_t bytes_under(const fs::path& path) {
   for (const fs::directory_entry& entry : fs::directory_iterator(path, gone)) {
     if (!entry.is_symlink(gone)) total += bytes_under(entry);
   }
+  return total;
+}
+
+uint64_t bytes_of_model(const fs::path& first) {
+  uint64_t total = 0;
+  for (const std::string& shard : shards_of(first)) total += bytes_under(shard);
   return total;
 }
 

@@ -68,10 +68,18 @@ class LocalRepo {
   std::filesystem::path folder_;
 };
 
+/// The entries of a folder that are not hidden, in order. Another process may be deleting them.
+Paths visible_names(const std::filesystem::path& folder);
+/// The same for the files at any depth.
+Paths visible_files(const std::filesystem::path& folder);
+
 /// Those that have a local repository, in order.
 Paths cached_snapshots(const Settings& settings);
 
 /// The size of a file, or of all those under a folder. What does not exist has none.
 uint64_t bytes_under(const std::filesystem::path& path);
+
+/// Of a GGUF file with its other shards.
+uint64_t bytes_of_model(const std::filesystem::path& first);
 
 }  // namespace norma::hub

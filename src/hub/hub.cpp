@@ -221,7 +221,10 @@ uint64_t remove_from(const LocalRepo& local, const ModelName& name) {
     std::filesystem::remove_all(local.checkpoint());
   } else {
     if (files_tagged(local.files(), name.tag).empty()) fail("'{}' is not in the cache", name.to_string());
-    local.remove(choose_file(name, local.files()));
+    const std::string file = choose_file(name, local.files());
+    local.remove(file);
+    const auto tower = tower_for(local.files(), file);
+    if (tower && !names_companion(file) && possible_models(local.files()).empty()) local.remove(*tower);
   }
   return before - bytes_under(local.folder());
 }
@@ -257,10 +260,8 @@ std::vector<CachedModel> list(const Settings& settings) {
       const LocalRepo local(settings, snapshot);
       const Paths files = local.files();
       for (const std::string& file : files) {
-        CachedModel model{snapshot + ":" + tag_for(files, file), local.folder() / file, 0,
-                          local.contents(file) != Contents::Damaged};
-        for (const std::string& shard : shards_of(file)) model.bytes += bytes_under(local.folder() / shard);
-        models.push_back(std::move(model));
+        models.push_back({snapshot + ":" + tag_for(files, file), local.folder() / file,
+                          bytes_of_model(local.folder() / file), local.contents(file) != Contents::Damaged});
       }
       const uint64_t unfinished = bytes_under(local.downloads()) + bytes_under(local.checkpoint());
       if (unfinished > 0) models.push_back({snapshot + ":unfinished", local.folder(), unfinished, false});

@@ -30,8 +30,11 @@ struct Settings {
   Certificates certificates = {};
   bool offline = false;
   ProgressCallback on_progress = {};
+  // Other programs' models, which are only read.
+  std::filesystem::path huggingface_cache = {};
+  std::filesystem::path ollama_store = {};
 
-  /// Reads NORMA_CACHE, and the variables and the stored token that huggingface_hub reads.
+  /// Reads NORMA_CACHE, OLLAMA_MODELS, and the variables and the stored token that huggingface_hub reads.
   static Settings from_environment();
 };
 
@@ -60,7 +63,8 @@ struct CachedModel {
 /// In order of repository.
 std::vector<CachedModel> list(const Settings& settings);
 
-/// Deletes a model, or all that is cached of "owner/repo" at any revision. Returns the bytes freed.
+/// Deletes a model, or all that is cached of "owner/repo" at any revision. A tower goes with the last model.
+/// Returns the bytes freed.
 uint64_t remove(const Settings& settings, std::string_view model);
 
 }  // namespace norma::hub

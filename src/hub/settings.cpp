@@ -42,13 +42,29 @@ fs::path path_in(const char* name) {
   return path;
 }
 
-/// Where `hf auth login` keeps the token.
-fs::path token_file() {
-  if (fs::path path = path_in("HF_TOKEN_PATH"); !path.empty()) return path;
-  if (const fs::path home = path_in("HF_HOME"); !home.empty()) return home / "token";
-  if (const fs::path caches = path_in("XDG_CACHE_HOME"); !caches.empty()) return caches / "huggingface/token";
+fs::path under_home(const fs::path& path) {
   const fs::path home = environment_value("HOME");
-  return home.empty() ? home : home / ".cache/huggingface/token";
+  return home.empty() ? home : home / path;
+}
+
+/// What the variable names, or else `name` in huggingface_hub's folder.
+fs::path huggingface_path(const char* variable, const fs::path& name) {
+  if (fs::path path = path_in(variable); !path.empty()) return path;
+  if (const fs::path home = path_in("HF_HOME"); !home.empty()) return home / name;
+  if (const fs::path caches = path_in("XDG_CACHE_HOME"); !caches.empty())
+    return caches / "huggingface" / name;
+  return under_home(".cache/huggingface" / name);
+}
+
+/// Where `hf auth login` keeps the token.
+fs::path token_file() { return huggingface_path("HF_TOKEN_PATH", "token"); }
+
+/// The user's own, or else that of the system's service.
+fs::path find_ollama_store() {
+  if (fs::path path = path_in("OLLAMA_MODELS"); !path.empty()) return path;
+  const fs::path own = under_home(".ollama/models");
+  std::error_code missing;
+  return is_directory(own / "manifests", missing) ? own : "/usr/share/ollama/.ollama/models";
 }
 
 void find_token(Settings& settings) {
@@ -89,6 +105,8 @@ Settings Settings::from_environment() {
   find_token(settings);
   settings.certificates = find_certificates();
   settings.offline = is_true(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
+  settings.huggingface_cache = huggingface_path("HF_HUB_CACHE", "hub");
+  settings.ollama_store = find_ollama_store();
   return settings;
 }
 

@@ -30,6 +30,12 @@ class AdapterRewrite {
     if (alpha != 0) alpha_ = alpha;
   }
 
+  /// Call it before run().
+  void add_gain(Plan& plan) {
+    gain_ = add({"lora_gain", Input{plan.inputs.size()}, {}, 1});
+    plan.inputs.push_back(fmt::format("lora_gain.{}", plan.inputs.size()));
+  }
+
   void run(Plan& plan) && {
     std::vector<NodeId> moved_to;
     for (Node& node : plan.nodes) {
@@ -79,7 +85,12 @@ class AdapterRewrite {
       down.width = node.width / factors.up.outputs * rank;
       up.op = ExpertMatMul{factors.up, Floats(factors.up.count, factors.scale)};
     }
+    Node gained{down.name + ".gained", Multiply{}, {}, down.width, node.rows, node.layer};
     up.inputs = {add(std::move(down))};
+    if (gain_) {
+      gained.inputs = {up.inputs[0], *gain_};
+      up.inputs = {add(std::move(gained))};
+    }
     if (has_experts) up.inputs.push_back(node.inputs[1]);
     return add(std::move(up));
   }
@@ -122,22 +133,31 @@ class AdapterRewrite {
   const gguf::File& adapter_;
   float scale_;
   std::optional<float> alpha_;
+  std::optional<NodeId> gain_;
   std::set<const gguf::Tensor*> bound_;
   std::vector<Node> nodes_;
 };
 
-}  // namespace
-
-Plan adapted(Plan plan, const Adapter& adapter) {
+Plan with_adapter(Plan plan, const Adapter& adapter, bool has_gain) {
   const gguf::File factors(adapter.path);
   try {
     check_adapter_suits(factors.metadata(), plan.file->metadata());
-    AdapterRewrite(*plan.file, factors, adapter.scale).run(plan);
+    AdapterRewrite rewrite(*plan.file, factors, adapter.scale);
+    if (has_gain) rewrite.add_gain(plan);
+    std::move(rewrite).run(plan);
   } catch (const Error& error) {
     fail("{}: {}", adapter.path.string(), error.what());
   }
   plan.file = std::make_shared<gguf::File>(plan.file->joined_by(factors));
   return plan;
+}
+
+}  // namespace
+
+Plan adapted(Plan plan, const Adapter& adapter) { return with_adapter(std::move(plan), adapter, false); }
+
+Plan adapted_with_gain(Plan plan, const Adapter& adapter) {
+  return with_adapter(std::move(plan), adapter, true);
 }
 
 }  // namespace norma::plan

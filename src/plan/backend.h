@@ -4,6 +4,7 @@
 #include <array>
 #include <climits>
 #include <functional>
+#include <optional>
 #include <set>
 #include <span>
 #include <vector>
@@ -67,6 +68,9 @@ struct Span {
   /// Empty, or one for each token.
   std::span<const Coordinates> coordinates = {};
 
+  /// Only for a back end with switchable adapters, which takes their own scales if this is empty.
+  std::span<const float> adapter_scales = {};
+
   int size() const { return inputs.empty() ? static_cast<int>(tokens.size()) : inputs.front().count; }
   int end() const { return position + size(); }
 };
@@ -125,6 +129,12 @@ struct BackendOptions {
 /// The windowed part of a page is that of the caches for which window_of() is not 0.
 enum class PagePart { Whole, Windowed };
 
+/// The bytes of a page. Either part may be empty.
+struct HostPage {
+  std::span<std::byte> lasting;
+  std::span<std::byte> windowed;
+};
+
 /// A plan made ready to run, with the state of its sequences.
 class Backend {
  public:
@@ -138,6 +148,10 @@ class Backend {
 
   /// Gives back the memory of entries that will not be read before they are written again.
   virtual void release_page(int page, PagePart part) = 0;
+
+  /// Nothing unless pages lie in the host's memory. Any thread may read a page that no batch writes, and
+  /// write one that no batch uses.
+  virtual std::optional<HostPage> host_page(int /*page*/) { return std::nullopt; }
 
   /// A sequence's recurrent state, in the back end's own layout. Any sequence can carry on from it.
   virtual void save_state(int sequence, std::vector<float>& state) const = 0;

@@ -24,6 +24,8 @@ struct CompletionRequest {
   std::vector<std::vector<Token>> prompts;
   /// A chat, unless it has no messages.
   chat::Request chat;
+  /// The model's instructions, for a chat that starts with none.
+  std::string system;
   /// The field of the request that holds the prompts or the messages.
   std::string input_field = "prompt";
 

@@ -245,8 +245,30 @@ std::string summary_of(const Done& totals, Notices notices) {
 
 }  // namespace
 
-void Exchange::reserve(uint64_t bytes) {
+void Call::reserve(uint64_t bytes) {
   if (!memory.wait_for(memory.bytes() + bytes, hang_up)) throw Interrupted();
+}
+
+void Call::pass_to(void (*answer)(Exchange&)) {
+  const std::shared_ptr<ServedModel> model =
+      may_wake_model ? models.use(model_name, body["keep_alive"], hang_up) : models.if_loaded(model_name);
+  if (!model) throw Refusal(400, "the model is not loaded, and only a POST loads one", "model");
+  Exchange exchange{*this, *model};
+  answer(exchange);
+  status = exchange.status;
+  summary = std::move(exchange.summary);
+  if (models.router() != nullptr) summary = model->name() + (summary.empty() ? "" : ", ") + summary;
+}
+
+Router& Call::router() const {
+  if (Router* found = models.router()) return *found;
+  throw Refusal(501,
+                "this server keeps the model that it was started with; start it with none to manage models");
+}
+
+Router& Call::router_for_changes() const {
+  if (may_change_cache) return router();
+  throw Refusal(403, "other machines can reach this server, so it needs an --api-key to download or delete");
 }
 
 void Exchange::run(const CompletionRequest& request, Writer& writer) {

@@ -6,6 +6,7 @@
 #include "json/field.h"
 #include "server/completion_request.h"
 #include "server/http.h"
+#include "server/models/models.h"
 #include "server/outcome.h"
 #include "server/refusal.h"
 #include "server/response_store.h"
@@ -69,11 +70,17 @@ std::string new_id(std::string_view prefix);
 /// As llama.cpp gives them. `totals` are those of so many choices.
 Object timings_of(const Done& totals, size_t choices);
 
+struct Exchange;
+
 /// One request, for a route to answer.
-struct Exchange {
-  ServedModel& model;
-  Field body;     ///< Of a request that has none, the query.
-  size_t client;  ///< The same for all requests with one API key.
+struct Call {
+  Models& models;
+  Field body;              ///< Of a request that has none, the query.
+  std::string model_name;  ///< From the body or the query. It may be empty.
+  size_t client;           ///< The same for all requests with one API key.
+  std::string_view key;    ///< That key, if there is one.
+  bool may_wake_model;
+  bool may_change_cache;
   http::Responder& responder;
   Seconds ping_interval;
   std::stop_token hang_up;
@@ -90,6 +97,19 @@ struct Exchange {
 
   /// Waits until the request may allocate this much more.
   void reserve(uint64_t bytes);
+
+  /// Answers with the model that the request names, once that is loaded.
+  void pass_to(void (*answer)(Exchange&));
+
+  /// A Refusal if the server has one model.
+  Router& router() const;
+  /// The same, or if the client may not download or delete.
+  Router& router_for_changes() const;
+};
+
+/// A request, with its model.
+struct Exchange : Call {
+  ServedModel& model;
 
   /// Runs the request and answers with its result. It stops as soon as the client hangs up.
   void run(const CompletionRequest& request, Writer& writer);

@@ -3,6 +3,8 @@
 namespace norma::server {
 namespace {
 
+using namespace std::string_view_literals;
+
 struct PageFile {
   std::string_view name;
   std::string_view text;

@@ -2,11 +2,12 @@
 
 #include <random>
 
+#include "api/json/reading.h"
 #include "base/error.h"
 
 namespace norma::server {
-ServedModel::ServedModel(ModelSettings settings)
-    : Model(settings.path, settings.options), settings_(std::move(settings)) {
+ServedModel::ServedModel(ModelSettings settings, const Callbacks& callbacks)
+    : Model(settings.path, settings.options, callbacks), settings_(std::move(settings)) {
   if (settings_.alias.empty()) settings_.alias = settings_.path.stem();
   // A bad template and bad defaults are found now, and not blamed on each request.
   if (has_vocabulary()) chat_template();
@@ -17,6 +18,18 @@ ServedModel::ServedModel(ModelSettings settings)
   for (const LogitBias& bias : defaults.logit_bias) {
     if (has_vocabulary()) tokenizer().bytes(bias.token);
   }
+}
+
+ServedModel ServedModel::as(std::string name, const hub::Recipe& recipe) const {
+  ServedModel other = *this;
+  CompletionRequest& defaults = other.settings_.defaults;
+  defaults.system = recipe.system;
+  if (!recipe.parameters.empty()) {
+    const Json parameters = Json::parse(recipe.parameters);
+    read_ollama_options(*this, Field(parameters, name + ".parameters"), defaults.generation);
+  }
+  other.settings_.alias = std::move(name);
+  return other;
 }
 
 std::string ServedModel::description() const {

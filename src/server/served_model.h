@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "hub/catalog.h"
 #include "norma/model.h"
 #include "server/completion_request.h"
 
@@ -22,7 +23,10 @@ struct ModelSettings {
 /// A loaded model, and what the dialects need to know of it. Any thread may use it.
 class ServedModel : public Model {
  public:
-  explicit ServedModel(ModelSettings settings);
+  explicit ServedModel(ModelSettings settings, const Callbacks& callbacks = {});
+
+  /// The same model under another name, with a recipe over its defaults.
+  ServedModel as(std::string name, const hub::Recipe& recipe) const;
 
   const std::string& name() const { return settings_.alias; }
   const std::filesystem::path& path() const { return settings_.path; }
@@ -35,6 +39,7 @@ class ServedModel : public Model {
   int vocabulary_size() const { return info().vocabulary_size; }
   bool has_vocabulary() const { return info().has_vocabulary; }
   Task task() const { return info().task; }
+  const std::vector<Adapter>& adapters() const { return settings_.options.adapters; }
   bool truncates_texts() const { return settings_.truncates_texts; }
 
   /// Empty if there is no vocabulary or no such token.

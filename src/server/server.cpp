@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/match.h"
 #include "base/os/machine.h"
 #include "base/printable.h"
+#include "hub/http.h"
 #include "server/dialects/routes.h"
+#include "server/models/router.h"
 #include "server/page.h"
 
 namespace norma::server {
@@ -14,7 +17,7 @@ namespace {
 struct Route {
   std::string_view method;
   std::string_view path;  ///< An asterisk stands for any name.
-  void (*answer)(Exchange&);
+  std::variant<void (*)(Call&), void (*)(Exchange&)> answer;
 
   /// What `asked` has in place of the asterisk, unless it is another path.
   std::optional<std::string_view> subject_in(std::string_view asked) const {
@@ -39,6 +42,11 @@ constexpr Route routes[] = {
     {"DELETE", "/responses/*", openai::delete_response},
     {"POST", "/embeddings", openai::embeddings},
     {"GET", "/models", openai::models},
+    {"POST", "/models", llama_cpp::download_model},
+    {"DELETE", "/models", llama_cpp::delete_model},
+    {"POST", "/models/load", llama_cpp::load_model},
+    {"POST", "/models/unload", llama_cpp::unload_model},
+    {"GET", "/models/sse", llama_cpp::model_events},
     {"GET", "/models/*", openai::model},
     {"POST", "/messages", anthropic::messages},
     {"POST", "/messages/count_tokens", anthropic::count_tokens},
@@ -50,6 +58,11 @@ constexpr Route routes[] = {
     {"GET", "/api/ps", ollama::running},
     {"POST", "/api/show", ollama::show},
     {"POST", "/api/pull", ollama::pull},
+    {"POST", "/api/copy", ollama::copy},
+    {"POST", "/api/create", ollama::create},
+    {"DELETE", "/api/delete", ollama::remove},
+    {"GET", "/api/blobs/*", ollama::upload},
+    {"POST", "/api/blobs/*", ollama::upload},
     {"GET", "/api/version", ollama::version},
     {"POST", "/completion", llama_cpp::completion},
     {"POST", "/infill", llama_cpp::infill},
@@ -63,6 +76,7 @@ constexpr Route routes[] = {
     {"POST", "/apply-template", llama_cpp::apply_template},
     {"GET", "/props", llama_cpp::props},
     {"GET", "/slots", llama_cpp::slots},
+    {"GET", "/lora-adapters", llama_cpp::adapters},
     {"GET", "/health", llama_cpp::health},
     {"GET", "/metrics", llama_cpp::metrics},
 };
@@ -92,16 +106,16 @@ const Route& route_of(const http::Request& request) {
   throw Refusal(404, fmt::format("there is no route {}", printable(request.path)));
 }
 
-/// A value that spells a number, true or false becomes one.
+/// A value that spells a number, true or false becomes one, unless it is a model's name.
 Object members_of_query(std::string_view query) {
   Object members;
   while (!query.empty()) {
     const std::string_view pair = query.substr(0, query.find('&'));
     query.remove_prefix(std::min(query.size(), pair.size() + 1));
     const std::string_view key = pair.substr(0, pair.find('='));
-    const std::string_view value = pair.substr(std::min(pair.size(), key.size() + 1));
+    const std::string value = hub::unescape(pair.substr(std::min(pair.size(), key.size() + 1)));
     try {
-      members.emplace_back(key, Json::parse(value));
+      members.emplace_back(key, key == "model" ? Json(value) : Json::parse(value));
     } catch (const Error&) {
       members.emplace_back(key, value);
     }
@@ -110,7 +124,8 @@ Object members_of_query(std::string_view query) {
 }
 
 Json body_of(const http::Request& request) {
-  if (request.method != "POST") return members_of_query(request.query);
+  const bool has_body = request.method == "POST" || (request.method == "DELETE" && !request.body.empty());
+  if (!has_body) return members_of_query(request.query);
   if (const auto encoding = request.header("content-encoding"); encoding && encoding != "identity") {
     throw Refusal(415, fmt::format("the Content-Encoding '{}' is not supported", printable(*encoding)));
   }
@@ -122,6 +137,17 @@ Json body_of(const http::Request& request) {
   }
   if (!body.object()) Field(body).refuse("it should be an object");
   return body;
+}
+
+/// Ollama's clients once called it `name`, and send the other as "".
+std::string model_named_by(const http::Request& request, const Json& body) {
+  const Json query = members_of_query(request.query);
+  const bool is_ollama = dialect_of(request) == Dialect::ollama;
+  for (const Json* name :
+       {body.find("model"), is_ollama ? body.find("name") : nullptr, query.find("model")}) {
+    if (name != nullptr && name->string() != nullptr && !name->string()->empty()) return *name->string();
+  }
+  return "";
 }
 
 /// Upper estimates of what is made of a body, in bytes.
@@ -138,14 +164,19 @@ struct BodyCost {
 
 class Api final : public http::Service {
  public:
-  Api(const ServerSettings& settings, uint64_t memory) : settings_(settings), memory_(memory) {}
+  Api(const ServerSettings& settings, uint64_t memory, bool may_change_cache)
+      : settings_(settings), memory_(memory), may_change_cache_(may_change_cache) {}
 
-  void open(ModelSettings model) {
-    model_ = std::make_unique<ServedModel>(std::move(model));
+  void open(Served served) {
+    models_ = match(
+        served, [](ModelSettings& model) { return sole_model(std::move(model)); },
+        [this](RouterSettings& several) -> std::unique_ptr<Models> {
+          return std::make_unique<Router>(std::move(several), settings_.log);
+        });
     is_open_ = true;
   }
 
-  const ServedModel& model() const { return *model_; }
+  Models& models() const { return *models_; }
 
   std::optional<http::Response> screen(const http::Request& head) override {
     try {
@@ -160,7 +191,7 @@ class Api final : public http::Service {
       }
       route_of(head);
       if (!is_open_) throw Refusal(503, "the model is loading");
-      if (is_open_to_all(head)) check_health();
+      if (is_open_to_all(head)) models_->check_health();
       return std::nullopt;
     } catch (const Refusal& refused) {
       return response_to(head, refused);
@@ -187,13 +218,26 @@ class Api final : public http::Service {
       if (!memory.wait_for(cost.kept + cost.reading, hang_up->get_token())) throw Interrupted();
       const Json body = body_of(request);
       const size_t client = is_open_to_all(request) ? 0 : settings_.guard.identify(request);
-      Exchange exchange{
-          *model_, Field(body),  client,    responder, settings_.ping_interval, hang_up->get_token(),
-          memory,  cost.reading, responses_};
+      const std::vector<std::string>& keys = settings_.guard.api_keys;
       const Route& route = route_of(request);
-      exchange.subject = *route.subject_in(unversioned_path(request));
-      route.answer(exchange);
-      if (request.method == "POST") log(request, exchange.status, exchange.summary);
+      Call call{.models = *models_,
+                .body = Field(body),
+                .model_name = model_named_by(request, body),
+                .client = client,
+                .key = keys.empty() ? std::string_view() : keys[client],
+                .may_wake_model = request.method == "POST",
+                .may_change_cache = may_change_cache_,
+                .responder = responder,
+                .ping_interval = settings_.ping_interval,
+                .hang_up = hang_up->get_token(),
+                .memory = memory,
+                .reading_bytes = cost.reading,
+                .responses = responses_,
+                .subject = hub::unescape(*route.subject_in(unversioned_path(request)))};
+      match(
+          route.answer, [&](void (*answer)(Call&)) { answer(call); },
+          [&](void (*answer)(Exchange&)) { call.pass_to(answer); });
+      if (request.method == "POST") log(request, call.status, call.summary);
     } catch (const std::exception&) {
       responder.respond(response_to(request, current_refusal()));
     }
@@ -201,15 +245,6 @@ class Api final : public http::Service {
   }
 
  private:
-  /// No request can succeed once the file has changed. Anyone may ask, so its path is not given.
-  void check_health() const {
-    try {
-      model_->check_files();
-    } catch (const Error&) {
-      throw Refusal(503, "the model's file has changed, so the server must be started again");
-    }
-  }
-
   http::Response response_to(const http::Request& request, const Refusal& refused) const {
     // The message of a client's mistake may quote its prompt.
     log(request, refused.status, refused.status == 400 ? refused.field : refused.what());
@@ -227,7 +262,8 @@ class Api final : public http::Service {
 
   const ServerSettings& settings_;
   MemoryBudget memory_;
-  std::unique_ptr<ServedModel> model_;
+  bool may_change_cache_;
+  std::unique_ptr<Models> models_;
   ResponseStore responses_;
   std::atomic<bool> is_open_ = false;
 };
@@ -235,12 +271,12 @@ class Api final : public http::Service {
 }  // namespace
 
 std::shared_ptr<http::Service> open_service(const ServerSettings& settings, ModelSettings model) {
-  const auto api = std::make_shared<Api>(settings, RequestMemory().handlers);
+  const auto api = std::make_shared<Api>(settings, RequestMemory().handlers, false);
   api->open(std::move(model));
   return api;
 }
 
-void serve(ServerSettings settings, const std::function<ModelSettings()>& find_model) {
+void serve(ServerSettings settings, const std::function<Served()>& find_models) {
   const http::Endpoint endpoint = http::resolve(settings.host);
   if (!endpoint.is_loopback && settings.guard.api_keys.empty() && !settings.is_open_to_all) {
     fail("other machines can reach {}, so give an --api-key, or --no-api-key to let anyone in",
@@ -249,7 +285,7 @@ void serve(ServerSettings settings, const std::function<ModelSettings()>& find_m
   settings.guard.hosts.push_back(settings.host);
 
   const RequestMemory memory;
-  Api api(settings, memory.handlers);
+  Api api(settings, memory.handlers, endpoint.is_loopback || !settings.guard.api_keys.empty());
   const http::Limits limits{.timeout = settings.timeout,
                             .bytes_in_all_bodies = std::clamp<size_t>(memory.bodies, http::most_body_bytes,
                                                                       http::most_bytes_in_all_bodies),
@@ -257,13 +293,16 @@ void serve(ServerSettings settings, const std::function<ModelSettings()>& find_m
   http::Server server(endpoint, settings.port, limits, api);
   const std::string url = fmt::format("http://{}:{}", endpoint.address, server.port());
   settings.log(fmt::format("Listening on {}", url));
-  api.open(find_model());
+  api.open(find_models());
   server.run_until_signal(
       [&] {
-        settings.log(fmt::format("Serving {} at {}", api.model().description(), url));
+        settings.log(fmt::format("Serving {} at {}", api.models().description(), url));
         if (settings.on_ready) settings.on_ready(url, server.port());
       },
-      [&] { settings.log("Finishing the requests in hand; signal again to drop them"); });
+      [&] {
+        settings.log("Finishing the requests in hand; signal again to drop them");
+        if (Router* router = api.models().router()) router->news().close();
+      });
 }
 
 }  // namespace norma::server

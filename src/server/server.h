@@ -4,9 +4,10 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "server/guard.h"
-#include "server/served_model.h"
+#include "server/models/router_settings.h"
 
 namespace norma::server {
 
@@ -26,10 +27,14 @@ struct ServerSettings {
   std::function<void(std::string_view url, int port)> on_ready;
 };
 
+/// One model, or all that the user has.
+using Served = std::variant<ModelSettings, RouterSettings>;
+
 /// Every route, with no socket in front. It refers to `settings`.
 std::shared_ptr<http::Service> open_service(const ServerSettings& settings, ModelSettings model);
 
-/// Listens, answers 503 while `find_model` runs and its model loads, and then serves until SIGTERM or SIGINT.
-void serve(ServerSettings settings, const std::function<ModelSettings()>& find_model);
+/// Listens, answers 503 while `find_models` runs and a sole model loads, and then serves until SIGTERM or
+/// SIGINT.
+void serve(ServerSettings settings, const std::function<Served()>& find_models);
 
 }  // namespace norma::server

@@ -10,6 +10,7 @@ import pytest
 from tools.checkpoints.golden import Golden
 
 ROOT = Path(__file__).resolve().parents[2]
+os.environ["LLAMA_ARG_CACHE_DISK"] = "0"  # Or one test's server would find the prefixes of another's.
 
 
 @pytest.fixture(scope="session")

@@ -32,8 +32,8 @@ CLOSING = """\
 ## Measuring again
 
 Run the commands above after `scripts/venv fixtures`, with `build/venv/bin/python`. With `--record MACHINE`, each
-updates its rows of that machine's table on this page. The modules `every_type`, `serving`, `tokenizing`, `norms` and
-`front_ends` in `tools.bench` time other parts.
+updates its rows of that machine's table on this page. The modules `every_type`, `serving`, `several_models`,
+`tokenizing`, `norms` and `front_ends` in `tools.bench` time other parts.
 """
 
 

@@ -33,7 +33,9 @@ def main() -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, help="such as: build/norma serve -m FILE -t 2")
     args = parser.parse_args()
 
-    with subprocess.Popen([*args.command, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [*args.command, "--port", "0", "--cache-disk", "0"], stderr=subprocess.PIPE, text=True
+    ) as server:
         try:
             assert server.stderr
             line = ""

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "api/events/request_list.h"
+#include "api/facade/identity.h"
 #include "api/facade/model_thread.h"
 #include "api/facade/parts.h"
 #include "api/facade/truncation.h"
@@ -63,18 +64,18 @@ std::string main_weight_type(const gguf::File& file) {
   return std::string(most->first);
 }
 
-ModelInfo info_of(const engine::Engine& engine, const ModelOptions& options, uint64_t fingerprint) {
-  const engine::ModelRunner& model = engine.model();
-  const gguf::Metadata& metadata = model.file().metadata();
-  const plan::BackendOptions& chosen = model.options();
+ModelInfo info_of(const gguf::File& file, const engine::Sizing& sizing, const engine::LoadOptions& options,
+                  uint64_t fingerprint) {
+  const gguf::Metadata& metadata = file.metadata();
+  const plan::BackendOptions& chosen = sizing.sizes;
   const std::string architecture(metadata.get<std::string_view>("general.architecture"));
   int64_t parameters = 0;
-  for (const gguf::Tensor& tensor : model.file().tensors()) parameters += tensor.elements();
+  for (const gguf::Tensor& tensor : file.tensors()) parameters += tensor.elements();
   return {.architecture = architecture,
           .parameters = parameters,
-          .task = engine.task(),
-          .dimensions = engine.dimensions(),
-          .vocabulary_size = model.vocabulary_size(),
+          .task = sizing.task,
+          .dimensions = 0,
+          .vocabulary_size = sizing.vocabulary_size,
           .has_vocabulary = text::Tokenizer::present_in(metadata),
           .has_chat_template = !options.chat_template.empty() || chat::ChatTemplate::present_in(metadata),
           .context = chosen.context,
@@ -82,9 +83,15 @@ ModelInfo info_of(const engine::Engine& engine, const ModelOptions& options, uin
           .threads = chosen.threads,
           .sequences = chosen.sequences,
           .cache_tokens = int64_t{chosen.pages} * plan::page_size,
-          .weight_bytes = static_cast<int64_t>(weight_bytes(model.file())),
-          .weight_type = main_weight_type(model.file()),
-          .fingerprint = fingerprint};
+          .weight_bytes = static_cast<int64_t>(weight_bytes(file)),
+          .weight_type = main_weight_type(file),
+          .fingerprint = fingerprint,
+          .image_tower = std::string(options.tower ? options.tower->type() : ""),
+          .memory_bytes = static_cast<int64_t>(sizing.memory)};
+}
+
+std::shared_ptr<const gguf::File> open_draft(const ModelOptions& options) {
+  return options.draft_model.empty() ? nullptr : engine::open_model(options.draft_model, {});
 }
 
 }  // namespace
@@ -94,11 +101,12 @@ class [[gnu::visibility("hidden")]] Model::Parts {
   Parts(std::shared_ptr<const gguf::File> file, std::shared_ptr<const gguf::File> draft,
         const engine::LoadOptions& options, uint64_t fingerprint, std::string why_no_images)
       : engine_(std::move(file), options, std::move(draft)),
-        info_(info_of(engine_, options, fingerprint)),
+        info_(info_of(engine_.model().file(), engine_.sizing(options), options, fingerprint)),
         public_metadata_(std::make_shared<Metadata::Parts>(Metadata::Parts{metadata()})),
         template_source_(options.chat_template),
+        tower_(options.tower),
         why_no_images_(std::move(why_no_images)) {
-    if (options.tower) info_.image_tower = options.tower->type();
+    info_.dimensions = engine_.dimensions();
     if (info_.has_vocabulary)
       tokenizer_ =
           Tokenizer(std::make_shared<Tokenizer::Parts>(Tokenizer::Parts{engine_.tokenizer(), metadata()}));
@@ -125,6 +133,11 @@ class [[gnu::visibility("hidden")]] Model::Parts {
 
   const ModelInfo& info() const { return info_; }
   const Metadata& public_metadata() const { return public_metadata_; }
+
+  void check_files() {
+    engine().model().file().check_unchanged();
+    if (tower_) tower_->file().check_unchanged();
+  }
 
   const Tokenizer& tokenizer() const {
     engine_.tokenizer();  // Throws if there is none.
@@ -242,6 +255,7 @@ class [[gnu::visibility("hidden")]] Model::Parts {
   Metadata public_metadata_;
   std::optional<Tokenizer> tokenizer_;
   std::string template_source_;
+  std::shared_ptr<const models::Tower> tower_;
   std::string why_no_images_;
   std::mutex template_mutex_;
   std::optional<chat::ChatTemplate> template_;
@@ -250,7 +264,7 @@ class [[gnu::visibility("hidden")]] Model::Parts {
 Model::Model(const std::filesystem::path& path, const ModelOptions& options, const Callbacks& callbacks) {
   const gguf::File stored(path);
   const auto file = engine::open_model(stored, options.overrides);
-  const auto draft = options.draft_model.empty() ? nullptr : engine::open_model(options.draft_model, {});
+  const auto draft = open_draft(options);
   engine::LoadOptions settings = options;
   if (!settings.on_notice) settings.on_notice = callbacks.on_log;
   const engine::TowerChoice tower = engine::open_tower(path, stored, file, settings);
@@ -266,7 +280,10 @@ Model::Model(const std::filesystem::path& path, const ModelOptions& options, con
   settings.on_loaded = [&](uint64_t bytes) { reach(std::min(progress.done + bytes, total - 1)); };
   reach(0);
   while_unchanged(*file, [&] {
-    parts_.reset(new Parts(file, draft, settings, fingerprint_of(*file), tower.why_none), Parts::unload);
+    const uint64_t fingerprint = fingerprint_of(*file);
+    if (options.prefix_store)
+      settings.identity = fmt::format("{} {}", fingerprint, identity_of(path, settings));
+    parts_.reset(new Parts(file, draft, settings, fingerprint, tower.why_none), Parts::unload);
   });
   if (draft && (!options.speculate || info().task != Task::Generate))
     settings.notify("the draft model is not used, as nothing is speculated");
@@ -276,7 +293,7 @@ Model::Model(const std::filesystem::path& path, const ModelOptions& options, con
 
 const ModelInfo& Model::info() const { return parts_->info(); }
 const Metadata& Model::metadata() const { return parts_->public_metadata(); }
-void Model::check_files() const { parts_->engine().model().file().check_unchanged(); }
+void Model::check_files() const { parts_->check_files(); }
 Statistics Model::statistics() const { return parts_->engine().statistics(); }
 SamplingOptions Model::sampling(const SamplingOptions& options) const { return parts_->sampling(options); }
 const Tokenizer& Model::tokenizer() const { return parts_->tokenizer(); }
@@ -359,6 +376,22 @@ Ticket Model::submit(const Prompt& prompt, const GenerateOptions& options, Liste
                                    } catch (...) {  // NOLINT(bugprone-empty-catch): it would end the process.
                                    }
                                  });
+}
+
+ModelInfo preview(const std::filesystem::path& path, const ModelOptions& options) {
+  const gguf::File stored(path);
+  const auto file = engine::open_model(stored, options.overrides);
+  engine::LoadOptions quiet = options;
+  quiet.on_notice = {};
+  quiet.tower = engine::open_tower(path, stored, file, quiet).tower;
+  return while_unchanged(*file, [&] {
+    return info_of(*file, engine::foreseen_sizing(file, quiet, open_draft(options)), quiet,
+                   fingerprint_of(*file));
+  });
+}
+
+std::shared_ptr<engine::Runtime> shared_runtime(uint64_t memory) {
+  return std::make_shared<engine::Runtime>(memory);
 }
 
 std::string describe_devices() { return engine::describe_devices(); }

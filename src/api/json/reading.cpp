@@ -103,7 +103,6 @@ void read_sampling(const Model& model, const Field& options, SamplingOptions& sa
     least.unsupported();
   options["adaptive_target"].unsupported(-1);
   options["tfs_z"].unsupported(1);
-  options["lora"].unsupported();
   options["grammar_lazy"].unsupported(false);
 }
 
@@ -142,6 +141,18 @@ void read_generation(const Model& model, const Field& options, GenerateOptions& 
   generation.reuse_prefix = options["cache_prompt"].boolean(generation.reuse_prefix);
   generation.truncate = options["truncate"].boolean(generation.truncate);
   options["n_keep"].otherwise(options["num_keep"]).read(generation.kept_tokens, -1);
+}
+
+int read_context(const Field& options, int usual) {
+  const Field context = options["num_ctx"];
+  if (!context) return usual;
+  if (context.integer(-1, INT64_MAX) <= 0) return 0;
+  return static_cast<int>(std::min<int64_t>(context.integer(2, INT64_MAX), largest_int));
+}
+
+void read_ollama_options(const Model& model, const Field& options, GenerateOptions& generation) {
+  read_generation(model, options, generation);
+  generation.context = read_context(options, generation.context);
 }
 
 std::string read_constraint(const Field& options, bool is_strict, GenerateOptions& generation) {

@@ -14,6 +14,12 @@ std::optional<uint64_t> seed_from(int64_t number);
 /// OpenAI's.
 void read_generation(const Model& model, const Field& options, GenerateOptions& generation);
 
+/// Ollama's `num_ctx`, or else `usual`. 0 stands for the model's own.
+int read_context(const Field& options, int usual = 0);
+
+/// Both of those, for the parameters that come with one of Ollama's models.
+void read_ollama_options(const Model& model, const Field& options, GenerateOptions& generation);
+
 /// Takes `json_schema`, `grammar` or `regex`, of which an empty one asks for nothing. Returns the place of
 /// the one that was given.
 std::string read_constraint(const Field& options, bool is_strict, GenerateOptions& generation);

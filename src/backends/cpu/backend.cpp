@@ -63,6 +63,7 @@ class CpuBackend final : public plan::Backend {
 
   void copy_page(int from, int to) override { work_.cache.copy_page(from, to); }
   void release_page(int page, plan::PagePart part) override { work_.cache.release_page(page, part); }
+  std::optional<plan::HostPage> host_page(int page) override { return work_.cache.host_page(page); }
   void save_state(int sequence, std::vector<float>& state) const override {
     work_.states.save(sequence, state);
   }

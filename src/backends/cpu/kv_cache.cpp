@@ -50,6 +50,11 @@ void KvCache::release_page(int page, plan::PagePart part) const {
   memory_.release(page * page_stride_ + kept, page_stride_ - kept);
 }
 
+plan::HostPage KvCache::host_page(int page) const {
+  const std::span bytes(memory_.data() + page * page_stride_, page_stride_);
+  return {bytes.first(windowed_offset_), bytes.subspan(windowed_offset_)};
+}
+
 void KvCache::store(plan::NodeId store, const plan::Row& row, const float* keys, const float* values) const {
   const Part& part = parts_.at(store);
   if ((row.position + 1) % part.block != 0) return;

@@ -33,6 +33,7 @@ class KvCache {
 
   void copy_page(int from, int to) const;
   void release_page(int page, plan::PagePart part) const;
+  plan::HostPage host_page(int page) const;
 
   CacheView keys(plan::NodeId store, int head) const;
   CacheView values(plan::NodeId store, int head) const;

@@ -11,6 +11,9 @@ namespace norma::os {
 
 int process_id();
 
+/// Differs between builds of the program that is running.
+std::string program_stamp();
+
 /// Each is "NAME=value".
 std::vector<std::string> environment();
 

@@ -20,12 +20,12 @@ struct Command {
 
 constexpr Command commands[] = {
     {"run", "Answer a prompt, or hold a conversation", run_model_command},
-    {"serve", "Serve a model over HTTP, with a chat page", serve_command},
+    {"serve", "Serve one model or all over HTTP, with a chat page", serve_command},
     {"embed", "Turn texts into vectors", embed_command},
     {"classify", "Score texts by a classifier's labels", classify_command},
     {"rerank", "Order documents by how well they answer a query", rerank_command},
     {"pull", "Download a model from Hugging Face", pull_command},
-    {"list", "List the downloaded models", list_command},
+    {"list", "List the models on this machine", list_command},
     {"rm", "Remove a downloaded model", rm_command},
     {"convert", "Turn a Hugging Face checkpoint into a GGUF file", convert_command},
     {"inspect", "Show a model's metadata, tensors, memory and layers", inspect_command},

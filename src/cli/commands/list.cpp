@@ -3,7 +3,8 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/flags.h"
 #include "cli/io/console.h"
-#include "hub/hub.h"
+#include "hub/cache.h"
+#include "hub/catalog.h"
 
 namespace norma::cli {
 
@@ -11,7 +12,11 @@ void list_command(Flags& flags) {
   flags.parse();
 
   const hub::Settings settings = hub::Settings::from_environment();
-  const std::vector<hub::CachedModel> models = hub::list(settings);
+  std::vector<hub::CachedModel> models = hub::list(settings);
+  for (const hub::LocalModel& other : hub::catalog(settings)) {
+    if (other.origin != hub::Origin::Cache)
+      models.push_back({other.name, other.path, hub::bytes_of_model(other.path), true});
+  }
   if (models.empty()) report(fmt::format("There are no models in {}", settings.cache.string()));
 
   size_t width = 0;

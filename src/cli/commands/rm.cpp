@@ -1,7 +1,9 @@
+#include <algorithm>
+
 #include "cli/commands/commands.h"
 #include "cli/flags/flags.h"
 #include "cli/io/console.h"
-#include "hub/hub.h"
+#include "hub/derived.h"
 
 namespace norma::cli {
 
@@ -13,7 +15,10 @@ void rm_command(Flags& flags) {
 
   hub::Settings settings = hub::Settings::from_environment();
   settings.on_progress = progress_bar();
-  const auto bytes = static_cast<double>(hub::remove(settings, model));
+  const hub::Catalog models = hub::catalog(settings);
+  const auto listed = std::ranges::find_if(models, [&](const auto& each) { return each.is_called(model); });
+  const auto bytes = static_cast<double>(listed != models.end() ? hub::remove(settings, models, *listed)
+                                                                : hub::remove(settings, model));
   report(fmt::format("Removed {} ({:.1f} MB)", model, bytes / 1e6));
 }
 

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "api/json/reading.h"
 #include "base/os/terminal.h"
 #include "base/printable.h"
 #include "cli/commands/commands.h"
@@ -83,11 +86,16 @@ struct RunFlags {
         output(flags),
         text(flags, output),
         chat(flags),
-        sampling(flags) {}
+        sampling(flags),
+        all(flags) {
+    source.add_name(flags);
+  }
 
   /// Nobody waits for the model of a conversation until they have typed.
-  Model load(bool is_awaited) const {
+  Model load(const hub::LocalModel& model, bool is_awaited) const {
     ModelOptions options = generator.model_options();
+    tower.apply_to(options, source);
+    model.add_companions(options);
     options.draft_model = generator.draft_path(source);
     options.task = Task::Generate;
     options.sequences = 1;
@@ -95,8 +103,7 @@ struct RunFlags {
     options.cached_prefixes = prefixes_of_a_conversation;
     options.cache_bytes = UINT64_MAX;
     options.chat_template = chat.template_source;
-    const std::filesystem::path path = tower.choose(source, options, !text.images.empty());
-    return source.load(path, options);
+    return source.load(model.path, options);
   }
 
   GenerateOptions generate_options() const {
@@ -107,6 +114,25 @@ struct RunFlags {
     return options;
   }
 
+  /// Those of a recipe's parameters that no flag overrides.
+  Json parameters_of(const hub::Recipe& recipe) const {
+    constexpr Named<std::string_view> other_names[] = {{"num_predict", "-n"},
+                                                       {"num_ctx", "-c"},
+                                                       {"stop", "-r"},
+                                                       {"typical_p", "--typical-p"},
+                                                       {"mirostat_tau", "--mirostat-ent"},
+                                                       {"mirostat_eta", "--mirostat-lr"}};
+    const Json parameters = recipe.parameters.empty() ? Object() : Json::parse(recipe.parameters);
+    Object left = *parameters.object();
+    std::erase_if(left, [&](const Member& parameter) {
+      std::string flag = "--" + parameter.key;
+      std::ranges::replace(flag, '_', '-');
+      for (const auto& [key, other] : other_names) flag = key == parameter.key ? other : flag;
+      return all.given(flag);
+    });
+    return left;
+  }
+
   ModelSource source;
   GeneratorFlags generator;
   TowerFlags tower;
@@ -114,15 +140,25 @@ struct RunFlags {
   PromptFlags text;
   ChatFlags chat;
   SamplingFlags sampling;
+  const Flags& all;
 };
 
 /// Says what was chosen once the first request has been accepted, so that a refusal is the only line.
 class Runner {
  public:
-  Runner(const RunFlags& flags, bool is_awaited)
-      : options_(flags.generate_options()),
-        model_(flags.load(is_awaited)),
-        recommendation_(describe_defaults(model_.sampling(options_.sampling))) {}
+  Runner(const RunFlags& flags, const hub::LocalModel& model, bool is_awaited)
+      : options_(flags.generate_options()), model_(flags.load(model, is_awaited)) {
+    const Json parameters = flags.parameters_of(model.recipe);
+    read_ollama_options(model_, Field(parameters, model.name + ".parameters"), options_);
+    recommendation_ = describe_defaults(model_.sampling(options_.sampling));
+  }
+
+  /// Whether the prompt leaves this share of the context for a reply, or else all that -n allows.
+  bool has_room(const Prompt& prompt, double share) const {
+    const PreparedPrompt prepared = model_.prepare(prompt, options_);
+    const int room = std::min(int(share * prepared.context), options_.max_tokens.value_or(prepared.context));
+    return std::ssize(prepared.tokens) + room <= prepared.most_tokens;
+  }
 
   const Model& model() const { return model_; }
 
@@ -147,13 +183,15 @@ class Runner {
 
 class Conversation {
  public:
-  Conversation(Runner& runner, const RunFlags& flags)
+  Conversation(Runner& runner, const RunFlags& flags, const hub::Recipe& recipe)
       : runner_(runner),
         separates_reasoning_(flags.chat.separates_reasoning),
         history_(flags.chat.request()) {
     for (const Image& image : flags.text.images) attach(image);
     runner.model().chat_template();  // A bad one is refused before anything is typed.
-    if (const auto system = flags.text.system()) history_.messages.push_back({"system", *system});
+    const std::optional<std::string> system = flags.text.system();
+    if (system || !recipe.system.empty())
+      history_.messages.push_back({"system", system.value_or(recipe.system)});
     opening_ = history_.messages.size();
   }
 
@@ -161,6 +199,7 @@ class Conversation {
   void answer(const std::string& message) {
     chat::Request next = history_;
     next.messages.push_back({.role = "user", .content = message, .images = std::exchange(images_, {})});
+    make_room(next);
     next.messages.push_back(print_reply(runner_.start(next), separates_reasoning_));
     history_ = std::move(next);
   }
@@ -189,6 +228,21 @@ class Conversation {
   }
 
  private:
+  /// The turns go for good, so that the next ones extend this prompt and need not be computed again.
+  void make_room(chat::Request& next) const {
+    if (runner_.has_room(next, 1.0 / 8)) return;
+    chat::Request shorter = next;
+    std::vector<chat::Message>& messages = shorter.messages;
+    const auto first = static_cast<ptrdiff_t>(opening_);
+    int dropped = 0;
+    for (; messages.size() > opening_ + 1 && !runner_.has_room(shorter, 1.0 / 3); ++dropped)
+      messages.erase(messages.begin() + first, messages.begin() + first + 2);
+    if (dropped == 0 || !runner_.has_room(shorter, 0)) return;
+    report_notice(fmt::format("the context is full, so the model no longer sees the {}",
+                              dropped == 1 ? "oldest turn" : fmt::format("{} oldest turns", dropped)));
+    next = std::move(shorter);
+  }
+
   Runner& runner_;
   bool separates_reasoning_;
   chat::Request history_;
@@ -219,27 +273,45 @@ void continue_text(Runner& runner, const std::string& prompt, bool displays_prom
   print_reply(std::move(stream), false);
 }
 
+constexpr std::string_view terminal_help =
+    "/image FILE  Add a picture to your next message\n"
+    "/clear       Start again\n"
+    "/bye, /exit  Leave, as Ctrl-D does\n"
+    "/help, /?    Show this\n"
+    "Ctrl-C stops a reply. To send a message that starts like a command, put a space before it.\n";
+
+/// Such as "/set", but not "/usr/bin" or "// note".
+bool is_command(std::string_view message) {
+  const std::string_view word = message.substr(0, message.find_first_of(" \n"));
+  return word.starts_with('/') && word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == word.npos;
+}
+
+void obey(const std::string& command, Conversation& conversation) try {
+  if (conversation.takes_as_command(command)) return;
+  if (command == "/image") fail("/image needs the name of a file after it");
+  if (command == "/clear") return conversation.clear();
+  if (command == "/help" || command == "/?") return report(terminal_help);
+  fail("there is no command '{}'; /help lists them", printable(command));
+} catch (const Error& error) {
+  report_notice(error.what());
+}
+
 void converse_on_terminal(Conversation& conversation, bool is_single_turn) {
   if (conversation.reads_images()) report("/image FILE adds a picture to your next message.");
-  report("Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves.\n");
+  report("Ctrl-C stops a reply, /help lists the commands, and Ctrl-D or /bye leaves.\n");
   LineEditor editor;
-  for (auto message = editor.read(); message && message != "/exit"; message = editor.read()) {
-    if (message == "/clear") conversation.clear();
-    if (message == "/clear" || message->empty()) continue;
-    try {
-      if (conversation.takes_as_command(*message)) continue;
-    } catch (const Error& error) {
-      report(fmt::format("norma: {}", error.what()));
-      continue;
-    }
+  for (auto message = editor.read(); message && message != "/exit" && message != "/bye";
+       message = editor.read()) {
+    if (is_command(*message)) obey(*message, conversation);
+    if (is_command(*message) || message->empty()) continue;
     if (is_single_turn) return conversation.answer(*message);
     try {
       conversation.answer(*message);
     } catch (const ContextExceeded& error) {
-      report(fmt::format("norma: {}; /clear starts again", error.what()));
+      report_notice(error.what());
     } catch (const FieldError& error) {
       if (error.field != "images") throw;
-      report(fmt::format("norma: {}", error.what()));
+      report_notice(error.what());
     }
     report("");
   }
@@ -262,7 +334,8 @@ void run_model_command(Flags& command_flags) {
   const bool has_terminal = os::is_terminal(os::standard_input);
   const bool goes_on = (text.converses || text.interacts) && !text.is_single_turn;
   std::optional<std::string> prompt = text.prompt();
-  Runner runner(flags, prompt || !has_terminal);
+  const hub::LocalModel model = flags.source.model(flags.tower.wanted(!text.images.empty()));
+  Runner runner(flags, model, prompt || !has_terminal);
   if (!has_terminal && !goes_on) prompt = with_piped_text(prompt);
 
   const bool asks_for_chat =
@@ -276,7 +349,7 @@ void run_model_command(Flags& command_flags) {
     return continue_text(runner, *prompt, may_display && text.displays_prompt);
   }
 
-  Conversation conversation(runner, flags);
+  Conversation conversation(runner, flags, model.recipe);
   if (prompt && !goes_on) return conversation.answer(*prompt);
   std::optional<InterruptCatcher> catcher;
   if (has_terminal) catcher.emplace();

@@ -1,11 +1,14 @@
 #include <algorithm>
 
+#include "base/environment.h"
 #include "base/os/signals.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/chat_flags.h"
 #include "cli/flags/environment_flags.h"
 #include "cli/flags/model_flags.h"
 #include "cli/flags/output_flags.h"
+#include "cli/flags/preset_file.h"
+#include "cli/flags/router_flags.h"
 #include "cli/flags/sampling_flags.h"
 #include "cli/flags/task_flags.h"
 #include "cli/flags/tower_flags.h"
@@ -13,6 +16,7 @@
 #include "cli/io/console.h"
 #include "cli/io/input.h"
 #include "json/json.h"
+#include "server/disk_cache.h"
 #include "server/server.h"
 
 namespace norma::cli {
@@ -44,7 +48,8 @@ struct ServeFlags {
         output(flags),
         sampling(flags),
         chat(flags),
-        task(flags) {
+        task(flags),
+        router(flags) {
     flags.heading("Serving");
     flags.option("--host", settings.host, "The address to listen on");
     flags.option("--port", settings.port, "0 for any that is free");
@@ -55,6 +60,9 @@ struct ServeFlags {
     flags.option("--queue", max_waiting, "Requests that may wait; any more get 429");
     flags.option("--kv-size", kv_tokens, "Tokens of KV cache for all requests; 0 to fit the machine");
     flags.option("-cram,--cache-ram", cache_mebibytes, "MiB for prefixes not in use; -1 for no limit");
+    flags.option("--cache-disk", disk_mebibytes, "MiB for prefixes in norma's cache folder; 0 for none");
+    flags.flag("--lora-init-without-apply", applies_adapters, "Use an adapter only for requests that ask",
+               false);
     flags.option("-to,--timeout", timeout, "Seconds that a client may stall or stay idle");
     flags.option("--sse-ping-interval", ping_interval,
                  "Seconds of silence before a stream gets a keep-alive; -1 for none");
@@ -91,6 +99,8 @@ struct ServeFlags {
     ModelOptions& options = model.options;
     task.apply_to(options);
     options.overrides = source.overrides();
+    options.switches_adapters = true;
+    for (Adapter& adapter : options.adapters) adapter.scale = applies_adapters ? adapter.scale : 0;
     options.chat_template = chat.template_source;
     if (sequences != -1) options.sequences = within(sequences, 1, ModelOptions::max_sequences, "-np");
     if (sequence_tokens != 0) options.context = sequence_tokens;
@@ -102,12 +112,32 @@ struct ServeFlags {
     server::CompletionRequest& defaults = model.defaults;
     defaults.chat = chat.request();
     defaults.generation = output.options();
+    defaults.generation.truncate = task.truncates();
     defaults.generation.reuse_prefix = caches_prompts;
     defaults.generation.sampling = sampling.options();
     defaults.inlines_reasoning = !chat.separates_reasoning;
     defaults.generation.reasoning_budget = chat.reasoning_budget();
     if (sampling.constraint())
       fail("a server takes no constraint; give 'grammar', 'json_schema' or 'regex' in the requests");
+    return model;
+  }
+
+  std::shared_ptr<PrefixStore> prefix_store() const {
+    const uint64_t mebibytes = within(disk_mebibytes, 0, 1 << 30, "--cache-disk");
+    try {
+      return mebibytes == 0 ? nullptr
+                            : server::disk_cache(cache_folder() / ".prefixes", mebibytes << 20, report);
+    } catch (const Error& error) {
+      report_notice(fmt::format("no prefix is cached on disk: {}", error.what()));
+      return nullptr;
+    }
+  }
+
+  /// Adds what may take a download.
+  server::ModelSettings completed(server::ModelSettings model, std::shared_ptr<PrefixStore> store) const {
+    model.options.draft_model = generator.draft_path(source);
+    tower.apply_to(model.options, source);
+    model.options.prefix_store = std::move(store);
     return model;
   }
 
@@ -118,38 +148,74 @@ struct ServeFlags {
   SamplingFlags sampling;
   ChatFlags chat;
   TaskFlags task;
+  RouterFlags router;
   server::ServerSettings settings;
   std::string alias;
   int sequence_tokens = 0;
   bool caches_prompts = true;
+  bool applies_adapters = true;
   bool prints_address = false;
   int sequences = ModelOptions().sequences;
   int max_waiting = ModelOptions().max_waiting;
   int kv_tokens = 0;
   int cache_mebibytes = static_cast<int>(ModelOptions().cache_bytes >> 20);
+  int disk_mebibytes = 2048;
   int timeout = static_cast<int>(settings.timeout.count());
   float ping_interval = static_cast<float>(settings.ping_interval.count());
 };
 
-ServeFlags settings_from_environment(const Flags& known) {
-  std::vector<std::string> words = flags_in_environment(known);
+/// The flags of `below`, changed by these arguments.
+ServeFlags overlaid(const std::optional<ServeFlags>& below, std::vector<std::string> words,
+                    void (Flags::*parse)()) {
   std::vector<char*> arguments(words.size());
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   Flags flags("serve", "", arguments);
   ServeFlags settings(flags);
+  if (below) settings = *below;
+  (flags.*parse)();
+  return settings;
+}
+
+ServeFlags settings_from_environment(const Flags& known) {
+  const std::vector<std::string> words = flags_in_environment(known);
   try {
-    flags.parse();
+    return overlaid(std::nullopt, words, &Flags::parse);
   } catch (const Error& error) {
     fail("in the LLAMA_* variables: {}", error.what());
   }
-  return settings;
+}
+
+/// A model's own section overrides "*", which overrides the variables. The command line overrides them all.
+void add_presets(server::RouterSettings& router, const std::string& path, const Flags& flags,
+                 const ServeFlags& inherited) {
+  const std::shared_ptr<PrefixStore> store = router.common.options.prefix_store;
+  std::optional<ServeFlags> for_all;
+  for (const PresetSection& section : read_presets(path, flags)) {
+    try {
+      const ServeFlags own = overlaid(for_all.value_or(inherited), section.words, &Flags::parse);
+      const ServeFlags all =
+          overlaid(own, {flags.arguments().begin(), flags.arguments().end()}, &Flags::parse_again);
+      server::ModelSettings model = all.completed(all.model_settings(), store);
+      model.path = own.source.file();
+      if (for_all) {
+        router.presets.push_back(
+            {section.name, std::move(model), own.source.repository(), section.loads_at_start});
+      } else {
+        router.common = std::move(model);
+        for_all = own;
+      }
+    } catch (const Error& error) {
+      fail("in [{}] of '{}': {}", section.name, path, error.what());
+    }
+  }
 }
 
 }  // namespace
 
 void serve_command(Flags& flags) {
   ServeFlags given(flags);
-  given = settings_from_environment(flags);
+  const ServeFlags inherited = settings_from_environment(flags);
+  given = inherited;
   std::vector<std::string> inherited_keys = std::exchange(given.settings.guard.api_keys, {});
   flags.parse();
   given.source.prefer_given(flags);
@@ -169,11 +235,25 @@ void serve_command(Flags& flags) {
     };
   }
   server::ModelSettings model = given.model_settings();
-  server::serve(std::move(settings), [&] {
-    model.path = given.tower.choose(given.source, model.options);
-    model.options.draft_model = given.generator.draft_path(given.source);
-    return model;
-  });
+  const std::shared_ptr<PrefixStore> store = given.prefix_store();
+  if (!given.source.is_empty()) {
+    given.router.check_unused();
+    return server::serve(std::move(settings), [&] {
+      const hub::LocalModel files = given.source.model(given.tower.wanted());
+      model = given.completed(std::move(model), store);
+      model.path = files.path;
+      files.add_companions(model.options);
+      return model;
+    });
+  }
+
+  if (given.tower.names_one()) fail("--mmproj is for one model, so give -m or -hf, or put it in a preset");
+  server::RouterSettings router = given.router.settings();
+  router.hub = given.source.hub_settings();
+  router.common = given.completed(model, store);
+  if (const std::string& path = given.router.preset_file(); !path.empty())
+    add_presets(router, path, flags, inherited);
+  server::serve(std::move(settings), [&] { return router; });
 }
 
 }  // namespace norma::cli

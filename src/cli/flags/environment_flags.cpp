@@ -46,21 +46,26 @@ std::string flag_for(std::string_view setting) {
 
 }  // namespace
 
+void add_setting(std::vector<std::string>& words, const Flags& known, std::string_view key,
+                 const std::string& value) {
+  const std::string name = setting_named_by(key).empty() ? std::string(key) : flag_for(setting_named_by(key));
+  const std::string flag = (known.knows("-" + name) && !known.knows("--" + name) ? "-" : "--") + name;
+  if (!known.is_switch(flag)) {
+    words.insert(words.end(), {flag, value});
+  } else if (const std::optional<bool> is_on = switch_in(value)) {
+    const std::string meant = *is_on ? flag : "--no-" + name;
+    if (known.is_switch(meant)) words.push_back(meant);
+  } else if (!value.empty()) {
+    fail("{} is '{}', but must be 1, true, on or enabled, or their opposites", key, printable(value));
+  }
+}
+
 std::vector<std::string> flags_in_environment(const Flags& known) {
   std::vector<std::string> words;
   for (const std::string_view text : os::environment()) {
     const std::string_view variable = text.substr(0, text.find('='));
-    const std::string name = flag_for(setting_named_by(variable));
-    if (name.empty()) continue;
-    const std::string value(text.substr(text.find('=') + 1));
-    if (!known.is_switch("--" + name)) {
-      words.insert(words.end(), {"--" + name, value});
-    } else if (const std::optional<bool> is_on = switch_in(value)) {
-      const std::string flag = (*is_on ? "--" : "--no-") + name;
-      if (known.is_switch(flag)) words.push_back(flag);
-    } else if (!value.empty()) {
-      fail("{} is '{}', but must be 1, true, on or enabled, or their opposites", variable, printable(value));
-    }
+    if (!setting_named_by(variable).empty())
+      add_setting(words, known, variable, std::string(text.substr(text.find('=') + 1)));
   }
   return words;
 }

@@ -11,4 +11,8 @@ namespace norma::cli {
 /// which take a value.
 std::vector<std::string> flags_in_environment(const Flags& known);
 
+/// Adds the arguments for one setting. `key` is such a variable, or a flag without its dashes.
+void add_setting(std::vector<std::string>& words, const Flags& known, std::string_view key,
+                 const std::string& value);
+
 }  // namespace norma::cli

@@ -40,6 +40,7 @@ struct Flags::Parser {
   std::map<std::string, CLI::Option*, std::less<>> by_spelling;
   CLI::Option* last = nullptr;
   bool admits_foreign = false;
+  bool shows_notes = true;
 
   static std::string last_spelling(std::string_view names) {
     return std::string(names.substr(names.rfind(',') + 1));
@@ -172,6 +173,13 @@ bool Flags::is_switch(std::string_view name) const {
   return foreign != nullptr && foreign->arity == Arity::None;
 }
 
+bool Flags::knows(std::string_view name) const {
+  return parser_->by_spelling.contains(name) ||
+         (parser_->admits_foreign && find_foreign_flag(name) != nullptr);
+}
+
+std::span<char* const> Flags::arguments() const { return parser_->arguments; }
+
 void Flags::single() {
   const CLI::Option* option = parser_->last;
   const std::string flag = first_spelling(parser_->formatter->spellings.at(option));
@@ -186,7 +194,8 @@ void Flags::single() {
 void Flags::heading(std::string_view title) { parser_->app.option_defaults()->group(std::string(title)); }
 void Flags::required() { parser_->last->required(); }
 size_t Flags::uses(std::string_view name) const {
-  return parser_->by_spelling.at(std::string(name))->count();
+  const auto found = parser_->by_spelling.find(name);
+  return found == parser_->by_spelling.end() ? 0 : found->second->count();
 }
 
 void Flags::parse() {
@@ -202,7 +211,13 @@ void Flags::parse() {
     throw;
   }
   parser_->refuse_extras();
+  if (!parser_->shows_notes) return;
   for (const std::string& note : notes) report("norma: " + note);
+}
+
+void Flags::parse_again() {
+  parser_->shows_notes = false;
+  parse();
 }
 
 }  // namespace norma::cli

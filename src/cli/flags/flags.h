@@ -92,6 +92,14 @@ class Flags {
   /// cannot be taken.
   void parse();
 
+  /// The same for arguments whose notes have been shown before.
+  void parse_again();
+
+  std::span<char* const> arguments() const;
+
+  /// Whether there is a flag with this spelling.
+  bool knows(std::string_view name) const;
+
   /// Whether there is a flag with this spelling that takes no value.
   bool is_switch(std::string_view name) const;
 

@@ -36,7 +36,7 @@ constexpr ForeignFlag flags[] = {
     {"--sleep-idle-seconds", One, Noted, "the model stays loaded", "-1"},
     {"--ple --shard", One, Refused, "a model's shards must lie beside the first"},
     {"-dr --docker-repo", One, Refused, "name a model with -m or -hf"},
-    {"--models-dir --models-preset", One, Refused, "a server has one model, which -m or -hf names"},
+    {"--models-dir --models-preset", One, Refused, "'norma serve' takes it"},
     {"--models-max --models-memory-margin", One},
     {"--models-autoload --no-models-autoload", None},
 

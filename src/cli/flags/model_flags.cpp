@@ -115,11 +115,41 @@ void ModelSource::prefer_given(const Flags& flags) {
   if (flags.given("-m") && !flags.given("-hff")) repository_file_.clear();
 }
 
-hub::ModelFiles ModelSource::files(hub::Tower tower) const {
+void ModelSource::add_name(Flags& flags) {
+  flags.option("MODEL", name_, "A name from 'norma list', a GGUF file, or owner/repo[:quant] to download");
+}
+
+std::string ModelSource::repository() const {
+  return repository_file_.empty() ? repository_
+                                  : repository_.substr(0, repository_.find(':')) + ":" + repository_file_;
+}
+
+hub::LocalModel ModelSource::downloaded(const std::string& name, hub::Tower tower) const {
+  const hub::ModelFiles files = hub::resolve(hub_settings(), name, repository_file_, tower);
+  return {.name = name, .origin = hub::Origin::Cache, .path = files.model, .tower = files.tower};
+}
+
+hub::LocalModel ModelSource::named_model(hub::Tower tower) const {
+  if (!file_.empty() || !repository_.empty())
+    fail("unknown argument '{}', as -m or -hf names the model", printable(name_));
+  if (std::error_code missing; std::filesystem::is_regular_file(name_, missing)) return {.path = name_};
+  const hub::Catalog models = hub::catalog(hub_settings());
+  const hub::LocalModel* known = hub::find_model(models, name_);
+  if (known != nullptr && known->path.empty())
+    fail("'{}' is made from '{}', which is gone", known->name, known->base);
+  // One in norma's cache may need mending, or its tower.
+  if (known != nullptr) return known->origin == hub::Origin::Cache ? downloaded(known->name, tower) : *known;
+  if (name_.find('/') != name_.npos && (!name_.ends_with(".gguf") || name_.find(':') != name_.npos))
+    return downloaded(name_, tower);
+  fail("there is no file or model called '{}'; {}", printable(name_),
+       models.empty() ? "give owner/repo to download one" : "the models are " + hub::names_in(models));
+}
+
+hub::LocalModel ModelSource::model(hub::Tower tower) const {
+  if (!name_.empty()) return named_model(tower);
   if (file_.empty() == repository_.empty()) fail("name one model, with -m FILE or -hf OWNER/REPO");
   if (repository_.empty() && !repository_file_.empty()) fail("-hff goes with -hf, not with -m");
-  return repository_.empty() ? hub::ModelFiles{file_}
-                             : hub::resolve(hub_settings(), repository_, repository_file_, tower);
+  return repository_.empty() ? hub::LocalModel{.path = file_} : downloaded(repository_, tower);
 }
 
 std::filesystem::path ModelSource::from_hub(std::string_view repository, std::string_view file) const {

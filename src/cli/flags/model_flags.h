@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/flags/flags.h"
-#include "hub/hub.h"
+#include "hub/catalog.h"
 #include "norma/model.h"
 
 namespace norma::cli {
@@ -19,19 +19,31 @@ class ModelSource {
   /// Forgets a model that came from elsewhere, if the flags name one in the other way.
   void prefer_given(const Flags& flags);
 
-  /// Downloads the model if need be.
-  std::filesystem::path path() const { return files(hub::Tower::None).model; }
-  hub::ModelFiles files(hub::Tower tower) const;
+  /// Lets the first argument name a model: by its path, as `norma list` does, or on Hugging Face.
+  void add_name(Flags& flags);
+
+  bool is_empty() const { return file_.empty() && repository_.empty() && name_.empty(); }
+  const std::string& file() const { return file_; }
+  /// With any file as its tag.
+  std::string repository() const;
+
+  /// With what it has beside its weights. Downloads it if need be.
+  hub::LocalModel model(hub::Tower tower) const;
+  std::filesystem::path path() const { return model(hub::Tower::None).path; }
+
   /// Any other model, with the same token and the same leave to download.
   std::filesystem::path from_hub(std::string_view repository, std::string_view file) const;
+  hub::Settings hub_settings() const;
   const Overrides& overrides() const { return overrides_; }
 
   /// Takes the path(), and applies the overrides.
   Model load(const std::filesystem::path& path, ModelOptions options) const;
 
  private:
-  hub::Settings hub_settings() const;
+  hub::LocalModel named_model(hub::Tower tower) const;
+  hub::LocalModel downloaded(const std::string& name, hub::Tower tower) const;
 
+  std::string name_;
   std::string file_;
   std::string repository_;
   std::string repository_file_;

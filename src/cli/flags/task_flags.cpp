@@ -11,7 +11,8 @@ TaskFlags::TaskFlags(Flags& flags) {
   flags.choice("--pooling", choice_,
                {{"mean", {Mean}}, {"cls", {First}}, {"last", {Last}}, {"rank", {.ranks = true}}},
                "In place of the model's own");
-  flags.flag("--truncate", truncates_, "Cut texts to the context, unless a request says not to");
+  flags.flag("--truncate", truncates_,
+             "Cut texts to the context, and drop a chat's oldest turns, unless a request says not to");
 }
 
 void TaskFlags::apply_to(ModelOptions& options) const {

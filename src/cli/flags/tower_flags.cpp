@@ -15,17 +15,17 @@ TowerFlags::TowerFlags(Flags& flags) {
   flags.option("--image-max-tokens", max_tokens_, "The most tokens for an image; 0 for the tower's own");
 }
 
-std::filesystem::path TowerFlags::choose(const ModelSource& source, ModelOptions& options,
-                                         bool has_images) const {
+void TowerFlags::apply_to(ModelOptions& options, const ModelSource& source) const {
   options.reads_images = is_used_;
   options.image_min_tokens = std::max(min_tokens_, 0);  // llama.cpp's default is -1.
   options.image_max_tokens = std::max(max_tokens_, 0);
   options.mmproj =
       address_.empty() || !is_used_ ? std::filesystem::path(file_) : source.from_hub(address_, "");
-  if (!is_used_ || !options.mmproj.empty()) return source.path();
-  const hub::ModelFiles files = source.files(has_images ? hub::Tower::Needed : hub::Tower::WithModel);
-  options.mmproj = files.tower;
-  return files.model;
+}
+
+hub::Tower TowerFlags::wanted(bool has_images) const {
+  if (!is_used_ || names_one()) return hub::Tower::None;
+  return has_images ? hub::Tower::Needed : hub::Tower::WithModel;
 }
 
 }  // namespace norma::cli

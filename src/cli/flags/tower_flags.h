@@ -9,9 +9,13 @@ class TowerFlags {
  public:
   explicit TowerFlags(Flags& flags);
 
-  /// Gives the options their tower, and returns the model's path. Both are downloaded if need be.
-  std::filesystem::path choose(const ModelSource& source, ModelOptions& options,
-                               bool has_images = false) const;
+  /// Downloads a tower that is named by its address.
+  void apply_to(ModelOptions& options, const ModelSource& source) const;
+
+  /// When the model's own tower is to be downloaded.
+  hub::Tower wanted(bool has_images = false) const;
+
+  bool names_one() const { return !file_.empty() || !address_.empty(); }
 
  private:
   std::string file_;

@@ -33,15 +33,7 @@ void check_encoder_scores(Task task, const plan::Plan& plan) {
 }
 
 ModelRunner model_for(Purpose purpose, std::shared_ptr<const gguf::File> file, LoadOptions options) {
-  if (options.context == 0) options.context = tuned_length(file->metadata());
-  const bool gives_scores = purpose.gives_logits || (purpose.task == Task::Rerank &&
-                                                     is_encoder(models::describe(file, options.context)));
-  plan::Plan plan =
-      checked_plan(std::move(file), options, gives_scores ? plan::port::result : plan::port::hidden);
-  if (gives_scores) check_encoder_scores(purpose.task, plan);
-
-  options.sequences = is_encoder(plan) ? options.batch_size : decoder_texts_in_a_batch;
-  if (is_encoder(plan)) options.batch_size = std::max(options.batch_size, plan.context);
+  plan::Plan plan = embedder_plan(purpose, std::move(file), options);
   return {std::move(plan), options};
 }
 
@@ -82,6 +74,20 @@ void scale_to_unit_length(std::span<float> vector) {
 }
 
 }  // namespace
+
+plan::Plan embedder_plan(Purpose purpose, std::shared_ptr<const gguf::File> file, LoadOptions& options) {
+  options.switches_adapters = false;
+  if (options.context == 0) options.context = tuned_length(file->metadata());
+  const bool gives_scores = purpose.gives_logits || (purpose.task == Task::Rerank &&
+                                                     is_encoder(models::describe(file, options.context)));
+  plan::Plan plan =
+      checked_plan(std::move(file), options, gives_scores ? plan::port::result : plan::port::hidden);
+  if (gives_scores) check_encoder_scores(purpose.task, plan);
+
+  options.sequences = is_encoder(plan) ? options.batch_size : decoder_texts_in_a_batch;
+  if (is_encoder(plan)) options.batch_size = std::max(options.batch_size, plan.context);
+  return plan;
+}
 
 Embedder::Embedder(std::shared_ptr<const gguf::File> file, const LoadOptions& options, Purpose purpose)
     : purpose_(purpose),

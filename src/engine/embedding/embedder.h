@@ -8,6 +8,9 @@
 
 namespace norma::engine {
 
+/// The plan that an Embedder runs. The options are changed to suit it.
+plan::Plan embedder_plan(Purpose purpose, std::shared_ptr<const gguf::File> file, LoadOptions& options);
+
 /// What stands behind an Engine that embeds or reranks. Any thread may use it.
 class Embedder {
  public:

@@ -51,6 +51,7 @@ Scheduler::Scheduler(plan::Backend& backend, const SchedulerOptions& options,
       pool_(backend, options.footprint, options.sizes.pages) {
   for (int slot = std::min(options.sizes.sequences, options.sizes.batch_size); slot > 0;)
     free_slots_.push_back(--slot);
+  if (options.store && backend.host_page(0)) stored_.emplace(options.store, options.identity, pool_);
 }
 
 void Scheduler::submit(std::shared_ptr<Job> job) {
@@ -67,6 +68,7 @@ std::vector<Notice> Scheduler::step() {
     }
   }
   collect_masks();
+  collect_from_store();
   retire();
   plan_batch();
   SlowLane& lane = *options_.grammars.slow_lane;
@@ -74,7 +76,7 @@ std::vector<Notice> Scheduler::step() {
   if (!batch_.empty()) run_batch();
   retire();
   if (is_idle()) lane.set_model_busy(false);
-  if (batch_.empty() && !is_idle() && notices_.empty()) bell_.wait(patience_when_stalled);
+  if (batch_.empty() && (!is_idle() || is_storing()) && notices_.empty()) bell_.wait(patience_when_stalled);
   return std::exchange(notices_, {});
 }
 
@@ -98,7 +100,7 @@ PageUsage Scheduler::in_use() const {
 bool Scheduler::reserve(Sequence& sequence, int end) {
   auto last = waiting_.rbegin();
   while (sequence.prefix.pages_missing(end) > pool_.free()) {
-    if (cache_.shed()) continue;
+    if (cache_.shed() || (stored_ && stored_->collect_next())) continue;
     while (last != waiting_.rend() && last->prefix.pages().empty()) ++last;
     if (last == waiting_.rend()) return false;
     last->prefix.shed();
@@ -108,6 +110,7 @@ bool Scheduler::reserve(Sequence& sequence, int end) {
 }
 
 void Scheduler::pause(Sequences::iterator sequence) {
+  finish_reading(*sequence);
   sequence->prefix.save_state(sequence->slot);
   free_slots_.push_back(sequence->slot);
   waiting_.splice(waiting_.begin(), running_, sequence);
@@ -169,7 +172,10 @@ void Scheduler::place_checkpoints(Sequence& sequence, const PrefixSearch& search
     return;
   const int prompt = sequence.job->totals.prompt_tokens;
   const int near_end = prompt - checkpoint_margin;
+  // A store takes recurrent state only at the end of a page.
+  const int unit = stored_ && options_.footprint.sequence > 0 ? plan::page_size : 1;
   const auto add = [&](int length) {
+    length -= length % unit;
     if (length >= search.length + plan::page_size / 2 && length < near_end) checkpoints.push_back(length);
   };
   add(search.common);
@@ -177,7 +183,9 @@ void Scheduler::place_checkpoints(Sequence& sequence, const PrefixSearch& search
   // A long text that is new may come again with another question. Each checkpoint cuts a batch, so they are
   // few.
   for (int tail = shortest_question; tail <= (prompt - search.common) / 4; tail *= 4) add(prompt - tail);
-  if (near_end > search.length) checkpoints.push_back(near_end);
+  for (const int length : {near_end, near_end - near_end % unit}) {
+    if (length > search.length) checkpoints.push_back(length);
+  }
   std::ranges::sort(checkpoints);
   checkpoints.erase(std::unique(checkpoints.begin(), checkpoints.end()), checkpoints.end());
 
@@ -251,13 +259,33 @@ void Scheduler::start(Sequence& sequence) {
   if (Job& job = *sequence.job; job.stage == Stage::Queued) {
     job.totals.queued = job.enter(Stage::Prompt);
     job.totals.cached_tokens = sequence.prefix.size();
-    report_progress(sequence);
+    if (stored_)
+      sequence.reading =
+          stored_->read(sequence.prefix, reusable_tokens(job, sequence.completion), job.images);
+    if (!sequence.reading) report_progress(sequence);
+  }
+}
+
+void Scheduler::finish_reading(Sequence& sequence) {
+  if (!sequence.reading) return;
+  std::exchange(sequence.reading, nullptr)->finish(sequence.prefix, pool_.backend(), sequence.slot);
+  std::erase_if(sequence.checkpoints, [&](int length) { return length <= sequence.prefix.size(); });
+  sequence.job->totals.cached_tokens = sequence.prefix.size();
+  report_progress(sequence);
+}
+
+void Scheduler::collect_from_store() {
+  if (stored_) stored_->collect();
+  for (Sequence& sequence : running_) {
+    if (sequence.reading && (sequence.reading->is_done() || sequence.job->stage == Stage::Over))
+      finish_reading(sequence);
   }
 }
 
 void Scheduler::remember(const Sequence& sequence, int length) {
   Prefix prefix = sequence.prefix.share(length);
   prefix.save_state(sequence.slot);
+  if (stored_) stored_->write(prefix, sequence.job->images);
   cache_.insert(std::move(prefix), length == sequence.anchor);
 }
 
@@ -318,6 +346,7 @@ void Scheduler::prepare_masks() {
 /// A sequence sits out until the tower has given the rows for a whole batch of it.
 void Scheduler::prepare_images() {
   for (Sequence& sequence : running_) {
+    if (sequence.reading) continue;  // The store may spare it the tower.
     const int first = sequence.prefix.size();
     try {
       sequence.awaits_image = !sequence.job->images.are_encoded(first, first + options_.sizes.batch_size);
@@ -436,7 +465,8 @@ void Scheduler::run_batch() {
                      .wanted = sequence->wanted,
                      .best = sequence->completion.logits_needed(options_.vocabulary_size),
                      .length = sequence->completion.size(),
-                     .prompt = prefix.scope().bidirectional});
+                     .prompt = prefix.scope().bidirectional,
+                     .adapter_scales = sequence->job->request.adapter_scales});
     image_inputs_.give(spans.back(), sequence->job->images);
   }
   const auto give_up = [this](Sequence& sequence, const std::exception& error) {

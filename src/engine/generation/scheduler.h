@@ -5,6 +5,7 @@
 #include "engine/constraints/slow_mask.h"
 #include "engine/generation/job.h"
 #include "engine/kv_cache/prefix_cache.h"
+#include "engine/kv_cache/stored_prefixes.h"
 #include "engine/speculation/speculator.h"
 
 namespace norma::engine {
@@ -19,6 +20,8 @@ struct SchedulerOptions {
   int original_context = INT_MAX;  // As plan::original_context() gives it.
   bool is_prefix_lm = false;       // Then a batch must have room for the context.
   int image_width = 0;             // Of a tower's row, if the model takes images.
+  std::shared_ptr<PrefixStore> store = {};
+  std::string identity = {};  // As StoredPrefixes takes it.
 };
 
 struct Notice {
@@ -42,6 +45,8 @@ class Scheduler {
 
   void submit(std::shared_ptr<Job> job);
   bool is_idle() const { return running_.empty() && waiting_.empty(); }
+  /// Then it needs steps even when it is idle.
+  bool is_storing() const { return stored_ && stored_->is_writing(); }
 
   /// Ends the jobs that were cancelled, and runs one batch. If all are stalled, it waits briefly instead.
   std::vector<Notice> step();
@@ -63,8 +68,11 @@ class Scheduler {
     Allowance allowance = {};
     std::unique_ptr<SlowMask> slow_mask = {};
     bool awaits_image = false;
+    std::unique_ptr<PrefixReading> reading = {};
 
-    bool is_ready() const { return !awaits_image && !job->is_stalled && job->stage != Job::Stage::Over; }
+    bool is_ready() const {
+      return !awaits_image && !reading && !job->is_stalled && job->stage != Job::Stage::Over;
+    }
     /// False if its next mask costs more than is allowed here.
     bool prepare() {
       return !completion.has_grammar() || allowance.covers([this] { completion.prepare(); });
@@ -94,6 +102,10 @@ class Scheduler {
   void remember(const Sequence& sequence, int length);
   void retire();
 
+  // The store.
+  void finish_reading(Sequence& sequence);
+  void collect_from_store();
+
   // Grammars.
   void collect_masks();
   void pause_the_stalled();
@@ -121,6 +133,7 @@ class Scheduler {
   SlowMask::Bell bell_;
   PagePool pool_;
   PrefixCache cache_;
+  std::optional<StoredPrefixes> stored_;
   Sequences running_;  // The oldest first.
   Sequences waiting_;  // Those that have already run come first.
   std::vector<int> free_slots_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/loading/fit.h"
 #include "gguf/fingerprint.h"
 
 namespace norma::engine {
@@ -14,7 +15,15 @@ uint64_t memory_for(const models::Tower& tower) {
   return bytes / 2 * 3;
 }
 
+uint64_t bytes_for_kept_rows(const LoadOptions& options) {
+  return std::min<uint64_t>(cache_bytes_for(options) / 8, 256 << 20);
+}
+
 }  // namespace
+
+uint64_t memory_for_images(const LoadOptions& options) {
+  return options.tower ? memory_for(*options.tower) + bytes_for_kept_rows(options) : 0;
+}
 
 ImageEncoder::ImageEncoder(LoadOptions options)
     : tower_(options.tower),
@@ -123,7 +132,7 @@ void ImageEncoder::encode_next() {
 void ImageEncoder::keep(const std::shared_ptr<Encoding>& encoding) {
   const std::scoped_lock lock(mutex_);
   kept_.push_front(encoding);
-  const uint64_t most_bytes = std::min<uint64_t>(options_.cache_bytes / 8, 256 << 20);
+  const uint64_t most_bytes = bytes_for_kept_rows(options_);
   uint64_t bytes = 0;
   int count = 0;
   kept_.remove_if([&](const std::shared_ptr<Encoding>& kept) {

@@ -27,6 +27,9 @@ struct Encoding {
   std::exception_ptr failure = {};
 };
 
+/// About the most that an ImageEncoder takes, or 0 if the options have no tower.
+uint64_t memory_for_images(const LoadOptions& options);
+
 /// Runs a tower on a thread of its own, which takes turns with the model's on their devices. The thread
 /// starts and the weights are loaded when the first image comes. Any thread may use it.
 class ImageEncoder {

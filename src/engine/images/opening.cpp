@@ -38,6 +38,22 @@ TowerChoice tower_within(const std::filesystem::path& path, const gguf::File& st
   return {nullptr, fmt::format("the tower in its file cannot be used: {}", error.what())};
 }
 
+TowerChoice only_text(const Error& cause, const LoadOptions& options) {
+  options.notify(fmt::format("the model reads only text: {}", cause.what()));
+  return {nullptr, cause.what()};
+}
+
+TowerChoice named_tower(const std::shared_ptr<const gguf::File>& model, const LoadOptions& options) {
+  const gguf::File named(options.mmproj);
+  try {
+    return {tower_for(model, models::ollama::tower_within(named).value_or(named), options)};
+  } catch (const models::Tower::Unsupported& error) {
+    return only_text(error, options);
+  } catch (const Error& error) {
+    fail("{}: {}", options.mmproj.string(), error.what());
+  }
+}
+
 }  // namespace
 
 TowerChoice open_tower(const std::filesystem::path& path, const gguf::File& stored,
@@ -51,14 +67,11 @@ TowerChoice open_tower(const std::filesystem::path& path, const gguf::File& stor
   if (purpose_of(*model, options.task, options.pooling).task != Task::Generate) return {};
   if (options.mmproj.empty()) return tower_within(path, stored, model, options);
 
-  const gguf::File named(options.mmproj);
   try {
-    return {tower_for(model, models::ollama::tower_within(named).value_or(named), options)};
-  } catch (const models::Tower::Unsupported& error) {
-    options.notify(fmt::format("the model reads only text: {}", error.what()));
-    return {nullptr, error.what()};
+    return named_tower(model, options);
   } catch (const Error& error) {
-    fail("{}: {}", options.mmproj.string(), error.what());
+    if (options.requires_mmproj) throw;
+    return only_text(error, options);
   }
 }
 

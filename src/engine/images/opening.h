@@ -15,8 +15,8 @@ struct TowerChoice {
 };
 
 /// Opens the tower that the options name, or else the one within `stored`, the file at `path` that `model`
-/// was opened from. A named one that is damaged is an Error. One that norma cannot run leaves a model that
-/// reads text.
+/// was opened from. A named one that is damaged is an Error if it is required. One that norma cannot run
+/// leaves a model that reads text.
 TowerChoice open_tower(const std::filesystem::path& path, const gguf::File& stored,
                        const std::shared_ptr<const gguf::File>& model, const LoadOptions& options);
 

@@ -49,6 +49,12 @@ std::vector<Token> PromptImages::keyed(std::span<const Token> tokens, int positi
   return keys;
 }
 
+std::vector<Digest> PromptImages::keys_among(int first, int end) const {
+  std::vector<Digest> keys;
+  for (const Run& run : runs_among(first, end)) keys.push_back(run.encoding->key);
+  return keys;
+}
+
 int PromptImages::resumable(int length) const {
   for (const Run& run : runs_among(length, length)) {
     if (are_seen_whole_ || run.first_row + length - run.start < tokens_in_key) return run.start;

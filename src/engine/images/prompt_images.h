@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "base/digest.h"
 #include "engine/kv_cache/scope.h"
 #include "norma/chat.h"
 #include "plan/backend.h"
@@ -28,6 +29,9 @@ class PromptImages {
   /// Tokens from `position` on, as the prefix cache knows them: in place of each placeholder is a negative
   /// number from its image's key. So two prompts are alike only as far as their images are.
   std::vector<Token> keyed(std::span<const Token> tokens, int position = 0) const;
+
+  /// The whole keys of the images that have rows among these positions.
+  std::vector<Digest> keys_among(int first, int end) const;
 
   /// The most tokens, up to `length`, that can be taken from another sequence whose keyed tokens are alike.
   int resumable(int length) const;

@@ -15,6 +15,7 @@ LoadOptions options_for_tower(const plan::Plan& plan, LoadOptions options) {
   options.sequences = 1;
   options.cache_tokens = 0;
   options.mmap = true;
+  options.adapters.clear();
   if (options.gpu_layers > 0) options.gpu_layers = -1;
   return options;
 }

@@ -120,8 +120,21 @@ void Prefix::append(std::span<const Token> tokens) {
 
 void Prefix::slide_window() {
   // One page more is kept, for a next turn that spells the last few tokens otherwise.
-  const int first_kept = first_page_seen(size() - page_size);
-  while (first_whole_ < first_kept) pool_->let_go_of_window(pages_[first_whole_++]);
+  drop_windows_before(first_page_seen(size() - page_size));
+}
+
+void Prefix::drop_windows_before(int page) {
+  while (first_whole_ < page) pool_->let_go_of_window(pages_[first_whole_++]);
+}
+
+void Prefix::round_down() {
+  tokens_.resize(size() - size() % page_size);
+  state_.reset();
+}
+
+void Prefix::adopt(std::span<const Token> tokens) {
+  append(tokens);
+  drop_windows_before(first_page_seen(size()));
 }
 
 void Prefix::keep_pages(int count) {

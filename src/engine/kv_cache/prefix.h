@@ -58,6 +58,12 @@ class Prefix {
   std::span<const Token> tokens() const { return tokens_; }
   std::span<const int> pages() const { return pages_; }
 
+  /// Empty unless it has been saved.
+  std::span<const float> state() const { return state_ ? std::span(*state_) : std::span<const float>(); }
+
+  /// The first page that the token after the first `length` sees through a window.
+  int first_page_seen(int length) const;
+
   /// How many tokens this and `tokens` start with alike, which is none if the scopes differ.
   int common(const Scope& scope, std::span<const Token> tokens) const;
 
@@ -84,6 +90,11 @@ class Prefix {
   /// Lets go of the windowed parts that later tokens cannot see.
   void slide_window();
 
+  /// Forgets the tokens of a page that is not full, and keeps the page.
+  void round_down();
+  /// Records tokens whose pages were filled from elsewhere, with only the windows that the next token sees.
+  void adopt(std::span<const Token> tokens);
+
   /// Lets go of the last page, or of everything if the rest would then be of no use.
   void shed();
   void clear();
@@ -96,7 +107,7 @@ class Prefix {
   friend class PageUsage;
 
   bool is_recurrent() const { return pool_->footprint().sequence > 0; }
-  int first_page_seen(int length) const;
+  void drop_windows_before(int page);
   bool must_copy_last_page() const;
   void keep_pages(int count);
   void swap(Prefix& other) noexcept;

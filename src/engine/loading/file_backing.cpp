@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "base/os/machine.h"
 #include "base/os/memory.h"
+#include "engine/loading/backend_wrapper.h"
 
 namespace norma::engine {
 namespace {
@@ -63,27 +64,17 @@ void lock_in_memory(std::span<const Bytes> parts, const LoadOptions& options) {
   }
 }
 
-class WatchingBackend final : public plan::Backend {
+class WatchingBackend final : public BackendWrapper {
  public:
   WatchingBackend(std::shared_ptr<const gguf::File> file, std::unique_ptr<Backend> backend)
-      : file_(std::move(file)), backend_(std::move(backend)) {}
+      : BackendWrapper(std::move(backend)), file_(std::move(file)) {}
 
   plan::Outputs run(std::span<const plan::Span> batch) override {
-    return while_unchanged(*file_, [&] { return backend_->run(batch); });
-  }
-
-  void copy_page(int from, int to) override { backend_->copy_page(from, to); }
-  void release_page(int page, plan::PagePart part) override { backend_->release_page(page, part); }
-  void save_state(int sequence, std::vector<float>& state) const override {
-    backend_->save_state(sequence, state);
-  }
-  void restore_state(int sequence, std::span<const float> state) override {
-    backend_->restore_state(sequence, state);
+    return while_unchanged(*file_, [&] { return BackendWrapper::run(batch); });
   }
 
  private:
   std::shared_ptr<const gguf::File> file_;
-  std::unique_ptr<Backend> backend_;
 };
 
 }  // namespace

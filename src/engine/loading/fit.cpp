@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "backends/cpu/backend.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/residency.h"
 #include "base/number.h"
 #include "base/os/machine.h"
+#include "engine/loading/runtime.h"
 #include "models/towers/tower.h"
 #include "plan/footprint.h"
 
@@ -16,6 +18,26 @@ namespace {
 
 uint64_t budget_of(uint64_t memory) { return memory / 10 * 9; }
 uint64_t left_of(uint64_t room, uint64_t taken) { return room - std::min(room, taken); }
+
+/// What a cache may take unasked, if the model is one of several.
+std::optional<uint64_t> share_for_cache(const LoadOptions& options) {
+  const std::optional<uint64_t> budget = options.runtime ? options.runtime->budget() : std::nullopt;
+  return budget ? std::optional(*budget / 4) : std::nullopt;
+}
+
+/// For the values of a batch, the logits of its sequences, and the tokenizer.
+uint64_t working_memory(const plan::Plan& plan, const plan::BackendOptions& fitted) {
+  constexpr uint64_t values_at_once = 6;
+  constexpr uint64_t bytes_per_token = 256;
+  constexpr uint64_t all_else = 4 << 20;
+  uint64_t widest = 0;
+  for (const plan::Node& node : plan.nodes) {
+    if (node.width != plan.vocabulary_size) widest = std::max<uint64_t>(widest, node.width);
+  }
+  const uint64_t outputs = uint64_t(plan.output_width()) * 2 * std::min(fitted.sequences, fitted.batch_size);
+  return sizeof(float) * (values_at_once * widest * fitted.batch_size + outputs) +
+         bytes_per_token * plan.vocabulary_size + all_else;
+}
 
 /// How much of `memory` the weights may take, beside a full cache if the options give its size.
 plan::WeightMemory weight_memory(const plan::Footprint& bytes, const LoadOptions& options, uint64_t memory,
@@ -34,6 +56,10 @@ plan::WeightMemory weight_memory(const plan::Footprint& bytes, const LoadOptions
 }
 
 }  // namespace
+
+uint64_t cache_bytes_for(const LoadOptions& options) {
+  return std::min(options.cache_bytes, share_for_cache(options).value_or(UINT64_MAX));
+}
 
 void fit_cache(plan::BackendOptions& fitted, const LoadOptions& options, uint64_t room_pages,
                uint64_t most_pages) {
@@ -80,10 +106,22 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const LoadOptions& o
         "slower{}",
         mebibytes(weights.file_bytes), options.context > 0 ? "; a smaller -c leaves them more" : ""));
   }
-  const uint64_t own_room = options.leaves_room_for_draft ? room / 5 * 4 : room;
-  fit_cache(fitted, options, own_room / std::max<uint64_t>(bytes.page, 1),
-            uint64_t(plan::pages_for(plan.context)) * options.sequences);
+  uint64_t own_room = options.leaves_room_for_draft ? room / 5 * 4 : room;
+  uint64_t most_pages = uint64_t(plan::pages_for(plan.context)) * options.sequences;
+  if (const std::optional<uint64_t> share = share_for_cache(options)) {
+    own_room = std::min(own_room, *share);
+    most_pages = std::min<uint64_t>(most_pages, useful_pages(plan.context, options.sequences));
+  }
+  fit_cache(fitted, options, own_room / std::max<uint64_t>(bytes.page, 1), most_pages);
   return fitted;
+}
+
+uint64_t memory_needed(const plan::Plan& plan, const plan::BackendOptions& fitted,
+                       const LoadOptions& options) {
+  const plan::Footprint bytes = cpu::Device().footprint(plan, fitted);
+  const uint64_t snapshots = std::min(cache_bytes_for(options), bytes.sequence * options.cached_prefixes);
+  return bytes.weights + bytes.page * fitted.pages + bytes.sequence * fitted.sequences + snapshots +
+         working_memory(plan, fitted);
 }
 
 uint64_t memory_to_promise(const plan::Plan& plan, const plan::BackendOptions& fitted) {

@@ -13,8 +13,6 @@ class Tower;
 
 namespace norma::engine {
 
-class Runtime;
-
 /// The library's options, and what only the engine and the tools set. Without `mmap`, a ModelRunner takes the
 /// file's data for itself, and no other may be made from it.
 struct LoadOptions : ModelOptions {
@@ -27,8 +25,8 @@ struct LoadOptions : ModelOptions {
     if (on_notice) on_notice(notice);
   }
 
-  /// Unless it is given, the model has one of its own.
-  std::shared_ptr<Runtime> runtime;
+  /// For the `prefix_store`: all of the files and options that can change a result.
+  std::string identity;
   bool leaves_room_for_draft = false;
 
   /// Null if the model reads no images. It is open, so the options that choose it are not read.

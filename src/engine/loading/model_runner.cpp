@@ -1,6 +1,7 @@
 #include "engine/loading/model_runner.h"
 
 #include "engine/checks.h"
+#include "engine/loading/adapter_switch.h"
 #include "engine/loading/file_backing.h"
 #include "engine/loading/fit.h"
 #include "engine/loading/placement.h"
@@ -25,16 +26,17 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const LoadOption
     return models::describe(file, options.context, output, options.tower ? options.tower->width() : 0);
   });
   if (const auto notice = models::check_unread_keys(plan)) options.notify(*notice);
-  for (const plan::Adapter& adapter : options.adapters) plan = plan::adapted(std::move(plan), adapter);
-  return plan;
+  return with_adapters(std::move(plan), options);
 }
 
 ModelRunner::ModelRunner(plan::Plan plan, const LoadOptions& options)
     : runtime_(options.runtime ? options.runtime : std::make_shared<Runtime>()), plan_(std::move(plan)) {
+  const std::scoped_lock turn(runtime_->loading());
   while_unchanged(file(), [&] {
     load(options);
     hold_in_memory(plan_, backend_->host_weights(), options);
   });
+  if (switches_adapters(plan_, options)) backend_ = switching(options.adapters, std::move(backend_));
   backend_ = watching(plan_.file, std::move(backend_));
 }
 

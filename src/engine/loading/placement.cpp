@@ -11,10 +11,6 @@
 namespace norma::engine {
 namespace {
 
-/// What Auto leaves room for unless a size is given, and what a GPU's cache holds for each sequence unless
-/// one context is more.
-constexpr int useful_context = 4096;
-
 plan::Device& host_device(const LoadOptions& options, const Runtime& runtime) {
   return options.backend == BackendKind::Reference ? runtime.reference() : runtime.cpu();
 }
@@ -32,10 +28,8 @@ plan::Device* gpu_if_usable(const LoadOptions& options, const Runtime& runtime) 
 void fit_to_gpu(Placed& placed, const plan::Device& gpu, const LoadOptions& options) {
   plan::BackendOptions& sizes = placed.sizes;
   const int context = sizes.context;
-  const int useful_pages =
-      std::max(plan::pages_for(context), options.sequences * plan::pages_for(useful_context));
   fit_cache(sizes, options, room_in_pages(placed.partition, gpu, sizes).value_or(0),
-            std::min(sizes.pages, useful_pages));
+            std::min(sizes.pages, useful_pages(context, options.sequences)));
   if (sizes.context < context)
     options.notify(
         fmt::format("the GPU has room for a context of {} tokens; -c asks for more", sizes.context));

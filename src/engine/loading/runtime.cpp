@@ -12,10 +12,11 @@
 
 namespace norma::engine {
 
-Runtime::Runtime()
+Runtime::Runtime(std::optional<uint64_t> budget)
     : cpu_(std::make_unique<cpu::Device>()),
       reference_(std::make_unique<reference::Device>()),
-      gpu_(std::make_unique<cuda::Device>()) {}
+      gpu_(std::make_unique<cuda::Device>()),
+      budget_(budget) {}
 
 plan::Device& Runtime::gpu() const {
   cuda::trusted_device();
@@ -32,6 +33,7 @@ plan::Device* Runtime::gpu_if_built() const {
 
 uint64_t Runtime::free_memory() const {
   const uint64_t free = cpu_->free_memory();
+  if (budget_) return std::min(free, *budget_);
   return free - std::min<uint64_t>(free, promised_);
 }
 

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 
 #include "plan/device.h"
@@ -12,7 +14,13 @@ namespace norma::engine {
 /// ledger of the host's memory. It outlives their back ends.
 class Runtime {
  public:
-  Runtime();
+  /// With a budget, it is for several models, whose owner keeps the ledger.
+  explicit Runtime(std::optional<uint64_t> budget = {});
+
+  std::optional<uint64_t> budget() const { return budget_; }
+
+  /// Held while a model loads, so that each counts the memory of the one before.
+  std::mutex& loading() { return loading_; }
 
   plan::Device& cpu() const { return *cpu_; }
   plan::Device& reference() const { return *reference_; }
@@ -23,7 +31,7 @@ class Runtime {
   /// The same, but null in a build that has no back end for one.
   plan::Device* gpu_if_built() const;
 
-  /// What the system has free, less what has been promised.
+  /// What the system has free, less what has been promised, or else no more than the budget.
   uint64_t free_memory() const;
 
   /// Sets aside memory that the system does not count yet, as a cache takes it only as it fills. The promise
@@ -34,6 +42,8 @@ class Runtime {
   std::unique_ptr<plan::Device> cpu_;
   std::unique_ptr<plan::Device> reference_;
   std::unique_ptr<plan::Device> gpu_;
+  std::optional<uint64_t> budget_;
+  std::mutex loading_;
   std::atomic<uint64_t> promised_ = 0;
 };
 

@@ -26,7 +26,7 @@ void read_sharing(const Exchange& exchange, const Field& options, GenerateOption
   const Field salt = options["cache_salt"].otherwise(exchange.body["cache_salt"]);
   if (salt.string("").size() > most_salt_bytes)
     salt.refuse(fmt::format("it may have at most {} bytes", most_salt_bytes));
-  generation.scope = fmt::format("{}:{}", exchange.client, salt.string(""));
+  generation.scope = fmt::format("{}:{}{}", exchange.key.size(), exchange.key, salt.string(""));
   generation.reuse_prefix &= exchange.body["cache_prompt"].boolean(true);
   // OpenAI's way to opt out.
   const Field mode = exchange.body["prompt_cache_options"]["mode"];
@@ -53,11 +53,27 @@ void read_llama_server_fields(const Field& options, CompletionRequest& request) 
   options["reasoning_control"].unsupported(false);
 }
 
-void add_instruction(chat::Request& chat, std::string_view words) {
+/// As in llama-server, an adapter that the list leaves out is off.
+void read_adapters(const ServedModel& model, const Field& list, GenerateOptions& generation) {
+  const int64_t count = std::ssize(model.adapters());
+  for (const Field& choice : list.elements()) {
+    if (count == 0) list.refuse("the model has no adapters; give it some with --lora");
+    generation.adapter_scales.resize(count);
+    generation.adapter_scales[choice["id"].integer(0, count - 1)] =
+        static_cast<float>(choice["scale"].number(-1e6, 1e6));
+  }
+}
+
+/// Gives a chat that starts with no instructions these.
+void open_with(chat::Request& chat, const std::string& instructions) {
   std::vector<chat::Message>& messages = chat.messages;
-  if (messages[0].role != "system" && messages[0].role != "developer")
-    messages.insert(messages.begin(), {"system", ""});
-  chat::Message& first = messages[0];
+  if (!messages.empty() && messages[0].role != "system" && messages[0].role != "developer")
+    messages.insert(messages.begin(), {"system", instructions});
+}
+
+void add_instruction(CompletionRequest& request, std::string_view words) {
+  open_with(request.chat, request.system);
+  chat::Message& first = request.chat.messages[0];
   first.content.append(first.content.empty() ? "" : "\n\n").append(words);
   if (first.template_fields.empty()) return;
   // Its parts would take the place of the longer content.
@@ -71,6 +87,7 @@ CompletionRequest read_request(const Exchange& exchange, const Field& options, b
   CompletionRequest request = exchange.model.defaults();
   read_generation(exchange.model, options, request.generation);
   read_sharing(exchange, options, request.generation);
+  read_adapters(exchange.model, options["lora"], request.generation);
   if (!request.generation.sampling.seed) request.generation.sampling.seed = random_seed();
   request.streams = exchange.body["stream"].boolean(streams_by_default);
   request.constraint_field = read_constraint(options, false, request.generation);
@@ -112,6 +129,7 @@ void constrain(CompletionRequest& request, Constraint::Kind kind, const Field& f
 }
 
 void read_chat_options(const Field& body, CompletionRequest& request) {
+  if (!request.system.empty()) open_with(request.chat, request.system);
   read_chat_switches(body, request.chat, request.generation);
   if (const Field format = body["reasoning_format"]) {
     request.inlines_reasoning = format.one_of({"none", "auto", "deepseek"}) == 0;
@@ -138,10 +156,9 @@ void read_output_format(const Field& format, CompletionRequest& request) {
 void read_style(const Field& format, const Field& verbosity, CompletionRequest& request) {
   const std::string purpose =
       format["json_schema"]["description"].otherwise(format["description"]).string("");
-  if (!purpose.empty()) add_instruction(request.chat, "About the JSON to answer with: " + purpose);
+  if (!purpose.empty()) add_instruction(request, "About the JSON to answer with: " + purpose);
   if (verbosity && verbosity.one_of({"medium", "low", "high"}) > 0)
-    add_instruction(request.chat,
-                    verbosity.string() == "low" ? "Keep your answers short." : "Answer in detail.");
+    add_instruction(request, verbosity.string() == "low" ? "Keep your answers short." : "Answer in detail.");
 }
 
 void read_top_logprobs(const Field& body, CompletionRequest& request) {

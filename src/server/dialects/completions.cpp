@@ -121,6 +121,7 @@ void completions(Exchange& exchange) {
   CompletionRequest request = read_completion_request(exchange);
   const bool echoes = body["echo"].boolean(false);
   const std::string suffix = body["suffix"].string("");
+  if (echoes && !body["truncate"]) request.generation.truncate = false;  // Whatever the server's default.
   if (echoes && (request.generation.truncate || !suffix.empty()))
     body["echo"].refuse("it cannot be used with 'truncate' or 'suffix'");
   if (body["logprobs"])

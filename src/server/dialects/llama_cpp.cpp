@@ -165,6 +165,23 @@ Json name_of_token(const ServedModel& model, std::optional<Token> token) {
   return token ? Json(model.token_bytes(token)) : Json();
 }
 
+void props_of_model(Exchange& exchange) {
+  const ServedModel& model = exchange.model;
+  Object members = {{"default_generation_settings",
+                     Object{{"n_ctx", model.context()}, {"params", settings_of(model, model.defaults())}}},
+                    {"total_slots", model.sequences()},
+                    {"model_alias", model.name()},
+                    {"model_path", model.path().string()},
+                    {"modalities", Object{{"vision", !model.info().image_tower.empty()}, {"audio", false}}},
+                    {"build_info", "norma " NORMA_VERSION}};
+  if (model.has_vocabulary()) {
+    members = members + Object{{"chat_template", model.chat_template()},
+                               {"bos_token", model.token_bytes(model.tokenizer().bos())},
+                               {"eos_token", model.token_bytes(model.tokenizer().eos())}};
+  }
+  exchange.reply(members);
+}
+
 }  // namespace
 
 void completion(Exchange& exchange) {
@@ -228,21 +245,9 @@ void apply_template(Exchange& exchange) {
   exchange.reply(Object{{"prompt", prompt.text}, {"tokens", prompt.tokens}});
 }
 
-void props(Exchange& exchange) {
-  const ServedModel& model = exchange.model;
-  Object members = {{"default_generation_settings",
-                     Object{{"n_ctx", model.context()}, {"params", settings_of(model, model.defaults())}}},
-                    {"total_slots", model.sequences()},
-                    {"model_alias", model.name()},
-                    {"model_path", model.path().string()},
-                    {"modalities", Object{{"vision", !model.info().image_tower.empty()}, {"audio", false}}},
-                    {"build_info", "norma " NORMA_VERSION}};
-  if (model.has_vocabulary()) {
-    members = members + Object{{"chat_template", model.chat_template()},
-                               {"bos_token", model.token_bytes(model.tokenizer().bos())},
-                               {"eos_token", model.token_bytes(model.tokenizer().eos())}};
-  }
-  exchange.reply(members);
+void props(Call& call) {
+  if (call.models.router() == nullptr || !call.model_name.empty()) return call.pass_to(props_of_model);
+  call.reply(Object{{"role", "router"}, {"build_info", "norma " NORMA_VERSION}});
 }
 
 /// Requests are not tied to slots, so this only shows how many are busy.
@@ -257,7 +262,14 @@ void slots(Exchange& exchange) {
   exchange.reply(list);
 }
 
-void health(Exchange& exchange) { exchange.reply(Object{{"status", "ok"}}); }
+void adapters(Exchange& exchange) {
+  Array list;
+  for (const auto& [path, scale] : exchange.model.adapters())
+    list.emplace_back(Object{{"id", list.size()}, {"path", path.string()}, {"scale", double{scale}}});
+  exchange.reply(list);
+}
+
+void health(Call& call) { call.reply(Object{{"status", "ok"}}); }
 
 /// A measure that llama.cpp has keeps its name, so that dashboards carry over.
 void metrics(Exchange& exchange) {

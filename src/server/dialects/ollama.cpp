@@ -1,26 +1,21 @@
-// Ollama's API.
+// Ollama's chats and completions.
 
 #include <algorithm>
 #include <cctype>
-#include <climits>
 
 #include "api/json/images.h"
-#include "api/json/writing.h"
-#include "base/printable.h"
 #include "server/dialects/common.h"
 #include "server/dialects/routes.h"
+#include "server/models/router.h"
 
 namespace norma::server::ollama {
 namespace {
 
-/// Clients turn features on by comparing this with the versions of Ollama that brought them.
-constexpr std::string_view api_version = "0.12.11";
-
 CompletionRequest ollama_request(const Exchange& exchange) {
   const Field& body = exchange.body;
   CompletionRequest request = read_request(exchange, body["options"], true);
-  request.generation.truncate = body["truncate"].boolean(false);
-  request.generation.context = read_context(body["options"]);
+  request.generation.truncate = body["truncate"].boolean(request.generation.truncate);
+  request.generation.context = read_context(body["options"], request.generation.context);
   if (const Field format = body["format"]; format.json().object()) {
     constrain(request, Constraint::json_schema, format, format.object_text());
   } else if (format && format.one_of({"", "json"}) == 1) {
@@ -69,13 +64,8 @@ class LineWriter final : public Writer {
 
   LineWriter(const ServedModel& model, Route route) : model_(model), route_(route) {}
 
-  /// The answer to a request with no prompt, which asks only that the model be loaded, or else unloaded.
-  Json loaded(const Field& keep_alive) const {
-    const std::string time = keep_alive.is_string() ? keep_alive.string() : keep_alive.json().text();
-    if (time.starts_with('0') && time.find_first_of("123456789") == time.npos)
-      keep_alive.refuse("norma keeps its model loaded for as long as it runs");
-    return line("", "", {}, {}) + Object{{"done", true}, {"done_reason", "load"}};
-  }
+  /// The answer to a request with no prompt.
+  Json loaded() const { return line("", "", {}, {}) + Object{{"done", true}, {"done_reason", "load"}}; }
 
   /// Runs the request, unless it asks only to see its prompt.
   void answer(Exchange& exchange, const CompletionRequest& request) {
@@ -173,54 +163,10 @@ class LineWriter final : public Writer {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-Object details_of(const ServedModel& model) {
-  const std::string& family = model.info().architecture;
-  const double millions = static_cast<double>(model.info().parameters) / 1e6;
-  return {{"parent_model", ""},
-          {"format", "gguf"},
-          {"family", family},
-          {"families", Array{family}},
-          {"parameter_size",
-           millions < 1000 ? fmt::format("{:.2f}M", millions) : fmt::format("{:.1f}B", millions / 1000)},
-          {"quantization_level", model.info().weight_type}};
-}
-
-/// Clients expect a digest of the length of a SHA-256. This one only tells files apart.
-Object listing_of(const ServedModel& model) {
-  const std::string digest = fmt::format("{0:016x}{0:016x}{0:016x}{0:016x}", model.info().fingerprint);
-  return {{"name", model.name()},
-          {"model", model.name()},
-          {"modified_at", timestamp(model.loaded_at())},
-          {"size", model.info().weight_bytes},
-          {"digest", digest},
-          {"details", details_of(model)}};
-}
-
-Array capabilities_of(const ServedModel& model) {
-  if (model.task() == Task::Embed) return {"embedding"};
-  if (!model.has_vocabulary() || model.task() == Task::Rerank) return {};
-  Array capabilities = {"completion", "tools"};
-  if (model.tokenizer().can_infill()) capabilities.emplace_back("insert");
-  if (!model.info().image_tower.empty()) capabilities.emplace_back("vision");
-  const std::string_view source = model.chat_template();
-  if (source.find("think") != source.npos || source.find("reasoning") != source.npos) {
-    capabilities.emplace_back("thinking");
-  }
-  return capabilities;
-}
-
-}  // namespace
-
-int read_context(const Field& options) {
-  const Field context = options["num_ctx"];
-  if (!context || context.integer(-1, INT64_MAX) <= 0) return 0;
-  return static_cast<int>(std::min<int64_t>(context.integer(2, INT64_MAX), INT_MAX));
-}
-
-void chat(Exchange& exchange) {
+void answer_chat(Exchange& exchange) {
   const Field& body = exchange.body;
   LineWriter writer(exchange.model, LineWriter::Route::chat);
-  if (body["messages"].elements().empty()) return exchange.reply(writer.loaded(body["keep_alive"]));
+  if (body["messages"].elements().empty()) return exchange.reply(writer.loaded());
   CompletionRequest request = ollama_request(exchange);
   request.input_field = "messages";
   for (const Field& message : body["messages"].elements())
@@ -230,7 +176,12 @@ void chat(Exchange& exchange) {
   writer.answer(exchange, request);
 }
 
-void generate(Exchange& exchange) {
+bool asks_nothing(const Field& body) {
+  return body["prompt"].string("").empty() && body["suffix"].string("").empty() &&
+         body["images"].elements().empty();
+}
+
+void answer_prompt(Exchange& exchange) {
   const Field& body = exchange.body;
   const ServedModel& model = exchange.model;
   const std::string prompt = body["prompt"].string("");
@@ -239,8 +190,7 @@ void generate(Exchange& exchange) {
   LineWriter writer(model, is_raw ? LineWriter::Route::raw : LineWriter::Route::generate);
   body["template"].unsupported();
   for (const char* key : {"width", "height", "steps"}) body[key].unsupported(0);
-  if (prompt.empty() && suffix.empty() && body["images"].elements().empty())
-    return exchange.reply(writer.loaded(body["keep_alive"]));
+  if (asks_nothing(body)) return exchange.reply(writer.loaded());
 
   CompletionRequest request = ollama_request(exchange);
   if (is_raw) {
@@ -248,7 +198,10 @@ void generate(Exchange& exchange) {
     request.prompts = {suffix.empty() ? read_tokens(model, body["prompt"])
                                       : model.tokenizer().encode_infill({prompt, suffix})};
   } else {
-    if (!body["context"].elements().empty()) request.prompts = {read_tokens(model, body["context"])};
+    if (!body["context"].elements().empty()) {
+      request.prompts = {read_tokens(model, body["context"])};
+      request.system.clear();  // It is among those tokens.
+    }
     if (!body["system"].string("").empty())
       request.chat.messages.push_back({"system", body["system"].string()});
     request.chat.messages.push_back({"user", prompt});
@@ -258,49 +211,27 @@ void generate(Exchange& exchange) {
   writer.answer(exchange, request);
 }
 
-void tags(Exchange& exchange) { exchange.reply(Object{{"models", Array{listing_of(exchange.model)}}}); }
-
-void running(Exchange& exchange) {
-  const Object state = {
-      {"expires_at", "9999-01-01T00:00:00Z"}, {"size_vram", 0}, {"context_length", exchange.model.context()}};
-  exchange.reply(Object{{"models", Array{listing_of(exchange.model) + state}}});
+/// A request with nothing to answer asks only that the model be loaded, or else unloaded.
+void answer_unless_unloading(Call& call, bool is_empty, void (*answer)(Exchange&)) {
+  const Field keep_alive = call.body["keep_alive"];
+  if (!is_empty || !keep_alive || read_keep_alive(keep_alive) != Seconds(0)) return call.pass_to(answer);
+  if (call.models.router() == nullptr)
+    keep_alive.refuse("norma keeps its model loaded for as long as it runs");
+  call.router().unload(call.model_name);
+  call.reply(Object{{"model", call.model_name},
+                    {"created_at", timestamp(std::time(nullptr))},
+                    {"response", ""},
+                    {"message", Object{{"role", "assistant"}, {"content", ""}}},
+                    {"done", true},
+                    {"done_reason", "unload"}});
 }
 
-void show(Exchange& exchange) {
-  const ServedModel& model = exchange.model;
-  const Field& body = exchange.body;
-  body["template"].unsupported();
-  std::string parameters = fmt::format("num_ctx {}", model.context());
-  for (const auto& [name, value] : body["options"].members())
-    parameters += fmt::format("\n{} {}", name, value.json().text());
-  Object keys = {{"general.parameter_count", model.info().parameters}};
-  for (Member& member : members_of_metadata(model.metadata(), body["verbose"].boolean(false))) {
-    if (member.key != keys[0].key && !member.key.starts_with("tokenizer.chat_template"))
-      keys.push_back(std::move(member));
-  }
-  exchange.reply(Object{{"modelfile", ""},
-                        {"parameters", parameters},
-                        {"system", body["system"].string("")},
-                        {"template", model.has_vocabulary() ? model.chat_template() : ""},
-                        {"details", details_of(model)},
-                        {"model_info", std::move(keys)},
-                        {"capabilities", capabilities_of(model)},
-                        {"modified_at", timestamp(model.loaded_at())}});
+}  // namespace
+
+void chat(Call& call) {
+  answer_unless_unloading(call, call.body["messages"].elements().empty(), answer_chat);
 }
 
-void pull(Exchange& exchange) {
-  const std::string& served = exchange.model.name();
-  const Field& body = exchange.body;
-  const std::string name = body[body["model"].string("").empty() && body["name"] ? "name" : "model"].string();
-  if (name != served && name != served + ":latest") {
-    throw Refusal(404,
-                  fmt::format("norma cannot pull '{}': it serves the model that it was started with, '{}'",
-                              printable(name), served));
-  }
-  const int64_t size = exchange.model.info().weight_bytes;
-  exchange.reply(Object{{"status", "success"}, {"total", size}, {"completed", size}});
-}
-
-void version(Exchange& exchange) { exchange.reply(Object{{"version", api_version}}); }
+void generate(Call& call) { answer_unless_unloading(call, asks_nothing(call.body), answer_prompt); }
 
 }  // namespace norma::server::ollama

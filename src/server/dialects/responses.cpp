@@ -30,14 +30,14 @@ std::string ItemPlace::id(std::string_view prefix) const {
                      side == Side::input ? 'i' : 'o', index);
 }
 
-std::shared_ptr<const ResponseStore::Entry> stored_response(Exchange& exchange, const std::string& id,
+std::shared_ptr<const ResponseStore::Entry> stored_response(Call& call, const std::string& id,
                                                             const std::string& field) {
-  auto entry = exchange.responses.find(exchange.client, id);
+  auto entry = call.responses.find(call.client, id);
   if (!entry) refuse_as_not_stored(id, field);
   constexpr uint64_t per_byte = 32;  // To parse, render and tokenize it.
   const uint64_t bytes = per_byte * (entry->input.size() + entry->response.size());
-  exchange.reserve(bytes);
-  exchange.reading_bytes += bytes - bytes / 4;
+  call.reserve(bytes);
+  call.reading_bytes += bytes - bytes / 4;
   return entry;
 }
 
@@ -47,20 +47,19 @@ void count_response_tokens(Exchange& exchange) {
   reply_with_input_tokens(exchange, read_response_request(exchange).completion);
 }
 
-void retrieve_response(Exchange& exchange) {
-  exchange.body["stream"].unsupported(false);
-  exchange.responder.respond({.body = stored_response(exchange, exchange.subject, "response_id")->response});
+void retrieve_response(Call& call) {
+  call.body["stream"].unsupported(false);
+  call.responder.respond({.body = stored_response(call, call.subject, "response_id")->response});
 }
 
-void delete_response(Exchange& exchange) {
-  if (!exchange.responses.erase(exchange.client, exchange.subject))
-    refuse_as_not_stored(exchange.subject, "response_id");
-  exchange.reply(Object{{"id", exchange.subject}, {"object", "response.deleted"}, {"deleted", true}});
+void delete_response(Call& call) {
+  if (!call.responses.erase(call.client, call.subject)) refuse_as_not_stored(call.subject, "response_id");
+  call.reply(Object{{"id", call.subject}, {"object", "response.deleted"}, {"deleted", true}});
 }
 
-void input_items(Exchange& exchange) {
-  const Field& query = exchange.body;
-  Array items = *Json::parse(stored_response(exchange, exchange.subject, "response_id")->input).array();
+void input_items(Call& call) {
+  const Field& query = call.body;
+  Array items = *Json::parse(stored_response(call, call.subject, "response_id")->input).array();
   if (!query["order"] || query["order"].one_of({"asc", "desc"}) == 1) std::ranges::reverse(items);
   const auto id_of = [](const Json& item) { return Field(item)["id"].string(); };
   if (const Field after = query["after"]) {
@@ -72,11 +71,11 @@ void input_items(Exchange& exchange) {
   query["limit"].read(limit, 1, 100);
   const bool has_more = std::ssize(items) > limit;
   if (has_more) items.resize(limit);
-  exchange.reply(Object{{"object", "list"},
-                        {"data", items},
-                        {"first_id", items.empty() ? "" : id_of(items.front())},
-                        {"last_id", items.empty() ? "" : id_of(items.back())},
-                        {"has_more", has_more}});
+  call.reply(Object{{"object", "list"},
+                    {"data", items},
+                    {"first_id", items.empty() ? "" : id_of(items.front())},
+                    {"last_id", items.empty() ? "" : id_of(items.back())},
+                    {"has_more", has_more}});
 }
 
 }  // namespace norma::server::openai

@@ -36,7 +36,7 @@ struct ItemPlace {
 
 /// A 404 unless this client has stored it. `field` names where the id came from. It reserves the memory to
 /// read it.
-std::shared_ptr<const ResponseStore::Entry> stored_response(Exchange& exchange, const std::string& id,
+std::shared_ptr<const ResponseStore::Entry> stored_response(Call& call, const std::string& id,
                                                             const std::string& field);
 
 }  // namespace norma::server::openai

@@ -10,12 +10,12 @@ void count_chat_tokens(Exchange& exchange);
 void completions(Exchange& exchange);
 void responses(Exchange& exchange);
 void count_response_tokens(Exchange& exchange);
-void retrieve_response(Exchange& exchange);
-void delete_response(Exchange& exchange);
-void input_items(Exchange& exchange);
+void retrieve_response(Call& call);
+void delete_response(Call& call);
+void input_items(Call& call);
 void embeddings(Exchange& exchange);
-void models(Exchange& exchange);
-void model(Exchange& exchange);
+void models(Call& call);
+void model(Call& call);
 
 /// The body of a chat completion.
 CompletionRequest chat_request(const Exchange& exchange);
@@ -27,18 +27,19 @@ void count_tokens(Exchange& exchange);
 }  // namespace anthropic
 
 namespace ollama {
-void chat(Exchange& exchange);
-void generate(Exchange& exchange);
+void chat(Call& call);
+void generate(Call& call);
 void embed(Exchange& exchange);
 void embeddings(Exchange& exchange);
-void tags(Exchange& exchange);
-void running(Exchange& exchange);
-void show(Exchange& exchange);
-void pull(Exchange& exchange);
-void version(Exchange& exchange);
-
-/// `num_ctx`, or 0 for the model's own.
-int read_context(const Field& options);
+void tags(Call& call);
+void running(Call& call);
+void show(Call& call);
+void pull(Call& call);
+void copy(Call& call);
+void create(Call& call);
+void remove(Call& call);
+void upload(Call& call);
+void version(Call& call);
 }  // namespace ollama
 
 namespace cohere {
@@ -54,10 +55,16 @@ void tokenize(Exchange& exchange);
 void detokenize(Exchange& exchange);
 void tokenizer_info(Exchange& exchange);
 void apply_template(Exchange& exchange);
-void props(Exchange& exchange);
+void props(Call& call);
 void slots(Exchange& exchange);
-void health(Exchange& exchange);
+void health(Call& call);
 void metrics(Exchange& exchange);
+void adapters(Exchange& exchange);
+void load_model(Call& call);
+void unload_model(Call& call);
+void download_model(Call& call);
+void delete_model(Call& call);
+void model_events(Call& call);
 }  // namespace llama_cpp
 
 }  // namespace norma::server

@@ -1,42 +1,32 @@
-// The conversation, the composer and the settings.
+// The conversation that is open, and all that can be done to it.
 
 import * as api from "./api.js";
-import { element } from "./dom.js";
+import { contentOf } from "./attachments.js";
+import { setBusy, startComposer } from "./composer.js";
+import { byId, notify } from "./dom.js";
+import { Picker } from "./picker.js";
 import { ReplyView } from "./reply.js";
+import { settings } from "./settings.js";
+import { Sidebar } from "./sidebar.js";
+import * as store from "./store.js";
+import { questionView } from "./turn.js";
 
-const byId = (id) => document.getElementById(id);
+const SAVE_INTERVAL = 1000; // Milliseconds, while a reply comes in.
+
 const scroller = document.querySelector("main");
-const form = document.querySelector("#settings form");
-const settings = () => Object.fromEntries(new FormData(form));
-
-let turns = [];
 let views = new Map(); // By turn, for the model's turns.
-let running = null; // The turn that is being generated, and its AbortController.
+let running = null; // The turn that is being generated, its AbortController, and a promise of its end.
 let showsProbabilities = false;
 
-// Settings outlive the tab. The conversation and the key do not.
-function save() {
-  const { key, ...lasting } = settings();
-  document.documentElement.dataset.theme = lasting.theme;
-  localStorage.setItem("norma", JSON.stringify(lasting));
-  sessionStorage.setItem("norma", JSON.stringify({ key, turns: turns.map((turn) => ({ ...turn, tokens: [] })) }));
+/** The address names the open conversation, so that a reload comes back to it. */
+function showPlace() {
+  history.replaceState(null, "", chat.current.revision ? `#${chat.current.id}` : location.pathname);
+  sidebar.refresh();
 }
 
-function restore() {
-  const { turns: saved = [], key = "" } = JSON.parse(sessionStorage.getItem("norma") ?? "{}");
-  for (const [name, value] of Object.entries({ ...JSON.parse(localStorage.getItem("norma")), key })) {
-    if (form.elements[name]) form.elements[name].value = value;
-  }
-  saved.forEach(addTurn);
-  save();
-}
-
-function addTurn(turn) {
-  turns.push(turn);
-  if (turn.role === "assistant") views.set(turn, new ReplyView(turn, regenerate));
-  byId("turns").append(views.get(turn)?.node ?? element("article", { className: "user" }, [turn.content]));
-  show(turn);
-  scroller.scrollTop = scroller.scrollHeight;
+async function save(conversation = chat.current) {
+  await store.save(conversation).catch((error) => notify(`This chat cannot be saved: ${error.message}`));
+  showPlace();
 }
 
 /** Follows the end of the conversation, unless the reader has scrolled away from it. */
@@ -46,22 +36,38 @@ function show(turn) {
   if (follows) scroller.scrollTop = scroller.scrollHeight;
 }
 
-function setRunning(now) {
-  running = now;
-  byId("send").hidden = Boolean(running);
-  byId("stop").hidden = !running;
+function addView(turn) {
+  if (turn.role === "assistant") views.set(turn, new ReplyView(turn, chat));
+  byId("turns").append(views.get(turn)?.node ?? questionView(turn, chat));
+  views.get(turn)?.update({ isBusy: running?.turn === turn, showsProbabilities });
+}
+
+function redraw(scrollTop = scroller.scrollTop) {
+  views = new Map();
+  byId("turns").replaceChildren();
+  chat.current.turns.forEach(addView);
+  scroller.scrollTop = Math.min(scrollTop, scroller.scrollHeight);
+}
+
+function append(turn) {
+  chat.current.turns.push(turn);
+  addView(turn);
+  scroller.scrollTop = scroller.scrollHeight;
 }
 
 function request() {
   const { system, thinking, theme, key, ...numbers } = settings();
-  const said = turns.filter((turn) => turn.content);
+  const said = chat.current.turns.map((turn) => ({
+    role: turn.role,
+    content: contentOf(turn),
+    reasoning_content: turn.reasoning,
+  }));
   return {
-    messages: [
-      ...(system ? [{ role: "system", content: system }] : []),
-      ...said.map(({ role, content, reasoning }) => ({ role, content, reasoning_content: reasoning })),
-    ],
+    model: picker.model?.id,
+    messages: [...(system ? [{ role: "system", content: system }] : []), ...said.filter(({ content }) => content)],
     ...Object.fromEntries(Object.entries(numbers).flatMap(([name, text]) => (text ? [[name, Number(text)]] : []))),
     ...(thinking && { chat_template_kwargs: { enable_thinking: thinking === "On" } }),
+    truncate: true,
     logprobs: true,
     top_logprobs: 5,
   };
@@ -69,95 +75,146 @@ function request() {
 
 const speedNote = (count, rate) => `${count} tokens` + (count > 1 ? ` · ${rate.toFixed(1)} tokens/s` : "");
 
-async function generate() {
-  const turn = { role: "assistant", content: "", reasoning: "", tokens: [], note: "", error: "" };
-  const controller = new AbortController();
-  const chunks = api.chat(request(), settings().key, controller.signal);
-  setRunning({ turn, controller });
-  addTurn(turn);
+/** `elapsed` is in milliseconds since the first chunk. */
+function absorb(turn, { choices: [choice], timings, truncated }, elapsed) {
+  turn.content += choice.delta.content ?? "";
+  turn.reasoning += choice.delta.reasoning_content ?? "";
+  turn.tokens.push(...(choice.logprobs?.content ?? []));
+  turn.note = timings
+    ? `${speedNote(timings.predicted_n, timings.predicted_per_second)} · prompt of ${timings.prompt_n + timings.cache_n}, ${timings.cache_n} cached`
+    : speedNote(turn.tokens.length, (1000 * (turn.tokens.length - 1)) / Math.max(elapsed, 1));
+  if (choice.finish_reason === "length") turn.note += " · cut off at the limit";
+  if (truncated) turn.note += " · the oldest turns were left out, as the context is full";
+}
+
+async function receive(turn, chunks, signal) {
+  const saver = setInterval(save, SAVE_INTERVAL);
   let start, frame;
   try {
-    for await (const { choices: [choice], timings } of chunks) {
+    for (let next = await picker.watching(chunks.next()); !next.done; next = await chunks.next()) {
       start ??= performance.now();
-      turn.content += choice.delta.content ?? "";
-      turn.reasoning += choice.delta.reasoning_content ?? "";
-      turn.tokens.push(...(choice.logprobs?.content ?? []));
-      turn.note = timings
-        ? `${speedNote(timings.predicted_n, timings.predicted_per_second)} · prompt of ${timings.prompt_n + timings.cache_n}, ${timings.cache_n} cached`
-        : speedNote(turn.tokens.length, (1000 * (turn.tokens.length - 1)) / Math.max(performance.now() - start, 1));
-      if (choice.finish_reason === "length") turn.note += " · cut off at the limit";
+      absorb(turn, next.value, performance.now() - start);
       cancelAnimationFrame(frame);
       frame = requestAnimationFrame(() => show(turn));
     }
   } catch (error) {
-    if (controller.signal.aborted) turn.note += turn.note ? " · stopped" : "Stopped";
+    if (signal.aborted) turn.note += turn.note ? " · stopped" : "Stopped";
     else turn.error = error.message;
   }
-  setRunning(null);
+  clearInterval(saver);
+  await save();
+  running = null;
+  setBusy(false);
   show(turn);
+}
+
+function generate() {
+  const turn = { role: "assistant", content: "", reasoning: "", tokens: [], note: "", error: "" };
+  const controller = new AbortController();
+  const chunks = api.chat(request(), controller.signal);
+  running = { turn, controller, end: receive(turn, chunks, controller.signal) };
+  chat.current.model = picker.model?.id ?? "";
+  setBusy(true);
+  append(turn);
   save();
 }
 
-function regenerate() {
-  if (running) return;
-  const turn = turns.pop();
-  views.get(turn).node.remove();
-  views.delete(turn);
-  generate();
-}
-
-function fitComposer() {
-  byId("message").style.height = "auto";
-  byId("message").style.height = `${byId("message").scrollHeight}px`;
-}
-
-async function describeModel() {
-  try {
-    const { model_alias: name, default_generation_settings: defaults } = await api.properties(settings().key);
-    byId("model").textContent = `${name} · ${defaults.n_ctx.toLocaleString("en")} tokens of context`;
-    for (const input of form.elements) input.placeholder = defaults.params[input.name] ?? input.placeholder;
-  } catch (error) {
-    byId("model").textContent = error.message;
-    if (error.status !== 401) return void setTimeout(describeModel, 1000);
-    byId("settings").showModal();
-    form.elements.key.focus();
-  }
-}
-
-byId("composer").onsubmit = (event) => {
-  event.preventDefault();
-  if (running || !byId("message").value.trim()) return;
-  addTurn({ role: "user", content: byId("message").value });
-  byId("message").value = "";
-  fitComposer();
-  generate();
-};
-byId("message").oninput = fitComposer;
-byId("message").onkeydown = (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  byId("composer").requestSubmit();
-};
-byId("stop").onclick = () => running?.controller.abort();
-byId("new-chat").onclick = () => {
+async function stop() {
   running?.controller.abort();
-  turns = [];
-  views = new Map();
-  byId("turns").replaceChildren();
+  await running?.end;
+}
+
+async function switchTo(conversation) {
+  await stop();
+  chat.current = conversation;
+  picker.want(conversation.model);
+  redraw(Infinity);
+  showPlace();
+}
+
+/** A copy of the open conversation's first turns. */
+function forkAt(count) {
+  const { title, model, turns } = chat.current;
+  return store.newConversation({ title: title && `${title} (fork)`, model, turns: structuredClone(turns.slice(0, count)) });
+}
+
+const chat = {
+  current: store.newConversation(),
+
+  async open(id) {
+    await stop();
+    await switchTo((await store.find(id)) ?? store.newConversation());
+  },
+
+  async rename(id, title) {
+    if (id === chat.current.id) await save(Object.assign(chat.current, { title }));
+  },
+
+  async remove(id) {
+    if (id === chat.current.id) await switchTo(store.newConversation());
+    await store.remove(id);
+    showPlace();
+  },
+
+  async edit(turn, content) {
+    Object.assign(turn, { content, tokens: [] });
+    redraw();
+    await save();
+  },
+
+  /** What followed the question stays in the old conversation. */
+  async resend(turn, content) {
+    await stop();
+    const count = chat.current.turns.indexOf(turn) + 1;
+    if (chat.current.turns.slice(count).some(contentOf)) await switchTo(forkAt(count));
+    chat.current.turns.length = count;
+    chat.current.turns.at(-1).content = content;
+    redraw(Infinity);
+    generate();
+  },
+
+  async fork(turn) {
+    await switchTo(forkAt(chat.current.turns.indexOf(turn) + 1));
+    if (turn.role === "user") generate();
+    else await save();
+  },
+
+  async drop(turn) {
+    chat.current.turns = chat.current.turns.filter((other) => other !== turn);
+    redraw();
+    await (chat.current.turns.length ? save() : chat.remove(chat.current.id));
+  },
+
+  regenerate() {
+    if (running) return;
+    chat.current.turns.pop();
+    redraw();
+    generate();
+  },
+};
+
+const sidebar = new Sidebar(chat);
+const picker = new Picker();
+
+startComposer({
+  send(turn) {
+    notify("");
+    append(turn);
+    generate();
+  },
+  stop,
+});
+byId("new-chat").onclick = () => {
+  switchTo(store.newConversation());
   byId("message").focus();
-  save();
 };
 byId("probabilities").onclick = () => {
   byId("probabilities").ariaPressed = showsProbabilities = !showsProbabilities;
   document.body.classList.toggle("shows-probabilities", showsProbabilities);
-  turns.forEach(show);
+  chat.current.turns.forEach(show);
 };
-byId("open-settings").onclick = () => byId("settings").showModal();
-byId("settings").onclose = () => {
-  save();
-  describeModel();
-};
-form.onchange = save;
+onhashchange = () => chat.open(location.hash.slice(1));
 
-restore();
-describeModel();
+if (location.hash) chat.open(location.hash.slice(1));
+else sidebar.refresh();
+picker.refresh();

@@ -1,10 +1,12 @@
 // The Markdown that models write, as DOM nodes. HTML in it stays text, and an image is only a link.
 
 import { copyButton, element } from "./dom.js";
+import { math } from "./math.js";
 
 const MOST_LEVELS = 12; // Anything deeper is shown as it was written.
 
 const FENCE = /^( *)(`{3,}|~{3,})([^`]*)$/;
+const FORMULA = /^ *(?:\$\$(?!.*\$\$)|\\\[(?!.*\\\]))/; // That goes on past its first line.
 const HEADING = /^ {0,3}(#{1,6}) +(.*)$/;
 const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
 const QUOTE = /^ {0,3}> ?/;
@@ -14,6 +16,10 @@ const TABLE_RULE = /^(?=.*\|)(?=.*-)[-:| ]+$/;
 // Bounded lengths keep the search linear when a mark is never closed.
 const INLINE = new RegExp(
   [
+    /\$\$(?<display>[^$]{1,2000})\$\$/,
+    /\\\[(?<display2>.{1,2000}?)\\\]/,
+    /\\\((?<formula>.{1,999}?)\\\)/,
+    /(?<!\w)\$(?<formula2>[^\s$][^$`\n]{0,999})(?<![\s\\])\$(?!\w)/, // Not "$5 or $6".
     /\\(?<escaped>[!-/:-@[-`{-~])/,
     /(?<ticks>`{1,3})(?<code>[^`].{0,999}?)\k<ticks>/,
     /!?\[(?<label>[^\]]{0,300})\]\((?<target>(?:[^()\s]|\([^()\s]{0,99}\)){1,2000})\)/,
@@ -67,6 +73,8 @@ function inline(text, level) {
   if (level > MOST_LEVELS) return [text];
   const inner = (part) => inline(part, level + 1);
   return replaced(text, INLINE, (found) => {
+    if (found.display ?? found.display2) return math(found.display ?? found.display2, true);
+    if (found.formula ?? found.formula2) return math(found.formula ?? found.formula2, false);
     if (found.escaped) return found.escaped;
     if (found.code) return element("code", {}, [found.code]);
     if (found.target) return link(found.target, inner(found.label || found.target));
@@ -106,6 +114,7 @@ class BlockReader {
   block() {
     const line = this.lines[this.at];
     if (FENCE.test(line)) return this.fence();
+    if (FORMULA.test(line)) return this.formula();
     if (HEADING.test(line)) {
       const [, marks, title] = HEADING.exec(this.lines[this.at++]);
       return element(`h${marks.length}`, {}, inline(title, this.level));
@@ -121,7 +130,7 @@ class BlockReader {
     if (ITEM.test(line)) return this.list();
     if (this.startsTable()) return this.table();
     const continues = (each) =>
-      each.trim() && !this.startsTable() && ![FENCE, HEADING, RULE, QUOTE, ITEM].some((start) => start.test(each));
+      each.trim() && !this.startsTable() && ![FENCE, FORMULA, HEADING, RULE, QUOTE, ITEM].some((start) => start.test(each));
     return element("p", {}, inline(this.takeWhile(continues).join("\n"), this.level));
   }
 
@@ -141,6 +150,13 @@ class BlockReader {
     const code = this.takeWhile((line) => !(line.trim().startsWith(marks) && /^[`~]+$/.test(line.trim())));
     this.at++;
     return codeBlock(code.map((line) => dedented(line, indent.length)).join("\n"), about.trim().split(" ")[0]);
+  }
+
+  /** Its lines may look like a list's or a table's. A blank one ends it, closed or not. */
+  formula() {
+    const lines = [this.lines[this.at++], ...this.takeWhile((line) => line.trim() && !/\$\$|\\\]/.test(line))];
+    if (this.lines[this.at]?.trim()) lines.push(this.lines[this.at++]);
+    return element("p", {}, inline(lines.join("\n").trim(), this.level));
   }
 
   list() {

@@ -1,7 +1,8 @@
 // How one reply of the model is shown.
 
-import { copyButton, element } from "./dom.js";
+import { button, element } from "./dom.js";
 import { markdown } from "./markdown.js";
+import { buttonsFor } from "./turn.js";
 
 const rivals = document.getElementById("rivals");
 
@@ -35,8 +36,8 @@ function updateChildren(parent, nodes) {
 }
 
 export class ReplyView {
-  /** `turn` has `content`, `reasoning`, `tokens`, `note` and `error`, which may change between updates. */
-  constructor(turn, regenerate) {
+  /** `turn` has `content`, `reasoning`, `note`, `error` and perhaps `tokens`, which may change between updates. */
+  constructor(turn, chat) {
     this.turn = turn;
     this.decoder = new TextDecoder();
     this.summary = element("summary");
@@ -46,17 +47,17 @@ export class ReplyView {
     this.tokens = element("div", { className: "tokens" });
     this.error = element("p", { className: "error", role: "alert" });
     this.note = element("span");
+    this.node = element("article", { className: "assistant" });
     const status = element("div", { className: "status" }, [
       this.note,
-      copyButton(() => turn.content),
-      element("button", { className: "regenerate", onclick: regenerate }, ["Regenerate"]),
+      ...buttonsFor(turn, this.node, chat),
+      button("Regenerate", chat.regenerate, { className: "regenerate" }),
     ]);
-    const parts = [this.reasoning, this.answer, this.tokens, this.error, status];
-    this.node = element("article", { className: "assistant" }, parts);
+    this.node.append(this.reasoning, this.answer, this.tokens, this.error, status);
   }
 
   update({ isBusy, showsProbabilities }) {
-    const { content, reasoning, tokens, note, error } = this.turn;
+    const { content, reasoning, tokens = [], note, error } = this.turn;
     const showsTokens = showsProbabilities && tokens.length > 0;
     this.node.ariaBusy = isBusy;
     this.reasoning.hidden = !reasoning || showsTokens;

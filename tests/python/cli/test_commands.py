@@ -140,9 +140,9 @@ def test_a_slip_gets_a_suggestion(refusal, words, meant):
 
 
 def test_a_model_named_with_no_flag_gets_a_hint(refusal):
-    assert refusal("run", "owner/repo").endswith("; name a model with -m FILE or -hf OWNER/REPO")
+    assert refusal("perplexity", "owner/repo").endswith("; name a model with -m FILE or -hf OWNER/REPO")
     for words in (["run", "-m", "a.gguf", "extra"], ["list", "extra"]):
-        assert refusal(*words).endswith("unknown argument 'extra'")
+        assert "unknown argument 'extra'" in refusal(*words)
 
 
 def test_every_command_has_help_and_suggestions(norma, refusal):

@@ -128,6 +128,26 @@ def test_a_message_that_does_not_fit_leaves_the_conversation_as_it_was(start, an
     assert terminal.ask("Hi")[:2] == answer("Hi")
 
 
+def test_a_long_conversation_loses_its_oldest_turns(start):
+    terminal = start("-n", 12, "-c", 200, "-sys", "Be brief")
+    sizes = [terminal.ask(letter * 20)[1] for letter in "abc"]
+    terminal.send("d" * 20)
+    terminal.expect("no longer sees the oldest turn")
+    assert terminal.expect(r"prompt: (\d+) tokens") == [str(sizes[-1])]
+
+
+def test_no_command_reaches_the_model(start, answer):
+    terminal = start("-n", 12)
+    terminal.send("/help")
+    terminal.expect("/image FILE +Add a picture")
+    terminal.expect("/clear +Start again")
+    terminal.send("/set system Rhyme")
+    terminal.expect("there is no command '/set system Rhyme'")
+    assert terminal.ask("/usr/bin")[:2] == answer("/usr/bin")
+    terminal.send("/bye")
+    assert terminal.process.wait(PATIENCE) == 0
+
+
 def test_a_model_cannot_send_commands_to_the_terminal(start):
     terminal = start("-p", "Hi", "--grammar", r'root ::= "<\x1B]0;title\x07>"')
     assert terminal.expect("<(.*)>") == ["]0;title"]

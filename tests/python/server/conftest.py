@@ -1,5 +1,6 @@
 import gguf
 import pytest
+from mock_hub import MockHub
 from server_support import AGENT_SCRIPT, Server, write_random_model, write_scripted_model
 
 
@@ -18,7 +19,7 @@ def starter(build_dir):
     servers = []
 
     def start(model, *flags, **options):
-        servers.append(Server(build_dir / "norma", "-m", model, *flags, **options))
+        servers.append(Server(build_dir / "norma", *(["-m", model] if model else []), *flags, **options))
         return servers[-1]
 
     yield start
@@ -34,6 +35,37 @@ def serve(build_dir):
 @pytest.fixture(scope="session")
 def serve_for_session(build_dir):
     yield from starter(build_dir)
+
+
+@pytest.fixture
+def hub(random_model):
+    """Has the shelf's model a, made large enough for its download to report progress."""
+    with MockHub() as server:
+        server.files = {"tiny-Q8_0.gguf": random_model.read_bytes() + bytes(4 << 20)}
+        yield server
+
+
+@pytest.fixture
+def home(tmp_path, hub):
+    """The variables for a user who has no models yet."""
+    folders = {"NORMA_CACHE": "norma", "HF_HOME": "hf", "HF_HUB_CACHE": "hf/hub", "OLLAMA_MODELS": "ollama"}
+    others = {"HF_ENDPOINT": hub.url, "HF_TOKEN": "", "HF_HUB_OFFLINE": "", "no_proxy": "127.0.0.1"}
+    return {name: str(tmp_path / folder) for name, folder in folders.items()} | others
+
+
+@pytest.fixture
+def shelf(tmp_path):
+    """A folder with the models a, b and c."""
+    (tmp_path / "shelf").mkdir()
+    for seed, name in enumerate("abc"):
+        write_random_model(tmp_path / f"shelf/{name}.gguf", seed=seed)
+    return tmp_path / "shelf"
+
+
+@pytest.fixture
+def router(serve, home, shelf):
+    """Serves the shelf, and all else that the user has."""
+    return lambda *flags: serve(None, "--models-dir", shelf, *flags, env=home)
 
 
 @pytest.fixture

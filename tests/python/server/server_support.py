@@ -1,5 +1,7 @@
 """Tiny models, and a `norma serve` to run them on loopback."""
 
+import base64
+import io
 import json
 import os
 import re
@@ -50,6 +52,17 @@ def ids_of(text):
     return [FIRST_BYTE + byte for byte in text.replace(" ", "▁").encode()]
 
 
+def base64_of(image):
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def about_image(image, text="what is it?"):
+    part = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64_of(image)}"}}
+    return [{"role": "user", "content": [part, {"type": "text", "text": text}]}]
+
+
 def byte_vocabulary(pieces=()):
     kinds = [2] + [3] * (len(CONTROL) - 1) + [4] * len(MARKUP) + [6] * 256 + [1] * len(pieces)
     tokens = [*BASE_TOKENS, *(piece.replace(" ", "▁") for piece in pieces)]
@@ -87,9 +100,9 @@ def write_model(path, vocabulary, weights_of, width=32, context=1 << 20, samplin
     return path
 
 
-def write_random_model(path, vocabulary=None, nan_token=None, sampling=()):
+def write_random_model(path, vocabulary=None, nan_token=None, sampling=(), seed=0):
     """Every token of the context moves its logits."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
 
     def weights_of(name, shape):
         weights = random.normal(0, 0.3, shape)
@@ -135,14 +148,14 @@ def events_of(response):
     return [json.loads(line[6:]) for line in lines if line.startswith("data: ") and line != "data: [DONE]"]
 
 
-def write_adapter(path, hidden=32):
+def write_adapter(path, hidden=32, seed=0, tensor="ffn_up"):
     """For a Llama of width 32."""
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_type("adapter")
     writer.add_string("adapter.type", "lora")
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for factor, shape in ("a", (32, 32)), ("b", (hidden, 32)):
-        writer.add_tensor(f"blk.0.ffn_up.weight.lora_{factor}", random.normal(0, 0.3, shape).astype(np.float32))
+        writer.add_tensor(f"blk.0.{tensor}.weight.lora_{factor}", random.normal(0, 0.3, shape).astype(np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -215,6 +228,12 @@ class Server:
             return (now["requests_processing"], now["requests_deferred"]) == (running, waiting)
 
         wait_until(is_reached)
+
+    def statuses(self):
+        return {model["id"]: model["status"]["value"] for model in self.http.get("/models").json()["data"]}
+
+    def loaded(self):
+        return {name for name, status in self.statuses().items() if status == "loaded"}
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), PATIENCE)

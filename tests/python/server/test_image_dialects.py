@@ -1,20 +1,14 @@
 """Images through each dialect's official client. The command line gives the expected words."""
 
 import base64
-import io
 
 import pytest
 from PIL import ImageOps
+from server_support import base64_of
 
 from tools.towers.cases import picture
 
 TEXT = "what is it?"
-
-
-def base64_of(image):
-    file = io.BytesIO()
-    image.save(file, "PNG")
-    return base64.b64encode(file.getvalue()).decode()
 
 
 CAT, DOG = base64_of(picture(40, 24)), base64_of(ImageOps.flip(picture(40, 24)))

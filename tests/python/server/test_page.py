@@ -1,8 +1,11 @@
 """The chat page, in headless Chromium."""
 
+import json
 import shutil
+import threading
 
 import pytest
+from mock_hub import send_file
 from playwright.sync_api import expect, sync_playwright
 from server_support import PATIENCE
 
@@ -14,13 +17,17 @@ def browser():
     program = shutil.which("chromium-headless-shell")
     assert program, "install the test packages with scripts/install test"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--disable-gpu", "--disable-background-networking"]
+        )
 
 
 @pytest.fixture
 def visit(browser):
     """Opens a server's page, which must raise no error and ask nothing of any other address."""
-    page = browser.new_page()
+    context = browser.new_context()
+    page = context.new_page()
+    page.on("dialog", lambda dialog: dialog.accept("Renamed"))
     faults = []
     page.on("pageerror", faults.append)
 
@@ -30,12 +37,12 @@ def visit(browser):
         return page
 
     yield open_page
-    page.close()
+    context.close()
     assert not faults
 
 
 def say(page, text):
-    page.get_by_label("Message").fill(text)
+    page.get_by_label("Message", exact=True).fill(text)
     page.keyboard.press("Enter")
 
 
@@ -44,6 +51,23 @@ def reply(page):
     article = page.locator("article.assistant").last
     expect(article).to_have_attribute("aria-busy", "false")
     return article
+
+
+def new_chat(page):
+    page.get_by_label("New chat").click()
+    expect(page.locator("article")).to_have_count(0)
+
+
+def press(place, label):
+    place.get_by_role("button", name=label, exact=True).click()
+
+
+def sent_by(page, action):
+    """The contents of the messages that an action sends, once they have been answered."""
+    with page.expect_request("**/completions") as sent:
+        action()
+    reply(page)
+    return [message["content"] for message in sent.value.post_data_json["messages"]]
 
 
 def test_markdown_reasoning_speed_and_probabilities_in_every_guise(visit, saying):
@@ -96,7 +120,8 @@ def test_markup_from_the_model_or_the_user_stays_text(visit, saying):
     page.locator(".tokens span").nth(1).hover()
     page.reload()
     assert page.locator(".user").text_content() == page.locator("details div").text_content() == markup
-    assert page.locator("#turns, #rivals").locator("img, script, a").count() == 0 and page.title() == "norma"
+    expect(page.locator("#chats .title")).to_have_text(markup[:80])
+    assert page.locator("#turns, #rivals, #chats").locator("img, script, a").count() == 0 and page.title() == "norma"
 
 
 def test_key_settings_stop_regenerate_and_errors(visit, serve, random_model):
@@ -107,7 +132,7 @@ def test_key_settings_stop_regenerate_and_errors(visit, serve, random_model):
     page.get_by_role("button", name="Done").click()
 
     say(page, "Go on")
-    expect(page.locator(".status span")).to_contain_text("tokens/s")
+    expect(page.locator(".assistant .status span")).to_contain_text("tokens/s")
     page.get_by_label("Stop").click()
     assert "stopped" in reply(page).locator(".status").inner_text()
     server.wait_for_load(0)
@@ -122,6 +147,140 @@ def test_key_settings_stop_regenerate_and_errors(visit, serve, random_model):
     assert [message["content"] for message in body["messages"]] == ["Be brief.", "Go on"] and body["temperature"] == 0
     assert "5 tokens" in reply(page).locator(".status").inner_text() and page.locator("article").count() == 2
 
-    page.get_by_label("New chat").click()
+    new_chat(page)
     say(page, "a" * 100_000)
     assert "exceeds the available context" in reply(page).get_by_role("alert").inner_text()
+
+
+def test_chats_are_saved_searched_exported_and_imported(visit, saying, tmp_path):
+    page = visit(saying(["Quite ", "so."]))
+    titles = page.locator("#chats .title")
+    for question in "Red apples", "Green pears":
+        new_chat(page)
+        say(page, question)
+        reply(page)
+    page.get_by_label("Message", exact=True).fill("A draft")
+    page.reload()
+    expect(titles).to_have_text(["Green pears", "Red apples"])
+    expect(page.locator(".user, .answer")).to_have_text(["Green pears", "Quite so."])
+    expect(page.get_by_label("Message", exact=True)).to_have_value("A draft")
+
+    page.get_by_label("Search chats").fill("QUITE apple")
+    expect(titles).to_have_text(["Red apples"])
+    titles.click()
+    expect(page.locator(".user")).to_have_text("Red apples")
+    page.get_by_label("Search chats").fill("")
+    press(page.locator("nav"), "Rename")
+    expect(titles).to_have_text(["Renamed", "Green pears"])
+    with page.expect_download() as download:
+        press(page, "Export all")
+    download.value.save_as(tmp_path / "chats.json")
+    press(page.locator("nav"), "Delete")
+    expect(titles).to_have_text(["Green pears"])
+
+    page.locator("#import-file").set_input_files(tmp_path / "chats.json")
+    expect(page.locator("#notice")).to_have_text("Imported 1 new chat")
+    expect(titles).to_have_text(["Renamed", "Green pears"])
+    damaged = json.loads((tmp_path / "chats.json").read_text())
+    damaged["conversations"][0]["turns"][0]["content"] = "New"
+    damaged["conversations"][1]["turns"][0]["content"] = 7
+    (tmp_path / "damaged.json").write_text(json.dumps(damaged))
+    page.locator("#import-file").set_input_files(tmp_path / "damaged.json")
+    expect(page.locator("#notice")).to_contain_text("malformed")
+    expect(titles).to_have_count(2)
+
+
+def test_editing_and_forking_lose_nothing(visit, saying):
+    page = visit(saying(["Yes."]))
+    articles, titles = page.locator("article"), page.locator("#chats .title")
+    for question in "One", "Two":
+        sent_by(page, lambda question=question: say(page, question))
+
+    def edit(place, text, button):
+        press(articles.nth(place), "Edit")
+        page.get_by_label("Edited text").fill(text)
+        press(articles.nth(place), button)
+
+    edit(1, "No.", "Save")
+    assert sent_by(page, lambda: edit(2, "Three", "Send")) == ["One", "No.", "Three"]
+    expect(titles).to_have_count(2)
+    titles.last.click()
+    expect(page.locator(".user, .answer")).to_have_text(["One", "No.", "Two", "Yes."])
+    press(articles.nth(1), "Fork")
+    expect(titles).to_have_count(3)
+    press(articles.nth(1), "Delete")
+    assert sent_by(page, lambda: say(page, "Four")) == ["One", "Four"]
+
+    # Two tabs carry on the same chat.
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(other.locator("article")).to_have_count(3)
+    for tab, question in (other, "Five"), (page, "Six"):
+        sent_by(tab, lambda tab=tab, question=question: say(tab, question))
+    expect(titles).to_have_count(4)
+    for tab, question in (other, "Five"), (page, "Six"):
+        tab.reload()
+        expect(tab.locator(".user")).to_have_text(["One", "Four", question])
+
+
+def test_attachments_mathematics_and_a_full_context(visit, saying):
+    formulas = ["So $x_1^2$ and \\(\\mathbb{R}\\) cost $5 or $6.\n", "$$\n\\frac{a}{b}\n- c\n$$\n"]
+    page = visit(saying([*formulas, "$\\nonsense$ $\\href{https://example.com}{a}$ `$y$`"]))
+    files = {"notes.txt": "é <b>".encode("utf-16"), "photo.bin": b"\0\xff", "spare.md": b"# No"}
+    page.locator("#files").set_input_files([{"name": n, "mimeType": "", "buffer": data} for n, data in files.items()])
+    expect(page.locator("#notice")).to_contain_text("photo.bin is not a text file")
+    page.get_by_label("Remove spare.md").click()
+    assert sent_by(page, lambda: say(page, "Read")) == ['<file name="notes.txt">\né <b>\n</file>\n\nRead']
+    page.reload()
+    assert page.locator(".attachment pre").text_content() == "é <b>"
+
+    answer = reply(page).locator(".answer")
+    assert answer.locator("msubsup").text_content() == "x12" and answer.locator("mi").nth(1).text_content() == "ℝ"
+    assert answer.locator("math[display=block] mfrac").count() == 1 and "cost $5 or $6." in answer.text_content()
+    assert answer.locator("code").all_text_contents() == ["\\nonsense", "$y$"]
+    assert answer.locator("a, [href], li").count() == 0
+
+    for notice in "prompt of", "the oldest turns were left out":
+        sent_by(page, lambda: say(page, "a" * 2500))
+        assert notice in reply(page).locator(".status").inner_text()
+
+
+def test_models_are_picked_and_downloaded(visit, router, hub):
+    may_finish = threading.Event()
+
+    def send_slowly(handler, content, start):
+        send_file(handler, content, start, cut_at=len(content) // 2)
+        may_finish.wait(PATIENCE)
+        handler.wfile.write(content[len(content) // 2 :])
+
+    hub.send_file = send_slowly
+    server = router("--models-max", 1, "--models-memory", 1024)
+    page = visit(server)
+    page.get_by_role("button", name="Settings").click()
+    page.get_by_label("Max tokens").fill("3")
+    press(page, "Done")
+    picker = page.get_by_role("dialog", name="Models")
+    with server.occupy(model="a", stream=True) as running:
+        running.recv(1)
+        page.locator("#model").click()
+        picker.get_by_role("button", name="b 1 MB").click()
+        expect(page.locator("#model")).to_have_text("b · loading")
+    expect(page.locator("#model")).to_contain_text("tokens of context")
+    sent_by(page, lambda: say(page, "Hello"))
+    assert server.loaded() == {"b"}
+
+    page.locator("#model").click()
+    picker.get_by_label("From Hugging Face").fill("acme/tiny")
+    press(picker, "Download")
+    expect(picker.get_by_role("progressbar")).to_be_visible()
+    may_finish.set()
+    picker.get_by_role("button", name="acme/tiny:Q8_0").click()
+    new_chat(page)
+    sent_by(page, lambda: say(page, "Again"))
+    assert server.loaded() == {"acme/tiny:Q8_0"}
+
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.get_by_label("Show or hide chats").click()
+    page.locator("#chats .title").last.click()
+    expect(page.locator("#model")).to_contain_text("b · ")
+    expect(page.locator("nav")).to_be_hidden()

@@ -15,6 +15,8 @@
 #include <system_error>
 #include <thread>
 
+#include "base/os/file.h"
+
 namespace norma::os {
 namespace {
 
@@ -26,6 +28,13 @@ constexpr std::chrono::milliseconds tick{10};
 }  // namespace
 
 int process_id() { return ::getpid(); }
+
+std::string program_stamp() {
+  const File program("/proc/self/exe", File::Mode::read);
+  const std::optional<File::Status> status = program.status();
+  if (!status) program.fail_to("read");
+  return std::to_string(status->size) + " " + std::to_string(status->changed);
+}
 
 std::vector<std::string> environment() {
   std::vector<std::string> entries;
