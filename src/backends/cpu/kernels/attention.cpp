@@ -123,13 +123,22 @@ class TileAttention {
     return load<F32>(page_of(view, position) + layout.scales_at() + position % page_size * sizeof(float));
   }
 
-  /// What follows the stretch of `view` at `position`. After a segment's keys come its values, and then the
-  /// next segment's keys.
+  struct Stretch {
+    bool are_keys;
+    int start;
+  };
+
+  /// After a segment's keys come its values, and then the next segment's keys.
+  Stretch after(Stretch last) const {
+    if (last.start + stretch < end_ || last.start >= end_) return {last.are_keys, last.start + stretch};
+    return {!last.are_keys, last.are_keys ? first_ / stretch * stretch : start_ + segment_size};
+  }
+
+  /// What follows the stretch of `view` at `position`. A few queries finish a page too soon to wait for the
+  /// next.
   PagesAhead pages_after(const CacheView& view, int position, auto layout) const {
-    const int next = position / stretch * stretch + stretch;
-    const bool turns = next >= end_;
-    const bool are_keys = (&view == &tile_.keys) != turns;
-    const int start = !turns ? next : are_keys ? start_ + segment_size : first_ / stretch * stretch;
+    const Stretch next = after({&view == &tile_.keys, position / stretch * stretch});
+    const auto [are_keys, start] = memory_streams == 1 && tile_.count <= word_tile_rows ? after(next) : next;
     const int last = tile_.queries[tile_.count - 1].end - 1;
     const size_t paced = layout.panels * layout.factors_at();
 
