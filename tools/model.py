@@ -277,8 +277,7 @@ class Model:
         }
         with replacing(path) as partial:
             writer = GGUFWriter(partial, self.architecture)
-            writer.add_tokenizer_model("none")
-            for name, value in {**keys, **extra_keys}.items():
+            for name, value in {"tokenizer.ggml.model": "none", **keys, **extra_keys}.items():
                 kind = GGUFValueType.UINT32 if type(value) is int else GGUFValueType.get_type(value)
                 writer.add_key_value(
                     name, value, kind, GGUFValueType.UINT64 if isinstance(value, Unsigned64s) else None

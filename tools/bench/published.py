@@ -71,10 +71,20 @@ PUBLISHED = {
     "lfm2-1.2b":      lfm("lfm2", [layer in (2, 5, 8, 10, 12, 14) for layer in range(16)], 3,
                           Sizes(16,   2048,  32,    8,   64,  8192,  65536, 128000))
                       .norms("token_embd_norm").gated_ffn(),
+    "tinyllama":    llama(Sizes(22,   2048,  32,    4,   64,  5632,  32000,   2048)),
+    "smollm2-360m": llama(Sizes(32,    960,  15,    5,   64,  2560,  49152,   8192)).tied(),
+    "smollm2-1.7b": llama(Sizes(24,   2048,  32,   32,   64,  8192,  49152,   8192)).tied(),
+    "falcon3-1b":   llama(Sizes(18,   2048,   8,    4,  256,  8192, 131072,   4096)),
+    "minicpm-1b":   llama(Sizes(52,   1536,  24,    8,   64,  3840,  73440,   4096)).tied(),
+    "qwen3-1.7b":   qwen3(Sizes(28,   2048,  16,    8,  128,  6144, 151936,  40960)).tied(),
     "nomic-embed-text": typed(post_norm("nomic-bert",
-                          Sizes(12,    768,  12,   12,   64,  3072,  30522,   2048))).rope().fused_qkv().gated_ffn(),
+                          Sizes(12,    768,  12,   12,   64,  3072,  30522,   2048))).rope().fused_qkv().gated_ffn()
+                        .key("pooling_type", 1),
 
     # A few layers of each large model, and a small vocabulary so that the head does not outweigh them.
+    "qwen3-4b-cut":      qwen3(Sizes(6, 2560, 32, 8, 128, 9728, 25344, 40960)).tied(),
+    "llama-3.2-3b-cut":  llama(Sizes(6, 3072, 24, 8, 128, 8192, 27648, 131072)).tied(),
+    "danube3-4b-cut":    llama(Sizes(6, 3840, 32, 8, 120, 10240, 8000, 8192)),
     "qwen3-30b-a3b-cut": qwen3(Sizes(6, 2048, 32, 4, 128, 768, 8192, 40960, experts=128, experts_used=8), "qwen3moe")
                          .key("expert_feed_forward_length", 768),
     "gpt-oss-20b-cut": gpt_oss(Sizes(6, 2880, 64, 8, 64, 2880, 8192, 131072, experts=32, experts_used=4))

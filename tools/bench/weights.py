@@ -28,7 +28,13 @@ NARROW_FALLBACK = {Type.Q4_K: Type.Q5_0, Type.Q5_K: Type.Q5_1, Type.Q6_K: Type.Q
 
 # For the types that `gguf` cannot quantize: the byte offset and relative size of each F16 scale in a block.
 # Q4_K's second scale multiplies the minimums; at the mean code of 7.5 the weights are centred.
-SCALES = {Type.Q4_K: {0: 1.0, 2: 7.5}, Type.Q5_K: {0: 1.0, 2: 15.5}, Type.Q6_K: {208: 1.0}, Type.IQ4_XS: {0: 1.0}, Type.IQ4_NL: {0: 1.0}}
+SCALES = {
+    Type.Q4_K: {0: 1.0, 2: 7.5},
+    Type.Q5_K: {0: 1.0, 2: 15.5},
+    Type.Q6_K: {208: 1.0},
+    Type.IQ4_XS: {0: 1.0},
+    Type.IQ4_NL: {0: 1.0},
+}
 
 NEVER_QUANTIZED = ("norm", "ffn_gate_inp", "conv1d", "shortconv.conv", "token_types", "patch_embd", "v.position_embd")
 
