@@ -12,7 +12,7 @@ TEST(Isa, DefaultsToTheOneNamedOrElseTheFastest) {
 }
 
 TEST(Isa, AMatrixUnitPassesTheCheckUnlessItSkipsARow) {
-  const std::vector<cpu::Kernels> all = kernels_under_test();
+  const std::vector<cpu::Kernels> all = product_kernels_under_test();
   for (const cpu::Kernels& unit : all) {
     const std::string_view name = unit.name;
     if (!name.ends_with("_amx") && !name.ends_with("_i8mm")) continue;

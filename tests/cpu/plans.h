@@ -16,6 +16,9 @@ namespace norma::testing {
 
 std::vector<cpu::Kernels> kernels_under_test();
 
+/// Also the emulated variants that differ from those only in their products.
+std::vector<cpu::Kernels> product_kernels_under_test();
+
 /// The root mean square of the errors, over that of the exact values.
 inline double relative_error(std::span<const float> found, std::span<const float> exact) {
   double errors = 0;

@@ -267,10 +267,12 @@ TEST(Footprint, CountsWeightsAsTheyArePacked) {
     return cpu::Device().footprint(maker.plan(), {}).weights - plan::footprint(maker.plan(), {}).weights;
   };
   EXPECT_EQ(growth(TensorType::Q4_K), 0);
-  EXPECT_GE(growth(TensorType::IQ2_XXS), 64 * (256 * 3 / 8 - 66));  // Six values need three bits.
+  EXPECT_EQ(growth(TensorType::MXFP4), 64 * 8);  // Each block's scale takes a second byte.
+  for (const TensorType type : all_types())
+    EXPECT_LE(growth(type), 64 * gguf::row_bytes(type, 256) / 10) << gguf::info(type).name;
 }
 
-INSTANTIATE_TEST_SUITE_P(, Products, ::testing::ValuesIn(kernels_under_test()), isa_name);
+INSTANTIATE_TEST_SUITE_P(, Products, ::testing::ValuesIn(product_kernels_under_test()), isa_name);
 
 }  // namespace
 }  // namespace norma::testing

@@ -57,10 +57,10 @@ TEST_F(Residency, LeavesExpertsToTheSystemsCacheIfTheFileDoesNotFit) {
 }
 
 TEST_F(Residency, LetsNoGrowthPushTheFileOutOfMemory) {
-  make_model(TensorType::IQ2_XXS);  // Packed, it is 1.61 times as large.
-  EXPECT_EQ(places(memory(10, 10.5)), "ffff");
-  EXPECT_EQ(places(memory(10, 12)), "fPfP");
-  EXPECT_EQ(places(memory(10, 14)), "PPfP");
+  make_model(TensorType::IQ2_XXS);  // Packed, it is 1.06 times as large.
+  EXPECT_EQ(places(memory(11, 10.05)), "ffff");
+  EXPECT_EQ(places(memory(11, 10.2)), "fPfP");
+  EXPECT_EQ(places(memory(11, 10.4)), "PPfP");
 }
 
 TEST_F(Residency, ChangesNoBit) {

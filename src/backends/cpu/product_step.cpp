@@ -54,8 +54,8 @@ class SlotGroups {
 /// Which vectors of activations are multiplied in two parts: as bytes, and as the bytes of what those leave.
 enum class Refinement { None, OfOutliers, All };
 
-/// Q8_0 is too fine for one part. The logits of some models, such as GPT-2, are small beside the outliers that
-/// their head is given.
+/// Q8_0 is too fine for one part. The logits of some models, such as GPT-2, are small beside the outliers
+/// that their head is given.
 Refinement refinement_for(const PackedMatrix& weights, const plan::Plan& plan) {
   if (weights.kernels.encoding.find_rest == nullptr) return Refinement::None;
   if (weights.source.type == gguf::TensorType::Q8_0) return Refinement::All;
@@ -110,7 +110,9 @@ class ProductStep final : public Step {
       }
       panels_ += output.panels();
     }
-    before.add([this, x = work.places[stage.inputs[0]]](const RowCursor& at) { encode(at(x), at.index, at.thread); });
+    before.add([this, x = work.places[stage.inputs[0]]](const RowCursor& at) {
+      encode(at(x), at.index, at.thread);
+    });
   }
 
   int prepare() override {
@@ -145,12 +147,16 @@ class ProductStep final : public Step {
     const PackedMatrix& weights = work.weights[*traits(op).weights];
     const Encoding encoding = weights.kernels.encoding;
     const Refinement refinement = refinement_for(weights, work.plan);
-    const size_t index = std::ranges::find_if(encoded_, [&](const Encoded& known) {
-      return known.encoding.encode == encoding.encode && known.refinement == refinement;
-    }) - encoded_.begin();
+    const size_t index = std::ranges::find_if(encoded_,
+                                              [&](const Encoded& known) {
+                                                return known.encoding.encode == encoding.encode &&
+                                                       known.refinement == refinement;
+                                              }) -
+                         encoded_.begin();
     if (index == encoded_.size()) {
       const size_t most = static_cast<size_t>(vectors_per_row_) * work.options.batch_size;
-      encoded_.push_back({encoding, refinement, records_bytes_, std::vector<char>(refinement == Refinement::None ? 0 : most)});
+      encoded_.push_back({encoding, refinement, records_bytes_,
+                          std::vector<char>(refinement == Refinement::None ? 0 : most)});
       const size_t chunks = (shape_.inputs + chunk_size - 1) / chunk_size;
       records_bytes_ += whole_lines(chunks * encoding.record_bytes * most * encoded_.back().parts());
     }
@@ -178,7 +184,8 @@ class ProductStep final : public Step {
       for (Encoded& as : encoded_) {
         as.encoding.encode(x, shape_.inputs, record(as, vector), chunk_stride(as));
         if (as.refinement == Refinement::None) continue;
-        const bool is_refined = as.refinement == Refinement::All || work_.kernels.rows.has_outliers(x, shape_.inputs);
+        const bool is_refined =
+            as.refinement == Refinement::All || work_.kernels.rows.has_outliers(x, shape_.inputs);
         as.is_refined[vector] = static_cast<char>(is_refined);
         if (!is_refined) continue;
         as.encoding.find_rest(x, shape_.inputs, record(as, vector), chunk_stride(as), rest);

@@ -12,7 +12,8 @@ uint64_t bytes_in_file(const plan::Matrix& matrix) {
 }
 
 uint64_t bytes_when_packed(const plan::Matrix& matrix, const Kernels& kernels) {
-  const uint64_t row = kernels.matmul(matrix.type).panel_bytes(matrix.inputs) / kernels.panel_outputs;
+  const MatMulKernels larger = kernels.matmul_rounding_halves(matrix.type);
+  const uint64_t row = larger.panel_bytes(matrix.inputs) / kernels.panel_outputs;
   return row * matrix.outputs * matrix.count;
 }
 

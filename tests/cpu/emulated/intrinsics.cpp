@@ -3,6 +3,7 @@
 #include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/mulhrs.h>
+#include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/sqrt.h>
 
@@ -25,6 +26,10 @@ __m512i by_halves(__mmask16 mask, Whole whole, auto convert) {
 }
 
 }  // namespace
+
+__m512i permutex2var_epi16(__m512i low, __m512i indices, __m512i high) {
+  return simde_mm512_permutex2var_epi16(low, indices, high);
+}
 
 __m256i dpbusd(__m256i sums, __m256i a, __m256i b) { return simde_mm256_dpbusd_epi32(sums, a, b); }
 __m512i dpbusd(__m512i sums, __m512i a, __m512i b) { return simde_mm512_dpbusd_epi32(sums, a, b); }

@@ -22,6 +22,7 @@ __m512i cvtps_epi32(__mmask16 mask, __m512 a);
 __m512 cvtph_ps(__mmask16 mask, __m256i a);
 __m512 sqrt_ps(__mmask16 mask, __m512 a);
 __m512i mulhrs_epi16(__m512i a, __m512i b);
+__m512i permutex2var_epi16(__m512i low, __m512i indices, __m512i high);
 
 // AMX. These abort where the processor would fault.
 void tile_loadconfig(const void* shapes);
@@ -55,6 +56,7 @@ void tile_dpbsud(int sums, int a, int b);
 #define _mm512_maskz_cvtph_ps emulated::cvtph_ps
 #define _mm512_maskz_sqrt_ps emulated::sqrt_ps
 #define _mm512_mulhrs_epi16 emulated::mulhrs_epi16
+#define _mm512_permutex2var_epi16 emulated::permutex2var_epi16
 #define _tile_loadconfig emulated::tile_loadconfig
 #define _tile_release emulated::tile_release
 #define _tile_zero emulated::tile_zero

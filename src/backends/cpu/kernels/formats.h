@@ -120,6 +120,51 @@ struct Q2_K : OneScale<quant::Q2_K> {
   static U32 codes(auto block, size_t slice, int quad) { return crumbs_by_slice<Block>(block, slice, quad); }
 };
 
+/// The last two quads of a slice lie in the top bits of the nibbles that hold the other six.
+struct ThreeBitBlock {
+  static constexpr int values = chunk_size;
+  uint8_t codes[chunk_slices][3][4];
+  int8_t factors[16];
+  Half scale;
+};
+
+struct Q3_K : OneScale<ThreeBitBlock> {
+  using FileBlock = quant::Q3_K;
+  static constexpr Coding coding{.reach = 4, .zero = 4, .group = 16, .nested = true};
+  static constexpr uint32_t lowest_bits = 0x11111111;
+
+  static void transcode(const FileBlocks& from, auto to) {
+    U32 high[slice_quads];
+    U32 crumbs[2 * slice_quads];
+    U32 groups[3];
+    from.read(offsetof(FileBlock, high), high);
+    from.read(offsetof(FileBlock, crumbs), crumbs);
+    from.read(offsetof(FileBlock, groups), groups);
+    to.set_u16(offsetof(Block, scale), from.low_u16(offsetof(FileBlock, scale)));
+    NORMA_UNROLL for (int i = 0; i < 4; ++i) {
+      const U32 fields = byte_fields(groups[i % 2], i / 2 * 4, 4) | byte_fields(groups[2], 2 * i, 2) << 4;
+      to.set_word(offsetof(Block, factors), i, as<U32>(as<U8>(fields) - 32));
+    }
+    NORMA_UNROLL for (int slice = 0; slice < chunk_slices; ++slice) {
+      const auto codes = [&](int quad) {
+        return byte_fields(crumbs[slice / 4 * slice_quads + quad], slice % 4 * 2, 2) |
+               byte_fields(high[quad], slice, 1) << 2;
+      };
+      const auto eight = [&](int i) { return codes(2 * i) | codes(2 * i + 1) << 4; };
+      NORMA_UNROLL for (int i = 0; i < 3; ++i) to.set_word(
+          offsetof(Block, codes), 3 * slice + i, eight(i) | (eight(3) << (3 - i) & lowest_bits << 3));
+    }
+  }
+
+  static U32 factors(auto block, int i) { return block.word(offsetof(Block, factors), i); }
+
+  static U32 codes(auto block, size_t slice, int quad) {
+    const auto word = [&](int i) { return block.word(offsetof(Block, codes), 3 * slice + i); };
+    const auto spare = [&](int i) { return word(i) >> (3 - i) & lowest_bits << i; };
+    return byte_fields(quad < 6 ? word(quad / 2) : spare(0) | spare(1) | spare(2), quad % 2 * 4, 3);
+  }
+};
+
 /// What Q4_K and Q5_K share.
 template <class B>
 struct SixBitGroups : OneScale<B> {
@@ -221,7 +266,8 @@ NORMA_INLINE U32 nibbles_as_bytes(U32 word) {
 /// It is nested only for products of bytes. For those of words, a float holds scale * factor exactly.
 struct IQ4_XS : OneScale<quant::IQ4_XS> {
   static constexpr int halves = 2;
-  static constexpr Coding coding{.reach = Coding::signed_byte, .nested = signed_bytes != SignedBytes::Widened};
+  static constexpr Coding coding{.reach = Coding::signed_byte,
+                                 .nested = signed_bytes != SignedBytes::Widened};
 
   static U32 factors(auto block, int i) {
     U32 high = block.u16(offsetof(Block, groups_high)) >> 8 * i & 0xFF;

@@ -1,9 +1,9 @@
 // Which unpacker and which arithmetic each weight type gets.
 
 #include "backends/cpu/kernels/byte_products.h"
+#include "backends/cpu/kernels/codebook_formats.h"
 #include "backends/cpu/kernels/float_products.h"
 #include "backends/cpu/kernels/formats.h"
-#include "backends/cpu/kernels/indexed_formats.h"
 #include "backends/cpu/kernels/rounded_products.h"
 #include "backends/cpu/kernels/strips.h"
 #include "backends/cpu/kernels/table.h"
@@ -40,16 +40,16 @@ MatMulKernels uncommon() {
   return kernels_of<FewLoops<decltype(products_of<Format>())>>();
 }
 
-/// File types that become the same format differ only in how they are packed.
-template <class Format, class FileBlock>
-MatMulKernels transcoded() {
-  MatMulKernels kernels = uncommon<Format>();
-  kernels.pack = PackedChunk<Transcoded<Format, FileBlock>>::pack;
-  return kernels;
+template <class Format>
+MatMulKernels with_codebook() {
+  using Products = FewLoops<ByteProducts<typename Format::Expanded>>;
+  return {encoding_of<typename Products::Record>(),
+          [](int inputs) { return PackedChunk<Format>::bytes(inputs); }, PackedChunk<Format>::pack,
+          look_up_and_multiply<Format, multiply_strip<Products>>};
 }
 
-/// Beside such fine weights, activations of 8 bits would more than double the error. Where words are slow, the
-/// step multiplies what they leave too.
+/// Beside such fine weights, activations of 8 bits would more than double the error. Where words are slow,
+/// the step multiplies what they leave too.
 template <class Format>
 MatMulKernels exact() {
   if constexpr (signed_bytes == SignedBytes::Native) {
@@ -61,7 +61,8 @@ MatMulKernels exact() {
 
 template <bool is_faster = has_fast_words>
 MatMulKernels rounded_where_faster(gguf::TensorType type) {
-  if constexpr (is_faster) return rounded_or<UnpackedRounded<RoundedRecord>, RoundedRecord>(type, matmul_kernels);
+  if constexpr (is_faster)
+    return rounded_or<UnpackedRounded<RoundedRecord>, RoundedRecord>(type, matmul_kernels);
   return matmul_kernels(type);
 }
 
@@ -99,19 +100,19 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
     case Type::Q6_K:
       return common<Q6_K>();
     case Type::IQ1_S:
-      return transcoded<IQ1, quant::IQ1_S>();
+      return with_codebook<IQ1_S>();
     case Type::IQ1_M:
-      return transcoded<IQ1, quant::IQ1_M>();
+      return with_codebook<IQ1_M>();
     case Type::IQ2_XXS:
-      return transcoded<IQ2, quant::IQ2_XXS>();
+      return with_codebook<IQ2_XXS>();
     case Type::IQ2_XS:
-      return transcoded<IQ2, quant::IQ2_XS>();
+      return with_codebook<IQ2_XS>();
     case Type::IQ2_S:
-      return transcoded<IQ2, quant::IQ2_S>();
+      return with_codebook<IQ2_S>();
     case Type::IQ3_XXS:
-      return transcoded<IQ3_XXS, quant::IQ3_XXS>();
+      return with_codebook<IQ3_XXS>();
     case Type::IQ3_S:
-      return transcoded<IQ3_S, quant::IQ3_S>();
+      return with_codebook<IQ3_S>();
     case Type::IQ4_NL:
       return uncommon<IQ4_NL>();
     case Type::IQ4_XS:

@@ -30,7 +30,8 @@ class PairedWords : public UnpackedRounded<PairedRecord> {
     UnpackedRounded::unpack_and_add<rows>(packed, tile);
     U32 terms[panel_vectors] = {};
     for (size_t i = 0; i + 1 < words_in(tile.size); i += 3) {
-      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) terms[v] += as<U32>(dot_pairs(I32{}, word(v, i), word(v, i + 1)));
+      NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) terms[v] +=
+          as<U32>(dot_pairs(I32{}, word(v, i), word(v, i + 1)));
     }
     NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) starts_[v] = -terms[v];
   }
@@ -55,10 +56,12 @@ class PairedWords : public UnpackedRounded<PairedRecord> {
   void add_words(const PairedRecord* const (&x)[rows], size_t i, I32 (&sums)[rows][panel_vectors]) const {
     NORMA_UNROLL for (int row = 0; row < rows; ++row) {
       NORMA_UNROLL for (int v = 0; v < has_pair * panel_vectors; ++v) {
-        sums[row][v] = pinned(dot_pairs(sums[row][v], plus(word(v, i), x[row]->word(i + 1)), plus(word(v, i + 1), x[row]->word(i))));
+        sums[row][v] = pinned(dot_pairs(sums[row][v], plus(word(v, i), x[row]->word(i + 1)),
+                                        plus(word(v, i + 1), x[row]->word(i))));
       }
       const int other = (row + rows / 2) % rows;
-      if constexpr (has_third) multiply_add(sums[other], {word(0, i + 2), word(1, i + 2)}, x[other]->word(i + 2));
+      if constexpr (has_third)
+        multiply_add(sums[other], {word(0, i + 2), word(1, i + 2)}, x[other]->word(i + 2));
     }
   }
 
@@ -67,6 +70,8 @@ class PairedWords : public UnpackedRounded<PairedRecord> {
 
 }  // namespace
 
-MatMulKernels paired_words(gguf::TensorType type) { return rounded_or<PairedWords, PairedRecord>(type, paired_bytes); }
+MatMulKernels paired_words(gguf::TensorType type) {
+  return rounded_or<PairedWords, PairedRecord>(type, paired_bytes);
+}
 
 }  // namespace norma::cpu::NORMA_ISA

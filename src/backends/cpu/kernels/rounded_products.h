@@ -1,8 +1,8 @@
 #pragma once
 
 // F16, BF16 and Q8_0 weights as 16-bit integers, which multiply twice as fast as floats. Each chunk of a row,
-// of weights or of activations, has one scale. It bounds the chunk's length, so that a sum is exact in 32 bits.
-// That keeps a little more of a product than rounding the activations to F16 does.
+// of weights or of activations, has one scale. It bounds the chunk's length, so that a sum is exact in 32
+// bits. That keeps a little more of a product than rounding the activations to F16 does.
 
 #include "backends/cpu/kernels/float_products.h"
 #include "backends/cpu/kernels/formats.h"
@@ -71,8 +71,9 @@ class RoundedHalves {
       const int padded = parts_needed(size, slice_size) * slice_size;
       const size_t skipped = first * sizeof(Bits);
       std::byte halves[chunk_size][sizeof(Bits[panel_outputs])];
-      interleave_floats<Bits>({rows.first + skipped, rows.stride, rows.count, rows.ahead + skipped * panel_outputs},
-                              size, [&](int i) { return halves[i]; });
+      interleave_floats<Bits>(
+          {rows.first + skipped, rows.stride, rows.count, rows.ahead + skipped * panel_outputs}, size,
+          [&](int i) { return halves[i]; });
       __builtin_memset(halves + size, 0, (padded - size) * sizeof halves[0]);
       for (int v = 0; v < panel_vectors; ++v) {
         round_vector([&](int i) { return Format::widen(halves[i] + v * lanes * sizeof(Bits)); }, padded, v,
@@ -109,13 +110,16 @@ class RoundedHalves {
     const F32 share = inverses_of_steps(largest);
     F32 squares[4] = {};
     for (int i = 0; i < size; i += 4) {
-      NORMA_UNROLL for (int j = 0; j < 4; ++j) squares[j] = fma(weights(i + j) * share, weights(i + j) * share, squares[j]);
+      NORMA_UNROLL for (int j = 0; j < 4; ++j) squares[j] =
+          fma(weights(i + j) * share, weights(i + j) * share, squares[j]);
     }
-    to.scales[v] = rounding_step(largest, squares[0] + squares[1] + (squares[2] + squares[3]), weights_length);
+    to.scales[v] =
+        rounding_step(largest, squares[0] + squares[1] + (squares[2] + squares[3]), weights_length);
     const F32 inverse = inverses_of_steps(to.scales[v]);
     const auto rounded = [&](int i) { return round_to_int(weights(i) * inverse); };
     for (int i = 0; i < size; i += 4) {
-      NORMA_UNROLL for (int j = 0; j < 2; ++j) to.words[i / 2 + j][v] = low_halves(rounded(i + j), rounded(i + j + 2));
+      NORMA_UNROLL for (int j = 0; j < 2; ++j) to.words[i / 2 + j][v] =
+          low_halves(rounded(i + j), rounded(i + j + 2));
     }
   }
 
@@ -139,7 +143,8 @@ class RoundedBytes : public PackedChunk<Q8_0> {
           top = max(top, magnitude_bits(scales[i]));
           squares = fma(scales[i], scales[i], squares);
         }
-        steps_[v] = max(square_root(squares * slice_size) * (1 / weights_length), as<F32>(top) * (1 / element_limit));
+        steps_[v] =
+            max(square_root(squares * slice_size) * (1 / weights_length), as<F32>(top) * (1 / element_limit));
         const F32 inverse = inverses_of_steps(steps_[v]);
         NORMA_UNROLL for (int i = 0; i < chunk_slices; ++i) {
           const I32 factor = round_to_int(scales[i] * inverse);
@@ -181,11 +186,12 @@ void add_rounded_products(const Weights& weights, const Tile tile) {
   add_rounded_tile<rows, Record>(weights, tile, [&](const auto& x, auto& sums) {
     for_each_sum<rows>([&](int row, int v) { sums[row][v] = I32{}; });
     for_each_slice<1>(parts_needed(tile.size, slice_size), [&](size_t slice) {
-    NORMA_UNROLL for (int i = 0; i < slice_pairs; ++i) {
-      if (i % 2 == 0) Weights::read_ahead(tile.ahead, slice, i / 2);
-      const I32 words[] = {weights.words(0, slice, i), weights.words(1, slice, i)};
-      NORMA_UNROLL for (int row = 0; row < rows; ++row) multiply_add(sums[row], words, x[row]->word(slice * slice_pairs + i));
-    }
+      NORMA_UNROLL for (int i = 0; i < slice_pairs; ++i) {
+        if (i % 2 == 0) Weights::read_ahead(tile.ahead, slice, i / 2);
+        const I32 words[] = {weights.words(0, slice, i), weights.words(1, slice, i)};
+        NORMA_UNROLL for (int row = 0; row < rows; ++row)
+            multiply_add(sums[row], words, x[row]->word(slice * slice_pairs + i));
+      }
     });
   });
 }

@@ -44,8 +44,8 @@ NORMA_INLINE float round_to_range(const float* x, int size, int limit, int32_t* 
   return step;
 }
 
-/// The scales that make integers from -`depth` to `limit` of each of `spans` equal parts of a chunk. If that is
-/// lopsided, a scale's sign puts the largest magnitude on the longer side.
+/// The scales that make integers from -`depth` to `limit` of each of `spans` equal parts of a chunk. If that
+/// is lopsided, a scale's sign puts the largest magnitude on the longer side.
 template <int limit, int depth, int spans>
 NORMA_INLINE void find_scales(const float* x, float (&scales)[spans]) {
   constexpr int span = chunk_size / spans;

@@ -117,7 +117,7 @@ void apply_scale_and_bias(const ScaledSums& part, int rows, int outputs) {
 
 RowKernels row_kernels() {
   return {add_rows,     multiply_rows, scale_row,  add_scaled_row, clamp_row, soft_cap_row, xielu_row,
-          activate_row, glu_rows,      turn_pairs, quantize_row,   exp_row,   sum_of_row, has_outliers};
+          activate_row, glu_rows,      turn_pairs, quantize_row,   exp_row,   sum_of_row,   has_outliers};
 }
 
 void finish(const Epilogue& epilogue) {

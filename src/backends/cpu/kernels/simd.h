@@ -170,6 +170,15 @@ NORMA_INLINE void prefetch(const std::byte* from, size_t bytes) {
   for (size_t at = 0; at < bytes; at += cache_line) prefetch(from + at);
 }
 
+#ifndef NORMA_HAS_REGISTER_TABLES
+/// The largest table in which look_up_words() is faster than scalar loads.
+constexpr int register_table_size = 0;
+
+/// table[i] for each i, which is below `size`.
+template <int size>
+U16 look_up_words(const uint16_t* table, U16 indices);
+#endif
+
 #ifndef NORMA_HAS_PAIRED_DOTS
 NORMA_INLINE void dot_pairs_twice(I32 (&sums)[2], const I32 (&a)[2], const I32 (&b)[2]) {
   NORMA_UNROLL for (int v = 0; v < 2; ++v) sums[v] = pinned(dot_pairs(sums[v], a[v], b[v]));

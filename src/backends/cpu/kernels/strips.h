@@ -15,7 +15,8 @@ template <class Record>
 }
 
 template <class Record>
-[[gnu::flatten]] void find_rest_of_row(const float* x, int size, const std::byte* record, size_t chunk_stride, float* rest) {
+[[gnu::flatten]] void find_rest_of_row(const float* x, int size, const std::byte* record, size_t chunk_stride,
+                                       float* rest) {
   for (int at = 0; at < size; at += chunk_size, record += chunk_stride)
     reinterpret_cast<const Record*>(record)->find_rest(x + at, min(chunk_size, size - at), rest + at);
 }
@@ -71,6 +72,9 @@ struct StripChunk {
   }
 };
 
+/// With fewer, memory is the limit.
+constexpr int rows_worth_sharing = 32;
+
 /// Where memory is the limit, one stream is read in order: a whole panel before the next.
 template <class Packed>
 void for_each_chunk(const Product& product, bool memory_is_limit, auto body) {
@@ -115,7 +119,6 @@ template <class Products>
   constexpr int first_rows = min(4, Products::direct_rows);
   constexpr size_t cache_budget = 22 << 10;
   constexpr int most = max<int>(1, min<int>(strip_panels, cache_budget / sizeof(Unpacked)));
-  constexpr int rows_worth_sharing = 32;
   const bool is_few = product.row_count < rows_worth_sharing;
   const int together = is_few ? 1 : most;
 
@@ -134,7 +137,7 @@ template <class Products>
 }
 
 template <class Products>
-void multiply_strip(const Product& product) {
+[[gnu::noinline]] void multiply_strip(const Product& product) {
   if (product.row_count > Products::direct_rows) return sweep_panels<Products>(product);
   with_constant<Products::direct_rows>(product.row_count,
                                        [&]<int rows> { stream_panels<Products, rows>(product); });
@@ -143,8 +146,7 @@ void multiply_strip(const Product& product) {
 template <class Products>
 MatMulKernels kernels_of() {
   return {encoding_of<typename Products::Record>(),
-          [](int inputs) { return Products::Packed::bytes(inputs); },
-          Products::Packed::pack,
+          [](int inputs) { return Products::Packed::bytes(inputs); }, Products::Packed::pack,
           multiply_strip<Products>};
 }
 

@@ -49,6 +49,20 @@ NORMA_INLINE U32 look_up(const int8_t (&table)[16], U32 indices) {
       _mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(all_lanes, load<__m128i>(table)), raw(indices)));
 }
 
+#define NORMA_HAS_REGISTER_TABLES
+constexpr int register_table_size = 1024;
+
+template <int size>
+NORMA_INLINE U16 look_up_words(const uint16_t* table, U16 indices) {
+  if constexpr (size == 64) {
+    return as<U16>(_mm512_permutex2var_epi16(load<__m512i>(table), raw(indices), load<__m512i>(table + 32)));
+  } else {
+    const U16 low = look_up_words<size / 2>(table, indices);
+    const U16 high = look_up_words<size / 2>(table + size / 2, indices);
+    return (indices & uint16_t{size / 2}) != 0 ? high : low;
+  }
+}
+
 NORMA_INLINE I32 dot_pairs(I32 sums, I32 a, I32 b) {
   return as<I32>(_mm512_dpwssd_epi32(raw(sums), raw(a), raw(b)));
 }
