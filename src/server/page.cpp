@@ -16,7 +16,7 @@ constexpr PageFile page_files[] = {
 
 /// Even if markup did get into the page, it could run nothing and load nothing.
 constexpr std::string_view page_policy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' blob:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 std::string_view media_type_of(std::string_view name) {

@@ -57,9 +57,10 @@ export async function* pull(model, signal) {
   }
 }
 
-/** Yields the chunks of a chat completion. */
+/** Yields the chunks of a chat completion. `request` may be a promise. */
 export async function* chat(request, signal) {
-  for await (const line of linesOf(await call("v1/chat/completions", { ...request, stream: true }, signal))) {
+  const body = { ...(await request), stream: true };
+  for await (const line of linesOf(await call("v1/chat/completions", body, signal))) {
     if (line === "data: [DONE]") return;
     if (!line.startsWith("data: ")) continue;
     const chunk = JSON.parse(line.slice("data: ".length));

@@ -1,7 +1,7 @@
 // The conversation that is open, and all that can be done to it.
 
 import * as api from "./api.js";
-import { contentOf } from "./attachments.js";
+import { contentOf, imagesOf, textOf } from "./attachments.js";
 import { setBusy, startComposer } from "./composer.js";
 import { byId, notify } from "./dom.js";
 import { Picker } from "./picker.js";
@@ -55,13 +55,14 @@ function append(turn) {
   scroller.scrollTop = scroller.scrollHeight;
 }
 
-function request() {
+async function request() {
   const { system, thinking, theme, key, ...numbers } = settings();
-  const said = chat.current.turns.map((turn) => ({
+  const messageOf = async (turn) => ({
     role: turn.role,
-    content: contentOf(turn),
+    content: await contentOf(turn, picker.readsImages),
     reasoning_content: turn.reasoning,
-  }));
+  });
+  const said = await Promise.all(chat.current.turns.map(messageOf));
   return {
     model: picker.model?.id,
     messages: [...(system ? [{ role: "system", content: system }] : []), ...said.filter(({ content }) => content)],
@@ -72,6 +73,9 @@ function request() {
     top_logprobs: 5,
   };
 }
+
+const hasImages = (turn) => imagesOf(turn).length > 0;
+const hasContent = (turn) => textOf(turn) || hasImages(turn);
 
 const speedNote = (count, rate) => `${count} tokens` + (count > 1 ? ` · ${rate.toFixed(1)} tokens/s` : "");
 
@@ -110,6 +114,7 @@ async function receive(turn, chunks, signal) {
 
 function generate() {
   const turn = { role: "assistant", content: "", reasoning: "", tokens: [], note: "", error: "" };
+  if (!picker.readsImages && chat.current.turns.some(hasImages)) notify("This model reads no images, so they were left out");
   const controller = new AbortController();
   const chunks = api.chat(request(), controller.signal);
   running = { turn, controller, end: receive(turn, chunks, controller.signal) };
@@ -166,7 +171,7 @@ const chat = {
   async resend(turn, content) {
     await stop();
     const count = chat.current.turns.indexOf(turn) + 1;
-    if (chat.current.turns.slice(count).some(contentOf)) await switchTo(forkAt(count));
+    if (chat.current.turns.slice(count).some(hasContent)) await switchTo(forkAt(count));
     chat.current.turns.length = count;
     chat.current.turns.at(-1).content = content;
     redraw(Infinity);
@@ -198,9 +203,12 @@ const picker = new Picker();
 
 startComposer({
   send(turn) {
-    notify("");
+    const isRefused = hasImages(turn) && !picker.readsImages;
+    notify(isRefused ? "This model reads no images. Remove them, or choose another model." : "");
+    if (isRefused) return false;
     append(turn);
     generate();
+    return true;
   },
   stop,
 });

@@ -31,8 +31,10 @@ async function attach(files) {
 
 /** Takes any files that are dropped or pasted. */
 function intercept(event) {
-  const { files } = event.dataTransfer ?? event.clipboardData;
-  if (files.length === 0) return;
+  const { files, types } = event.dataTransfer ?? event.clipboardData;
+  // An office program copies its text with a picture of it.
+  const isText = event.type === "paste" && types.includes("text/html") && types.includes("text/plain");
+  if (files.length === 0 || isText) return;
   event.preventDefault();
   attach(files);
 }
@@ -42,12 +44,12 @@ export function setBusy(isBusy) {
   byId("stop").hidden = !isBusy;
 }
 
-/** `send` gets the user's turn. */
+/** `send` gets the user's turn, and returns whether it took it. */
 export function startComposer({ send, stop }) {
   byId("composer").onsubmit = (event) => {
     event.preventDefault();
     if (byId("send").hidden || (!message.value.trim() && attachments.length === 0)) return;
-    send({ role: "user", content: message.value, attachments });
+    if (!send({ role: "user", content: message.value, attachments })) return;
     message.value = "";
     attachments = [];
     refresh();
@@ -58,7 +60,7 @@ export function startComposer({ send, stop }) {
     event.preventDefault();
     byId("composer").requestSubmit();
   };
-  message.onpaste = document.body.ondrop = intercept;
+  document.body.onpaste = document.body.ondrop = intercept;
   document.body.ondragover = (event) => {
     if (event.dataTransfer.types.includes("Files")) event.preventDefault();
   };

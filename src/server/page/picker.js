@@ -6,6 +6,8 @@ import { askForKey, showDefaults } from "./settings.js";
 
 const sizeOf = (bytes) => (bytes < 1e9 ? `${Math.ceil(bytes / 1e6)} MB` : `${(bytes / 1e9).toFixed(1)} GB`);
 
+const readsImages = (model) => model.architecture.input_modalities.includes("image");
+
 function stateOf({ status: { value, progress, failed } }) {
   const share = progress ? ` ${Math.floor((100 * progress.model.done) / progress.model.total)}%` : "";
   return value === "unloaded" ? (failed ? "cannot be loaded" : "") : value + share;
@@ -31,6 +33,10 @@ export class Picker {
     const usable = this.models.filter(({ status }) => status.value !== "downloading");
     const tests = [({ id }) => id === this.wanted, ({ status }) => status.value === "loaded", ({ status }) => !status.failed];
     return tests.map((test) => usable.find(test)).find(Boolean);
+  }
+
+  get readsImages() {
+    return !this.model || readsImages(this.model);
   }
 
   want(name) {
@@ -87,7 +93,7 @@ export class Picker {
     if (gist !== this.gist) byId("models").replaceChildren(...this.models.map((each) => this.row(each)));
     this.gist = gist;
     this.models.forEach((each, at) => {
-      const about = [each.meta.size && sizeOf(each.meta.size), stateOf(each)].filter(Boolean).join(" · ");
+      const about = [each.meta.size && sizeOf(each.meta.size), readsImages(each) && "images", stateOf(each)].filter(Boolean).join(" · ");
       Object.assign(byId("models").children[at].lastChild, { textContent: about, title: each.status.error ?? "" });
     });
   }

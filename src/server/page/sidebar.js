@@ -1,14 +1,14 @@
 // The list of saved conversations.
 
-import { contentOf } from "./attachments.js";
+import { textOf } from "./attachments.js";
 import { button, byId, element, notify } from "./dom.js";
 import * as store from "./store.js";
 
 const titleOf = ({ title, turns: [first] }) =>
   title || (first?.content.trim() || first?.attachments?.[0]?.name || "Untitled").slice(0, 80);
 
-function download(conversations, name) {
-  const href = URL.createObjectURL(new Blob([store.exported(conversations)], { type: "application/json" }));
+async function download(conversations, name) {
+  const href = URL.createObjectURL(new Blob([await store.exported(conversations)], { type: "application/json" }));
   element("a", { href, download: `${name}.json` }).click();
   URL.revokeObjectURL(href);
 }
@@ -39,7 +39,7 @@ export class Sidebar {
     const conversations = await store.all();
     const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
     const matches = (conversation) => {
-      const text = words.length ? [conversation.title, ...conversation.turns.map(contentOf)].join("\n").toLowerCase() : "";
+      const text = words.length ? [conversation.title, ...conversation.turns.map(textOf)].join("\n").toLowerCase() : "";
       return words.every((word) => text.includes(word));
     };
     const shown = conversations.filter(matches);

@@ -3,7 +3,7 @@
 // A conversation is { id, revision, updated, title, model, turns }. Its turns are { role, content }, with
 // `attachments` for the user's, and `reasoning`, `note` and `error` for the model's.
 
-import { isAttachment } from "./attachments.js";
+import { attachmentFrom, portableAttachment } from "./attachments.js";
 
 const FILE_VERSION = 1;
 
@@ -51,16 +51,23 @@ export function save(conversation, updated = Date.now()) {
   });
 }
 
-export function exported(conversations) {
-  const portable = conversations.map(({ revision, ...rest }) => rest);
+async function portableTurn(turn) {
+  return { ...turn, attachments: turn.attachments && (await Promise.all(turn.attachments.map(portableAttachment))) };
+}
+
+export async function exported(conversations) {
+  const portable = await Promise.all(
+    conversations.map(async ({ revision, ...rest }) => ({ ...rest, turns: await Promise.all(rest.turns.map(portableTurn)) })),
+  );
   return JSON.stringify({ format: "norma-chats", version: FILE_VERSION, conversations: portable }, null, 1);
 }
 
 const textIn = (value) => (typeof value === "string" ? value : "");
 
 function checkedTurn(turn) {
-  const { role, content, attachments = [] } = turn ?? {};
-  const isSound = typeof content === "string" && Array.isArray(attachments) && attachments.every(isAttachment);
+  const { role, content, attachments: listed = [] } = turn ?? {};
+  const attachments = Array.isArray(listed) && listed.map(attachmentFrom);
+  const isSound = typeof content === "string" && attachments && attachments.every(Boolean);
   if (!["user", "assistant"].includes(role) || !isSound) throw new Error("one of its messages is malformed");
   if (role === "user") return { role, content, attachments };
   return { role, content, reasoning: textIn(turn.reasoning), note: textIn(turn.note), error: textIn(turn.error) };
@@ -71,11 +78,13 @@ export async function imported(text) {
   const file = JSON.parse(text);
   if (file?.format !== "norma-chats" || !Array.isArray(file.conversations)) throw new Error("norma did not export it");
   if (file.version !== FILE_VERSION) throw new Error("another version of norma exported it");
-  const gist = ({ turns }) => JSON.stringify(turns.map(checkedTurn));
+  const said = ({ role, content, attachments = [] }) => [role, content, attachments];
+  const gist = ({ turns }) => JSON.stringify(turns.map(said), (key, value) => (value instanceof Blob ? value.size : value));
   const known = new Set((await all()).map(gist));
-  const fresh = file.conversations.filter((each) => !known.has(gist(each)));
+  const checked = file.conversations.map((each) => ({ ...each, turns: each.turns.map(checkedTurn) }));
+  const fresh = checked.filter((each) => !known.has(gist(each)));
   for (const { title, model, turns, updated } of fresh) {
-    const conversation = newConversation({ title: textIn(title), model: textIn(model), turns: turns.map(checkedTurn) });
+    const conversation = newConversation({ title: textIn(title), model: textIn(model), turns });
     await save(conversation, Number(updated) || Date.now());
   }
   return fresh.length;

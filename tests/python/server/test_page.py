@@ -1,13 +1,18 @@
 """The chat page, in headless Chromium."""
 
+import base64
+import io
 import json
 import shutil
 import threading
 
 import pytest
 from mock_hub import send_file
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from server_support import PATIENCE
+from server_support import PATIENCE, base64_of
+
+from tools.towers.cases import picture
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -32,7 +37,8 @@ def visit(browser):
     page.on("pageerror", faults.append)
 
     def open_page(server):
-        page.on("request", lambda request: request.url.startswith(f"{server.url}/") or faults.append(request.url))
+        own = f"{server.url}/", f"blob:{server.url}/"
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.goto(server.url)
         return page
 
@@ -170,6 +176,7 @@ def test_chats_are_saved_searched_exported_and_imported(visit, saying, tmp_path)
     titles.click()
     expect(page.locator(".user")).to_have_text("Red apples")
     page.get_by_label("Search chats").fill("")
+    expect(titles).to_have_count(2)
     press(page.locator("nav"), "Rename")
     expect(titles).to_have_text(["Renamed", "Green pears"])
     with page.expect_download() as download:
@@ -243,6 +250,78 @@ def test_attachments_mathematics_and_a_full_context(visit, saying):
     for notice in "prompt of", "the oldest turns were left out":
         sent_by(page, lambda: say(page, "a" * 2500))
         assert notice in reply(page).locator(".status").inner_text()
+
+
+def hand_over(page, event, image):
+    """Pastes or drops a PNG file, which is given in Base64."""
+    page.get_by_label("Message", exact=True).evaluate(
+        """(field, [type, image]) => {
+            const data = new DataTransfer();
+            data.items.add(new File([Uint8Array.from(atob(image), (c) => c.charCodeAt(0))], `${type}.png`));
+            const Kind = type === "paste" ? ClipboardEvent : DragEvent;
+            field.dispatchEvent(new Kind(type, { clipboardData: data, dataTransfer: data, bubbles: true }));
+        }""",
+        [event, image],
+    )
+    expect(page.get_by_label(f"Remove {event}.png")).to_be_visible()
+
+
+def test_images_are_pasted_dropped_chosen_and_kept(visit, router, shelf, tiny_tower, tmp_path):
+    (shelf / "seer").mkdir()
+    for file, name in zip(tiny_tower("qwen3vl"), ("model.gguf", "mmproj.gguf"), strict=True):
+        shutil.copy(file, shelf / "seer" / name)
+    page = visit(router("-n", 2, "--image-max-tokens", 16))
+    pasted, dropped = base64_of(picture(40, 24)), base64_of(picture(24, 32))
+    picture(3000, 300).save(tmp_path / "wide.bmp")
+    (tmp_path / "cut.png").write_bytes(base64.b64decode(pasted)[:20])
+
+    def choose(name):
+        page.locator("#model").click()
+        page.locator("#models").get_by_text(name, exact=True).click()
+        expect(page.locator("#model")).to_contain_text(f"{name} · ")
+
+    def widths():
+        expect(page.locator("#turns img")).to_have_count(3)
+        return page.locator("#turns img").evaluate_all(
+            "all => Promise.all(all.map(image => image.decode().then(() => image.naturalWidth)))"
+        )
+
+    choose("a")
+    hand_over(page, "paste", pasted)
+    hand_over(page, "drop", dropped)
+    with page.expect_file_chooser() as chooser:
+        page.get_by_label("Attach files").click()
+    chooser.value.set_files([tmp_path / "cut.png", tmp_path / "wide.bmp"])
+    expect(page.locator("#notice")).to_contain_text("cut.png is damaged")
+    expect(page.locator("#attached img")).to_have_count(3)
+    say(page, "what is it?")
+    expect(page.locator("#notice")).to_contain_text("reads no images")
+    expect(page.locator("article")).to_have_count(0)
+
+    choose("seer")
+    [content] = sent_by(page, page.get_by_label("Send", exact=True).click)
+    first, second, third = (part["image_url"]["url"] for part in content[:3])
+    assert [first, second] == [f"data:image/png;base64,{each}" for each in (pasted, dropped)]
+    assert Image.open(io.BytesIO(base64.b64decode(third.removeprefix("data:image/jpeg;base64,")))).size == (2560, 256)
+    assert content[3:] == [{"type": "text", "text": "what is it?"}] and "prompt of" in reply(page).inner_text()
+
+    page.reload()
+    assert widths() == [40, 24, 2560]
+    with page.expect_download() as download:
+        press(page, "Export all")
+    download.value.save_as(tmp_path / "chats.json")
+    for count in "0 new chats", "1 new chat":
+        page.locator("#import-file").set_input_files(tmp_path / "chats.json")
+        expect(page.locator("#notice")).to_have_text(f"Imported {count}")
+        if count.startswith("0"):
+            press(page.locator("nav"), "Delete")
+            expect(page.locator("#chats li")).to_have_count(0)
+    page.locator("#chats .title").click()
+    assert widths() == [40, 24, 2560] and sent_by(page, lambda: say(page, "and?"))[0] == content
+
+    choose("a")
+    assert sent_by(page, lambda: say(page, "Blind"))[0] == "what is it?"
+    expect(page.locator("#notice")).to_contain_text("were left out")
 
 
 def test_models_are_picked_and_downloaded(visit, router, hub):
