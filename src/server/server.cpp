@@ -185,6 +185,7 @@ class Api final : public http::Service {
       if (settings_.has_page && (head.method == "GET" || head.method == "HEAD")) {
         if (auto file = page_file(head.path)) return file;
       }
+      if (head.method == "HEAD" && head.path == "/") return http::Response{};  // How `ollama` finds a server.
       if (!is_open_to_all(head)) {
         settings_.guard.check_site(head);
         settings_.guard.identify(head);

@@ -32,8 +32,15 @@ PreparedPrompt Truncation::of_chat(chat::Request conversation, const Render& ren
     for (size_t at = 1; at < all.size(); ++at) {
       if (all[at].role == "user") turns.push_back(at);
     }
-    const auto is_too_long = [&](size_t first) { return from_message(first).tokens.size() > target_; };
-    prompt = from_message(*std::partition_point(turns.begin(), turns.end() - 1, is_too_long));
+    const auto loses_under = [&](size_t tokens) {
+      return [&, tokens](size_t first) { return from_message(first).tokens.size() + tokens > at_first; };
+    };
+    const size_t needed = at_first - target_;
+    const auto least = std::partition_point(turns.begin(), turns.end() - 1, loses_under(needed));
+    // It loses up to a multiple of a step, so that the next few prompts start as this one does.
+    const size_t step = std::max(context_ / 4, 1);
+    const size_t allowed = (needed + step - 1) / step * step;
+    prompt = from_message(*(std::partition_point(least + 1, turns.end(), loses_under(allowed + 1)) - 1));
   }
   PreparedPrompt prepared = whole(prompt.tokens, prompt);
   prepared.truncated_tokens = static_cast<int>(at_first - std::min(at_first, prompt.tokens.size()));

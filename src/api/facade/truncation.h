@@ -16,7 +16,7 @@ class Truncation {
 
   Truncation(const GenerateOptions& options, int model_context);
 
-  /// Drops the fewest turns from the start that make it fit. Instructions and the last turn stay.
+  /// Drops turns from the start until it fits, several at a time. Instructions and the last turn stay.
   PreparedPrompt of_chat(chat::Request conversation, const Render& render) const;
 
   PreparedPrompt of_tokens(std::vector<Token> tokens, std::optional<Token> bos) const;

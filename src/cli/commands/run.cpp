@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/json/reading.h"
+#include "base/ascii.h"
 #include "base/os/terminal.h"
 #include "base/printable.h"
 #include "cli/commands/commands.h"
@@ -282,27 +283,36 @@ constexpr std::string_view terminal_help =
 
 /// Such as "/set", but not "/usr/bin" or "// note".
 bool is_command(std::string_view message) {
-  const std::string_view word = message.substr(0, message.find_first_of(" \n"));
-  return word.starts_with('/') && word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == word.npos;
+  const std::string word = in_lower_case(message.substr(0, message.find_first_of(" \t\n")));
+  return word.starts_with('/') &&
+         word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_?", 1) == word.npos;
 }
 
-void obey(const std::string& command, Conversation& conversation) try {
-  if (conversation.takes_as_command(command)) return;
-  if (command == "/image") fail("/image needs the name of a file after it");
-  if (command == "/clear") return conversation.clear();
-  if (command == "/help" || command == "/?") return report(terminal_help);
-  fail("there is no command '{}'; /help lists them", printable(command));
+/// False if the command is to leave.
+bool obey(std::string_view line, Conversation& conversation) try {
+  const std::string_view command = line.substr(0, line.find_last_not_of(" \t") + 1);
+  if (command == "/bye" || command == "/exit") return false;
+  if (command == "/clear") {
+    conversation.clear();
+  } else if (command == "/help" || command == "/?") {
+    report(terminal_help);
+  } else if (command == "/image") {
+    fail("/image needs the name of a file after it");
+  } else if (!conversation.takes_as_command(line)) {
+    fail("there is no command '{}'; /help lists them", printable(command));
+  }
+  return true;
 } catch (const Error& error) {
   report_notice(error.what());
+  return true;
 }
 
 void converse_on_terminal(Conversation& conversation, bool is_single_turn) {
   if (conversation.reads_images()) report("/image FILE adds a picture to your next message.");
   report("Ctrl-C stops a reply, /help lists the commands, and Ctrl-D or /bye leaves.\n");
   LineEditor editor;
-  for (auto message = editor.read(); message && message != "/exit" && message != "/bye";
-       message = editor.read()) {
-    if (is_command(*message)) obey(*message, conversation);
+  while (const std::optional<std::string> message = editor.read()) {
+    if (is_command(*message) && !obey(*message, conversation)) return;
     if (is_command(*message) || message->empty()) continue;
     if (is_single_turn) return conversation.answer(*message);
     try {

@@ -114,12 +114,17 @@ std::unique_ptr<PrefixReading> StoredPrefixes::read(Prefix& prefix, std::span<co
                                          tokens.first(end * page_size).subspan(prefix.size()));
 }
 
+size_t StoredPrefixes::most_held(const plan::Footprint& footprint) {
+  constexpr uint64_t bytes_of_states = 256 << 20;
+  return std::clamp<uint64_t>(bytes_of_states / std::max<uint64_t>(footprint.sequence, 1), 2, 64);
+}
+
 void StoredPrefixes::write(const Prefix& prefix, const PromptImages& images) {
-  constexpr size_t most_held = 64;  // A store that is this far behind must do without.
   const uint64_t that_fit = store_->capacity() / 10 * 9 / std::max<size_t>(sample_.lasting.size(), 1);
   const int pages = static_cast<int>(std::min<uint64_t>(prefix.size() / page_size, that_fit));
   const int length = pages * page_size;
-  if (pages == 0 || !prefix.scope().is_shared() || !prefix.resumes_at(length) || held_.size() >= most_held)
+  if (pages == 0 || !prefix.scope().is_shared() || !prefix.resumes_at(length) ||
+      held_.size() >= most_held(pool_.footprint()))
     return;
 
   Prefix full = prefix.share(length);

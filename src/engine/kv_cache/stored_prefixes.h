@@ -65,6 +65,9 @@ class StoredPrefixes {
   /// done.
   void write(const Prefix& prefix, const PromptImages& images);
 
+  /// How many prefixes may wait to be written. A store that is further behind must do without.
+  static size_t most_held(const plan::Footprint& footprint);
+
   bool is_writing() const { return !held_.empty(); }
   /// Lets go of the pages that have been written.
   void collect();

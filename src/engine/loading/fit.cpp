@@ -9,6 +9,7 @@
 #include "backends/cpu/residency.h"
 #include "base/number.h"
 #include "base/os/machine.h"
+#include "engine/kv_cache/stored_prefixes.h"
 #include "engine/loading/runtime.h"
 #include "models/towers/tower.h"
 #include "plan/footprint.h"
@@ -120,7 +121,8 @@ uint64_t memory_needed(const plan::Plan& plan, const plan::BackendOptions& fitte
                        const LoadOptions& options) {
   const plan::Footprint bytes = cpu::Device().footprint(plan, fitted);
   const uint64_t snapshots = std::min(cache_bytes_for(options), bytes.sequence * options.cached_prefixes);
-  return bytes.weights + bytes.page * fitted.pages + bytes.sequence * fitted.sequences + snapshots +
+  const uint64_t states = fitted.sequences + (options.prefix_store ? StoredPrefixes::most_held(bytes) : 0);
+  return bytes.weights + bytes.page * fitted.pages + bytes.sequence * states + snapshots +
          working_memory(plan, fitted);
 }
 

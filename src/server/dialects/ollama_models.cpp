@@ -179,8 +179,10 @@ void pull(Call& call) {
   if (call.models.router() == nullptr) return pull_sole_model(call);
   const std::string& name = call.model_name;
   reply_in_lines(call, [&](const auto& write) {
-    if (call.router().has(name)) return;
-    if (name.find('/') == name.npos) {
+    // One in norma's cache is checked, and mended if it is damaged.
+    const std::optional<hub::LocalModel> known = call.router().local_model(name);
+    if (known && (known->origin != hub::Origin::Cache || !call.may_change_cache)) return;
+    if (!known && name.find('/') == name.npos) {
       throw Refusal(404,
                     fmt::format("norma pulls from Hugging Face, not from Ollama's library, so name '{}' as "
                                 "hf.co/OWNER/REPO[:QUANT]",
@@ -195,7 +197,7 @@ void pull(Call& call) {
       }
       write(line);
     };
-    call.router_for_changes().downloads().fetch(name, on_progress, call.hang_up);
+    call.router_for_changes().downloads().fetch(known ? known->name : name, on_progress, call.hang_up);
   });
 }
 

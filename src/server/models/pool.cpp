@@ -17,11 +17,18 @@ auto unlocked(std::unique_lock<std::mutex>& lock, auto work) {
   return work();
 }
 
+std::filesystem::file_time_type time_written(const std::filesystem::path& path) {
+  std::error_code missing;
+  return last_write_time(path, missing);
+}
+
 }  // namespace
 
 /// A model that is loaded, or is waited for.
 struct ModelPool::Place {
   ModelSettings settings;
+  /// It shows another file that has been given the path, which the model itself would not notice.
+  std::filesystem::file_time_type written = time_written(settings.path);
   std::optional<uint64_t> bytes = {};  // What it needs, once that is known.
   std::unique_ptr<ServedModel> model = {};
   std::optional<std::string> failure = {};
@@ -46,7 +53,8 @@ struct ModelPool::Place {
   bool has_files_of(const ModelSettings& wanted) const {
     try {
       if (model) model->check_files();
-      return settings.path == wanted.path && settings.options.mmproj == wanted.options.mmproj;
+      return settings.path == wanted.path && settings.options.mmproj == wanted.options.mmproj &&
+             written == time_written(wanted.path);
     } catch (const Error&) {
       return false;
     }
@@ -197,6 +205,8 @@ void ModelPool::admit(Place& place, std::unique_lock<std::mutex>& lock, const st
     place.last_used = Clock::now();
     failures_.erase(place.name());
     announce(place.name(), {{"status", "loaded"}});
+  } catch (const Interrupted&) {
+    announce(place.name(), {{"status", "unloaded"}});
   } catch (const std::exception&) {
     place.failure = failures_[place.name()] = current_refusal().what();
     place.is_leaving = true;
@@ -217,9 +227,14 @@ std::unique_ptr<ServedModel> ModelPool::load(Place& place, const std::stop_token
     const std::scoped_lock lock(mutex_);
     place.progress = progress;
   };
+  // A load that nobody waits for any more goes on for a client that tries again, unless it is in the way.
+  const auto is_cancelled = [&] {
+    const std::scoped_lock lock(mutex_);
+    const auto is_awaited = [](const auto& other) { return !other->model && other->users > 0; };
+    return stop.stop_requested() || (place.users == 0 && std::ranges::any_of(places_, is_awaited));
+  };
   auto model = std::make_unique<ServedModel>(
-      place.settings,
-      Callbacks{.on_progress = on_progress, .is_cancelled = [&] { return stop.stop_requested(); }});
+      place.settings, Callbacks{.on_progress = on_progress, .is_cancelled = is_cancelled});
   log_(fmt::format("Loaded {} in {:.2f} s, with {} of {} MiB", model->description(),
                    Seconds(Clock::now() - start).count(), mebibytes(*place.bytes),
                    mebibytes(limits_.memory)));

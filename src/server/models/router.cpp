@@ -101,18 +101,25 @@ hub::Catalog Router::scan() {
     std::ranges::move(hub::models_in_folder(folder), std::back_inserter(given));
   hub::Catalog models = hub::catalog(settings_.hub, std::move(given));
   const std::scoped_lock lock(mutex_);
+  scanned_ = std::chrono::steady_clock::now();
   return catalog_ = std::move(models);
 }
 
-/// The disk is searched again, unless the model is loaded.
+/// Spares a busy model's requests a search of the disk each.
+std::optional<hub::LocalModel> Router::loaded_entry(const std::string& name) const try {
+  constexpr std::chrono::seconds trusted_for(1);
+  const std::scoped_lock lock(mutex_);
+  if (std::chrono::steady_clock::now() > scanned_ + trusted_for) return std::nullopt;
+  const hub::LocalModel* known = hub::find_model(catalog_, name);
+  if (known == nullptr || pool_.status(loaded_name(*known)).stage != ModelStatus::Stage::Loaded)
+    return std::nullopt;
+  return *known;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 hub::LocalModel Router::entry_for(const std::string& name) {
-  {
-    const std::scoped_lock lock(mutex_);
-    const auto known =
-        std::ranges::find_if(catalog_, [&](const auto& entry) { return entry.is_called(name); });
-    if (known != catalog_.end() && pool_.status(loaded_name(*known)).stage == ModelStatus::Stage::Loaded)
-      return *known;
-  }
+  if (std::optional<hub::LocalModel> known = loaded_entry(name)) return *known;
   const hub::Catalog models = scan();
   if (name.empty() && models.size() == 1) return models[0];
   const hub::LocalModel* entry =
@@ -211,10 +218,10 @@ std::vector<Listing> Router::list() {
 
 Listing Router::find(const std::string& name) { return listing_of(entry_for(name)); }
 
-bool Router::has(const std::string& name) {
+std::optional<hub::LocalModel> Router::local_model(const std::string& name) {
   const hub::Catalog models = scan();
   const hub::LocalModel* entry = hub::find_model(models, name);
-  return entry != nullptr && !entry->path.empty();
+  return entry != nullptr && !entry->path.empty() ? std::optional(*entry) : std::nullopt;
 }
 
 std::string Router::description() {

@@ -22,7 +22,8 @@ class Router final : public Models {
   Router* router() override { return this; }
   std::string description() override;
 
-  bool has(const std::string& name);
+  /// Nothing if there is none, or if its file is not there yet.
+  std::optional<hub::LocalModel> local_model(const std::string& name);
 
   /// Waits until the model is loaded, which it stays until it is unloaded or its room is needed.
   void load(const std::string& name, const std::stop_token& stop);
@@ -44,6 +45,7 @@ class Router final : public Models {
   };
 
   hub::Catalog scan();
+  std::optional<hub::LocalModel> loaded_entry(const std::string& name) const;
   hub::LocalModel entry_for(const std::string& name);
   hub::LocalModel loadable_entry(const std::string& name, const std::stop_token& stop);
   ModelSettings settings_for(const hub::LocalModel& entry) const;
@@ -56,8 +58,9 @@ class Router final : public Models {
   Downloads downloads_;
   ModelPool pool_;
 
-  mutable std::mutex mutex_;  ///< For the next two.
+  mutable std::mutex mutex_;  ///< For the rest.
   hub::Catalog catalog_;      ///< As it last was.
+  std::chrono::steady_clock::time_point scanned_;
   std::map<std::pair<std::string, std::filesystem::path>, Preview> previews_;
 };
 

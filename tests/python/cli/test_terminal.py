@@ -143,8 +143,10 @@ def test_no_command_reaches_the_model(start, answer):
     terminal.expect("/clear +Start again")
     terminal.send("/set system Rhyme")
     terminal.expect("there is no command '/set system Rhyme'")
+    terminal.send("/Show-info")
+    terminal.expect("there is no command '/Show-info'")
     assert terminal.ask("/usr/bin")[:2] == answer("/usr/bin")
-    terminal.send("/bye")
+    terminal.send("/bye ")
     assert terminal.process.wait(PATIENCE) == 0
 
 

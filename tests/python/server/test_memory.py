@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from server_support import Server, byte_vocabulary, ids_of, read_all, write_random_model
+from server_support import Server, byte_vocabulary, ids_of, read_all, wait_until, write_random_model
 
 LABEL = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 HOSTNAME = rf"^(?=.{{1,253}}$){LABEL}(?:\.{LABEL})*$"
@@ -33,13 +33,13 @@ def serve_within(build_dir, tmp_path, random_model):
     """Serves under a limit on address space, in MiB."""
     servers = []
 
-    def start(mebibytes, *flags):
+    def start(mebibytes, *flags, source=("-m", random_model), env=None):
         program = tmp_path / "limited"
         program.write_text(
             f'#!/bin/sh\nulimit -S -s 8192\nulimit -v {mebibytes << 10}\nexec "{build_dir}/norma" "$@"\n'
         )
         program.chmod(0o755)
-        servers.append(Server(program, "-m", random_model, *flags))
+        servers.append(Server(program, *source, *flags, env=env))
         return servers[-1]
 
     yield start
@@ -112,6 +112,20 @@ def test_64_clients_under_a_limit_on_address_space_queue(serve_within, mebibytes
         for connection in [clients.pop(40), *first]:
             connection.close()
         assert {read_all(client)[:12] for client in clients} == {b"HTTP/1.1 200"}
+
+
+def test_a_request_that_waits_for_its_model_keeps_no_memory_from_others(serve_within, shelf, home):
+    server = serve_within(1024, "-c", 100_000, "--models-max", 2, source=("--models-dir", shelf), env=home)
+    large = {"content": "a", "padding": [0] * 200_000}  # More than all that requests may have.
+    with server.occupy(model="a", stream=True) as first:
+        first.recv(1)
+        with server.occupy(model="c", stream=True) as second:
+            second.recv(1)
+            waiting = server.begin("/tokenize", model="b", **large)
+            wait_until(lambda: server.statuses()["b"] == "loading" and len(server.loaded()) == 1)
+            assert server.post("/tokenize", model=server.loaded().pop(), **large)["tokens"]
+            assert server.statuses()["b"] == "loading"
+    assert read_all(waiting).startswith(b"HTTP/1.1 200")
 
 
 def test_a_costly_pattern_is_overtaken(serve, random_model):

@@ -287,6 +287,7 @@ def test_the_chat_page_can_be_left_out(serve, server, random_model, flags, env):
     bare = serve(random_model, *flags, env=env)
     assert [each.http.get("/app.js").status_code for each in (server, bare)] == [200, 404]
     assert "<html" in server.http.get("/").text and "<html" not in bare.http.get("/").text
+    assert bare.http.head("/").status_code == 200  # Ollama's command line asks first.
 
 
 def test_overrides_come_from_variables_and_reach_the_models_description(serve, random_model):

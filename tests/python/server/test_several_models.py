@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +85,7 @@ def test_every_store_is_served_by_the_names_that_its_user_knows(router, serve, h
         assert "a, b, c, boxed, acme/" in refusal(server, 404, model=unknown)
     assert "'model' is missing" in refusal(server, 400)
     place(a, Path(home["NORMA_CACHE"]) / "rival/Tiny-GGUF/t-Q4_K_M.gguf")
+    assert "rival/Tiny-GGUF:Q4_K_M" in server.statuses()
     assert "acme/Tiny-GGUF:Q4_K_M, rival/Tiny-GGUF:Q4_K_M" in refusal(server, 400, model="tiny")
 
 
@@ -226,6 +228,24 @@ def test_a_model_that_fails_or_changes_harms_no_other(router, shelf):
     assert tokens(server, "cut") == before
     write_random_model(shelf / "cut.gguf", seed=1)
     assert tokens(server, "cut") == tokens(server, "b") != before
+    assert tokens(server, "cut") != before
+    place(shelf / "a.gguf", shelf / "new").replace(shelf / "cut.gguf")  # The open file stays as it was.
+    assert tokens(server, "cut") == before
+
+
+def test_odd_files_among_the_models_stop_nothing(router, home, shelf):
+    (shelf / "gone.gguf").symlink_to("nowhere")
+    (shelf / "loop").symlink_to("loop")
+    (shelf / "folder.gguf").mkdir()
+    (shelf / "empty.gguf").touch()
+    os.mkfifo(shelf / "pipe.gguf")
+    place(shelf / "a.gguf", shelf / os.fsdecode(b"caf\xe9.gguf"))
+    put_in_ollama_store(home, "registry.ollama.ai/library/bad/latest", model=b"GGUF", params=b"[")
+    put_in_ollama_store(home, "registry.ollama.ai/library/cut/latest", model=b"GGUF")
+    server = router()
+    assert {"a", "cut:latest"} <= {model.model for model in server.ollama.list().models} and tokens(server, "a")
+    for name in "gone", "folder", "empty", "pipe", "cut":
+        assert "cannot load" in refusal(server, 500, model=name, prompt="Hi")
 
 
 def test_presets_lie_between_the_variables_and_the_command_line(norma, router, home, hub, shelf, tmp_path):
@@ -252,6 +272,11 @@ def test_ollamas_client_pulls_copies_creates_and_deletes(router, home, hub):
     *progress, last = client.pull("hf.co/acme/tiny", stream=True)
     assert progress[-1].completed == progress[-1].total == len(hub.files["tiny-Q8_0.gguf"]) and last.status == "success"
     assert tokens(server, "hf.co/acme/tiny") == tokens(server, "a")
+    os.truncate(Path(home["NORMA_CACHE"], "acme/tiny/tiny-Q8_0.gguf"), 1000)
+    client.pull("tiny")
+    assert tokens(server, "tiny") == tokens(server, "a")
+    for name in "acme/../../x", "/etc/passwd", "acme/tiny:../../a.gguf":
+        assert "not a model's name" in refusal(server, 400, "/api/pull", model=name)
     with pytest.raises(ollama.ResponseError, match="Hugging Face"):
         client.pull("llama3")
 
@@ -341,3 +366,14 @@ def test_truncate_lets_every_api_drop_the_oldest_turns(serve, random_model):
         assert server.post(path, **body)["truncated"]
         assert "context" in refusal(server, 400, path, truncate=False, **body)
     assert server.post("/v1/completions", prompt="abc", echo=True)["choices"][0]["text"].startswith("abc")
+
+
+def test_a_chat_that_outgrows_the_context_is_not_read_again_at_each_turn(serve, random_model):
+    server = serve(random_model, "--truncate", "-c", 2048, "-n", 1)
+    messages, read_again = [], 0
+    for turn in range(80):
+        messages.append({"role": "user", "content": f"{turn:02}" * 10})
+        usage = server.post("/v1/chat/completions", messages=messages)["usage"]
+        read_again += usage["prompt_tokens"] - usage["prompt_tokens_details"]["cached_tokens"] > 1024
+        messages.append({"role": "assistant", "content": "Yes, that is so."})
+    assert 1536 - 70 < usage["prompt_tokens"] < 2048 and 0 < read_again < 15  # Of 47 that are cut.
