@@ -155,7 +155,7 @@ void settle_head(Groups& groups, const models::Mapping& mapping) {
         holds_same_bytes(source(head), source(embedding))) {
       groups.erase(head);
     }
-  } else if (head == groups.end() && !is_for_embedding(mapping)) {
+  } else if (head == groups.end() && embedding != groups.end() && !is_for_embedding(mapping)) {
     fail("the checkpoint has no 'lm_head.weight', though its embedding is not tied");
   }
 }

@@ -120,7 +120,13 @@ CASES = {
         "Idefics3",
         "Idefics3",
         "<image>",
-        model({"model_type": "llama"}, SIGLIP, scale_factor=2, image_token_id=TOKEN["<image>"], pad_token_id=0),
+        model(
+            {"model_type": "llama"},
+            SIGLIP | {"tie_word_embeddings": False},  # As SmolVLM's tower says, which has no embedding.
+            scale_factor=2,
+            image_token_id=TOKEN["<image>"],
+            pad_token_id=0,
+        ),
         COLOURS | {"size": {"longest_edge": 48}, "max_image_size": {"longest_edge": 16}},
         (50, 27),
         {"image_seq_len": 4},
