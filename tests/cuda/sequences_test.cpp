@@ -185,6 +185,25 @@ TEST_F(CudaSequences, FullAttentionMayShareHeadsAndSeeOnlyNearKeys) {
   }
 }
 
+/// The windows have 50 patches, so they cross tiles and pages.
+TEST_F(CudaSequences, FullAttentionMaySeeOnlyItsWindow) {
+  constexpr int patches = 140;
+  std::vector<plan::Coordinates> windows(patches);
+  for (int at = 0; at < patches; ++at)
+    windows[at] = {{}, at / 50 * 50, std::min(at / 50 * 50 + 50, patches) - 1};
+  const std::vector<Token> tokens = counting(patches);
+  maker.add(plan::FullAttention{.heads = 2, .scale = 0.3f, .is_in_windows = true},
+            {random_rows(patches, 24), random_rows(patches, 24), random_rows(patches, 24)}, 24);
+  for (const auto& [type, wanted] :
+       {std::pair{CacheType::F16, patches}, {CacheType::F16, 60}, {CacheType::F32, patches}}) {
+    use_cache(type);
+    const plan::Span view{.tokens = tokens, .wanted = wanted, .coordinates = windows};
+    EXPECT_LT(largest_difference(compiled(maker.plan())->run({&view, 1}).front(),
+                                 reference::compile(maker.plan(), options)->run({&view, 1}).front()),
+              2 * attention_tolerance());
+  }
+}
+
 TEST_F(CudaSequences, SelectionMatchesTheReferenceEvenAmongTies) {
   constexpr int tokens = 150;
   for (const int block : {1, 4}) {

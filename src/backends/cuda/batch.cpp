@@ -23,6 +23,11 @@ bool turns_by_axes(const plan::Node& node) {
   return rope != nullptr && !rope->axes.empty();
 }
 
+bool attends_in_windows(const plan::Node& node) {
+  const auto* attention = std::get_if<plan::FullAttention>(&node.op);
+  return attention != nullptr && attention->is_in_windows;
+}
+
 }  // namespace
 
 Batch::Batch(Arena& arena, const plan::Plan& plan, const plan::BackendOptions& options)
@@ -35,6 +40,7 @@ Batch::Batch(Arena& arena, const plan::Plan& plan, const plan::BackendOptions& o
       has_own_pages_(
           std::ranges::none_of(plan.nodes, [](const plan::Node& node) { return node.traits().is_cache; })),
       has_axes_(std::ranges::any_of(plan.nodes, turns_by_axes)),
+      has_windows_(std::ranges::any_of(plan.nodes, attends_in_windows)),
       batch_(plan, options.batch_size),
       tables_(arena.allocate<std::byte>(bytes(), "buffers")) {}
 
@@ -51,6 +57,13 @@ BatchView Batch::view(plan::Rows which) const {
   return {reinterpret_cast<const Row*>(tables_ + rows_offset(static_cast<int>(which))),
           reinterpret_cast<const Run*>(tables_ + runs_offset(static_cast<int>(which))),
           reinterpret_cast<const int*>(tables_ + pages_offset())};
+}
+
+BatchView Batch::view_of_windows(plan::Rows which) const {
+  if (tables_ == nullptr) return {};
+  BatchView windows = view(which);
+  windows.rows = reinterpret_cast<const Row*>(tables_ + windows_offset(static_cast<int>(which)));
+  return windows;
 }
 
 const int* Batch::coordinates() const {
@@ -93,8 +106,13 @@ Shape Batch::upload(Runtime& runtime, std::span<const plan::Span> spans) {
       Shape::Rows& so_far = shape.rows[which];
       Run run{so_far.count, 0, span.sequence, span.length};
       auto* rows = reinterpret_cast<Row*>(staged + rows_offset(which)) + run.first;
+      auto* windows = reinterpret_cast<Row*>(staged + windows_offset(which));
       for (const plan::Row& row : batch_.rows(static_cast<plan::Rows>(which)).subspan(run.first)) {
         if (row.span != &span) break;
+        if (has_windows_) {
+          const plan::Coordinates window = row.coordinates();
+          windows[run.first + run.count] = {window.first, row.among_all, page_count, window.last};
+        }
         rows[run.count++] = {row.position, row.among_all, page_count, row.last_key};
       }
       reinterpret_cast<Run*>(staged + runs_offset(which))[shape.spans] = run;

@@ -39,6 +39,9 @@ class Batch {
 
   BatchView view(plan::Rows which) const;
 
+  /// For a plan that attends in windows: each row has its window's first key as its position, and its last.
+  BatchView view_of_windows(plan::Rows which) const;
+
   /// The axes of each of all the rows, if the plan has a Rope that reads them.
   const int* coordinates() const;
 
@@ -60,7 +63,8 @@ class Batch {
   };
 
   size_t rows_offset(int which) const { return sizeof(Row) * capacity_ * which; }
-  size_t runs_offset(int which) const { return rows_offset(2) + sizeof(Run) * most_spans_ * which; }
+  size_t windows_offset(int which) const { return rows_offset(has_windows_ ? 2 + which : 2); }
+  size_t runs_offset(int which) const { return windows_offset(2) + sizeof(Run) * most_spans_ * which; }
   size_t axes_offset() const { return runs_offset(2); }
   size_t pages_offset() const {
     return axes_offset() + (has_axes_ ? sizeof(int) * axes_in_row * capacity_ : 0);
@@ -77,6 +81,7 @@ class Batch {
   int threads_;
   bool has_own_pages_;
   bool has_axes_;
+  bool has_windows_;
   plan::Batch batch_;
   std::byte* tables_;
   PinnedBuffer staged_;

@@ -37,10 +37,7 @@ Missing missing_kernel(const plan::Op& op) {
   constexpr std::string_view temperature = "this model's attention temperature";
   return match(
       op, [](const plan::Attention& attention) { return missing_of_attention(attention); },
-      [](const plan::FullAttention& full) {
-        if (full.is_in_windows) return Missing("attention within an image's windows");
-        return full.bias.empty() ? Missing() : biased_attention;
-      },
+      [](const plan::FullAttention& full) { return full.bias.empty() ? Missing() : biased_attention; },
       [](const plan::Route& route) {
         const bool mixes_given = route.experts_are_given && route.score == plan::Route::Score::SparseMixer;
         return mixes_given ? "sparsemixer's weights of given experts" : Missing();

@@ -53,10 +53,12 @@ std::optional<HalvesAttention> lay_out(const AttentionArguments& attention, cons
   return kernel.tile_bytes() <= room ? std::optional(kernel) : std::nullopt;
 }
 
-Step attention_step(Workspace& work, plan::Rows which, const AttentionArguments& attention) {
+/// `most_room` bounds the results of pages that are shared out.
+Step attention_step(Workspace& work, plan::Rows which, const AttentionArguments& attention,
+                    size_t most_room = most_result_bytes) {
   const size_t room =
-      std::min(most_result_bytes, result_bytes(attention, std::min(most_split_rows, work.options.batch_size),
-                                               Batch::page_bound(work.options.context)));
+      std::min(most_room, result_bytes(attention, std::min(most_split_rows, work.options.batch_size),
+                                       Batch::page_bound(work.options.context)));
   const Cache& cache = attention.cache;
   const bool in_halves = !cache.keys.in_floats && !cache.values.in_floats;
   if (in_halves) work.scratch.reserve(room);
@@ -181,7 +183,11 @@ struct SequenceStepMaker {
       attention.window = {*op.radius + 1};
       attention.most_ahead = *op.radius;
     }
-    const Step attend = attention_step(work, which, attention);
+    if (op.is_in_windows) {  // So a row's keys start at its position.
+      attention.batch = work.batch.view_of_windows(which);
+      attention.window = {1};
+    }
+    const Step attend = attention_step(work, which, attention, op.is_in_windows ? 0 : most_result_bytes);
     return [blank, attend](const Shape& shape, Runtime& runtime) {
       runtime.launch(for_rows(blank, shape.of(plan::Rows::All).count, runtime.device()));
       attend(shape, runtime);
