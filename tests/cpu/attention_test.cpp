@@ -168,6 +168,31 @@ TEST_P(Attention, AnEncodersHasTheSameBitsAmongOtherTextsAndForItsFirstTokenAlon
   EXPECT_EQ(largest_difference(backend->run({&first, 1}).front(), std::span(alone).first(width)), 0);
 }
 
+TEST_P(Attention, OfPatchesIsRoundedAsACacheIsAndKeepsItsBits) {
+  for (const int size : {7, 64, 72}) {
+    PlanMaker maker;
+    const auto rows = [&](int heads) {
+      return maker.rows(maker.normal(size_t{long_text} * heads * size), heads * size);
+    };
+    maker.add(plan::FullAttention{.heads = 4, .scale = 0.2f, .sharing = 2},
+              {rows(4), rows(2), rows(2)}, 4 * size);
+    plan::Plan tower = maker.plan();
+    tower.vocabulary_size = 0;
+    const std::vector<float> expected = slow(tower, long_text);
+    options.threads = 1;
+    options.key_type = plan::CacheType::F32;
+    EXPECT_LT(largest_difference(fast(tower, long_text), expected), 5e-6) << size;
+    options.key_type = plan::CacheType::F16;
+    const std::vector<float> rounded = fast(tower, long_text);
+    EXPECT_LT(largest_difference(rounded, expected), 1e-3) << size;  // As for a cache, above.
+    EXPECT_NE(rounded, fast(maker.plan(), long_text));  // A text's keeps its floats.
+
+    options.threads = 3;
+    const auto backend = cpu::Device(GetParam()).compile(tower, options);
+    EXPECT_EQ(largest_difference(among_other_texts(*backend, options, counting(long_text)), rounded), 0);
+  }
+}
+
 TEST_P(Attention, AnEncodersWindowAndBiasMatchTheReferenceAndKeepTheBitsOfItsFirstToken) {
   constexpr int heads = 4;
   constexpr int size = 5;

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <new>
 
+#include "backends/cpu/turns.h"
 #include "support/allocations.h"
 
 namespace norma::testing {
@@ -64,6 +65,27 @@ TEST(ThreadPool, RunsEachTaskOnceAndStepsInOrder) {
       EXPECT_TRUE(step->ran_each_task(rounds)) << threads << " threads";
       EXPECT_FALSE(step->opened_early()) << threads << " threads";
     }
+  }
+}
+
+/// A turn of no length is over once each thread has done one piece.
+TEST(ThreadPool, TurnsEndWithinAStepAndLeaveNoTaskOut) {
+  for (const int threads : {1, 3}) {
+    std::vector<std::unique_ptr<cpu::Step>> steps;
+    std::vector<const CountingStep*> counted;
+    for (const auto& [tasks, grain] : {std::pair{5, 1}, {0, 1}, {1, 4}, {67, 4}, {4099, 1}, {0, 1}}) {
+      auto step = std::make_unique<CountingStep>(tasks, grain, counted.empty() ? nullptr : counted.back());
+      counted.push_back(step.get());
+      steps.push_back(std::move(step));
+    }
+    cpu::ThreadPool pool(threads);
+    int turns = 0;
+    cpu::run_in_turns(pool, steps, [&] { ++turns; }, {});
+    EXPECT_GT(turns, 2000 / threads);
+    turns = 0;
+    cpu::run_in_turns(pool, steps, [&] { ++turns; }, std::chrono::hours(1));
+    EXPECT_EQ(turns, 1);
+    for (const CountingStep* step : counted) EXPECT_TRUE(step->ran_each_task(2) && !step->opened_early());
   }
 }
 

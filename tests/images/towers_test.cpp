@@ -7,8 +7,10 @@
 #include "engine/images/tower_runner.h"
 #include "image/image.h"
 #include "models/towers/kind.h"
+#include "support/architectures.h"
 #include "support/fixtures.h"
 #include "support/running.h"
+#include "support/towers.h"
 #include "support/wrong_norms.h"
 
 namespace norma::testing {
@@ -17,28 +19,24 @@ namespace {
 constexpr double tower_tolerance = 1e-4;
 constexpr double least_effect = 10 * tower_tolerance;
 
-std::filesystem::path towers_folder() { return std::filesystem::path(NORMA_TESTS_DIR) / "towers"; }
-
-std::vector<std::string> tower_names() {
-  std::vector<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(towers_folder()))
-    names.push_back(entry.path().filename());
-  std::ranges::sort(names);
-  return names;
+ModelOptions exact(BackendKind backend) {
+  ModelOptions options{.threads = 1, .backend = backend};
+  options.key_type = options.value_type = CacheType::F32;
+  return options;
 }
 
 class Towers : public ::testing::TestWithParam<std::string> {
  protected:
   plan::Floats rows_of(const models::Tower& tower, models::TowerPlans plans,
-                       BackendKind backend = BackendKind::Cpu, int threads = 1) const {
+                       const ModelOptions& options = exact(BackendKind::Cpu)) const {
     const Image picture = Image::from_file(folder_ / "picture.png");
-    engine::TowerRunner runner(tower.processor(), std::move(plans),
-                               ModelOptions{.threads = threads, .backend = backend});
+    engine::TowerRunner runner(tower.processor(), std::move(plans), options);
     return runner.encode(picture.parts().decode(), tower.processor().layout(picture.parts().size));
   }
 
   double error_of(models::TowerPlans plans, BackendKind backend = BackendKind::Cpu) const {
-    return largest_difference(rows_of(tower_, std::move(plans), backend), read_npy(folder_ / "rows.npy"));
+    return largest_difference(rows_of(tower_, std::move(plans), exact(backend)),
+                              read_npy(folder_ / "rows.npy"));
   }
 
   /// Expects `change` to show, at each op of the type in turn for which it returns true.
@@ -75,7 +73,10 @@ TEST_P(Towers, GiveTheRowsOfLlamaCppOnItsGraph) {
 }
 
 TEST_P(Towers, GiveTheSameBitsOnAnyNumberOfThreads) {
-  EXPECT_EQ(rows_of(tower_, tower_.plans(), BackendKind::Cpu, 2), rows_of(tower_, tower_.plans()));
+  const plan::Floats rows = rows_of(tower_, tower_.plans(), {.threads = 2, .backend = BackendKind::Cpu});
+  EXPECT_EQ(rows_of(tower_, tower_.plans(), {.threads = 1, .backend = BackendKind::Cpu}), rows);
+  // By default keys and values are rounded, by no more than halves would be, in rows of up to 4.
+  EXPECT_LT(largest_difference(rows, read_npy(folder_ / "rows.npy")), 4 * 0x1p-11);
 }
 
 TEST_P(Towers, ShowTheOtherFunctionOrNoNormAtEverySite) {
@@ -128,11 +129,7 @@ TEST_P(Towers, KeepAnImageOfAnyShapeWithinTheirLimit) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Towers, ::testing::ValuesIn(tower_names()), [](const auto& test) {
-  std::string name = test.param;
-  std::ranges::replace(name, '-', '_');
-  return name;
-});
+INSTANTIATE_TEST_SUITE_P(, Towers, ::testing::ValuesIn(tower_names()), test_name);
 
 TEST(TowerKinds, EachHasAFixture) {
   std::set<std::string_view> types;
@@ -158,8 +155,8 @@ TEST(TowerRunner, LeavesTheThreadsToOthersBetweenTurnsAndStopsWhenAsked) {
   };
   engine::TowerRunner runner(tower.processor(), tower.plans(), options);
   EXPECT_EQ(runner.encode(black, layout), alone);
-  EXPECT_GT(turns, 2 * 2);  // More than twice in each layer.
-  last_turn = turns + 2;
+  EXPECT_GE(turns, 2);  // The encoder's and the projector's.
+  last_turn = turns + 1;
   EXPECT_THROW(runner.encode(black, layout), Interrupted);
 }
 

@@ -5,6 +5,7 @@
 #include "backends/cpu/product_step.h"
 #include "backends/cpu/profile.h"
 #include "backends/cpu/residency.h"
+#include "backends/cpu/turns.h"
 #include "base/match.h"
 #include "base/os/machine.h"
 #include "plan/passes.h"
@@ -76,11 +77,8 @@ class CpuBackend final : public plan::Backend {
  private:
   void run_steps() {
     if (!work_.options.between_turns) return pool_->run(steps_);
-    constexpr size_t steps_in_turn = 4;  // Less than half of a layer.
-    for (size_t first = 0; first < steps_.size(); first += steps_in_turn) {
-      work_.options.between_turns();
-      pool_->run(std::span(steps_).subspan(first, std::min(steps_in_turn, steps_.size() - first)));
-    }
+    constexpr std::chrono::milliseconds turn(30);  // About as long as a stream takes for a token.
+    run_in_turns(*pool_, steps_, work_.options.between_turns, turn);
   }
 
   RowStep& add_row_step(plan::Rows rows) {

@@ -5,6 +5,7 @@
 #include "backends/cpu/attention_step.h"
 #include "backends/cpu/compressed_step.h"
 #include "backends/cpu/full_attention_step.h"
+#include "backends/cpu/patch_attention_step.h"
 #include "backends/cpu/ranked_step.h"
 #include "backends/cpu/recurrent_step.h"
 #include "backends/cpu/routing.h"
@@ -300,7 +301,9 @@ struct WorkMaker {
   }
 
   OwnStep operator()(const RankBlocks&) const { return ranking_step(work, id); }
-  OwnStep operator()(const FullAttention&) const { return full_attention_step(work, id); }
+  OwnStep operator()(const FullAttention& op) const {
+    return rounds_patches(work, op) ? patch_attention_step(work, id) : full_attention_step(work, id);
+  }
   OwnStep operator()(const SelectKeys&) const { return selection_step(work, id); }
   OwnStep operator()(const EmbedNgrams&) const { return ngram_step(work, id); }
   OwnStep operator()(const PoolBlocks&) const { return pooling_step(work, id); }

@@ -16,6 +16,8 @@ LoadOptions options_for_tower(const plan::Plan& plan, LoadOptions options) {
   options.cache_tokens = 0;
   options.mmap = true;
   options.adapters.clear();
+  options.key_type = options.value_type =
+      options.key_type == CacheType::F32 ? CacheType::F32 : CacheType::F16;
   if (options.gpu_layers > 0) options.gpu_layers = -1;
   return options;
 }
