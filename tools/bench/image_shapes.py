@@ -1,7 +1,8 @@
 """The shapes of published models that read images: a decoder with a vocabulary of bytes, and its tower."""
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tools.bench.published import PUBLISHED
 from tools.fixtures.families.gemma import gemma2
@@ -23,7 +24,7 @@ def with_vocabulary(model: Model) -> Model:
     kinds = [3] * len(MARKUP) + [6] * 256
     rest = model.sizes.vocabulary - len(tokens)
     keys = {"model": "llama", "tokens": tokens + [f"word{i}" for i in range(rest)], "token_type": kinds + [1] * rest}
-    model = replace(model, keys=model.keys | {"tokenizer.chat_template": TEMPLATE})
+    model = copy.deepcopy(model).key("tokenizer.chat_template", TEMPLATE)
     for name, value in keys.items():
         model.key(f"tokenizer.ggml.{name}", value)  # type: ignore[arg-type]
     return model

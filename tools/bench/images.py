@@ -11,6 +11,7 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tools.bench import figures
 from tools.bench.engines import EngineError, run
 from tools.bench.image_shapes import SHAPES
 from tools.bench.weights import MIXES, write_random
@@ -50,7 +51,11 @@ def main() -> None:
     parser.add_argument("--llama-cpp", type=absolute, help="llama-mtmd-cli")
     parser.add_argument("-t", type=int, default=2, help="threads")
     parser.add_argument("-r", type=int, default=3, help="runs of each engine")
+    parser.add_argument("--peer-flags", help="llama.cpp's best settings, if they are known")
+    figures.add_record_flag(parser)
     args = parser.parse_args()
+    if args.record and not args.llama_cpp:
+        parser.error("--record needs --llama-cpp")
 
     files = (
         ["-m", args.files[0], "--mmproj", args.files[1]] if args.files else files_of(args.shape, args.mix, args.folder)
@@ -61,15 +66,18 @@ def main() -> None:
         commands = {"norma": [args.norma, "run", *common]}
         if args.llama_cpp:
             peer = [args.llama_cpp, *common, "--jinja", "--no-warmup", "--offline"]
-            commands["llama.cpp"] = min(
-                ([*peer, *each] for each in PEER_SETTINGS), key=lambda words: seconds_of(*words)
-            )
+            settings = [args.peer_flags.split()] if args.peer_flags else PEER_SETTINGS
+            best = min(settings, key=lambda flags: seconds_of(*peer, *flags)) if len(settings) > 1 else settings[0]
+            commands["llama.cpp"] = [*peer, *best]
         rounds = [{name: seconds_of(*words) for name, words in commands.items()} for _ in range(args.r)]
 
     medians = {name: statistics.median(each[name] for each in rounds) for name in commands}
     print(", ".join(f"{name}: {seconds:.2f} s" for name, seconds in medians.items()))
     if args.llama_cpp:
-        print(f"{medians['llama.cpp'] / medians['norma']:.2f}x, with", *commands["llama.cpp"][-3:])
+        print(f"{medians['llama.cpp'] / medians['norma']:.2f}x, with", *best)
+    if args.record:
+        work = args.files[0].stem if args.files else f"{args.shape}-{args.mix}"
+        figures.record("Images", args.record, work, {name: 60 / seconds for name, seconds in medians.items()})
 
 
 if __name__ == "__main__":
