@@ -67,6 +67,8 @@ TowerChoice open_tower(const std::filesystem::path& path, const gguf::File& stor
   if (purpose_of(*model, options.task, options.pooling).task != Task::Generate) return {};
   if (options.mmproj.empty()) return tower_within(path, stored, model, options);
 
+  // So that the tower is not blamed for a fault of the model's.
+  while_unchanged(*model, [&] { models::describe(model, options.context); });
   try {
     return named_tower(model, options);
   } catch (const Error& error) {

@@ -68,10 +68,13 @@ class JpegReader {
     static_cast<Escape*>(info->client_data)->jump(message);
   }
 
-  /// The library would fill in grey, and go on.
+  /// The library would fill in grey, and go on. A plain file may lack just its closing marker, as it hits
+  /// that marker's stand-in only if it needs more bits.
   static void give_up_if_pixels_are_lost(j_common_ptr info, int /*level*/) {
+    const auto& file = *reinterpret_cast<j_decompress_ptr>(info);
+    const bool is_plain = file.output_scanline > 0 && file.arith_code == 0;  // Others are read at the start.
     const int code = info->err->msg_code;
-    if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
+    if ((code == JWRN_JPEG_EOF && !is_plain) || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
         code == JWRN_MUST_RESYNC)
       give_up(info);
   }

@@ -142,7 +142,8 @@ std::optional<gguf::File> tower_within(const gguf::File& stored) {
   if (family == std::end(tower_families)) return std::nullopt;
   std::vector<gguf::Tensor> tensors;
   for (gguf::Tensor tensor : stored.tensors()) {
-    if (tensor.name.starts_with("blk.")) continue;
+    // Gemma 4's bounds may be there a second time, in one tensor.
+    if (tensor.name.starts_with("blk.") || tensor.name == "v.clamp_data") continue;
     for (const auto& [from, to] : tower_tensors) replace_part(tensor.name, from, to);
     if (tensor.name.starts_with("v.") || tensor.name.starts_with("mm.")) tensors.push_back(std::move(tensor));
   }

@@ -155,6 +155,13 @@ def test_a_file_gives_the_pixels_that_pillow_shows_on_white(qwen, kind):
     assert (qwen.logits(about(FILES[kind])) == qwen.logits(about(pixels))).all()
 
 
+def test_a_jpeg_needs_no_closing_marker_and_may_have_more_after_it(qwen):
+    """Phones append a video or a depth map."""
+    expected = qwen.logits(about(FILES["jpeg"]))
+    for file in (FILES["jpeg"][:-2], FILES["jpeg"] + FILES["jpeg grey"]):
+        assert (qwen.logits(about(file)) == expected).all()
+
+
 def test_an_image_is_a_path_bytes_an_array_or_pillows(qwen, tmp_path):
     path, grey = tmp_path / "grey.png", PHOTO.convert("L")
     grey.save(path)
@@ -288,6 +295,12 @@ OLLAMA_NAMES = {
     "feed_forward.gate_proj>ffn_gate feed_forward.up_proj>ffn_up feed_forward.down_proj>ffn_down",
     "qwen3vl": "visual>v patch_embed.proj>patch_embed blocks>blk attn.qkv>attn_qkv attn.proj>attn_out "
     "deepstack_merger_list>deepstack_merger",
+    "qwen35": "visual>v patch_embed.proj>patch_embed blocks>blk attn.qkv>attn_qkv attn.proj>attn_out",
+    "gemma4-small": ".linear.weight>.weight vision_tower.encoder.layers>v.blk embed_vision.embedding_>mm.input_ "
+    "vision_tower.patch_embedder.input_proj>v.patch_embd "
+    "vision_tower.patch_embedder.position_embedding_table>v.position_embd.weight "
+    "input_layernorm>ln1 post_attention_layernorm>attn_post_norm pre_feedforward_layernorm>ln2 "
+    "post_feedforward_layernorm>ffn_post_norm self_attn.o_proj>attn_out self_attn.>attn_ mlp.>ffn_ _proj.>.",
 }
 OLLAMA_KEYS = {
     "gemma3": {"image_size": 24, "attention.layer_norm_epsilon": 0.01, "projector.scale_factor": 2},
@@ -298,25 +311,38 @@ OLLAMA_KEYS = {
         "image_min_pixels": 768,
         "image_max_pixels": 3072,
     },
+    "qwen35": {"image_min_pixels": 768, "image_max_pixels": 3072},
+    "gemma4-small": {"patch_size": 2, "attention.layer_norm_epsilon": 0.01, "soft_tokens": 70},
 }
+
+
+def as_ollama_stores(name, tensor, values):
+    """The tensors that its converter makes of one."""
+    if values.ndim == 5:
+        return {tensor: values.reshape(-1, *values.shape[2:])}
+    if name == "qwen35" and "attn_qkv" in tensor:
+        return {tensor.replace("qkv", site): third for site, third in zip("qkv", np.split(values, 3), strict=True)}
+    if name == "gemma4-small" and tensor == "v.patch_embd.weight":
+        kernel = values.reshape(-1, 2, 2, 3).transpose(0, 3, 1, 2)
+        return {tensor: np.ascontiguousarray(kernel), "v.clamp_data": np.zeros(60, np.float32)}
+    return {tensor: np.atleast_1d(values) + ("soft_emb_norm" in tensor)}
 
 
 @pytest.mark.parametrize("name", OLLAMA_NAMES)
 def test_a_tower_within_an_ollama_file_is_used(package, tiny_tower, tmp_path, name):
     file = Contents.read(tiny_tower(name)[0])
-    old, new = file.keys["general.architecture"], name.replace("pixtral", "mistral3")
+    old, new = file.keys["general.architecture"], name.replace("pixtral", "mistral3").removesuffix("-small")
     file.keys = {re.sub(rf"^{old}\.", f"{new}.", key): value for key, value in file.keys.items()}
     file.keys["general.architecture"] = new
     sizes = {"block_count": 2, "embedding_length": 32, "attention.head_count": 2, "patch_size": 4}
-    colours = {key: CASES[name].image_settings[key] for key in ("image_mean", "image_std")}
+    colours = {key: list(map(float, CASES[name].image_settings[key])) for key in ("image_mean", "image_std")}
     file.keys |= {f"{new}.vision.{key}": value for key, value in (sizes | colours | OLLAMA_KEYS[name]).items()}
     for source, values in TowerGolden.load(FOLDER / name / "checkpoint.npz").weights().items():
         target = source.removeprefix("model.")
         for rule in OLLAMA_NAMES[name].split():
             target = target.replace(*rule.split(">"))
         if target.startswith(("v.", "mm.")) and ".head." not in target:
-            flat = values.reshape(-1, *values.shape[2:]) if values.ndim == 5 else values
-            file.tensors[target] = flat + ("soft_emb_norm" in target)
+            file.tensors |= as_ollama_stores(name, target, values)
     path = file.write(tmp_path / "blob")
 
     assert error_of(package.Model(path, mmap=False, **EXACT).logits(conversation()), published(name)) < 1e-4
