@@ -101,6 +101,10 @@ class NORMA_EXPORT Model {
   std::string_view chat_template() const;
   chat::Prompt render(const chat::Request& conversation) const;
 
+  /// A text to continue, with an image in place of each "<__media__>", or else of each mark that the model's
+  /// template writes for one. The result has no `reply`, and is never truncated.
+  chat::Prompt render(std::string_view text, std::span<const Image> images) const;
+
   /// Tokenizes or renders a prompt, and truncates it if the options say so. It may still be too long.
   PreparedPrompt prepare(const Prompt& prompt, const GenerateOptions& options = {}) const;
 

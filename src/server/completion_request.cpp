@@ -73,8 +73,12 @@ std::vector<PreparedPrompt> prepare(const CompletionRequest& request, const Serv
   check_size_of_settings(request);
   std::vector<PreparedPrompt> prompts;
   if (request.chat.messages.empty()) {
-    for (const std::vector<Token>& tokens : request.prompts)
-      prompts.push_back(model.prepare(tokens, request.generation));
+    for (const std::vector<Token>& tokens : request.prompts) {
+      const auto images = request.images.find(prompts.size());
+      const Prompt prompt =
+          images == request.images.end() ? Prompt(tokens) : chat::Prompt{"", tokens, nullptr, images->second};
+      prompts.push_back(model.prepare(prompt, request.generation));
+    }
   } else {
     prompts.push_back(prepare_chat(request, request.generation, model));
   }

@@ -2,6 +2,7 @@
 
 // The one request that every dialect is read into.
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -22,6 +23,8 @@ struct CompletionRequest {
 
   /// Each is completed `generation.completions` times. In a chat there may be one, to go before it.
   std::vector<std::vector<Token>> prompts;
+  /// The images of those of them that have any, by their places in that list.
+  std::map<size_t, std::vector<chat::PromptImage>> images;
   /// A chat, unless it has no messages.
   chat::Request chat;
   /// The model's instructions, for a chat that starts with none.

@@ -32,7 +32,8 @@ class ImageKeys : public ::testing::Test {
   static Image grey(uint8_t level) { return Image::from_pixels({&level, 1}, 1, 1, 1); }
 
   engine::PromptImages showing(const Image& image, bool is_seen_whole, int start = 2) {
-    return {encoder_, {"", tokens_, nullptr, {{image, {start}}}}, {}, is_seen_whole};
+    const chat::PromptImage placed{image, {start}};
+    return {encoder_, {&placed, 1}, std::ssize(tokens_), {}, is_seen_whole};
   }
 
   engine::ImageEncoder encoder_{options()};

@@ -151,12 +151,17 @@ class [[gnu::visibility("hidden")]] Model::Parts {
     return template_ ? *template_ : template_.emplace(metadata(), engine_.tokenizer(), template_source_);
   }
 
+  chat::ImageFormat image_format() {
+    std::optional<chat::ImageFormat> format = engine().image_format();
+    if (!format) fail("the model cannot read images: {}", why_no_images_);
+    return *std::move(format);
+  }
+
   chat::Prompt render(const chat::Request& conversation) {
-    const std::optional<chat::ImageFormat> images = engine().image_format();
     const auto has_images = [](const chat::Message& message) { return !message.images.empty(); };
-    if (!images && std::ranges::any_of(conversation.messages, has_images))
-      fail("the model cannot read images: {}", why_no_images_);
-    return chat_template().prompt(conversation, images ? &*images : nullptr);
+    if (std::ranges::none_of(conversation.messages, has_images)) return chat_template().prompt(conversation);
+    const chat::ImageFormat format = image_format();
+    return chat_template().prompt(conversation, &format);
   }
 
   SamplingOptions sampling(const SamplingOptions& options) const {
@@ -183,7 +188,8 @@ class [[gnu::visibility("hidden")]] Model::Parts {
                                     [this](const chat::Request& turns) { return render(turns); });
         },
         [&](const chat::Prompt& rendered) {
-          if (!chat::is_made_with(rendered, engine_.tokenizer()))
+          const bool is_text = !rendered.reply && !rendered.images.empty();
+          if (!is_text && !chat::is_made_with(rendered, engine_.tokenizer()))
             fail("this model did not render the prompt");
           return truncation.whole(rendered.tokens, rendered);
         });
@@ -194,7 +200,8 @@ class [[gnu::visibility("hidden")]] Model::Parts {
     engine_.expect_task(Task::Generate);
     PreparedPrompt prepared = prepare(prompt, request);
     request.prompt = std::move(prepared.tokens);
-    request.chat = std::move(prepared.chat);
+    if (prepared.chat) request.images = prepared.chat->images;
+    if (prepared.chat && prepared.chat->reply) request.chat = std::move(prepared.chat);
     request.truncated_tokens = prepared.truncated_tokens;
     if (request.prompt.empty()) fail("the prompt is empty");
     if (const int context = prepared.context; context < info_.context) {
@@ -300,6 +307,12 @@ const Tokenizer& Model::tokenizer() const { return parts_->tokenizer(); }
 std::string_view Model::chat_template() const { return parts_->chat_template().source(); }
 
 chat::Prompt Model::render(const chat::Request& conversation) const { return parts_->render(conversation); }
+
+chat::Prompt Model::render(std::string_view text, std::span<const Image> images) const {
+  const chat::ImageFormat format = parts_->image_format();
+  if (images.empty()) fail("there are no images for the text");
+  return chat::text_with_images(text, images, format, parts_->engine().tokenizer());
+}
 
 PreparedPrompt Model::prepare(const Prompt& prompt, const GenerateOptions& options) const {
   return parts_->prepare(prompt, options);

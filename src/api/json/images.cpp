@@ -49,9 +49,15 @@ Image read_image_part(const Field& part, std::span<const Image> given) {
   return read_inline_image(source["data"]);
 }
 
+std::vector<Image> read_image_files(const Field& files) {
+  std::vector<Image> images;
+  for (const Field& file : files.elements()) images.push_back(read_inline_image(file));
+  return images;
+}
+
 void read_images(const Field& files, chat::Message& message) {
   std::vector<chat::Attachment> images;
-  for (const Field& file : files.elements()) images.push_back({read_inline_image(file)});
+  for (const Image& image : read_image_files(files)) images.push_back({image});
   message.images.insert(message.images.begin(), images.begin(), images.end());
 }
 

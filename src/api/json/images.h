@@ -15,7 +15,10 @@ bool is_image_part(const Field& part);
 /// A part of the type "image" may also give the "index" of one of `given`, which come beside the JSON.
 Image read_image_part(const Field& part, std::span<const Image> given = {});
 
-/// Ollama's list of files in Base64, which go before a message's text.
+/// A list of files in Base64.
+std::vector<Image> read_image_files(const Field& files);
+
+/// Ollama's such list, which goes before a message's text.
 void read_images(const Field& files, chat::Message& message);
 
 }  // namespace norma

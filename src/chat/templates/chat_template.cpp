@@ -106,30 +106,34 @@ Prompt ChatTemplate::prompt(const Request& request, const ImageFormat* image_for
   ReplyPlan plan = plan_reply(request, text, std::move(format), parts_->tokenizer);
 
   Prompt prompt{std::string(text.bytes()), {}, std::make_shared<ReplyPlan>(std::move(plan))};
-  const auto add_text = [&](const jinja::Text& part) {
+  const std::vector<jinja::Text> between =
+      images.empty() ? std::vector{text} : split_at_marks(text, image_format->mark);
+  tokenize_around_images(prompt, between, images, image_format, [&](const jinja::Text& part) {
     EncodeOptions options{.add_special = false};
     if (!request.control_tokens_in_messages) options.verbatim = part.verbatim();
     std::vector<Token> tokens = parts_->tokenizer.encode(part.bytes(), options);
     if (prompt.tokens.empty()) keep_one_bos(tokens, parts_->tokenizer);
-    prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
-  };
+    return tokens;
+  });
+  return prompt;
+}
 
-  // An image's markup is tokenized with the text beside it, as line breaks may join.
-  const std::vector<jinja::Text> between =
-      images.empty() ? std::vector{text} : split_at_marks(text, image_format->mark);
-  jinja::Text pending = between.front();
-  for (const Image& image : images) {
-    std::vector<int>& starts = prompt.images.emplace_back(PromptImage{image, {}}).starts;
-    for (const auto& [markup, tokens] : image_format->runs(image)) {
-      pending.append(markup);
-      if (tokens == 0) continue;
-      add_text(std::exchange(pending, {}));
-      starts.push_back(static_cast<int>(prompt.tokens.size()));
-      prompt.tokens.insert(prompt.tokens.end(), tokens, image_format->placeholder);
-    }
-    pending.append(between[prompt.images.size()]);
+Prompt text_with_images(std::string_view text, std::span<const Image> images, const ImageFormat& format,
+                        const text::Tokenizer& tokenizer) {
+  check_count(images);
+  constexpr std::string_view media_mark = "<__media__>";
+  const std::string_view mark = text.find(media_mark) != text.npos ? media_mark : format.mark;
+  const std::vector<jinja::Text> between = split_at_marks(jinja::Text(text), mark);
+  if (between.size() != images.size() + 1) {
+    fail("the text has '{}' {} times, but must have it once for each of its {} images", media_mark,
+         between.size() - 1, images.size());
   }
-  add_text(pending);
+  Prompt prompt{std::string(text), {}, nullptr};
+  tokenize_around_images(prompt, between, images, &format, [&](const jinja::Text& part) {
+    std::vector<Token> tokens = tokenizer.encode(part.bytes(), {.add_special = false});
+    if (prompt.tokens.empty()) keep_one_bos(tokens, tokenizer);
+    return tokens;
+  });
   return prompt;
 }
 

@@ -29,6 +29,10 @@ struct ImageFormat {
   std::function<std::vector<Run>(const Image&)> runs;
 };
 
+/// A text to continue, as Model::render() describes it.
+Prompt text_with_images(std::string_view text, std::span<const Image> images, const ImageFormat& format,
+                        const text::Tokenizer& tokenizer);
+
 /// Turns conversations into a model's prompts. It keeps no reference to the file, is cheap to copy, and may
 /// be used from many threads.
 class ChatTemplate {

@@ -1,6 +1,7 @@
 #include "chat/templates/images.h"
 
 #include <utility>
+
 #include "base/error.h"
 #include "text/utf8.h"
 
@@ -42,13 +43,40 @@ std::vector<jinja::Text> split_at_marks(const jinja::Text& text, std::string_vie
   return parts;
 }
 
+/// An image's markup is tokenized with the text beside it, as line breaks may join.
+void tokenize_around_images(Prompt& prompt, std::span<const jinja::Text> texts, std::span<const Image> images,
+                            const ImageFormat* format,
+                            const std::function<std::vector<Token>(const jinja::Text&)>& encode) {
+  jinja::Text pending = texts.front();
+  const auto add_pending = [&] {
+    const std::vector<Token> tokens = encode(std::exchange(pending, {}));
+    prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
+  };
+  for (const Image& image : images) {
+    std::vector<int>& starts = prompt.images.emplace_back(PromptImage{image, {}}).starts;
+    for (const auto& [markup, tokens] : format->runs(image)) {
+      pending.append(markup);
+      if (tokens == 0) continue;
+      add_pending();
+      starts.push_back(static_cast<int>(prompt.tokens.size()));
+      prompt.tokens.insert(prompt.tokens.end(), tokens, format->placeholder);
+    }
+    pending.append(texts[prompt.images.size()]);
+  }
+  add_pending();
+}
+
+void check_count(std::span<const Image> images) {
+  if (images.size() > Request::max_images)
+    fail("the prompt has {} images; the limit is {}", images.size(), Request::max_images);
+}
+
 std::vector<Image> images_of(const Request& request) {
   std::vector<Image> images;
   for (const Message& message : request.messages) {
     for (const Attachment& attachment : message.images) images.push_back(attachment.image);
   }
-  if (images.size() > Request::max_images)
-    fail("the conversation has {} images; the limit is {}", images.size(), Request::max_images);
+  check_count(images);
   return images;
 }
 

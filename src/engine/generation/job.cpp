@@ -70,9 +70,9 @@ GrammarCache::Shared InputProcessor::grammar_for(Request& request, const Scope& 
 }
 
 PromptImages InputProcessor::images_of(const Request& request, const Scope& scope) const try {
-  if (!request.chat || request.chat->images.empty()) return {};
+  if (request.images.empty()) return {};
   if (sight_.encoder == nullptr) fail("the model reads no images");
-  return {*sight_.encoder, *request.chat, scope, sight_.sees_images_whole};
+  return {*sight_.encoder, request.images, std::ssize(request.prompt), scope, sight_.sees_images_whole};
 } catch (const Error& error) {
   throw FieldError(error.what(), "images");
 }

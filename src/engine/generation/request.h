@@ -21,6 +21,7 @@ struct Request : GenerateOptions {
   /// If set, it gets the logits of each token of the prompt in turn, on the thread that runs the model.
   std::function<void(std::span<const float>)> on_prompt_logits = {};
   int truncated_tokens = 0;  ///< What the prompt has lost already.
+  std::vector<chat::PromptImage> images = {};
 
   bool wants_every_position() const { return prompt_logprobs || on_prompt_logits; }
 };

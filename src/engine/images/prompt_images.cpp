@@ -12,19 +12,19 @@ constexpr int tokens_in_key = std::tuple_size_v<Digest>;
 
 }  // namespace
 
-PromptImages::PromptImages(ImageEncoder& encoder, const chat::Prompt& prompt, const Scope& scope,
-                           bool are_seen_whole)
+PromptImages::PromptImages(ImageEncoder& encoder, std::span<const chat::PromptImage> images, ptrdiff_t tokens,
+                           const Scope& scope, bool are_seen_whole)
     : encoder_(&encoder), are_seen_whole_(are_seen_whole) {
   const auto refuse = [] { fail("the prompt's images are not where its tokens have room for them"); };
   int end = 0;
   int lag = 0;
-  for (const auto& [image, starts] : prompt.images) {
+  for (const auto& [image, starts] : images) {
     const std::shared_ptr<Encoding> encoding = encoder.encoding_of(image, scope);
     if (starts.size() != encoding->layout.runs.size()) refuse();
     for (int i = 0, first_row = 0; i < std::ssize(starts); ++i) {
       const image::Size grid = encoding->layout.runs[i].grid;
       const auto count = static_cast<int>(grid.area());
-      if (starts[i] < end || starts[i] > std::ssize(prompt.tokens) - count) refuse();
+      if (starts[i] < end || starts[i] > tokens - count) refuse();
       end = starts[i] + count;
       lag += count - std::max(grid.width, grid.height);
       runs_.push_back({starts[i], end, grid.width, first_row, lag, encoding});

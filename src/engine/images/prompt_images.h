@@ -22,9 +22,10 @@ class PromptImages {
  public:
   PromptImages() = default;
 
-  /// An Error if an image is damaged, or is not where the prompt's tokens have room for it. With
+  /// An Error if an image is damaged, or is not where the prompt's `tokens` have room for it. With
   /// `are_seen_whole`, each image's tokens see one another.
-  PromptImages(ImageEncoder& encoder, const chat::Prompt& prompt, const Scope& scope, bool are_seen_whole);
+  PromptImages(ImageEncoder& encoder, std::span<const chat::PromptImage> images, ptrdiff_t tokens,
+               const Scope& scope, bool are_seen_whole);
 
   /// Tokens from `position` on, as the prefix cache knows them: in place of each placeholder is a negative
   /// number from its image's key. So two prompts are alike only as far as their images are.

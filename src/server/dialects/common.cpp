@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/json/images.h"
 #include "base/base64.h"
 #include "base/os/c_library.h"
 
@@ -205,10 +206,15 @@ std::vector<Field> each_prompt(const Field& prompt) {
                                                                 : std::vector{prompt};
 }
 
-std::vector<Token> read_prompt(const ServedModel& model, const Field& prompt) {
-  if (!prompt.json().object()) return read_tokens(model, prompt);
-  prompt["multimodal_data"].unsupported();
-  return read_tokens(model, prompt["prompt_string"]);
+void add_prompt(const ServedModel& model, const Field& prompt, CompletionRequest& request) {
+  const Field text = prompt.json().object() ? prompt["prompt_string"] : prompt;
+  const std::vector<Image> images =
+      prompt.json().object() ? read_image_files(prompt["multimodal_data"]) : std::vector<Image>();
+  if (images.empty()) return request.prompts.push_back(read_tokens(model, text));
+  const std::string& words = text.string();
+  chat::Prompt rendered = blaming(prompt.place(), [&] { return model.render(words, images); });
+  request.images[request.prompts.size()] = std::move(rendered.images);
+  request.prompts.push_back(std::move(rendered.tokens));
 }
 
 void check_repeated(const Field& text, size_t count, std::string_view other) {

@@ -47,8 +47,8 @@ void read_conversation(const Field& messages, CompletionRequest& request);
 /// An array is one prompt if it has an id in it, and otherwise a list of prompts.
 std::vector<Field> each_prompt(const Field& prompt);
 
-/// A text, ids, or llama.cpp's object with a `prompt_string`.
-std::vector<Token> read_prompt(const ServedModel& model, const Field& prompt);
+/// A text, ids, or llama.cpp's object with a `prompt_string` and any `multimodal_data`.
+void add_prompt(const ServedModel& model, const Field& prompt, CompletionRequest& request);
 
 /// Refuses a string that is too long to be read again with each of `count` others.
 void check_repeated(const Field& text, size_t count, std::string_view other);

@@ -133,8 +133,11 @@ void completions(Exchange& exchange) {
   check_repeated(body["suffix"], prompts.size(), "prompt");
   exchange.reserve(prompts.size() * suffix.size() * sizeof(Token));
   for (const Field& prompt : prompts) {
-    request.prompts.push_back(suffix.empty() ? read_prompt(model, prompt)
-                                             : model.tokenizer().encode_infill({prompt.string(), suffix}));
+    if (suffix.empty()) {
+      add_prompt(model, prompt, request);
+    } else {
+      request.prompts.push_back(model.tokenizer().encode_infill({prompt.string(), suffix}));
+    }
     if (echoes)
       echo_texts.push_back(prompt.is_string() ? prompt.string() : model.spelled(request.prompts.back()));
   }

@@ -142,10 +142,7 @@ class ContentWriter final : public Writer {
   std::vector<std::string> fields_;
 };
 
-void complete(Exchange& exchange, std::vector<std::vector<Token>> prompts, std::string input_field) {
-  CompletionRequest request = read_completion_request(exchange);
-  request.prompts = std::move(prompts);
-  request.input_field = std::move(input_field);
+void complete(Exchange& exchange, CompletionRequest& request) {
   if (const Field top = exchange.body["logprobs"];
       top && !exchange.body["n_probs"] && top.integer(0, GenerateOptions::max_top_logprobs) > 0)
     top.read(request.generation.logprobs.emplace(), 0);
@@ -173,6 +170,7 @@ void props_of_model(Exchange& exchange) {
                     {"model_alias", model.name()},
                     {"model_path", model.path().string()},
                     {"modalities", Object{{"vision", !model.info().image_tower.empty()}, {"audio", false}}},
+                    {"media_marker", "<__media__>"},
                     {"build_info", "norma " NORMA_VERSION}};
   if (model.has_vocabulary()) {
     members = members + Object{{"chat_template", model.chat_template()},
@@ -185,10 +183,10 @@ void props_of_model(Exchange& exchange) {
 }  // namespace
 
 void completion(Exchange& exchange) {
-  std::vector<std::vector<Token>> prompts;
+  CompletionRequest request = read_completion_request(exchange);
   for (const Field& prompt : each_prompt(exchange.body["prompt"]))
-    prompts.push_back(read_prompt(exchange.model, prompt));
-  complete(exchange, std::move(prompts), "prompt");
+    add_prompt(exchange.model, prompt, request);
+  complete(exchange, request);
 }
 
 void infill(Exchange& exchange) {
@@ -197,7 +195,10 @@ void infill(Exchange& exchange) {
   for (const Field& file : body["input_extra"].elements()) {
     gap.other_files.push_back({file["filename"].string("tmp"), file["text"].string()});
   }
-  complete(exchange, {exchange.model.tokenizer().encode_infill(gap)}, "input_prefix");
+  CompletionRequest request = read_completion_request(exchange);
+  request.prompts = {exchange.model.tokenizer().encode_infill(gap)};
+  request.input_field = "input_prefix";
+  complete(exchange, request);
 }
 
 void tokenize(Exchange& exchange) {

@@ -77,7 +77,7 @@ REFUSED = [
     ("/api/chat", {"shift": True}, "shift"),
     ("/api/chat", {"messages": [], "keep_alive": "0s"}, "keep_alive"),
     ("/completion", {"grammar_triggers": [{"type": 1, "value": "a"}]}, "grammar_triggers"),
-    ("/completion", {"prompt": {"prompt_string": "a", "multimodal_data": ["AA"]}}, "prompt.multimodal_data"),
+    ("/completion", {"prompt": {"prompt_string": "a", "multimodal_data": ["AA"]}}, "prompt.multimodal_data[0]"),
 ]
 
 

@@ -99,6 +99,23 @@ def test_the_command_and_ollamas_generate_say_the_same(seer, norma, tiny_tower, 
     )
 
 
+def test_llama_cpps_completion_takes_images_in_a_text(seer):
+    def complete(*prompts, path="/completion"):
+        objects = [{"prompt_string": text, "multimodal_data": images} for text, *images in prompts]
+        return seer.http.post(path, json={"prompt": objects})
+
+    text = f"<s>user:\n{seer.http.get('/props').json()['media_marker']}{TEXT}</s><s>assistant:"
+    cat, dog = (chat(seer, image, False).strip() for image in (CAT, DOG))
+    assert [each["content"].strip() for each in complete((text, CAT), (text, DOG)).json()] == [cat, dog]
+    assert complete((text, DOG), path="/v1/completions").json()["choices"][0]["text"].strip() == dog
+
+    asked = {"messages": [{"role": "user", "content": TEXT, "images": [CAT]}]}
+    assert complete((seer.http.post("/apply-template", json=asked).json()["prompt"], CAT)).json()["content"].strip() == cat
+    for wrong, reason in [((text, CAT, DOG), "once for each of its 2 images"), ((text, CAT[:400]), "damaged PNG")]:
+        refusal = complete(wrong)
+        assert refusal.status_code == 400 and reason in refusal.text
+
+
 def test_a_stored_response_keeps_its_image(seer):
     def follow_up(image):
         first = seer.openai.responses.create(
