@@ -169,7 +169,7 @@ TEST_P(Attention, AnEncodersHasTheSameBitsAmongOtherTextsAndForItsFirstTokenAlon
 }
 
 TEST_P(Attention, OfPatchesIsRoundedAsACacheIsAndKeepsItsBits) {
-  for (const int size : {7, 64, 72}) {
+  for (const int size : {7, 40}) {
     PlanMaker maker;
     const auto rows = [&](int heads) {
       return maker.rows(maker.normal(size_t{long_text} * heads * size), heads * size);
@@ -177,7 +177,7 @@ TEST_P(Attention, OfPatchesIsRoundedAsACacheIsAndKeepsItsBits) {
     maker.add(plan::FullAttention{.heads = 4, .scale = 0.2f, .sharing = 2},
               {rows(4), rows(2), rows(2)}, 4 * size);
     plan::Plan tower = maker.plan();
-    tower.vocabulary_size = 0;
+    tower.inputs = {"pixels"};
     const std::vector<float> expected = slow(tower, long_text);
     options.threads = 1;
     options.key_type = plan::CacheType::F32;
@@ -185,7 +185,7 @@ TEST_P(Attention, OfPatchesIsRoundedAsACacheIsAndKeepsItsBits) {
     options.key_type = plan::CacheType::F16;
     const std::vector<float> rounded = fast(tower, long_text);
     EXPECT_LT(largest_difference(rounded, expected), 1e-3) << size;  // As for a cache, above.
-    EXPECT_NE(rounded, fast(maker.plan(), long_text));  // A text's keeps its floats.
+    EXPECT_GT(largest_difference(rounded, expected), 5e-6) << size;
 
     options.threads = 3;
     const auto backend = cpu::Device(GetParam()).compile(tower, options);

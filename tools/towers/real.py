@@ -1,7 +1,7 @@
-"""Compares a published model with transformers on ten pictures: python -m tools.towers.real CHECKPOINT MODEL MMPROJ.
+"""Compares a published model with transformers on ten pictures: python -m tools.towers.real CHECKPOINT MMPROJ MODEL...
 
-It needs the `norma` package. Each picture's prompt is followed by norma's own description of it, and the top token
-is compared at every position, the image's too.
+It needs the `norma` package. Each picture's prompt is followed by the first MODEL's description of it, and the top
+token is compared at every position, the image's too.
 """
 
 import argparse
@@ -39,30 +39,35 @@ def pictures() -> list[Image.Image]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.towers.real", description=__doc__)
-    for name in ("checkpoint", "model", "mmproj"):
+    for name in ("checkpoint", "mmproj"):
         parser.add_argument(name, type=Path)
+    parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("-t", type=int, default=1, help="threads")
     args = parser.parse_args()
 
     torch.set_num_threads(args.t)
     processor = transformers.AutoProcessor.from_pretrained(args.checkpoint, backend="pil")
     theirs = transformers.AutoModelForImageTextToText.from_pretrained(args.checkpoint, dtype=torch.float32)
-    ours = norma.Model(args.model, mmproj=args.mmproj, threads=args.t)
-    agreements = []
+    ours = {path.name: norma.Model(path, mmproj=args.mmproj, threads=args.t) for path in args.models}
+    agreements: dict[str, list[bool]] = {name: [] for name in ours}
     for image in pictures():
         messages = [
             {"role": "user", "content": [{"type": "image", "image": image}, {"type": "text", "text": "Describe it."}]}
         ]
-        reply = ours.chat(messages, temperature=0, max_tokens=24).text.strip()
+        reply = ours[args.models[0].name].chat(messages, temperature=0, max_tokens=24).text.strip()
         messages.append({"role": "assistant", "content": [{"type": "text", "text": reply}]})
         inputs = processor.apply_chat_template(
             messages, continue_final_message=True, tokenize=True, return_dict=True, return_tensors="pt"
         )
         with torch.no_grad():
             expected = theirs(**inputs, use_cache=False).logits[0].argmax(dim=1).numpy()
-        agreements.append(ours.logits(messages).argmax(axis=1) == expected)
-        print(f"{image.width}x{image.height}: {agreements[-1].mean():.2%} of {len(expected)}: {reply!r}", flush=True)
-    print(f"in all: {np.concatenate(agreements).mean():.2%}")
+        print(f"{image.width}x{image.height}, {len(expected)} positions: {reply!r}")
+        for name, model in ours.items():
+            agrees = model.logits(messages).argmax(axis=1) == expected
+            agreements[name] += agrees.tolist()
+            print(f"  {name}: {agrees.mean():.2%}", flush=True)
+    for name, each in agreements.items():
+        print(f"{name}: {np.mean(each):.2%} of {len(each)}")
 
 
 main()

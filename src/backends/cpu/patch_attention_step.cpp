@@ -116,7 +116,7 @@ class PatchAttentionStep final : public Step {
 }  // namespace
 
 bool rounds_patches(const Workspace& work, const plan::FullAttention& op) {
-  const bool is_tower = work.plan.vocabulary_size == 0;
+  const bool is_tower = work.plan.vocabulary_size == 0 && !work.plan.inputs.empty();
   return is_tower && work.options.key_type != plan::CacheType::F32 && !op.is_in_windows && !op.radius &&
          op.bias.empty();
 }
