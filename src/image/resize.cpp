@@ -1,4 +1,5 @@
-// Across and then down, each time in fixed point and rounded to bytes. A filter widens as an image shrinks.
+// Along one axis and then the other, each time in fixed point and rounded to bytes. A filter widens as an
+// image shrinks.
 
 #include "image/resize.h"
 
@@ -86,6 +87,10 @@ Pixels with_height(const Pixels& pixels, int height, Filter filter) {
 }  // namespace
 
 Pixels resized(Pixels pixels, Size size, Filter filter) {
+  // The order shows in the bytes. Pillow starts with the height if that loses far more than the width.
+  const int lines_lost = pixels.size.height - size.height;
+  if (lines_lost > std::max(0, 2 * (pixels.size.width - size.width)))
+    pixels = with_height(pixels, size.height, filter);
   if (size.width != pixels.size.width) pixels = with_width(pixels, size.width, filter);
   if (size.height != pixels.size.height) pixels = with_height(pixels, size.height, filter);
   return pixels;

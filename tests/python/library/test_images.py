@@ -218,8 +218,8 @@ def test_a_huge_or_unknown_file_is_refused_from_its_header(package, qwen):
 @each_case
 def test_a_typed_placeholder_stays_text(load, name):
     model, typed = load(name), CASES[name].mark.lower()
-    plain = model.chat(about(PHOTO, text=""), max_tokens=1).usage.prompt_tokens
-    assert model.chat(about(PHOTO, text=CASES[name].mark), max_tokens=1).usage.prompt_tokens - plain in range(
+    plain = model.chat(about(PHOTO, text="a"), max_tokens=1).usage.prompt_tokens
+    assert model.chat(about(PHOTO, text="a" + CASES[name].mark), max_tokens=1).usage.prompt_tokens - plain in range(
         2, len(typed) + 1
     )
 
