@@ -149,7 +149,7 @@ bool holds_same_bytes(const SourceTensor& one, const SourceTensor& other) {
 void settle_head(Groups& groups, const models::Mapping& mapping) {
   const auto embedding = groups.find({std::nullopt, "token_embd.weight"});
   const auto head = groups.find({std::nullopt, "output.weight"});
-  if (mapping["tie_word_embeddings"].get(true)) {
+  if (mapping["tie_word_embeddings"].get(true) || mapping.whole_config()["tie_word_embeddings"].get(false)) {
     const auto source = [](auto group) { return *group->second.begin()->second.source; };
     if (head != groups.end() && embedding != groups.end() &&
         holds_same_bytes(source(head), source(embedding))) {

@@ -57,6 +57,9 @@ class Mapping {
   /// A setting of the language model.
   Field operator[](std::string_view setting) const;
 
+  /// The whole of config.json, where a model with a tower has more than its language model's settings.
+  const Field& whole_config() const { return config_; }
+
   /// Gives, as a JSON object, what transformers assumes for settings that a file leaves out.
   void assume(std::string_view defaults);
 

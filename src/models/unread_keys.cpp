@@ -77,8 +77,9 @@ class UnreadKeys {
 
   /// The tokenizer, the pooled head and image towers read their own.
   static bool is_for_others(std::string_view key) {
-    return starts_with_any(key, {"general.", "tokenizer.", "split.", "quantize.", "norma.", "dense_",
-                                 "classifier.", "clip.", "vision.", "audio.", "mm.", "rope.chosen."});
+    return starts_with_any(
+        key, {"general.", "tokenizer.", "split.", "quantize.", "norma.", "dense_", "classifier.", "clip.",
+              "vision.", "audio.", "mm.", "rope.chosen.", "n_deepstack"});
   }
 
   /// Whether it is a detail of something that the model does not have.

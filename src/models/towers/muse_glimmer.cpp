@@ -83,8 +83,8 @@ void map_muse_tower(Mapping& m, const TowerSources& sources) {
   const auto patch = static_cast<int>(m["patch_size"].integer(1, 256));
   const auto side = static_cast<int>(m["pos_emb_height"].integer(1, 1024));
   const auto merge = static_cast<int>(m["merge_size"].integer(1, 16));
-  map_tower_sizes(m, side * patch * merge, text_setting(sources, "hidden_size").positive(),
-                  m["layer_norm_eps"].get(1e-5));
+  map_tower_sizes(m, side * patch * merge, text_setting(sources, "hidden_size").positive(), 1e-5);
+  m.expect("layer_norm_eps", 1e-5);  // The layers' norms have that whatever it says.
   m.expect_activation("gelu");
   m.expect("patch_temporal", 2);
   m.expect("rope_parameters.rope_theta", 1e4);

@@ -67,6 +67,8 @@ void map_qwen3vl(Mapping& m) {
   map_qwen3(m);
   m.map_rope_axes();
   m.drop("visual");
+  const Field deepstack = m.whole_config()["vision_config"]["deepstack_visual_indexes"];
+  m.set_count("n_deepstack_layers", static_cast<int>(deepstack.elements().size()));  // For llama.cpp.
 }
 
 void map_qwen3vlmoe(Mapping& m) {
