@@ -52,6 +52,8 @@ class TowerGolden(Golden):
         values = super().tensor(name, shape)
         if name.endswith("_min"):  # A bound of Gemma 4's products.
             values = -values
+        if self.config["model_type"].startswith("gemma4") and name.endswith("q_norm.weight"):
+            values = values / 3  # Its scores are not scaled, and large ones would magnify the oracle's own rounding.
         return np.asarray(values.astype(np.float16), np.float32)  # llama.cpp rounds the patches' kernel.
 
 
@@ -91,13 +93,13 @@ def model(text: dict[str, Any], tower: dict[str, Any], **more: Any) -> dict[str,
     return {"text_config": TEXT | text, "vision_config": tower, **more}
 
 
-def qwen(family: str, processor: str, text: dict[str, Any], **tower: Any) -> Case:
+def qwen(family: str, processor: str, text: dict[str, Any], size: tuple[int, int] = (56, 40), **tower: Any) -> Case:
     sizes = {"hidden_size": 32, "intermediate_size": 24, "num_heads": 2, "out_hidden_size": 32, "patch_size": 4}
     names = {"image": "image_pad", "video": "video_pad", "vision_start": "vision_start", "vision_end": "vision_end"}
     tokens = {f"{role}_token_id": TOKEN[f"<|{name}|>"] for role, name in names.items()}
     limits = {"patch_size": 4, "size": {"shortest_edge": 12 * 64, "longest_edge": 48 * 64}}
     mark = "<|vision_start|><|image_pad|><|vision_end|>"
-    return Case(family, processor, mark, model(text, sizes | tower, **tokens), COLOURS | limits, (56, 40))
+    return Case(family, processor, mark, model(text, sizes | tower, **tokens), COLOURS | limits, size)
 
 
 def gemma4(family: str, text: dict[str, Any], tower: dict[str, Any]) -> Case:
@@ -144,8 +146,8 @@ CASES = {
         "Qwen2_5_VL",
         "Qwen2_5_VL",
         {"rope_parameters": {"rope_theta": 30.0, "mrope_section": [2, 1, 1]}},
+        (128, 24),  # Wider than a window of 112 pixels, which is the only size that llama.cpp has.
         depth=2,
-        window_size=24,
         fullatt_block_indexes=[1],
     ),
     "gemma3": Case(
@@ -188,7 +190,7 @@ CASES = {
         "<|patch|>",
         model(
             MUSE,
-            VIT | {"pos_emb_height": 4, "pos_emb_width": 4, "layer_norm_eps": 0.01},
+            VIT | {"pos_emb_height": 4, "pos_emb_width": 4},
             out_hidden_size=128,
             projector_hidden_size=24,
             image_token_id=TOKEN["<|patch|>"],

@@ -55,6 +55,8 @@ def processor_of(case: Case, folder: Path) -> Any:
         else ("<|image>", "<|image|>", "<image|>")
     )
     names = dict(zip(("boi_token", "image_token", "eoi_token"), marks, strict=True)) if "Gemma" in case.family else {}
+    if "Gemma4" in case.family:  # Its processor insists on marks for sound, for which any others do.
+        names |= {"boa_token": "[IMG]", "audio_token": "[IMG_BREAK]", "eoa_token": "[IMG_END]"}
     parts = {"tokenizer": transformers.TokenizersBackend.from_pretrained(folder, extra_special_tokens=names)}
     images = f"{IMAGE_PROCESSORS.get(case.processor, case.processor)}ImageProcessor"
     parts["image_processor"] = getattr(transformers, images + "Pil" * hasattr(transformers, f"{images}Pil"))(
@@ -81,6 +83,12 @@ class Publisher:
     @torch.no_grad()
     def logits(self, messages: list[dict[str, Any]]) -> NDArray[np.float32]:
         inputs = self.processor.apply_chat_template(messages, tokenize=True, return_dict=True, return_tensors="pt")
+        if self.model.config.model_type == "gemma4_unified":
+            # Its forward() lets an image see itself in every layer, but its generate() only in the local ones.
+            sizes = torch.empty(*inputs["input_ids"].shape, 0)
+            inputs["attention_mask"] = self.model.create_masks_for_generate(
+                self.model.config, sizes, None, None, None, inputs["mm_token_type_ids"]
+            )
         return np.asarray(self.model(**inputs, use_cache=False).logits[0])
 
     def rows(self, image: Image.Image) -> NDArray[np.float32]:

@@ -290,9 +290,10 @@ OLLAMA_NAMES = {
     "gemma3": "vision_tower.vision_model>v vision_tower>v embeddings.> encoder.layers>blk multi_modal_projector>mm "
     "self_attn.q_proj>attn_q self_attn.k_proj>attn_k self_attn.v_proj>attn_v self_attn.out_proj>attn_output "
     "input_projection_weight>input_projection.weight",
-    "pixtral": "vision_tower>v transformer.layers>blk ln_pre>encoder_norm multi_modal_projector>mm attention_norm>attn_norm "
-    "attention.q_proj>attn_q attention.k_proj>attn_k attention.v_proj>attn_v attention.o_proj>attn_output "
-    "feed_forward.gate_proj>ffn_gate feed_forward.up_proj>ffn_up feed_forward.down_proj>ffn_down",
+    "pixtral": "vision_tower>v transformer.layers>blk ln_pre>encoder_norm multi_modal_projector>mm "
+    "attention_norm>attn_norm attention.q_proj>attn_q attention.k_proj>attn_k attention.v_proj>attn_v "
+    "attention.o_proj>attn_output feed_forward.gate_proj>ffn_gate feed_forward.up_proj>ffn_up "
+    "feed_forward.down_proj>ffn_down",
     "qwen3vl": "visual>v patch_embed.proj>patch_embed blocks>blk attn.qkv>attn_qkv attn.proj>attn_out "
     "deepstack_merger_list>deepstack_merger",
     "qwen35": "visual>v patch_embed.proj>patch_embed blocks>blk attn.qkv>attn_qkv attn.proj>attn_out",

@@ -110,7 +110,9 @@ def test_llama_cpps_completion_takes_images_in_a_text(seer):
     assert complete((text, DOG), path="/v1/completions").json()["choices"][0]["text"].strip() == dog
 
     asked = {"messages": [{"role": "user", "content": TEXT, "images": [CAT]}]}
-    assert complete((seer.http.post("/apply-template", json=asked).json()["prompt"], CAT)).json()["content"].strip() == cat
+    assert (
+        complete((seer.http.post("/apply-template", json=asked).json()["prompt"], CAT)).json()["content"].strip() == cat
+    )
     for wrong, reason in [((text, CAT, DOG), "once for each of its 2 images"), ((text, CAT[:400]), "damaged PNG")]:
         refusal = complete(wrong)
         assert refusal.status_code == 400 and reason in refusal.text
