@@ -50,7 +50,7 @@ def test_a_library_exports_the_public_headers_and_nothing_else(libraries, name):
     symbols = output_of("nm", scope, "--defined-only", "--demangle", "--just-symbols", libraries / name).splitlines()
     headers = "".join(path.read_text() for path in (ROOT / "include/norma").iterdir())
     functions = set(re.findall(r"(norma_\w+)\(", headers))
-    marked = re.findall(r"NORMA_EXPORT (?:std::\S+ )?(\w+)", headers)
+    marked = re.findall(r"NORMA_EXPORT (?:\S+ (?=\w+\())?(\w+)", headers)
     member = r"(::(~?\w+|operator==?))?(\[abi:cxx11\])?(\(|$)"
     public = f"((typeinfo|typeinfo name|vtable) for )?norma::({'|'.join(marked)}){member}"
     assert {symbol for symbol in symbols if not re.match(public, symbol)} == functions
