@@ -51,6 +51,7 @@ SchedulerOptions scheduler_options(const ModelRunner& model, const LoadOptions& 
           .is_prefix_lm = model.plan().is_prefix_lm,
           .image_width = options.tower ? options.tower->width() : 0,
           .store = options.prefix_store,
+          .has_spare_processor = model.options().threads < os::usable_processors(),
           .identity =
               fmt::format("{} {} {} {} {}", model.runtime()->cpu().name(), model.plan().context,
                           int(model.options().key_type), int(model.options().value_type), options.identity)};

@@ -249,12 +249,13 @@ void Call::reserve(uint64_t bytes) {
   if (!memory.wait_for(memory.bytes() + bytes, hang_up)) throw Interrupted();
 }
 
-void Call::pass_to(void (*answer)(Exchange&)) {
+void Call::pass_to(void (*answer)(Exchange&), bool awaits_answer) {
   // The requests that must finish before this one's model can load may be waiting for its memory.
   const uint64_t reserved = memory.bytes();
   if (models.router() != nullptr) memory.set(0);
   const std::shared_ptr<ServedModel> model =
-      may_wake_model ? models.use(model_name, body["keep_alive"], hang_up) : models.if_loaded(model_name);
+      may_wake_model ? models.use({model_name, body["keep_alive"], awaits_answer}, hang_up)
+                     : models.if_loaded(model_name);
   if (!model) throw Refusal(400, "the model is not loaded, and only a POST loads one", "model");
   reserve(reserved - memory.bytes());
   Exchange exchange{*this, *model};

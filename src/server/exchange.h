@@ -99,7 +99,7 @@ struct Call {
   void reserve(uint64_t bytes);
 
   /// Answers with the model that the request names, once that is loaded.
-  void pass_to(void (*answer)(Exchange&));
+  void pass_to(void (*answer)(Exchange&), bool awaits_answer = true);
 
   /// A Refusal if the server has one model.
   Router& router() const;

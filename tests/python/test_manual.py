@@ -35,5 +35,5 @@ def test_named_source_files_exist(page):
 
 def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} == set(
-        re.findall(r"docs/\w+\.md", prose(ROOT / "README.md"))
+        re.findall(r"docs/[\w-]+\.md", prose(ROOT / "README.md"))
     )

@@ -22,9 +22,10 @@ void list_command(Flags& flags) {
   size_t width = 0;
   for (const hub::CachedModel& model : models) width = std::max(width, model.name.size());
   for (const hub::CachedModel& model : models) {
-    write_answer(fmt::format("{:<{}} {:9.1f} MB  {}\n", model.name, width,
-                             static_cast<double>(model.bytes) / 1e6,
-                             model.is_complete ? model.path.string() : "(unfinished)"));
+    const bool is_tower = hub::mentions_part(model.path.filename(), "mmproj");
+    write_answer(fmt::format(
+        "{:<{}} {:9.1f} MB  {}{}\n", model.name, width, static_cast<double>(model.bytes) / 1e6,
+        model.is_complete ? model.path.string() : "(unfinished)", is_tower ? " (image tower)" : ""));
   }
 }
 

@@ -71,13 +71,18 @@ std::vector<Notice> Scheduler::step() {
   collect_from_store();
   retire();
   plan_batch();
-  SlowLane& lane = *options_.grammars.slow_lane;
-  lane.set_model_busy(!batch_.empty());
+  set_busy(!batch_.empty());
   if (!batch_.empty()) run_batch();
   retire();
-  if (is_idle()) lane.set_model_busy(false);
+  if (is_idle()) set_busy(false);
   if (batch_.empty() && (!is_idle() || is_storing()) && notices_.empty()) bell_.wait(patience_when_stalled);
   return std::exchange(notices_, {});
+}
+
+/// Work on other threads holds back while batches run.
+void Scheduler::set_busy(bool is_busy) {
+  options_.grammars.slow_lane->set_model_busy(is_busy);
+  if (stored_) stored_->set_processors_busy(is_busy && !options_.has_spare_processor);
 }
 
 Statistics Scheduler::statistics() const {

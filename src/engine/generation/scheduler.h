@@ -21,7 +21,8 @@ struct SchedulerOptions {
   bool is_prefix_lm = false;       // Then a batch must have room for the context.
   int image_width = 0;             // Of a tower's row, if the model takes images.
   std::shared_ptr<PrefixStore> store = {};
-  std::string identity = {};  // As StoredPrefixes takes it.
+  bool has_spare_processor = false;  // On which the store can be written.
+  std::string identity = {};         // As StoredPrefixes takes it.
 };
 
 struct Notice {
@@ -112,6 +113,7 @@ class Scheduler {
   void prepare_masks();
 
   // One batch.
+  void set_busy(bool is_busy);
   void plan_batch();
   void prepare_images();
   bool add_bidirectional_prompt();

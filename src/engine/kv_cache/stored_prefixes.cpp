@@ -7,6 +7,7 @@
 namespace norma::engine {
 
 using plan::page_size;
+using StoreClock = std::chrono::steady_clock;
 
 PrefixReading::PrefixReading(PrefixStore& store, std::vector<Entry> entries, std::vector<float> state,
                              std::span<const Token> tokens)
@@ -147,6 +148,27 @@ void StoredPrefixes::write(const Prefix& prefix, const PromptImages& images) {
   change_.notify_all();
 }
 
+void StoredPrefixes::set_processors_busy(bool are_busy) {
+  constexpr std::chrono::milliseconds between_turns(50);  // An agent is back sooner than this.
+  const std::scoped_lock lock(mutex_);
+  if (are_busy) {
+    unhindered_from_ = StoreClock::time_point::max();
+  } else if (unhindered_from_ == StoreClock::time_point::max()) {
+    unhindered_from_ = StoreClock::now() + between_turns;
+    change_.notify_all();
+  }
+}
+
+void StoredPrefixes::write_and_rest(const Entry& entry, const std::stop_token& stop) {
+  const auto start = StoreClock::now();
+  store_->keep(entry.key, entry.bytes);
+  const auto rested = start + 100 * (StoreClock::now() - start);
+  std::unique_lock lock(mutex_);
+  const auto end_of_rest = [&] { return std::min(rested, unhindered_from_); };
+  for (auto end = end_of_rest(); StoreClock::now() < end && !stop.stop_requested(); end = end_of_rest())
+    change_.wait_until(lock, stop, end, [&] { return end_of_rest() < end; });
+}
+
 void StoredPrefixes::write_in_turn(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (change_.wait(lock, stop, [this] { return !unwritten_.empty(); })) {
@@ -154,7 +176,7 @@ void StoredPrefixes::write_in_turn(const std::stop_token& stop) {
     lock.unlock();
     try {
       for (const Entry& entry : entries) {
-        if (!stop.stop_requested()) store_->keep(entry.key, entry.bytes);
+        if (!stop.stop_requested()) write_and_rest(entry, stop);
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it will be computed again.
     }
@@ -172,6 +194,8 @@ void StoredPrefixes::collect() {
 bool StoredPrefixes::collect_next() {
   if (held_.empty()) return false;
   std::unique_lock lock(mutex_);
+  unhindered_from_ = {};
+  change_.notify_all();
   change_.wait(lock, [this] { return unwritten_.size() < held_.size(); });
   held_.pop_front();
   return true;

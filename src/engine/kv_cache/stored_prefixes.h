@@ -10,6 +10,7 @@
 //                                         |-> its windowed part
 //                                         '-> the recurrent state after it
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -68,6 +69,9 @@ class StoredPrefixes {
   /// How many prefixes may wait to be written. A store that is further behind must do without.
   static size_t most_held(const plan::Footprint& footprint);
 
+  /// While it is set, and for a moment after, writing takes about a hundredth of one processor's time.
+  void set_processors_busy(bool are_busy);
+
   bool is_writing() const { return !held_.empty(); }
   /// Lets go of the pages that have been written.
   void collect();
@@ -85,6 +89,7 @@ class StoredPrefixes {
 
   plan::HostPage bytes_of(const Prefix& prefix, int page) const;
   int stored_pages(const Prefix& prefix, const Chain& chain, const PromptImages& images) const;
+  void write_and_rest(const Entry& entry, const std::stop_token& stop);
   void write_in_turn(const std::stop_token& stop);
 
   std::shared_ptr<PrefixStore> store_;
@@ -96,6 +101,7 @@ class StoredPrefixes {
   std::mutex mutex_;
   std::condition_variable_any change_;
   std::deque<std::vector<Entry>> unwritten_;
+  std::chrono::steady_clock::time_point unhindered_from_;  // When writing may next go at full speed.
   std::jthread writer_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/isa.h"
+#include "backends/cpu/kv_cache.h"
 #include "backends/cpu/residency.h"
 #include "base/number.h"
 #include "base/os/machine.h"
@@ -24,6 +25,12 @@ uint64_t left_of(uint64_t room, uint64_t taken) { return room - std::min(room, t
 std::optional<uint64_t> share_for_cache(const LoadOptions& options) {
   const std::optional<uint64_t> budget = options.runtime ? options.runtime->budget() : std::nullopt;
   return budget ? std::optional(*budget / 4) : std::nullopt;
+}
+
+/// The bytes of a page on the CPU, which pads each head to whole panels.
+uint64_t padded_page(const plan::Plan& plan, plan::BackendOptions fitted) {
+  fitted.pages = 1;
+  return cpu::KvCache(plan, cpu::default_kernels().attention, fitted).page_stride();
 }
 
 /// For the values of a batch, the logits of its sequences, and the tokenizer.
@@ -113,7 +120,9 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const LoadOptions& o
     own_room = std::min(own_room, *share);
     most_pages = std::min<uint64_t>(most_pages, useful_pages(plan.context, options.sequences));
   }
-  fit_cache(fitted, options, own_room / std::max<uint64_t>(bytes.page, 1), most_pages);
+  // A limit on addresses is strict, so there the padding of a page counts too.
+  const uint64_t page = address_space == UINT64_MAX ? bytes.page : padded_page(plan, fitted);
+  fit_cache(fitted, options, own_room / std::max<uint64_t>(page, 1), most_pages);
   return fitted;
 }
 
@@ -122,7 +131,7 @@ uint64_t memory_needed(const plan::Plan& plan, const plan::BackendOptions& fitte
   const plan::Footprint bytes = cpu::Device().footprint(plan, fitted);
   const uint64_t snapshots = std::min(cache_bytes_for(options), bytes.sequence * options.cached_prefixes);
   const uint64_t states = fitted.sequences + (options.prefix_store ? StoredPrefixes::most_held(bytes) : 0);
-  return bytes.weights + bytes.page * fitted.pages + bytes.sequence * states + snapshots +
+  return bytes.weights + padded_page(plan, fitted) * fitted.pages + bytes.sequence * states + snapshots +
          working_memory(plan, fitted);
 }
 

@@ -214,7 +214,8 @@ void answer_prompt(Exchange& exchange) {
 /// A request with nothing to answer asks only that the model be loaded, or else unloaded.
 void answer_unless_unloading(Call& call, bool is_empty, void (*answer)(Exchange&)) {
   const Field keep_alive = call.body["keep_alive"];
-  if (!is_empty || !keep_alive || read_keep_alive(keep_alive) != Seconds(0)) return call.pass_to(answer);
+  if (!is_empty || !keep_alive || read_keep_alive(keep_alive) != Seconds(0))
+    return call.pass_to(answer, !is_empty);
   if (call.models.router() == nullptr)
     keep_alive.refuse("norma keeps its model loaded for as long as it runs");
   call.router().unload(call.model_name);

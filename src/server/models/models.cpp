@@ -9,9 +9,7 @@ class SoleModel final : public Models {
  public:
   explicit SoleModel(ModelSettings settings) : model_(std::make_shared<ServedModel>(std::move(settings))) {}
 
-  std::shared_ptr<ServedModel> use(const std::string&, const Field&, const std::stop_token&) override {
-    return model_;
-  }
+  std::shared_ptr<ServedModel> use(const Demand&, const std::stop_token&) override { return model_; }
   std::shared_ptr<ServedModel> if_loaded(const std::string&) override { return model_; }
 
   std::vector<Listing> list() override { return {find("")}; }

@@ -38,14 +38,20 @@ struct Listing {
   ModelStatus status = {};
 };
 
+/// What a request wants of its model.
+struct Demand {
+  std::string name;
+  Field keep_alive;    ///< Ollama's.
+  bool awaits_answer;  ///< Or else it asks only that the model be made ready.
+};
+
 /// What a server serves. Any thread may use it. A name that it does not know is a Refusal.
 class Models {
  public:
   virtual ~Models() = default;
 
-  /// Waits until the model is loaded, which it stays while the result lives. `keep_alive` is Ollama's.
-  virtual std::shared_ptr<ServedModel> use(const std::string& name, const Field& keep_alive,
-                                           const std::stop_token& stop) = 0;
+  /// Waits until the model is loaded, which it stays while the result lives.
+  virtual std::shared_ptr<ServedModel> use(const Demand& demand, const std::stop_token& stop) = 0;
   /// Null unless it is loaded. This does not count as a use.
   virtual std::shared_ptr<ServedModel> if_loaded(const std::string& name) = 0;
 

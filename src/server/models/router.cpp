@@ -16,7 +16,8 @@ const std::string& loaded_name(const hub::LocalModel& entry) {
 }
 
 /// A view of a model that keeps it in use.
-std::shared_ptr<ServedModel> seen_as(const hub::LocalModel& entry, std::shared_ptr<ServedModel> model) {
+std::shared_ptr<ServedModel> seen_as(const hub::LocalModel& entry,
+                                     const std::shared_ptr<ServedModel>& model) {
   if (!model) return nullptr;
   struct View {
     std::shared_ptr<ServedModel> use;
@@ -161,8 +162,8 @@ ModelSettings Router::settings_for(const hub::LocalModel& entry) const {
   return settings;
 }
 
-std::shared_ptr<ServedModel> Router::use(const std::string& name, const Field& keep_alive,
-                                         const std::stop_token& stop) {
+std::shared_ptr<ServedModel> Router::use(const Demand& demand, const std::stop_token& stop) {
+  const auto& [name, keep_alive, awaits_answer] = demand;
   if (!settings_.loads_on_demand) {
     if (std::shared_ptr<ServedModel> model = if_loaded(name)) return model;
     throw Refusal(400, fmt::format("'{}' is not loaded; POST it to /models/load", printable(name)), "model");
@@ -170,7 +171,9 @@ std::shared_ptr<ServedModel> Router::use(const std::string& name, const Field& k
   const std::optional<ModelPool::Stay> stay =
       keep_alive ? std::make_optional(read_keep_alive(keep_alive)) : std::nullopt;
   const hub::LocalModel entry = loadable_entry(name, stop);
-  return seen_as(entry, pool_.use(settings_for(entry), entry.name, stay, stop));
+  ModelSettings settings = settings_for(entry);
+  settings.options.repack_gradually = awaits_answer;
+  return seen_as(entry, pool_.use(settings, entry.name, stay, stop));
 }
 
 std::shared_ptr<ServedModel> Router::if_loaded(const std::string& name) {

@@ -14,8 +14,7 @@ class Router final : public Models {
  public:
   Router(RouterSettings settings, std::function<void(std::string_view)> log);
 
-  std::shared_ptr<ServedModel> use(const std::string& name, const Field& keep_alive,
-                                   const std::stop_token& stop) override;
+  std::shared_ptr<ServedModel> use(const Demand& demand, const std::stop_token& stop) override;
   std::shared_ptr<ServedModel> if_loaded(const std::string& name) override;
   std::vector<Listing> list() override;
   Listing find(const std::string& name) override;

@@ -131,7 +131,7 @@ class BlockReader {
     if (this.startsTable()) return this.table();
     const continues = (each) =>
       each.trim() && !this.startsTable() && ![FENCE, FORMULA, HEADING, RULE, QUOTE, ITEM].some((start) => start.test(each));
-    return element("p", {}, inline(this.takeWhile(continues).join("\n"), this.level));
+    return element("p", {}, inline(this.takeWhile(continues).join("\n").trimStart(), this.level));
   }
 
   takeWhile(isWanted) {

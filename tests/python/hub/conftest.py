@@ -25,6 +25,8 @@ def env(hub, tmp_path):
         "NORMA_CACHE": str(tmp_path / "cache"),
         "HF_ENDPOINT": hub.url,
         "HF_HOME": str(tmp_path / "huggingface"),
+        "HF_HUB_CACHE": "",
+        "OLLAMA_MODELS": str(tmp_path / "ollama"),
         "no_proxy": "127.0.0.1",
     }
 

@@ -162,6 +162,7 @@ def test_a_tower_is_found_beside_its_model_in_every_store(norma, router, serve, 
     ask = ["--image", tmp_path / "cat.png", "-p", "what is it?", "--temp", 0, "-n", 6, "--ignore-eos"]
     said = {norma("run", name, *ask, env=home).stdout for name in ("acme/own", "other/seer", "llava")}
     assert said == {norma("run", "-m", model, "--mmproj", tower, *ask).stdout}
+    assert norma("list", env=home).stdout.count("(image tower)") == 2  # Those in norma's own cache.
     server.ollama.delete("acme/own")
     assert not list(Path(home["NORMA_CACHE"], "acme/own").glob("*.gguf"))
     assert "in a preset" in norma("serve", "--port", 0, "--mmproj", tower, env=home, check=False).stderr
