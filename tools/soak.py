@@ -75,7 +75,8 @@ def soak(args: argparse.Namespace, home: Path) -> None:
         cached = [tokens for each in clients for tokens in each.result()]
         loads = (home / "log").read_text().count("\nLoaded ")
         print(
-            f"{len(cached)} answers, {sum(map(bool, cached))} from a cache, {loads} loads, {peak:.0f} of {budget} MiB"
+            f"{len(cached)} answers, {sum(map(bool, cached))} from a cache, {loads} loads, {peak:.0f} of {budget} MiB",
+            flush=True,
         )
         if peak > budget:
             raise SystemExit("the server took more than its memory")
