@@ -174,8 +174,8 @@ TEST_P(Attention, OfPatchesIsRoundedAsACacheIsAndKeepsItsBits) {
     const auto rows = [&](int heads) {
       return maker.rows(maker.normal(size_t{long_text} * heads * size), heads * size);
     };
-    maker.add(plan::FullAttention{.heads = 4, .scale = 0.2f, .sharing = 2},
-              {rows(4), rows(2), rows(2)}, 4 * size);
+    maker.add(plan::FullAttention{.heads = 4, .scale = 0.2f, .sharing = 2}, {rows(4), rows(2), rows(2)},
+              4 * size);
     plan::Plan tower = maker.plan();
     tower.inputs = {"pixels"};
     const std::vector<float> expected = slow(tower, long_text);

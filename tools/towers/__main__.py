@@ -32,7 +32,7 @@ def record(case: Case, norma: Path, scratch: Path, folder: Path) -> None:
     image.save(folder / "picture.png")
     np.save(folder / "rows.npy", publisher.rows(image))
 
-    convert = [norma, "convert", scratch, "--outtype", "f32", "-o"]
+    convert: list[str | Path] = [norma, "convert", scratch, "--outtype", "f32", "-o"]
     subprocess.run([*convert, scratch / "model.gguf"], check=True)
     subprocess.run([*convert, folder / "tower.gguf", "--mmproj"], check=True)
     breaks = "\n\n" * (case.family == "Gemma3")  # llama.cpp leaves them out.

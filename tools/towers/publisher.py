@@ -15,6 +15,7 @@ from torchvision.transforms.v2 import functional
 from tools.towers.cases import Case, TowerGolden
 
 torch.set_num_threads(1)
+torch.set_grad_enabled(False)
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
@@ -26,7 +27,7 @@ def resize_with_pillow(images: torch.Tensor, size: list[int], interpolation: Any
     """Some processors exist only for torchvision, whose bytes are within one or two of Pillow's."""
     method = Image.Resampling[getattr(interpolation, "name", None) or Image.Resampling(interpolation).name]
     each = images.reshape(-1, *images.shape[-3:]).permute(0, 2, 3, 1).numpy()
-    resized = np.stack([Image.fromarray(one).resize((size[1], size[0]), method) for one in each])
+    resized = np.stack([np.asarray(Image.fromarray(one).resize((size[1], size[0]), method)) for one in each])
     return torch.from_numpy(resized).permute(0, 3, 1, 2).reshape(*images.shape[:-2], *size).contiguous()
 
 
@@ -80,7 +81,6 @@ class Publisher:
         if any(report.values()):
             raise ValueError(f"transformers did not load what it saved: {report}")
 
-    @torch.no_grad()
     def logits(self, messages: list[dict[str, Any]]) -> NDArray[np.float32]:
         inputs = self.processor.apply_chat_template(messages, tokenize=True, return_dict=True, return_tensors="pt")
         if self.model.config.model_type == "gemma4_unified":

@@ -45,9 +45,9 @@ constexpr Rename tower_tensors[] = {
     {".merging_layer.", "."},
 };
 
-void supply_colours(Editor& e, std::vector<float> mean, std::vector<float> deviation) {
-  e.supply("image_mean", std::move(mean));
-  e.supply("image_std", std::move(deviation));
+void supply_colours(Editor& e, const std::vector<float>& mean, const std::vector<float>& deviation) {
+  e.supply("image_mean", mean);
+  e.supply("image_std", deviation);
 }
 
 void supply_clip_colours(Editor& e) {
@@ -77,7 +77,7 @@ void split_frames(Editor& e) {
   const auto both = std::ranges::find(tensors, "v.patch_embd.weight", &gguf::Tensor::name);
   if (both == tensors.end() || both->shape.size() != 4 || both->shape[2] != 2 || both->shape[3] % 3 != 0)
     return;
-  const gguf::Tensor whole = *both;
+  const gguf::Tensor whole = std::move(*both);
   tensors.erase(both);
   const size_t square = gguf::row_bytes(whole.type, whole.shape[0]) * whole.shape[1];
   for (const size_t frame : {0, 1}) {
