@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from connectivity import skip_if_offline
+from PIL import Image, ImageDraw
 
 from tools.encoders.texts import REAL_PAIRS, REAL_TEXTS
 
@@ -20,13 +21,13 @@ FAILED_DOWNLOAD = ("cannot list", "cannot download", "offline it cannot be downl
 def online(norma, build_dir):
     """Runs a command that may download, and skips the test if that fails on a machine that is offline."""
 
-    def run(*arguments, **options):
+    def run(*arguments, read=json.loads, **options):
         env = {"NORMA_CACHE": build_dir / "models"}  # Kept, so that only the first run downloads.
         process = norma(*arguments, env=env, check=False, **options)
         if process.returncode != 0 and any(cause in process.stderr for cause in FAILED_DOWNLOAD):
             skip_if_offline()
         assert process.returncode == 0, process.stderr
-        return [json.loads(line) for line in process.stdout.splitlines()]
+        return [read(line) for line in process.stdout.splitlines()]
 
     return run
 
@@ -57,3 +58,12 @@ def test_a_decoder_agrees_with_transformers(online, tmp_path, owner, name):
     logits = np.load(tmp_path / "logits.npy")
     assert (logits.argmax(axis=1) == recorded["top_tokens"]).mean() >= 0.99
     assert logits.max(axis=1) == pytest.approx(recorded["top_logits"], abs=0.1)
+
+
+def test_smolvlm_reads_a_sign(online, tmp_path):
+    sign = Image.new("RGB", (900, 220), "white")
+    ImageDraw.Draw(sign).text((40, 50), "Open on Sunday", "black", font_size=100)
+    sign.save(tmp_path / "sign.jpg")
+    asked = ["--image", tmp_path / "sign.jpg", "--image-max-tokens", 64, "-p", "What does it say?"]
+    lines = online("run", "-hf", "HuggingFaceTB/SmolVLM-256M-Instruct", *asked, "--temp", 0, "-n", 24, read=str.lower)
+    assert "open on sunday" in " ".join(lines)
