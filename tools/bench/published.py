@@ -51,7 +51,7 @@ def nemotron_3_nano(pattern: str) -> Model:
     ffn.matrix("blk.*.ffn_gate_inp", experts, width).tensor("blk.*.exp_probs_b.bias", Tensor((experts,), 0.0, 0.01))
     ffn.matrix("blk.*.ffn_up_exps", experts, expert_width, width).matrix("blk.*.ffn_up_shexp", shared_width, width)
     ffn.matrix("blk.*.ffn_down_exps", experts, width, expert_width).matrix("blk.*.ffn_down_shexp", width, shared_width)
-    return model.norms("output_norm").head()
+    return model.key("attention.layer_norm_epsilon", 1e-5).norms("output_norm").head()
 
 
 # fmt: off
