@@ -47,6 +47,12 @@ struct ByteCache : IntegerCache {
 /// The same with IQ4_NL's levels for bytes, two to a byte. A head is first rotated, as nibbles.h explains.
 struct NibbleCache : ByteCache {
   static constexpr float length_limit = 36000;  // At worst, the levels add 60%.
+
+  /// A copy, as kernels may share no symbol with other code.
+  struct Levels {
+    int8_t values[16];
+  };
+  static constexpr Levels levels = __builtin_bit_cast(Levels, quant::iq4_levels);
 };
 
 template <class Cache>
@@ -116,7 +122,7 @@ struct PageLayout {
     if constexpr (has_nibbles<Cache>) {
       const bool is_high = words_in_row > 1 ? word % 2 == 1 : v == 1;
       const I16 indices = (is_high ? load_i8(from) << 4 : load_i8(from) << 8) & 0x0F00;
-      return as<I32>((as<I16>(look_up(quant::iq4_levels, as<U32>(indices))) >> 8) *
+      return as<I32>((as<I16>(look_up(Cache::levels.values, as<U32>(indices))) >> 8) *
                      as<I16>(factors(panel + factors_at())));
     } else if constexpr (has_factors<Cache>) {
       return as<I32>(load_i8(from) * as<I16>(factors(panel + factors_at())));

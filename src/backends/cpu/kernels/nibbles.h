@@ -36,7 +36,7 @@ NORMA_INLINE F32 rotated_in_lanes(F32 x, int block) {
   }
 }
 
-/// A group of elements as an integer factor times quant::iq4_levels.
+/// A group of elements as an integer factor times NibbleCache::levels.values.
 template <int size>
 struct NibbleGroup {
   int factor = 0;
@@ -74,8 +74,9 @@ struct NibbleGroup {
       const F32 wanted = load<F32>(x + v * lanes) * (1 / factor);
       I32 index{};
       NORMA_UNROLL for (int i = 0; i < 15; ++i) index -=
-          wanted > 0.5f * (quant::iq4_levels[i] + quant::iq4_levels[i + 1]);
-      const F32 error = wanted - to_float(signed_byte_of(look_up(quant::iq4_levels, as<U32>(index)), 0));
+          wanted > 0.5f * (NibbleCache::levels.values[i] + NibbleCache::levels.values[i + 1]);
+      const F32 error =
+          wanted - to_float(signed_byte_of(look_up(NibbleCache::levels.values, as<U32>(index)), 0));
       errors = fma(error, error, errors);
       indices[v] = index;
     }
