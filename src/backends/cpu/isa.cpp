@@ -21,6 +21,16 @@ namespace portable { Kernels kernels(); }
 
 namespace {
 
+std::string_view wanted_name() {
+  const char* variable = std::getenv("NORMA_ISA");  // NOLINT(concurrency-mt-unsafe)
+  return variable == nullptr ? "" : variable;
+}
+
+/// Naming other kernels keeps a matrix unit from being touched at all.
+[[maybe_unused]] bool may_try(std::string_view unit) {
+  return wanted_name().empty() || wanted_name().ends_with(unit);
+}
+
 /// Puts the kernels of a matrix unit before the plain ones, if they agree.
 [[maybe_unused]] void prefer(const Kernels& unit, std::vector<Kernels>& usable) {
   if (products_agree(unit, usable.front())) usable.insert(usable.begin(), unit);
@@ -33,7 +43,7 @@ std::vector<Kernels> find_usable_kernels() {
     usable = {avx512::kernels(), avx512::paired_kernels()};
     // Zen adds vectors in units of their own. Intel's cores add and multiply 512 bits in the same two.
     if (__builtin_cpu_is("amd")) std::swap(usable[0], usable[1]);
-    if (os::enable_amx()) prefer(avx512::amx_kernels(), usable);
+    if (may_try("amx") && os::enable_amx()) prefer(avx512::amx_kernels(), usable);
   }
   if (__builtin_cpu_supports("x86-64-v3")) {
     if (__builtin_cpu_supports("avxvnni")) usable.push_back(avx_vnni::kernels());
@@ -42,7 +52,7 @@ std::vector<Kernels> find_usable_kernels() {
 #elif defined(__aarch64__)
   if (os::has_arm_dot_product()) {
     usable.push_back(neon::kernels());
-    if (os::has_arm_matrix_product()) prefer(neon::i8mm_kernels(), usable);
+    if (may_try("i8mm") && os::has_arm_matrix_product()) prefer(neon::i8mm_kernels(), usable);
   }
 #endif
   usable.push_back(portable::kernels());
@@ -57,8 +67,7 @@ std::vector<Kernels> usable_kernels() {
 }
 
 Kernels default_kernels() {
-  const char* variable = std::getenv("NORMA_ISA");  // NOLINT(concurrency-mt-unsafe)
-  const std::string_view wanted = variable == nullptr ? "" : variable;
+  const std::string_view wanted = wanted_name();
   std::string names;
   for (const Kernels& kernels : usable_kernels()) {
     if (wanted.empty() || wanted == kernels.name) return kernels;
