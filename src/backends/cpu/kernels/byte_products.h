@@ -223,7 +223,7 @@ struct ByteProducts {
   using Record = ByteRecord<coding>;
   using Packed = PackedChunk<Format>;
   using Unpacked = UnpackedBytes<coding>;
-  static constexpr int direct_rows = 5;
+  static constexpr int direct_rows = most_direct_rows;
 
   template <int rows>
   static void add_directly(Packed packed, const Tile& tile) {

@@ -238,7 +238,7 @@ struct RoundedProducts {
   using Record = ItsRecord;
   using Packed = PackedWeights;
   using Unpacked = UnpackedWeights;
-  static constexpr int direct_rows = 5;
+  static constexpr int direct_rows = most_direct_rows;
 
   template <int rows>
   static void add_directly(Packed packed, const Tile& tile) {

@@ -116,7 +116,7 @@ template <class Products>
 [[gnu::flatten]] void sweep_panels(const Product& product) {
   using Packed = typename Products::Packed;
   using Unpacked = typename Products::Unpacked;
-  constexpr int first_rows = min(4, Products::direct_rows);
+  constexpr int first_rows = lanes == 16 ? Products::direct_rows : min(4, Products::direct_rows);
   constexpr size_t cache_budget = 22 << 10;
   constexpr int most = max<int>(1, min<int>(strip_panels, cache_budget / sizeof(Unpacked)));
   const bool is_few = product.row_count < rows_worth_sharing;
