@@ -56,7 +56,7 @@ struct NibbleGroup {
     float least_error = infinity;
     for (const float share : {1.0f, 0.93f, 1.07f, 0.86f, -1.05f}) {
       const float magnitude = min(__builtin_fabsf(fitting * share), static_cast<float>(highest_factor));
-      const int tried = max(static_cast<int>(magnitude + 0.5f), 1) * (fitting * share < 0 ? -1 : 1);
+      const int tried = max<int>(round_to_int(splat(magnitude))[0], 1) * (fitting * share < 0 ? -1 : 1);
       I32 found[size / lanes];
       const float error = round_by(static_cast<float>(tried), x, found);
       if (!(error < least_error)) continue;
