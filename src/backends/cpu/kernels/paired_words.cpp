@@ -12,6 +12,7 @@ constexpr size_t words_in(int values) { return parts_needed(values, slice_size) 
 struct PairedRecord : RoundedRecord {
   uint32_t pair_term;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): templates name the record that they want.
   void encode(const float* x, int size) {
     RoundedRecord::encode(x, size);
     I32 terms{};
