@@ -9,17 +9,16 @@ Kernels kernels();
 }
 
 namespace NORMA_ISA {
-Kernels kernels() {
+Kernels borrowed_as(const char* name) {
   Kernels borrowed = NORMA_LENDER::kernels();
-  borrowed.name = NORMA_ISA_NAME;
+  borrowed.name = name;
   return borrowed;
 }
 
-Kernels paired_kernels() {
-  Kernels borrowed = kernels();
-  borrowed.name = NORMA_ISA_NAME "_zen";
-  return borrowed;
-}
+Kernels kernels() { return borrowed_as(NORMA_ISA_NAME); }
+Kernels paired_kernels() { return borrowed_as(NORMA_ISA_NAME "_zen"); }
+Kernels amx_kernels() { return borrowed_as(NORMA_ISA_NAME "_amx"); }
+Kernels i8mm_kernels() { return borrowed_as(NORMA_ISA_NAME "_i8mm"); }
 }  // namespace NORMA_ISA
 
 }  // namespace norma::cpu
