@@ -9,7 +9,8 @@
 #include <thread>
 
 #include "backends/cuda/backend.h"
-#include "backends/cuda/memory.h"
+#include "backends/cuda/runtime.h"
+#include "backends/gpu/memory.h"
 #include "base/error.h"
 #include "quant/quantize.h"
 

@@ -1,6 +1,6 @@
 // The host's side: state, graphs, memory, and a split between two back ends.
 
-#include "backends/cuda/memory.h"
+#include "backends/gpu/memory.h"
 #include "cuda/emulator/faults.h"
 #include "cuda/rig.h"
 #include "plan/partition.h"
@@ -157,7 +157,7 @@ TEST_F(CudaHost, KnowsItsFootprintAndGivesItBack) {
 TEST_F(CudaHost, CountsWhatTheDeviceRoundsAllocationsUpBy) {
   cuda::Arena arena(nullptr);
   for (const size_t kibibytes : {4, 1024, 1025, 4097}) arena.allocate<std::byte>(kibibytes << 10, "weights");
-  EXPECT_EQ(arena.bytes_on({.grain = 2 << 20}), (4 + 1024 + 2048 + 6144) << 10);
+  EXPECT_EQ(arena.bytes_on(2 << 20), (4 + 1024 + 2048 + 6144) << 10);
 }
 
 TEST_F(CudaHost, SaysWhenMemoryRunsOutAndLeaksNone) {

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "backends/cuda/backend.h"
-#include "backends/cuda/trust/record.h"
+#include "backends/gpu/check/record.h"
 #include "base/environment.h"
 #include "engine/loading/fit.h"
 #include "engine/loading/model_runner.h"

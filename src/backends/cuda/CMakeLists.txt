@@ -1,10 +1,10 @@
 # The host's code needs no toolkit. All that does is in nvidia/.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-norma_layer(backends/cuda SOURCES ${sources} USES norma_plan PRIVATE norma_cuda_runtime)
+norma_layer(backends/cuda SOURCES ${sources} USES norma_gpu PRIVATE norma_cuda_runtime)
 
-add_library(norma_cuda_check STATIC check/check.cpp check/trials.cpp check/verdict.cpp)
-target_link_libraries(norma_cuda_check PUBLIC norma_cuda PRIVATE norma_reference)
-add_library(norma_cuda_trust STATIC trust/process.cpp trust/record.cpp trust/trust.cpp)
+add_library(norma_cuda_check STATIC check/check.cpp)
+target_link_libraries(norma_cuda_check PUBLIC norma_cuda)
+add_library(norma_cuda_trust STATIC trust/process.cpp trust/trust.cpp)
 target_link_libraries(norma_cuda_trust PUBLIC norma_cuda_check)
 
 if(NORMA_CUDA)
@@ -28,4 +28,4 @@ else()
   add_library(norma_cuda_runtime STATIC nvidia/absent.cpp)
 endif()
 target_include_directories(norma_cuda_runtime PRIVATE "${PROJECT_BINARY_DIR}/layers/cuda")
-target_link_libraries(norma_cuda_runtime PRIVATE norma_plan)
+target_link_libraries(norma_cuda_runtime PRIVATE norma_gpu)

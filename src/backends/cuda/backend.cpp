@@ -39,7 +39,7 @@ class CudaBackend final : public plan::Backend {
   uint64_t bytes_on(const DeviceInfo& device) const {
     constexpr int grains_for_graphs = 32;
     const size_t caches = 2 * work_.caches().size() + work_.block_caches().size();
-    return work_.arena.bytes_on(device) + (caches + grains_for_graphs) * (device.grain - 1);
+    return work_.arena.bytes_on(device.grain) + (caches + grains_for_graphs) * (device.grain - 1);
   }
 
   uint64_t page_bytes() const {
@@ -79,20 +79,9 @@ class CudaBackend final : public plan::Backend {
   /// Every page is allocated at the start.
   void release_page(int /*page*/, plan::PagePart /*part*/) override {}
 
-  void save_state(int sequence, std::vector<float>& state) const override {
-    state.resize(work_.states().width);
-    if (!state.empty()) {
-      runtime_->copy(Direction::ToHost, state.data(), work_.states().row(sequence),
-                     std::span(state).size_bytes());
-      runtime_->wait();
-    }
-    work_.batch.save_state(sequence, state);
-  }
-
+  void save_state(int sequence, plan::Floats& state) const override { work_.save_state(sequence, state); }
   void restore_state(int sequence, std::span<const float> state) override {
-    const std::span<const float> on_device = state.first(work_.states().width);
-    if (!on_device.empty()) work_.arena.upload(work_.states().row(sequence), std::as_bytes(on_device));
-    work_.batch.restore_state(sequence, state.subspan(on_device.size()));
+    work_.restore_state(sequence, state);
   }
 
  private:

@@ -6,7 +6,7 @@
 
 #include "backends/cuda/backend.h"
 #include "backends/cuda/coverage.h"
-#include "backends/cuda/packing.h"
+#include "backends/gpu/packing.h"
 
 namespace norma::cuda {
 
@@ -34,16 +34,7 @@ std::vector<std::string> Device::notices(const plan::Plan& plan, const plan::Bac
     if (std::holds_alternative<plan::SelectKeys>(node.op) ||
         std::holds_alternative<plan::CompressedAttention>(node.op))
       lines.insert("sparse attention runs on the GPU without its tensor cores");
-    const plan::Matrix* weights = node.traits().weights;
-    if (weights == nullptr) continue;
-    const gguf::TypeInfo& info = gguf::info(weights->type);
-    const double own = 8.0 * info.block_bytes / info.block_values;
-    const double packed = 8.0 * format_for(weights->type).chunk_bytes() / (tile_outputs * chunk_inputs);
-    if (packed > 1.1 * own) {
-      lines.insert(fmt::format(
-          "CUDA has no kernel for {}; it runs on the GPU widened from {:.2f} to {:.2f} bits a weight",
-          info.name, own, packed));
-    }
+    if (const auto widened = widening_of(node)) lines.insert("CUDA has no kernel for " + *widened);
   }
   return {lines.begin(), lines.end()};
 }

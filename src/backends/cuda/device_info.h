@@ -3,9 +3,12 @@
 #include <cstdint>
 #include <string>
 
+#include "backends/gpu/check/verdict.h"
 #include "plan/backend.h"
 
 namespace norma::cuda {
+
+using namespace gpu;
 
 struct DeviceInfo {
   std::string name;
@@ -15,12 +18,6 @@ struct DeviceInfo {
   uint64_t free_memory;
   double bandwidth = 0;  // Bytes a second, from its memory's clock and width.
   uint64_t grain = 1;    // An allocation of more than half this takes a multiple of it.
-};
-
-/// All that a self-check's verdict depends on, but for norma's build.
-struct Identity {
-  std::string name;
-  std::string details;  // Which card and driver it is, and how kernels are launched.
 };
 
 struct NotBuilt : Error {

@@ -458,8 +458,8 @@ struct alignas(8) Candidate {
 
 /// Block (row, part): the `best` largest outputs of each part of a row, and any that are not finite first.
 struct KeepBest {
-  static constexpr int part_size = 4096;
-  static constexpr int best = 64;
+  static constexpr int part_size = best_part_size;
+  static constexpr int best = best_on_device;
   Place outputs;
   Candidate* out;  // A part with fewer outputs than that ends in an index of -1.
 

@@ -1,48 +1,14 @@
 #pragma once
 
-// Plain descriptions of what is in the device's memory. Only kernels follow their pointers.
+// The caches in the device's memory. Only kernels follow their pointers.
 
 #include <cstddef>
 
 #include "backends/cuda/formats.h"
+#include "backends/gpu/views.h"
 #include "plan/backend.h"
 
 namespace norma::cuda {
-
-/// A value's rows. A constant has a stride of 0.
-struct Place {
-  float* data = nullptr;
-  int stride = 0;
-  int width = 0;
-
-  constexpr float* row(int index) const { return data + static_cast<size_t>(index) * stride; }
-};
-
-struct alignas(16) Row {
-  int position;
-  int among_all;  // Its index in Rows::All.
-  int pages;      // Where its sequence's pages start in BatchView::pages.
-  int last_key;   // The last position that it sees.
-};
-
-/// Of plan::Coordinates.
-inline constexpr int axes_in_row = 3;
-
-/// A span's rows, which are consecutive.
-struct alignas(16) Run {
-  int first;
-  int count;
-  int sequence;
-  int length;  // As in plan::Span.
-};
-
-/// All of a batch's tokens, or the wanted ones. Whatever changes from step to step is behind these pointers,
-/// so that a captured graph stays right.
-struct BatchView {
-  const Row* rows;
-  const Run* runs;
-  const int* pages;
-};
 
 /// Keys or values. Here and in kernels' arguments, the host works out what every thread would need.
 struct CachePart {
@@ -88,14 +54,6 @@ struct BlockCache {
 
   constexpr float* row(int place) const { return data + static_cast<size_t>(place) * width; }
   constexpr size_t page_bytes() const { return sizeof(float) * in_page * width; }
-};
-
-/// Matrices in a Format.
-struct PackedMatrix {
-  const std::byte* chunks;  // By matrix, tile and chunk.
-  const float* units;       // By matrix and output, in whole tiles.
-  Format format;
-  int chunk_bytes;
 };
 
 }  // namespace norma::cuda

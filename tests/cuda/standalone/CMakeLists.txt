@@ -18,7 +18,7 @@ target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
 include("${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake")
 include("${PROJECT_SOURCE_DIR}/cmake/Layers.cmake")
 add_compile_options(-O2 -ffp-contract=off -fno-math-errno)
-foreach(layer base gguf quant image json plan blocks models backends/reference backends/cuda)
+foreach(layer base gguf quant image json plan blocks models backends/reference backends/gpu backends/cuda)
   add_subdirectory("${PROJECT_SOURCE_DIR}/src/${layer}" "src/${layer}")
 endforeach()
 # Of the text layer, only the file that needs no library.

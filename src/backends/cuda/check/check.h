@@ -5,13 +5,12 @@
 
 #include <span>
 
-#include "backends/cuda/check/trials.h"
-#include "backends/cuda/check/verdict.h"
 #include "backends/cuda/runtime.h"
+#include "backends/gpu/check/check.h"
 
 namespace norma::cuda {
 
-/// Each trial's outputs must be near the reference back end's, and have the same bits in other batches.
+/// gpu::check() of this back end.
 Verdict check(const std::shared_ptr<Runtime>& runtime, std::span<const Trial> trials,
               const std::function<void(const Trial&)>& on_start = {});
 

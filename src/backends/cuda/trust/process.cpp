@@ -15,7 +15,7 @@ Verdict follow(os::Child& child, Patience patience) {
   std::string trial;
   while (const auto line = child.next_line(trial.empty() ? patience.to_start : patience.for_a_trial)) {
     if (const std::optional<Verdict> verdict = Verdict::from_line(*line)) return *verdict;
-    if (line->starts_with(trial_prefix)) trial = line->substr(trial_prefix.size());
+    if (line->starts_with(gpu::trial_prefix)) trial = line->substr(gpu::trial_prefix.size());
   }
   if (!child.has_ended()) {
     if (trial.empty()) return {Outcome::Undecided, "the driver did not answer"};

@@ -6,9 +6,11 @@
 #include <chrono>
 #include <string_view>
 
-#include "backends/cuda/check/verdict.h"
+#include "backends/gpu/check/verdict.h"
 
 namespace norma::cuda {
+
+using gpu::Verdict;
 
 /// The bytes of norma-gpu-check, which has this build's kernels. The library carries them, so there is no
 /// file to install or to find.

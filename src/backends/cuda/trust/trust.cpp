@@ -5,7 +5,7 @@
 
 #include "backends/cuda/check/check.h"
 #include "backends/cuda/trust/process.h"
-#include "backends/cuda/trust/record.h"
+#include "backends/gpu/check/record.h"
 #include "base/error.h"
 
 namespace norma::cuda {

@@ -4,7 +4,13 @@
 #include <string>
 #include <string_view>
 
-namespace norma::cuda {
+namespace norma::gpu {
+
+/// All that a self-check's verdict depends on, but for norma's build.
+struct Identity {
+  std::string name;
+  std::string details;  // Which card and driver it is, and how kernels are launched.
+};
 
 struct Verdict {
   /// Undecided is for a condition that may pass, such as a lack of memory.
@@ -25,4 +31,4 @@ struct Verdict {
 /// The check's program prints this and the name of each trial as it starts, and at last its verdict.
 constexpr std::string_view trial_prefix = "trying: ";
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

@@ -1,11 +1,11 @@
-#include "backends/cuda/check/verdict.h"
+#include "backends/gpu/check/verdict.h"
 
 #include <fmt/core.h>
 
 #include "base/named.h"
 #include "base/printable.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 namespace {
 
 using Outcome = Verdict::Outcome;
@@ -31,4 +31,4 @@ std::optional<Verdict> Verdict::from_line(std::string_view line) {
   return std::nullopt;
 }
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

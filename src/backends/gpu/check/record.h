@@ -2,15 +2,15 @@
 
 #include <filesystem>
 
-#include "backends/cuda/check/verdict.h"
-#include "backends/cuda/device_info.h"
+#include "backends/gpu/check/verdict.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 
 /// The file in norma's cache that keeps the verdict on one GPU, driver and build. It only saves time, so
 /// nothing about it is an error.
 class Record {
  public:
+  /// `program` is any bytes that differ between builds.
   Record(const Identity& gpu, std::string_view program);
 
   /// Empty if there is no folder for the cache.
@@ -29,4 +29,4 @@ class Record {
   std::filesystem::path path_;
 };
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

@@ -5,7 +5,7 @@
 
 #include "plan/batch.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 
 /// Makes an EmbedNgrams' rows on the host, where its table and its sequences' last tokens are.
 class NgramSource {
@@ -32,4 +32,4 @@ class NgramSource {
   std::vector<int> table_rows_;  // By row of the batch, and by head.
 };
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

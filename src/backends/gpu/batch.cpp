@@ -1,4 +1,4 @@
-#include "backends/cuda/batch.h"
+#include "backends/gpu/batch.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 #include "base/ordered_work.h"
 #include "quant/dequantize.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 namespace {
 
 void fill_source_row(const plan::Op& op, const plan::Row& row, std::span<float> out) {
@@ -93,9 +93,9 @@ void Batch::restore_state(int sequence, std::span<const float> state) {
   }
 }
 
-Shape Batch::upload(Runtime& runtime, std::span<const plan::Span> spans) {
+Shape Batch::upload(Stream& stream, std::span<const plan::Span> spans) {
   batch_.assign(spans);
-  std::byte* staged = staged_.resized<std::byte>(runtime, bytes()).data();
+  std::byte* staged = staged_.resized<std::byte>(stream, bytes()).data();
   auto* pages = reinterpret_cast<int*>(staged + pages_offset());
   int page_count = 0;
   Shape shape{.best_only = true};
@@ -122,27 +122,27 @@ Shape Batch::upload(Runtime& runtime, std::span<const plan::Span> spans) {
       pages[page_count] = has_own_pages_ ? page_count : span.pages[page];
     ++shape.spans;
     shape.pages = std::max(shape.pages, page_bound(span.end()));
-    if (span.wanted > 0 && (span.best == 0 || span.best > KeepBest::best)) shape.best_only = false;
+    if (span.wanted > 0 && (span.best == 0 || span.best > best_on_device)) shape.best_only = false;
   }
   if (has_axes_) {
     auto* axes = reinterpret_cast<int*>(staged + axes_offset());
     for (const plan::Row& row : batch_.rows(plan::Rows::All))
       axes = std::ranges::copy(row.coordinates().axes, axes).out;
   }
-  runtime.copy(Direction::ToDevice, tables_, staged, pages_offset() + sizeof(int) * page_count);
-  for (Source& source : sources_) upload(runtime, source);
+  stream.copy(Direction::ToDevice, tables_, staged, pages_offset() + sizeof(int) * page_count);
+  for (Source& source : sources_) upload(stream, source);
   return shape;
 }
 
 /// The device waits for this, so a long prompt is shared among threads and copied piece by piece.
-void Batch::upload(Runtime& runtime, Source& source) const {
+void Batch::upload(Stream& stream, Source& source) const {
   constexpr int piece_values = 1 << 18;
   constexpr int most_threads = 4;
   const std::span<const plan::Row> rows = batch_.rows(source.node->rows);
   if (rows.empty()) return;
   if (source.ngrams) source.ngrams->advance(rows);
   const size_t width = source.node->width;
-  const std::span<float> values = source.rows.resized<float>(runtime, rows.size() * width);
+  const std::span<float> values = source.rows.resized<float>(stream, rows.size() * width);
   const size_t in_piece = parts_in(piece_values, source.node->width);
   const int pieces = parts_in(std::ssize(rows), static_cast<int>(in_piece));
   const auto end_of = [&](int64_t piece) { return std::min(rows.size(), (piece + 1) * in_piece); };
@@ -155,10 +155,10 @@ void Batch::upload(Runtime& runtime, Source& source) const {
   };
   const auto copy = [&](int64_t piece, int /*thread*/) {
     const size_t first = piece * in_piece;
-    runtime.copy(Direction::ToDevice, source.place.row(static_cast<int>(first)), &values[first * width],
-                 (end_of(piece) - first) * width * sizeof(float));
+    stream.copy(Direction::ToDevice, source.place.row(static_cast<int>(first)), &values[first * width],
+                (end_of(piece) - first) * width * sizeof(float));
   };
   work_in_order(pieces, std::min({threads_, most_threads, pieces}), fill, copy);
 }
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

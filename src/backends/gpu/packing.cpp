@@ -1,4 +1,6 @@
-#include "backends/cuda/packing.h"
+#include "backends/gpu/packing.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
@@ -11,7 +13,7 @@
 #include "quant/groups.h"
 #include "quant/halves.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 namespace {
 
 using quant::float_to_half_bits;
@@ -197,6 +199,17 @@ Format format_for(gguf::TensorType type) {
   __builtin_unreachable();
 }
 
+std::optional<std::string> widening_of(const plan::Node& node) {
+  const plan::Matrix* weights = node.traits().weights;
+  if (weights == nullptr) return std::nullopt;
+  const gguf::TypeInfo& info = gguf::info(weights->type);
+  const double own = 8.0 * info.block_bytes / info.block_values;
+  const double packed = 8.0 * format_for(weights->type).chunk_bytes() / (tile_outputs * chunk_inputs);
+  if (packed <= 1.1 * own) return std::nullopt;
+  return fmt::format("{}; it runs on the GPU widened from {:.2f} to {:.2f} bits a weight", info.name, own,
+                     packed);
+}
+
 PackedMatrix pack(const plan::Matrix& matrix, Arena& arena, int threads) {
   const Format format = format_for(matrix.type);
   const int64_t tiles = int64_t{tiles_for(matrix.outputs)} * matrix.count;
@@ -223,4 +236,4 @@ PackedMatrix pack(const plan::Matrix& matrix, Arena& arena, int threads) {
   return {chunks, arena.copy_of<float>(units), format, format.chunk_bytes()};
 }
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

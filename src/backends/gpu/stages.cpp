@@ -1,11 +1,11 @@
-#include "backends/cuda/stages.h"
+#include "backends/gpu/stages.h"
 
 #include <algorithm>
 
-#include "backends/cuda/packing.h"
+#include "backends/gpu/packing.h"
 #include "base/match.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 namespace {
 
 using plan::NodeId;
@@ -101,7 +101,7 @@ class StageMaker {
     if (is_fused_norm(stage.inputs[0])) product = {node(stage.inputs[0]).inputs[0], stage.inputs[0]};
     if (stage.inputs.size() > 1) product.choices = stage.inputs[1];
 
-    std::vector<NodeId> unfused_glus;  // A warp takes a gate and its up in the same format.
+    std::vector<NodeId> unfused_glus;  // A kernel takes a gate and its up in the same format.
     for (const auto& [result, up, gate] : stage.outputs) {
       if (!gate) {
         product.outputs.push_back(with_followers({result, up}));
@@ -140,4 +140,4 @@ bool is_made_by_host(const plan::Op& op) {
 
 Stages stages_of(const plan::Plan& plan) { return StageMaker(plan).run(); }
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

@@ -8,7 +8,7 @@
 
 #include "plan/fusion.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 
 /// result = function(clamp(first)) * second + addend. Only `result` is kept in memory.
 struct FusedOutput {
@@ -44,4 +44,4 @@ struct Stages {
 
 Stages stages_of(const plan::Plan& plan);
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

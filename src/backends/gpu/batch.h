@@ -3,13 +3,14 @@
 #include <array>
 #include <optional>
 
-#include "backends/cuda/memory.h"
-#include "backends/cuda/ngram_source.h"
+#include "backends/gpu/memory.h"
+#include "backends/gpu/ngram_source.h"
+#include "backends/gpu/views.h"
 #include "plan/batch.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 
-/// All that launches may know of a batch. Batches of one shape can therefore share a graph.
+/// All that launches may know of a batch. Batches of one shape can therefore share a recording.
 struct Shape {
   struct Rows {
     int count = 0;
@@ -48,7 +49,7 @@ class Batch {
   /// An Input, or a lookup, whose table so takes no room on the device. The node outlives the batch.
   void add_source(const plan::Node& node, Place place);
 
-  Shape upload(Runtime& runtime, std::span<const plan::Span> spans);
+  Shape upload(Stream& stream, std::span<const plan::Span> spans);
 
   /// Appends the part of a sequence's recurrent state that is on the host.
   void save_state(int sequence, plan::Floats& state) const;
@@ -71,7 +72,7 @@ class Batch {
   }
   size_t bytes() const { return pages_offset() + sizeof(int) * most_spans_ * plan::pages_for(context_); }
 
-  void upload(Runtime& runtime, Source& source) const;
+  void upload(Stream& stream, Source& source) const;
 
   const gguf::File* file_;
   int sequences_;
@@ -88,4 +89,4 @@ class Batch {
   std::vector<Source> sources_;
 };
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

@@ -1,8 +1,8 @@
-#include "backends/cuda/ngram_source.h"
+#include "backends/gpu/ngram_source.h"
 
 #include "plan/ngram_lookup.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 
 void NgramSource::advance(std::span<const plan::Row> rows) {
   table_rows_.clear();
@@ -23,4 +23,4 @@ void NgramSource::fill(size_t index, std::span<float> out) const {
     read_ngram_row(table, file_, table_rows_[index * heads + head], spare.data(), &out[head * table.inputs]);
 }
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

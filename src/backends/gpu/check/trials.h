@@ -1,6 +1,7 @@
 #pragma once
 
-// The self-check's plans. Together they reach every kernel, and each product kernel with every format.
+// The self-check's plans. Together they reach every kernel of each back end, and each product kernel with
+// every format.
 
 #include <functional>
 #include <string>
@@ -9,7 +10,7 @@
 #include "plan/backend.h"
 #include "plan/maker.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 
 struct Trial {
   /// Adds the nodes for so many tokens, and returns those whose values are compared.
@@ -29,4 +30,4 @@ struct Trial {
 
 std::vector<Trial> trials();
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

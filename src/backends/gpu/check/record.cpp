@@ -1,13 +1,14 @@
-#include "backends/cuda/trust/record.h"
+#include "backends/gpu/check/record.h"
 
 #include <fmt/core.h>
 
 #include "base/environment.h"
+#include "base/error.h"
 #include "base/mapped_file.h"
 #include "base/output_file.h"
 #include "base/saved_text.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 namespace {
 
 constexpr int format_version = 1;
@@ -56,4 +57,4 @@ void Record::write(const Verdict& verdict) const {
   }
 }
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

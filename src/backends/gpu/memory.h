@@ -1,32 +1,33 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "backends/cuda/runtime.h"
+#include "backends/gpu/stream.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 
 struct Releaser {
-  Runtime* runtime;
+  Stream* stream;
   Memory kind;
 
-  void operator()(std::byte* data) const { runtime->release(kind, data); }
+  void operator()(std::byte* data) const { stream->release(kind, data); }
 };
 
 using Allocation = std::unique_ptr<std::byte, Releaser>;
 
-/// Owns device memory. Without a runtime it only counts, and every pointer is null.
+/// Owns device memory. Without a stream it only counts, and every pointer is null.
 class Arena {
  public:
-  explicit Arena(Runtime* runtime) : runtime_(runtime) {}
+  explicit Arena(Stream* stream) : stream_(stream) {}
 
-  Runtime* runtime() const { return runtime_; }
+  Stream* stream() const { return stream_; }
   uint64_t bytes() const { return bytes_; }
 
-  /// With what that device rounds allocations up by.
-  uint64_t bytes_on(const DeviceInfo& device) const;
+  /// On a device where an allocation of more than half a grain takes a multiple of it.
+  uint64_t bytes_on(uint64_t grain) const;
 
   /// Null for a count of 0. If there is no room, an Error names the `purpose`.
   template <class T>
@@ -37,7 +38,7 @@ class Arena {
   template <class T>
   T* zeros(size_t count, std::string_view purpose) {
     T* data = allocate<T>(count, purpose);
-    if (data != nullptr) runtime_->zero(data, count * sizeof(T));
+    if (data != nullptr) stream_->zero(data, count * sizeof(T));
     return data;
   }
 
@@ -54,7 +55,7 @@ class Arena {
  private:
   std::byte* allocate_bytes(size_t bytes, std::string_view purpose);
 
-  Runtime* runtime_;
+  Stream* stream_;
   uint64_t bytes_ = 0;
   std::vector<uint64_t> sizes_;
   std::vector<Allocation> allocations_;
@@ -65,16 +66,16 @@ class PinnedBuffer {
  public:
   /// What it held may be lost.
   template <class T>
-  std::span<T> resized(Runtime& runtime, size_t count) {
-    reserve(runtime, count * sizeof(T));
+  std::span<T> resized(Stream& stream, size_t count) {
+    reserve(stream, count * sizeof(T));
     return {reinterpret_cast<T*>(memory_.get()), count};
   }
 
  private:
-  void reserve(Runtime& runtime, size_t bytes);
+  void reserve(Stream& stream, size_t bytes);
 
   Allocation memory_;
   size_t capacity_ = 0;
 };
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu

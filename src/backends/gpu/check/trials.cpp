@@ -1,12 +1,11 @@
-#include "backends/cuda/check/trials.h"
+#include "backends/gpu/check/trials.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cuda/kernels.h"
-#include "backends/cuda/packing.h"
+#include "backends/gpu/packing.h"
 
-namespace norma::cuda {
+namespace norma::gpu {
 namespace {
 
 using gguf::TensorType;
@@ -64,7 +63,7 @@ void add_a_trial_for_each_format(std::vector<Trial>& all) {
     if (std::ranges::count(formats, format_for(type)) > 0) continue;
     formats.push_back(format_for(type));
     const auto make = [type](Maker& maker, int tokens) -> Shown {
-      return {product(maker, random_rows(maker, tokens, 256), type, max_warps * tile_outputs)};
+      return {product(maker, random_rows(maker, tokens, 256), type, 8 * tile_outputs)};
     };
     all.push_back({.name = std::string(gguf::info(type).name) + " products",
                    .make = make,
@@ -171,7 +170,7 @@ Shown streams(Maker& maker, int tokens) {
 
 /// The least vocabulary whose best logits are chosen on the device.
 Shown logits(Maker& maker, int tokens) {
-  constexpr int width = 7 * KeepBest::part_size + 5;
+  constexpr int width = 7 * best_part_size + 5;
   return {maker.add(plan::Scale{2}, {random_rows(maker, tokens, width)}, width)};
 }
 
@@ -273,4 +272,4 @@ std::vector<Trial> trials() {
   return all;
 }
 
-}  // namespace norma::cuda
+}  // namespace norma::gpu
