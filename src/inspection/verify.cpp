@@ -246,7 +246,7 @@ std::string_view verify(std::shared_ptr<const gguf::File> file, engine::LoadOpti
   options.on_notice = {};
   const engine::Runtime& runtime = *model.runtime();
   const bool is_on_gpu = engine::layers_on_gpu(model.plan(), options, runtime) < 0;
-  plan::Device& device = is_on_gpu ? runtime.gpu() : runtime.cpu();
+  plan::Device& device = is_on_gpu ? runtime.gpu(options.backend) : runtime.cpu();
   // The tolerances allow an encoder's attention no rounding, and on the GPU it goes through a cache.
   if (is_on_gpu && is_encoder(model.plan())) sizes.key_type = sizes.value_type = CacheType::F32;
   const auto on_device = [&](const plan::Plan& plan, const plan::BackendOptions& its_sizes) {

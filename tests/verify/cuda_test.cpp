@@ -108,7 +108,7 @@ TEST(Cuda, TakesAsManyLayersAsFitUnlessTold) {
   const plan::BackendOptions sizes = engine::ModelRunner(plan, options).options();
   const engine::Runtime runtime;
   const auto layers_in_room_for = [&](int layers, int more_bytes) {
-    const plan::Partition split = engine::split_by_layers(plan, layers, runtime.cpu(), runtime.gpu());
+    const plan::Partition split = engine::split_by_layers(plan, layers, runtime.cpu(), runtime.gpu(on_cuda));
     const plan::Footprint bytes = cuda::footprint(split.segments.back().plan, sizes);
     emulated_gpu.device.free_memory = bytes.weights + bytes.page / 4 * 5 + more_bytes;
     return engine::layers_on_gpu(plan, options, runtime);

@@ -17,7 +17,8 @@ plan::Device& host_device(const LoadOptions& options, const Runtime& runtime) {
 
 plan::Device* gpu_if_usable(const LoadOptions& options, const Runtime& runtime) {
   try {
-    return runtime.gpu_if_built();
+    const std::vector<plan::Device*> gpus = runtime.gpus(options.backend);
+    return gpus.empty() ? nullptr : gpus.front();
   } catch (const Error& error) {
     options.notify(fmt::format("{}, so the CPU runs the model", error.what()));
     return nullptr;
@@ -73,8 +74,8 @@ std::optional<uint64_t> room_in_pages(const plan::Partition& partition, const pl
 
 int layers_on_gpu(const plan::Plan& plan, const LoadOptions& options, const Runtime& runtime) {
   if (options.gpu_layers == 0) return 0;
-  if (options.backend == BackendKind::Cuda) {
-    runtime.gpu();
+  if (needs_gpu(options.backend)) {
+    runtime.gpu(options.backend);
     return options.gpu_layers;
   }
   if (options.backend != BackendKind::Auto || options.profile != nullptr) return 0;
@@ -100,7 +101,7 @@ int layers_on_gpu(const plan::Plan& plan, const LoadOptions& options, const Runt
 plan::Partition place_nodes(const plan::Plan& plan, int gpu_layers, const LoadOptions& options,
                             const Runtime& runtime) {
   plan::Device& host = host_device(options, runtime);
-  return split_by_layers(plan, gpu_layers, host, gpu_layers == 0 ? host : runtime.gpu());
+  return split_by_layers(plan, gpu_layers, host, gpu_layers == 0 ? host : runtime.gpu(options.backend));
 }
 
 Placed place(const plan::Plan& plan, int gpu_layers, const LoadOptions& options, const Runtime& runtime) {
@@ -110,7 +111,7 @@ Placed place(const plan::Plan& plan, int gpu_layers, const LoadOptions& options,
   placed.sizes = fitted_options(placed.on_host, options, runtime.free_memory(), os::usable_address_space());
   if (gpu_layers == 0) return placed;
 
-  plan::Device& gpu = runtime.gpu();
+  plan::Device& gpu = runtime.gpu(options.backend);
   fit_to_gpu(placed, gpu, options);
   const plan::Plan offloaded = offloaded_part(plan, gpu_layers, host_device(options, runtime), gpu);
   for (const std::string& notice : gpu.notices(offloaded, placed.sizes)) options.notify(notice);

@@ -18,17 +18,19 @@ Runtime::Runtime(std::optional<uint64_t> budget)
       gpu_(std::make_unique<cuda::Device>()),
       budget_(budget) {}
 
-plan::Device& Runtime::gpu() const {
-  cuda::trusted_device();
-  return *gpu_;
+std::vector<plan::Device*> Runtime::gpus(BackendKind kind) const {
+  if (kind == BackendKind::Vulkan) fail("this build has no Vulkan");
+  try {
+    return cuda_gpus();
+  } catch (const cuda::NotBuilt&) {
+    if (needs_gpu(kind)) throw;
+    return {};
+  }
 }
 
-plan::Device* Runtime::gpu_if_built() const {
-  try {
-    return &gpu();
-  } catch (const cuda::NotBuilt&) {
-    return nullptr;
-  }
+std::vector<plan::Device*> Runtime::cuda_gpus() const {
+  cuda::trusted_device();
+  return {gpu_.get()};
 }
 
 uint64_t Runtime::free_memory() const {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "norma/model_options.h"
 #include "plan/device.h"
 
 namespace norma::engine {
@@ -25,11 +26,12 @@ class Runtime {
   plan::Device& cpu() const { return *cpu_; }
   plan::Device& reference() const { return *reference_; }
 
-  /// The first GPU, if it passes its self-check. Otherwise an Error says why there is none.
-  plan::Device& gpu() const;
+  /// The GPUs that a kind of back end may use, best first: all of one API, and past their self-checks. If
+  /// there is none, an Error says why, except that Auto gets an empty list where there is nothing to tell.
+  std::vector<plan::Device*> gpus(BackendKind kind) const;
 
-  /// The same, but null in a build that has no back end for one.
-  plan::Device* gpu_if_built() const;
+  /// The first of them, of which there must be one.
+  plan::Device& gpu(BackendKind kind) const { return *gpus(kind).at(0); }
 
   /// What the system has free, less what has been promised, or else no more than the budget.
   uint64_t free_memory() const;
@@ -39,6 +41,8 @@ class Runtime {
   std::shared_ptr<void> promise(uint64_t bytes);
 
  private:
+  std::vector<plan::Device*> cuda_gpus() const;
+
   std::unique_ptr<plan::Device> cpu_;
   std::unique_ptr<plan::Device> reference_;
   std::unique_ptr<plan::Device> gpu_;
@@ -46,6 +50,9 @@ class Runtime {
   std::mutex loading_;
   std::atomic<uint64_t> promised_ = 0;
 };
+
+/// Whether it asks for a GPU, and so fails without one.
+inline bool needs_gpu(BackendKind kind) { return kind == BackendKind::Cuda || kind == BackendKind::Vulkan; }
 
 /// A line for each device: what it is, or why it cannot be used.
 std::string describe_devices();
