@@ -87,7 +87,7 @@ constexpr std::pair<std::string_view, Rounding> sensitive_endings[] = {
 };
 
 Rounding most_rounding(const gguf::Tensor& tensor) {
-  if (tensor.type == Type::I32) return Rounding::None;
+  if (holds_indices(tensor.type)) return Rounding::None;
   for (const auto& [ending, rounding] : sensitive_endings) {
     if (tensor.name.ends_with(ending)) return rounding;
   }

@@ -40,7 +40,7 @@ constexpr std::array<TypeInfo, 44> tensor_types{{
     {"I8"},
     {"I16"},
     {"I32", 1, 4},
-    {"I64"},
+    {"I64", 1, 8},
     {"F64"},
     {"IQ1_M", 256, 56},
     {"BF16", 1, 2},
@@ -66,7 +66,7 @@ const TypeInfo& info(TensorType type) { return tensor_types[static_cast<uint32_t
 std::vector<TensorType> all_types() {
   std::vector<TensorType> types;
   for (uint32_t number = 0; number < tensor_types.size(); ++number) {
-    if (tensor_types[number].block_bytes > 0 && TensorType{number} != TensorType::I32)
+    if (tensor_types[number].block_bytes > 0 && !holds_indices(TensorType{number}))
       types.push_back(TensorType{number});
   }
   return types;

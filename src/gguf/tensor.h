@@ -32,7 +32,8 @@ enum class TensorType : uint32_t {
   IQ3_S = 21,
   IQ2_S = 22,
   IQ4_XS = 23,
-  I32 = 26,  // For tables of indices. No weights have it.
+  I32 = 26,
+  I64 = 27,
   IQ1_M = 29,
   BF16 = 30,
   TQ1_0 = 34,
@@ -51,6 +52,9 @@ struct TypeInfo {
 };
 
 const TypeInfo& info(TensorType type);
+
+/// Such a type is for tables, and no weights have it.
+inline bool holds_indices(TensorType type) { return type == TensorType::I32 || type == TensorType::I64; }
 
 /// Every TensorType that weights can have, in order of number.
 std::vector<TensorType> all_types();

@@ -74,6 +74,17 @@ int embedding_rows(const gguf::File& file) {
   fail("the model has no tensor 'token_embd.weight'");
 }
 
+template <class Integer>
+std::vector<int> indices_in(const gguf::Tensor& tensor, int end) {
+  std::vector<Integer> numbers(tensor.elements());
+  std::memcpy(numbers.data(), tensor.data.data(), tensor.data.size());
+  for (const Integer number : numbers) {
+    if (number < 0 || number >= end)
+      fail("tensor '{}' holds {}, outside 0 to {}", tensor.name, number, end - 1);
+  }
+  return {numbers.begin(), numbers.end()};
+}
+
 Draft draft_of(std::shared_ptr<const gguf::File> file) {
   return {.plan = Plan{{}, embedding_rows(*file), std::move(file)}};
 }
@@ -138,6 +149,14 @@ Plan Builder::record_part(std::shared_ptr<const gguf::File> file,
                           const std::function<Value(Builder)>& describe) {
   Draft draft = draft_of(std::move(file));
   const Value result = describe({&draft, std::nullopt});
+  return finished(std::move(draft.plan), result.id);
+}
+
+Plan Builder::record_beside(const Plan& model, std::shared_ptr<const gguf::File> file,
+                            const std::function<Value(Builder)>& describe) {
+  Draft draft{.plan = Plan{{}, model.vocabulary_size, std::move(file), model.context}};
+  const Value result = describe({&draft, std::nullopt});
+  check_all_bound(draft);
   return finished(std::move(draft.plan), result.id);
 }
 
@@ -227,9 +246,9 @@ const gguf::Tensor& Builder::bind(std::string_view tensor, const gguf::Shape& sh
     fail("tensor '{}' has shape {}, but the model's keys need {}", found->name, gguf::to_string(found->shape),
          gguf::to_string(without_trailing_ones(shape)));
   }
-  if ((found->type == gguf::TensorType::I32) != holds_indices) {
+  if (gguf::holds_indices(found->type) != holds_indices) {
     fail("tensor '{}' is {}, but must hold {}", found->name, gguf::info(found->type).name,
-         holds_indices ? "indices in I32" : "weights");
+         holds_indices ? "indices in I32 or I64" : "weights");
   }
   draft_->bound.insert(found);
   return *found;
@@ -258,14 +277,14 @@ Matrix Builder::own_matrix(Floats values, int inputs, int count) const {
   return {gguf::TensorType::F32, inputs, outputs, count, bytes.size() / count, bytes.data()};
 }
 
+std::vector<int> Builder::indices(std::string_view tensor, const gguf::Shape& shape, int end) const {
+  const gguf::Tensor& found = bind(tensor, shape, true);
+  return found.type == gguf::TensorType::I32 ? indices_in<int32_t>(found, end)
+                                             : indices_in<int64_t>(found, end);
+}
+
 Matrix Builder::index_table(std::string_view tensor, int columns, int rows, int end) const {
-  const gguf::Tensor& found = bind(tensor, {columns, rows}, true);
-  std::vector<int32_t> numbers(found.elements());
-  std::memcpy(numbers.data(), found.data.data(), found.data.size());
-  for (const int32_t number : numbers) {
-    if (number < 0 || number >= end)
-      fail("tensor '{}' holds {}, outside 0 to {}", found.name, number, end - 1);
-  }
+  const std::vector<int> numbers = indices(tensor, {columns, rows}, end);
   return own_matrix({numbers.begin(), numbers.end()}, columns);
 }
 

@@ -46,6 +46,10 @@ class Builder {
   static Plan record_part(std::shared_ptr<const gguf::File> file,
                           const std::function<Value(Builder)>& describe);
 
+  /// The same for a network that takes the tokens and positions of `model`, from a file of its own.
+  static Plan record_beside(const Plan& model, std::shared_ptr<const gguf::File> file,
+                            const std::function<Value(Builder)>& describe);
+
   /// A builder whose tensors are those of "blk.<index>.", and whose per-layer keys are that layer's.
   Builder layer(int index) const { return {draft_, index, part_}; }
   Builder root() const { return {draft_, std::nullopt}; }
@@ -124,7 +128,9 @@ class Builder {
   Matrix exact_matrices(std::string_view tensor, const gguf::Shape& shape) const;
   /// `count` matrices whose values are not the file's.
   Matrix own_matrix(Floats values, int inputs, int count = 1) const;
-  /// A table of I32 from 0 to `end` - 1, as floats.
+  /// Integers from 0 to `end` - 1.
+  std::vector<int> indices(std::string_view tensor, const gguf::Shape& shape, int end) const;
+  /// The same, as a table of floats.
   Matrix index_table(std::string_view tensor, int columns, int rows, int end) const;
   Floats floats(std::string_view tensor, const gguf::Shape& shape) const;
 

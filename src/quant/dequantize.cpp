@@ -165,6 +165,7 @@ void read_groups(gguf::TensorType type, const std::byte* blocks, size_t values, 
     case Type::BF16:
     case Type::F8_E4M3:
     case Type::I32:
+    case Type::I64:
       fail("{} values have no codes", gguf::info(type).name);
     case Type::Q8_0:
       return read_blocks<Q8_0>(blocks, values, emit);
@@ -253,7 +254,8 @@ void dequantize(gguf::TensorType type, const std::byte* blocks, std::span<float>
                      reinterpret_cast<const F8_E4M3*>(blocks) + out.size(), out.begin(), f8_value);
       return;
     case Type::I32:
-      fail("I32 values are no weights");
+    case Type::I64:
+      fail("{} values are no weights", gguf::info(type).name);
     default:
       return read_groups(type, blocks, out.size(), [out](size_t first, GroupScales scales, auto code_at) {
         const float scale = scales.scale * scales.factor;

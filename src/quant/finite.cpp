@@ -84,6 +84,7 @@ bool all_finite(gguf::TensorType type, std::span<const std::byte> blocks) {
     case Type::TQ1_0:   return scales_are_finite<TQ1_0>(blocks);
     case Type::TQ2_0:   return scales_are_finite<TQ2_0>(blocks);
     case Type::I32:
+    case Type::I64:
     case Type::NVFP4:   return true;
     case Type::IQ1_M:  // The top of its scale's exponent is in the last group.
       return suspects_are_finite<IQ1_M>(type, blocks, [](const IQ1_M& b) { return (b.groups[3] >> 12 & 7) == 7; });

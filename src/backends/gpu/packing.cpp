@@ -193,7 +193,8 @@ Format format_for(gguf::TensorType type) {
     case Q2_K:
     case NVFP4:
       return {5, Scaling::General};
-    case I32:  // No matrix has it.
+    case I32:  // No matrix has these.
+    case I64:
       break;
   }
   __builtin_unreachable();

@@ -129,7 +129,8 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
       return uncommon<TQ1_0>();
     case Type::TQ2_0:
       return uncommon<TQ2_0>();
-    case Type::I32:  // No matrix has it.
+    case Type::I32:  // No matrix has these.
+    case Type::I64:
       break;
   }
   __builtin_unreachable();
