@@ -4,6 +4,8 @@
 #include <array>
 #include <climits>
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -71,9 +73,24 @@ struct Span {
   /// Only for a back end with switchable adapters, which takes their own scales if this is empty.
   std::span<const float> adapter_scales = {};
 
+  /// Empty, or for a back end that takes_trees(): the tokens after the first are guesses, and each has here
+  /// the index of the earlier token that it follows. All are wanted. The sequence goes on from the first
+  /// token and those that Backend::keep() is given.
+  std::span<const int> parents = {};
+
   int size() const { return inputs.empty() ? static_cast<int>(tokens.size()) : inputs.front().count; }
   int end() const { return position + size(); }
+
+  int position_of(int index) const {
+    if (parents.empty()) return position + index;
+    int depth = 0;
+    for (; index > 0; index = parents[index - 1]) ++depth;
+    return position + depth;
+  }
 };
+
+/// The most tokens in a batch that has a tree.
+constexpr int max_tree_batch = 32;
 
 /// For each of a plan's outputs, its rows in the batch's order.
 using Outputs = std::span<const std::span<const float>>;
@@ -106,6 +123,9 @@ struct HostWeights {
   }
 };
 
+/// The matrices that back ends have packed in the host's memory, each in the form that the CPU gives it.
+using PackedWeights = std::map<Matrix, std::weak_ptr<const void>>;
+
 struct BackendOptions {
   int threads = 1;
   int batch_size = 512;  // The most tokens in a batch.
@@ -124,6 +144,9 @@ struct BackendOptions {
   /// If given, a batch holds a device that it shares only for short turns, and calls this before each. It may
   /// throw.
   std::function<void()> between_turns = {};
+
+  /// If given, a matrix is packed once for all the back ends that have this. One thread runs them all.
+  std::shared_ptr<PackedWeights> packed_weights = {};
 };
 
 /// The windowed part of a page is that of the caches for which window_of() is not 0.
@@ -143,6 +166,13 @@ class Backend {
   /// The outputs are valid until the next call. The caller has checked the batch against the options and the
   /// vocabulary.
   virtual Outputs run(std::span<const Span> batch) = 0;
+
+  /// Whether a span may have `parents`.
+  virtual bool takes_trees() const { return false; }
+
+  /// Follows a run() that had trees, whose spans still live. For each span, `last` has the index of the token
+  /// that ends the sequence's path through its tree. For a span with no tree it is 0.
+  virtual void keep(std::span<const int> /*last*/) {}
 
   virtual void copy_page(int from, int to) = 0;
 

@@ -16,13 +16,21 @@ struct Row {
   int last_key;   // The last position that it sees.
   int among_all;  // Its index in Rows::All.
   bool is_wanted;
+  int among_span;
 
   int prompt_end() const { return std::max(span->prompt, 1); }
-  int among_span() const { return position - span->position; }
+
+  bool is_guess() const { return among_span > 0 && !span->parents.empty(); }
+
+  /// Whether it follows all the rows before it in its span.
+  bool is_on_trunk() const { return position == span->position + among_span; }
+
+  /// For a guess, the index in Rows::All of the row that it follows.
+  int parent() const { return among_all - among_span + span->parents[among_span - 1]; }
 
   Coordinates coordinates() const {
     if (span->coordinates.empty()) return {{position, position, position}, position, position};
-    return span->coordinates[among_span()];
+    return span->coordinates[among_span];
   }
 
   /// The position by which one of its pairs turns.
@@ -38,7 +46,7 @@ struct Row {
 
   /// Its part of what the caller gave a port.
   std::span<const float> given(const Input& op, size_t width) const {
-    return {span->inputs[op.port].first + among_span() * width, width};
+    return {span->inputs[op.port].first + among_span * width, width};
   }
 };
 

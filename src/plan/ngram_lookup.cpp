@@ -5,7 +5,7 @@
 namespace norma::plan {
 
 int next_ngram_row(const EmbedNgrams& op, const EmbedNgrams::Head& head, const Row& row, float* earlier) {
-  const int token = row.span->tokens[row.among_span()];
+  const int token = row.span->tokens[row.among_span];
   if (row.position == 0 || (op.spellings.empty() && static_cast<int>(earlier[0]) == op.boundary))
     std::fill_n(earlier, head.length - 1, op.boundary);
   uint64_t hash = op.spelling_of(token) * op.multipliers[0];

@@ -20,11 +20,19 @@ class PartitionBackend final : public Backend {
   }
 
   Outputs run(std::span<const Span> batch) override {
-    for (Link& link : links_) link.outputs = link.backend->run(with_inputs(batch, link.sources));
+    for (Link& link : links_) link.outputs = link.backend->run(with_inputs(batch, link));
     std::ranges::transform(ports_, outputs_.begin(), [this](Partition::Port port) {
       return links_[port.segment.value()].outputs[port.index];
     });
     return outputs_;
+  }
+
+  bool takes_trees() const override {
+    return std::ranges::all_of(links_, [](const Link& link) { return link.backend->takes_trees(); });
+  }
+
+  void keep(std::span<const int> last) override {
+    for (const Link& link : links_) link.backend->keep(last);
   }
 
   void copy_page(int from, int to) override {
@@ -65,34 +73,37 @@ class PartitionBackend final : public Backend {
     std::vector<Partition::Port> sources;
     std::vector<size_t> widths = {};  // Of its outputs.
     std::unique_ptr<Backend> backend = {};
-    Outputs outputs = {};  // For this batch.
+
+    // For this batch.
+    std::vector<Span> spans = {};
+    std::vector<InputRows> inputs = {};
+    Outputs outputs = {};
   };
 
   /// The rows are not copied: a back end's outputs last until it runs again.
-  std::span<const Span> with_inputs(std::span<const Span> batch, std::span<const Partition::Port> sources) {
-    spans_.assign(batch.begin(), batch.end());
-    inputs_.resize(batch.size() * sources.size());
+  std::span<const Span> with_inputs(std::span<const Span> batch, Link& link) const {
+    const std::span<const Partition::Port> sources = link.sources;
+    link.spans.assign(batch.begin(), batch.end());
+    link.inputs.resize(batch.size() * sources.size());
     size_t first_row = 0;
     for (size_t i = 0; i < batch.size(); ++i) {
       const Span& span = batch[i];
-      const std::span inputs = std::span(inputs_).subspan(i * sources.size(), sources.size());
+      const std::span inputs = std::span(link.inputs).subspan(i * sources.size(), sources.size());
       std::ranges::transform(sources, inputs.begin(), [&](Partition::Port source) {
         if (!source.segment) return span.inputs[source.index];
         const Link& earlier = links_[*source.segment];
         return InputRows{earlier.outputs[source.index].data() + first_row * earlier.widths[source.index],
                          span.size()};
       });
-      if (!sources.empty()) spans_[i].inputs = inputs;
+      if (!sources.empty()) link.spans[i].inputs = inputs;
       first_row += span.size();
     }
-    return spans_;
+    return link.spans;
   }
 
   std::vector<Link> links_;
   std::vector<Partition::Port> ports_;
   std::vector<std::span<const float>> outputs_;
-  std::vector<Span> spans_;
-  std::vector<InputRows> inputs_;
 };
 
 }  // namespace

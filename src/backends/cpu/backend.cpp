@@ -1,5 +1,6 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/attention_step.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/node_work.h"
 #include "backends/cpu/product_step.h"
@@ -29,6 +30,10 @@ class CpuBackend final : public plan::Backend {
               plan::Batch(plan_, options.batch_size),
               Rotations(options.batch_size)},
         outputs_(plan_.outputs.size()) {
+    if (can_run_trees(plan_)) {
+      keeping_ = std::make_unique<Trees>(work_.batch);
+      work_.trees = static_cast<Trees*>(keeping_.get());
+    }
     RowStep* rows = &add_row_step(plan::Rows::All);
     rows->add([this](const RowCursor& at) { work_.rotations.compute(at.row); });
     for (const plan::Stage& stage : schedule_.stages) {
@@ -43,6 +48,8 @@ class CpuBackend final : public plan::Backend {
           },
           [&](const plan::SequenceStage& work) {
             steps_.push_back(std::get<std::unique_ptr<Step>>(work_for(work_, work.node)));
+            if (work_.trees != nullptr && std::holds_alternative<plan::Attention>(plan_.nodes[work.node].op))
+              steps_.push_back(branches_step(*steps_.back()));
           });
       if (options.profile != nullptr) steps_.push_back(checkpoint_step(work_, stage));
     }
@@ -60,6 +67,12 @@ class CpuBackend final : public plan::Backend {
       return std::span<const float>(place.row(0), place.row(work_.batch.count(output.rows)));
     });
     return outputs_;
+  }
+
+  bool takes_trees() const override { return work_.trees != nullptr; }
+
+  void keep(std::span<const int> last) override {
+    if (work_.trees->choose(last)) pool_->run({&keeping_, 1});
   }
 
   void copy_page(int from, int to) override { work_.cache.copy_page(from, to); }
@@ -90,6 +103,7 @@ class CpuBackend final : public plan::Backend {
   std::shared_ptr<ThreadPool> pool_;
   Workspace work_;
   std::vector<std::unique_ptr<Step>> steps_;
+  std::unique_ptr<Step> keeping_;
   std::vector<std::span<const float>> outputs_;
   bool has_run_ = false;
 };

@@ -58,14 +58,22 @@ plan::HostPage KvCache::host_page(int page) const {
 void KvCache::store(plan::NodeId store, const plan::Row& row, const float* keys, const float* values) const {
   const Part& part = parts_.at(store);
   if ((row.position + 1) % part.block != 0) return;
+  for (int head = 0; head < part.shape.heads; ++head) this->store(part, head, row, keys, values);
+}
+
+void KvCache::store(plan::NodeId store, int head, const plan::Row& row, const float* keys,
+                    const float* values) const {
+  this->store(parts_.at(store), head, row, keys, values);
+}
+
+void KvCache::store(const Part& part, int head, const plan::Row& row, const float* keys,
+                    const float* values) const {
   const auto [heads, key_size, value_size] = part.shape;
-  const size_t page = row.span->pages[row.position / plan::page_size] * page_stride_;
+  std::byte* page = head_at(part, head) + row.span->pages[row.position / plan::page_size] * page_stride_;
   const int slot = row.position % plan::page_size / part.block;
-  for (int head = 0; head < heads; ++head, keys += key_size, values += value_size) {
-    part.key_kernels.store(keys, key_size, head_at(part, head) + page, slot);
-    if (!part.form.values_are_keys)
-      part.value_kernels.store(values, value_size, head_at(part, head) + page + part.key_bytes, slot);
-  }
+  part.key_kernels.store(keys + ptrdiff_t{head} * key_size, key_size, page, slot);
+  if (!part.form.values_are_keys)
+    part.value_kernels.store(values + ptrdiff_t{head} * value_size, value_size, page + part.key_bytes, slot);
 }
 
 BlockRows KvCache::blocks(plan::NodeId store) const {

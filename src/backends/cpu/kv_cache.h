@@ -30,6 +30,9 @@ class KvCache {
   KvCache(const plan::Plan& plan, const AttentionKernels& kernels, const plan::BackendOptions& options);
 
   void store(plan::NodeId store, const plan::Row& row, const float* keys, const float* values) const;
+  /// One head of the same rows.
+  void store(plan::NodeId store, int head, const plan::Row& row, const float* keys,
+             const float* values) const;
 
   void copy_page(int from, int to) const;
   void release_page(int page, plan::PagePart part) const;
@@ -51,6 +54,8 @@ class KvCache {
     size_t head_bytes;
     int block;  // It keeps only the last position of each block, side by side from the start of the page.
   };
+
+  void store(const Part& part, int head, const plan::Row& row, const float* keys, const float* values) const;
 
   std::byte* head_at(const Part& part, int head) const {
     return memory_.data() + part.offset + head * part.head_bytes;

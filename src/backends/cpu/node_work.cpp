@@ -109,9 +109,24 @@ struct WorkMaker {
   }
 
   RowAction operator()(const StoreKv&) const {
-    return [&cache = work.cache, store = id, keys = input(0), values = input(1)](const RowCursor& at) {
-      cache.store(store, at.row, at(keys), at(values));
-    };
+    const GuessedKv guessed = work.trees != nullptr ? room_for_guesses() : GuessedKv{};
+    return
+        [&cache = work.cache, store = id, keys = input(0), values = input(1), guessed](const RowCursor& at) {
+          if (at.row.is_on_trunk()) cache.store(store, at.row, at(keys), at(values));
+          if (!at.row.is_guess()) return;
+          std::copy_n(at(keys), guessed.keys.row_stride, guessed.keys.row(at.row.among_all));
+          std::copy_n(at(values), guessed.values.row_stride, guessed.values.row(at.row.among_all));
+        };
+  }
+
+  GuessedKv room_for_guesses() const {
+    const GuessedKv guessed{work.trees->room(input_width(0)), work.trees->room(input_width(1))};
+    work.trees->add_cache(
+        [&cache = work.cache, &batch = work.batch, store = id, guessed](const Row& last, int, int) {
+          for (const Row* row = &last; !row->is_on_trunk(); row = &batch.rows(Rows::All)[row->parent()])
+            cache.store(store, *row, guessed.keys.row(row->among_all), guessed.values.row(row->among_all));
+        });
+    return work.guessed_kv[id] = guessed;
   }
 
   RowAction operator()(const StoreBlocks& op) const {

@@ -76,7 +76,7 @@ class PatchAttentionStep final : public Step {
     std::byte* scratch = work_.scratch.of_thread(thread);
     std::byte* pages = scratch + kernel_bytes_;
     if (const Head needed{row.span, head / op_.sharing}; stored_[thread] != needed) {
-      store(needed, row.among_all - row.among_span(), pages);
+      store(needed, row.among_all - row.among_span, pages);
       stored_[thread] = needed;
     }
 

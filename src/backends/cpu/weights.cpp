@@ -102,20 +102,24 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
                  const plan::BackendOptions& options)
     : file_(plan.file.get()), pool_(pool) {
   for (const auto& [source, is_packed] : choose_residency(plan, kernels, options.weight_memory).choices) {
+    std::weak_ptr<const void> unshared;
+    std::weak_ptr<const void>& shared = options.packed_weights ? (*options.packed_weights)[source] : unshared;
+    if ((matrices_[source] = std::static_pointer_cast<const PackedMatrix>(shared.lock()))) continue;
     const MatMulKernels matmul =
         (options.round_halves ? kernels.matmul_rounding_halves : kernels.matmul)(source.type);
     const int panels = (source.outputs + kernels.panel_outputs - 1) / kernels.panel_outputs;
-    PackedMatrix& packed = matrices_[source] = {source,        matmul, kernels.panel_outputs,
-                                                kernels.banks, panels, matmul.panel_bytes(source.inputs)};
+    PackedMatrix& packed = own_->matrices.emplace_back(PackedMatrix{
+        source, matmul, kernels.panel_outputs, kernels.banks, panels, matmul.panel_bytes(source.inputs)});
+    shared = matrices_[source] = {own_, &packed};
     if (!is_packed) continue;
     unpacked_.push_back(&packed);
     bytes_ += packed.banks * packed.bank_bytes();
   }
 
-  memory_ = Memory(bytes_);
+  own_->memory = Memory(bytes_);
   static const std::set<int> nodes = os::usable_nodes();
-  os::interleave_pages({memory_.data(), bytes_}, nodes);
-  for (std::byte* next = memory_.data(); PackedMatrix * packed : unpacked_) {
+  os::interleave_pages({own_->memory.data(), bytes_}, nodes);
+  for (std::byte* next = own_->memory.data(); PackedMatrix * packed : unpacked_) {
     packed->resident = next;
     next += packed->banks * packed->bank_bytes();
   }
@@ -147,14 +151,14 @@ uint64_t Weights::pack_more() {
 
 bool Weights::has_copy_of(const plan::Matrix& matrix) const {
   return std::ranges::any_of(matrices_, [&](const auto& entry) {
-    return entry.second.resident != nullptr && entry.first.data == matrix.data;
+    return entry.second->resident != nullptr && entry.first.data == matrix.data;
   });
 }
 
 plan::HostWeights Weights::in_host() const {
-  plan::HostWeights weights{.packed = {{memory_.data(), bytes_}}};
+  plan::HostWeights weights{.packed = {{own_->memory.data(), bytes_}}};
   for (const auto& [source, matrix] : matrices_) {
-    if (matrix.resident == nullptr) weights.in_file.insert(source);
+    if (matrix->resident == nullptr) weights.in_file.insert(source);
   }
   return weights;
 }

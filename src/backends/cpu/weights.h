@@ -48,7 +48,7 @@ class Weights {
   /// Packs some of what is still to be packed, and returns how many bytes of the file that was.
   uint64_t pack_more();
 
-  const PackedMatrix& operator[](const plan::Matrix& matrix) const { return matrices_.at(matrix); }
+  const PackedMatrix& operator[](const plan::Matrix& matrix) const { return *matrices_.at(matrix); }
 
   /// Whether packed weights in memory are made from the matrix's first row.
   bool has_copy_of(const plan::Matrix& matrix) const;
@@ -56,11 +56,16 @@ class Weights {
   plan::HostWeights in_host() const;
 
  private:
+  struct Own {
+    std::deque<PackedMatrix> matrices;
+    Memory memory;
+  };
+
   const gguf::File* file_;
   ThreadPool& pool_;
-  std::map<plan::Matrix, PackedMatrix> matrices_;
-  std::deque<PackedMatrix*> unpacked_;  // In order of use.
-  Memory memory_;
+  std::shared_ptr<Own> own_ = std::make_shared<Own>();
+  std::map<plan::Matrix, std::shared_ptr<const PackedMatrix>> matrices_;  // Some may be another plan's.
+  std::deque<PackedMatrix*> unpacked_;                                    // In order of use.
   size_t bytes_ = 0;
 };
 

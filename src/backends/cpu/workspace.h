@@ -8,6 +8,7 @@
 #include "backends/cpu/places.h"
 #include "backends/cpu/recurrent_states.h"
 #include "backends/cpu/rotations.h"
+#include "backends/cpu/trees.h"
 #include "backends/cpu/weights.h"
 #include "plan/batch.h"
 
@@ -35,6 +36,12 @@ class Scratch {
   Memory per_thread_;
 };
 
+/// The inputs of a StoreKv, for the guesses of a batch.
+struct GuessedKv {
+  Place keys;
+  Place values;
+};
+
 /// What the steps of one plan share.
 struct Workspace {
   const plan::Plan& plan;
@@ -47,6 +54,8 @@ struct Workspace {
   Rotations rotations;
   Scratch scratch;
   RecurrentStates states = {};
+  Trees* trees = nullptr;  // If the plan can run them.
+  std::map<plan::NodeId, GuessedKv> guessed_kv = {};
 };
 
 }  // namespace norma::cpu

@@ -174,7 +174,7 @@ class TokenPass {
     if (position_ == 0) std::ranges::fill(earlier, op.boundary);
     std::vector<uint64_t> tokens(earlier.begin(), earlier.end());
     if (op.spellings.empty()) std::fill(std::ranges::find(tokens, op.boundary), tokens.end(), op.boundary);
-    tokens.insert(tokens.begin(), span_.tokens[token_.among_span()]);
+    tokens.insert(tokens.begin(), span_.tokens[token_.among_span]);
     earlier.assign(tokens.begin(), tokens.end() - 1);
 
     Floats out;

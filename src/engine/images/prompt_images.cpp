@@ -99,7 +99,8 @@ void PromptImages::write_rows(const plan::Span& span, int width, float* rows, fl
 /// longer side.
 std::vector<plan::Coordinates> PromptImages::coordinates(const plan::Span& span) const {
   std::vector<plan::Coordinates> all;
-  for (int at = span.position; !runs_.empty() && at < span.end(); ++at) {
+  for (int index = 0; !runs_.empty() && index < span.size(); ++index) {
+    const int at = span.position_of(index);
     const auto run = std::ranges::upper_bound(runs_, at, {}, &Run::end);
     const int lag = run == runs_.begin() ? 0 : std::prev(run)->lag;
     if (run == runs_.end() || at < run->start) {

@@ -12,6 +12,8 @@ class BackendWrapper : public plan::Backend {
   explicit BackendWrapper(std::unique_ptr<Backend> inner) : inner_(std::move(inner)) {}
 
   plan::Outputs run(std::span<const plan::Span> batch) override { return inner_->run(batch); }
+  bool takes_trees() const override { return inner_->takes_trees(); }
+  void keep(std::span<const int> last) override { inner_->keep(last); }
   void copy_page(int from, int to) override { inner_->copy_page(from, to); }
   void release_page(int page, plan::PagePart part) override { inner_->release_page(page, part); }
   std::optional<plan::HostPage> host_page(int page) override { return inner_->host_page(page); }

@@ -94,7 +94,8 @@ plan::BackendOptions fitted_options(const plan::Plan& plan, const LoadOptions& o
                               .profile = options.profile,
                               .round_halves = !plan.needs_f32_keys,
                               .on_loaded = options.on_loaded,
-                              .between_turns = options.between_turns};
+                              .between_turns = options.between_turns,
+                              .packed_weights = options.packed_weights};
   if (plan.sees_images_whole && options.tower)
     fitted.batch_size = std::max(fitted.batch_size, options.tower->processor().most_tokens);
   if (plan.is_prefix_lm) {  // Its prompt is one batch.

@@ -36,6 +36,7 @@ struct LoadOptions : ModelOptions {
   plan::Profile* profile = nullptr;
   std::function<void(uint64_t bytes)> on_loaded;
   std::function<void()> between_turns;
+  std::shared_ptr<plan::PackedWeights> packed_weights;
 };
 
 }  // namespace norma::engine
