@@ -53,6 +53,7 @@ class Tensor:
     spread: float
     unused: bool = False  # The file holds it, but it must not affect the logits.
     choices: int = 0  # If so, each row instead has distinct integers below this, which are stored as I32.
+    is_long: bool = False  # Or as I64.
 
 
 @dataclass
@@ -283,7 +284,8 @@ class Model:
                     name, value, kind, GGUFValueType.UINT64 if isinstance(value, Unsigned64s) else None
                 )
             for name, tensor in self.tensors.items():
-                stored = GGMLQuantizationType.I32 if tensor.choices else type_of(name)
+                integers = GGMLQuantizationType.I64 if tensor.is_long else GGMLQuantizationType.I32
+                stored = integers if tensor.choices else type_of(name)
                 block_size, block_bytes = GGML_QUANT_SIZES[stored]
                 size = int(np.prod(tensor.shape)) // block_size * block_bytes
                 writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, raw_dtype=stored)
@@ -291,5 +293,8 @@ class Model:
             writer.write_kv_data_to_file()
             writer.write_ti_data_to_file()
             for name, tensor in self.tensors.items():
-                writer.write_tensor_data(data_of(name).round().astype(np.int32) if tensor.choices else data_of(name))
+                data = data_of(name)
+                writer.write_tensor_data(
+                    data.round().astype(np.int64 if tensor.is_long else np.int32) if tensor.choices else data
+                )
             writer.close()

@@ -116,6 +116,12 @@ bool has_own_indexer(Builder layer, const std::optional<Value>& latest) {
   return false;
 }
 
+bool skips_indexer(Builder layer) {
+  if (!is_mtp_layer(layer) || (layer.has("indexer.proj.weight") && !layer.follows_llama_cpp())) return false;
+  layer.ignore("indexer.");
+  return true;
+}
+
 Value index_keys(Builder layer, Value x, Value compressed_query, const NormStyle& norm, const RopeStyle& rope,
                  int unrotated) {
   const int heads = layer.size("attention.indexer.head_count");

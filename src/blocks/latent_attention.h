@@ -58,6 +58,9 @@ int indexer_budget(Builder layer, int block = 1);
 /// Whether the layer runs an indexer, by "attention.indexer.types". Otherwise it reuses the `latest` choice.
 bool has_own_indexer(Builder layer, const std::optional<Value>& latest);
 
+/// An MTP layer sees all keys if it has no indexer, and in llama.cpp even if it has one.
+bool skips_indexer(Builder layer);
+
 /// The keys that the "indexer." tensors choose. `norm` is that of the indexer's key, and RoPE starts after a
 /// head's `unrotated` values.
 Value index_keys(Builder layer, Value x, Value compressed_query, const NormStyle& norm, const RopeStyle& rope,

@@ -47,6 +47,11 @@ Value embed_tokens(Builder b, std::string_view name = "token_embd");
 /// The rows of "position_embd". A context longer than that table is an Error.
 Value embed_positions(Builder b);
 
+/// Whether it comes after the decoder's layers, and only predicts further tokens.
+inline bool is_mtp_layer(Builder layer) {
+  return layer.index() >= layer.size("block_count") - layer.count("nextn_predict_layers");
+}
+
 /// Logits from "output", or from "token_embd" when that is absent.
 Value head(Builder b, Value x, Presence output = Presence::Optional, Presence bias = Presence::Never);
 

@@ -80,6 +80,7 @@ float usual_yarn_gain(float factor, float weight) { return 1 + 0.1f * weight * s
 Value RopeStyle::operator()(Value x, int head_size, int first) const {
   plan::Rope op{layout, rotation(), head_size, first};
   op.axes = axes;
+  op.delay = delay;
   if (when_long) {
     RopeStyle stretched = *this;
     stretched.divisors = when_long->divisors;

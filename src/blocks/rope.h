@@ -40,7 +40,9 @@ struct RopeStyle {
   };
   std::optional<Long> when_long = {};
 
-  std::vector<int> axes = {};  // As in plan::Rope.
+  // As in plan::Rope.
+  std::vector<int> axes = {};
+  int delay = 0;
 
   /// With a factor of 1. `gain` stays.
   RopeStyle unscaled() const;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "models/heads/draft_head.h"
 #include "plan/passes.h"
 
 namespace norma::models {
@@ -30,6 +31,8 @@ const Architecture& architecture_named(std::string_view name) {
 
 plan::Plan describe(std::shared_ptr<const gguf::File> file, int context, std::string_view output,
                     int image_width) {
+  if (is_draft_head(*file))
+    fail("the file is a draft head, and no model; give it with -md, beside its model");
   const auto& architecture =
       architecture_named(file->metadata().get<std::string_view>("general.architecture"));
   if (file->metadata().contains("prism.hadamard.version")) {

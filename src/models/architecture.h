@@ -9,6 +9,14 @@
 
 namespace norma::models {
 
+/// What differs among the layers that predict further tokens. The rest is in heads/mtp.cpp.
+struct MtpLayer {
+  enum class Reads { Normed, Unnormed };  // The model's hidden state, and its own for the next guess.
+
+  plan::Value (*describe)(plan::Builder layer, plan::Value x) = nullptr;
+  Reads reads = Reads::Normed;
+};
+
 struct Architecture {
   std::string_view name;  // As in "general.architecture".
 
@@ -17,6 +25,9 @@ struct Architecture {
 
   /// How to convert it from transformers. Empty if transformers does not have the model.
   Checkpoint checkpoint = {};
+
+  /// Empty if it has none that run.
+  MtpLayer mtp = {};
 };
 
 /// In order of name.

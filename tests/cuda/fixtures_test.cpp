@@ -1,6 +1,7 @@
 #include "backends/cuda/device.h"
 #include "cuda/rig.h"
 #include "support/architectures.h"
+#include "support/draft_heads.h"
 #include "support/publishers_plans.h"
 
 namespace norma::testing {
@@ -63,6 +64,24 @@ TEST(CudaCoverage, TheMostUsedModelsLeaveNothingToTheCpu) {
 
 std::unique_ptr<plan::Backend> on_first_gpu(plan::Plan plan, const plan::BackendOptions& options) {
   return cuda::compile_on(runtime_of(Gpu::First), std::move(plan), options);
+}
+
+TEST(CudaDraftHeads, EachKindMatchesLibllama) {
+  for (const char* name : {"eagle3-listed-tokens", "dflash-windowed", "gemma4-assistant", "mtp-deepseek2"}) {
+    const HeadFixture fixture(name);
+    EXPECT_LT(largest_difference(draft_logits(on_first_gpu, fixture), fixture.logits), fixture_tolerance)
+        << name;
+  }
+}
+
+TEST(CudaDraftHeads, NoneLeavesAnythingToTheCpu) {
+  for (const std::string& name : head_fixture_names()) {
+    const HeadFixture fixture(name);
+    plan::Plan model = models::describe(fixture.model_file, 0);
+    const plan::Plan head = models::attach_head(model, fixture.head_file)->plan;
+    for (const plan::Node& node : head.nodes)
+      EXPECT_TRUE(cuda::Device().supports(node.op)) << name << ' ' << node.name;
+  }
 }
 
 TEST(CudaPublishersGraph, EachSpanHasTheRotationOfItsOwnLength) {

@@ -18,9 +18,9 @@ namespace norma::testing {
 
 inline std::filesystem::path fixture_folder() { return std::filesystem::path(NORMA_TESTS_DIR) / "fixtures"; }
 
-inline std::vector<std::string> fixture_names() {
+inline std::vector<std::string> fixture_names(const std::string& folder = "") {
   std::vector<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(fixture_folder())) {
+  for (const auto& entry : std::filesystem::directory_iterator(fixture_folder() / folder)) {
     if (entry.path().extension() == ".gguf") names.push_back(entry.path().stem());
   }
   std::ranges::sort(names);

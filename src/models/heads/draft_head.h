@@ -13,10 +13,11 @@ namespace norma::models {
 /// A small network that reads a model's inner values, and predicts the tokens after the model's next.
 ///
 /// Its plan has a row for each of the model's, at the same position. That row has the token that came next,
-/// the model's `features`, a `state` of zeros and an `is_guess` of 0. The rows that look further ahead have an
-/// `is_guess` of 1.
+/// the model's `features`, a `state` of zeros and an `is_guess` of 0. The rows that look further ahead have
+/// an `is_guess` of 1.
 struct DraftHead {
-  /// The plan's inputs, in order. Its outputs are the logits and, unless it is a Block, the next `state`.
+  /// The plan's inputs, in order, which it may not all read. Its outputs are the logits and, unless it is a
+  /// Block, the next `state`.
   enum Input { features, state, is_guess, input_count };
 
   enum class Kind {
@@ -39,13 +40,15 @@ struct DraftHead {
 
   int most_guesses = 15;
   Token mask = 0;
+  bool is_block_causal = false;  // Then a Block's rows see only those before them, and need no Coordinates.
 };
 
 /// Whether a file is a head for some model, and no model itself.
 bool is_draft_head(const gguf::File& file);
 
-/// The head in `file`, or with none, in the model's own file if that has one that runs. The model's plan gains
-/// a last output: the features, for all rows. A head in `file` that does not fit is an Error that says why.
+/// The head in `file`, or with none, in the model's own file if that has one that runs. The model's plan
+/// gains a last output: the features, for all rows. A head in `file` that does not fit is an Error that says
+/// why.
 std::optional<DraftHead> attach_head(plan::Plan& model, std::shared_ptr<const gguf::File> file);
 
 }  // namespace norma::models

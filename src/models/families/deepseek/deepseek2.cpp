@@ -35,24 +35,26 @@ LatentAttention deepseek2_attention(Builder b, size_t depth) {
   return attention;
 }
 
-Value describe_deepseek2(Builder b) {
-  const std::vector<Builder> layers = b.decoder_layers();
-  const LatentAttention attention = deepseek2_attention(b, layers.size());
+Value deepseek2_layer(Builder layer, Value x) {
+  const Builder b = layer.root();
+  const size_t depth = b.size("block_count") - b.count("nextn_predict_layers");
+  const LatentAttention attention = deepseek2_attention(b, depth);
   const NormStyle norm = rms_norm(b);
-  const bool compresses_queries = !is_lite(b, layers.size()) && b.get<int>("attention.q_lora_rank") != 0;
-  const UsualRouting routing = usual_routing(b, layers.size());
+  const bool compresses_queries = !is_lite(b, depth) && b.get<int>("attention.q_lora_rank") != 0;
   const float temperature = b.get("attention.temperature_scale", 0.0f);
 
+  const Value h = norm(layer, "attn_norm", x);
+  Value q = compresses_queries ? attention.queries(layer, "attn_q_b", attention.compress_query(layer, h))
+                               : attention.queries(layer, "attn_q", h);
+  if (temperature != 0) q = scale_by_position({temperature, b.size("attention.temperature_length")}, q);
+  x = x + attention(layer, h, q);
+  return x + deepseek_ffn(layer, norm(layer, "ffn_norm", x), usual_routing(b, depth));
+}
+
+Value describe_deepseek2(Builder b) {
   Value x = embed_tokens(b);
-  for (const Builder layer : layers) {
-    const Value h = norm(layer, "attn_norm", x);
-    Value q = compresses_queries ? attention.queries(layer, "attn_q_b", attention.compress_query(layer, h))
-                                 : attention.queries(layer, "attn_q", h);
-    if (temperature != 0) q = scale_by_position({temperature, b.size("attention.temperature_length")}, q);
-    x = x + attention(layer, h, q);
-    x = x + deepseek_ffn(layer, norm(layer, "ffn_norm", x), routing);
-  }
-  return head(b, norm(b, "output_norm", x));
+  for (const Builder layer : b.decoder_layers()) x = deepseek2_layer(layer, x);
+  return head(b, rms_norm(b)(b, "output_norm", x));
 }
 
 }  // namespace
@@ -61,6 +63,7 @@ extern const Architecture deepseek2{
     "deepseek2",
     describe_deepseek2,
     {map_deepseek,
-     {"DeepseekV2ForCausalLM", "DeepseekV3ForCausalLM", "Glm4MoeLiteForCausalLM", "YoutuForCausalLM"}}};
+     {"DeepseekV2ForCausalLM", "DeepseekV3ForCausalLM", "Glm4MoeLiteForCausalLM", "YoutuForCausalLM"}},
+    {deepseek2_layer}};
 
 }  // namespace norma::models

@@ -11,24 +11,27 @@ namespace {
 
 using namespace blocks;
 
-Value describe_deepseek32(Builder b) {
-  if (b.count("expert_gating_func") == 0)
-    fail("the model needs a key '{}'", b.full_key("expert_gating_func"));
-  const LatentAttention attention = latent_attention(b, YarnMultiplier::DividesGain);
-  const NormStyle norm = rms_norm(b);
+Value deepseek32_layer(Builder layer, Value x) {
+  const LatentAttention attention = latent_attention(layer.root(), YarnMultiplier::DividesGain);
+  const NormStyle norm = rms_norm(layer);
   const NormStyle indexer_norm = NormStyle{NormStyle::Function::Layer, 1e-6f}.biased();
   RopeStyle indexer_rope = attention.rope;
   indexer_rope.layout = RopeLayout::Halves;
 
+  const Value h = norm(layer, "attn_norm", x);
+  const Value query = attention.compress_query(layer, h);
+  std::optional<Value> selection;
+  if (!skips_indexer(layer)) selection = index_keys(layer, h, query, indexer_norm, indexer_rope);
+  x = x + attention(layer, h, attention.queries(layer, "attn_q_b", query), selection);
+  return x + deepseek_ffn(layer, norm(layer, "ffn_norm", x), {plan::Route::Score::Sigmoid});
+}
+
+Value describe_deepseek32(Builder b) {
+  if (b.count("expert_gating_func") == 0)
+    fail("the model needs a key '{}'", b.full_key("expert_gating_func"));
   Value x = embed_tokens(b);
-  for (const Builder layer : b.decoder_layers()) {
-    const Value h = norm(layer, "attn_norm", x);
-    const Value query = attention.compress_query(layer, h);
-    const Value selection = index_keys(layer, h, query, indexer_norm, indexer_rope);
-    x = x + attention(layer, h, attention.queries(layer, "attn_q_b", query), selection);
-    x = x + deepseek_ffn(layer, norm(layer, "ffn_norm", x), {plan::Route::Score::Sigmoid});
-  }
-  return head(b, norm(b, "output_norm", x));
+  for (const Builder layer : b.decoder_layers()) x = deepseek32_layer(layer, x);
+  return head(b, rms_norm(b)(b, "output_norm", x));
 }
 
 void map_deepseek32(Mapping& m) {
@@ -40,6 +43,6 @@ void map_deepseek32(Mapping& m) {
 }  // namespace
 
 extern const Architecture deepseek32{
-    "deepseek32", describe_deepseek32, {map_deepseek32, {"DeepseekV32ForCausalLM"}}};
+    "deepseek32", describe_deepseek32, {map_deepseek32, {"DeepseekV32ForCausalLM"}}, {deepseek32_layer}};
 
 }  // namespace norma::models

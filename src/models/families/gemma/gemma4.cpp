@@ -1,6 +1,8 @@
 // Gemma 4. To Gemma 3's block it adds heads whose size differs between local and global layers, layers that
 // borrow an earlier layer's cache, experts beside the dense FFN, and a second embedding for each layer.
 
+#include "models/families/gemma/gemma4.h"
+
 #include <cmath>
 
 #include "base/error.h"
@@ -32,8 +34,6 @@ class Gemma4Attention {
   Gemma4Attention(Builder b, const NormStyle& norm)
       : norm_(norm),
         windows_{.size = b.size("attention.sliding_window")},
-        global_(rope_style(b, RopeLayout::Halves)),
-        local_(local_rope(b, global_, 10000).unscaled()),
         own_caches_(b.size("block_count") - b.count("attention.shared_kv_layers")) {
     if (!b.metadata().is_array(b.full_key("attention.sliding_window_pattern"))) {
       fail("key '{}' must hold a flag for each layer", b.full_key("attention.sliding_window_pattern"));
@@ -48,51 +48,25 @@ class Gemma4Attention {
     Scores scores{.scale = 1, .mask = windows_.mask(layer)};
     if (auto* global = std::get_if<plan::Causal>(&scores.mask))  // Only local layers see an image whole.
       global->is_strict = layer.image_width() > 0 && gemma4_sees_images_whole(layer);
-    const RopeStyle rope = rope_of(layer);
+    const RopeStyle rope = gemma4_rope(layer);
     if (layer.index() < own_caches_) {
       Qkv qkv = project(layer, x).normed(norm_).rotated(rope);
       qkv.v = norm_.weightless().per_head(layer, "attn_v_norm", qkv.v, qkv.heads.value_size);
       caches_.push_back(cache_kv(qkv));
       return attend_to_cache(layer, qkv.q, caches_.back(), scores);
     }
-    const int size = heads(layer).key_size;
-    const Value q = norm_.per_head(layer, "attn_q_norm", project_queries(layer, x), size);
-    return attend_to_cache(layer, rope(q, size).named(layer, "attn_q_rope"), borrow(layer), scores);
+    const Value q = gemma4_queries(layer, x, rope);
+    return attend_to_cache(layer, q, borrow(layer), scores);
   }
 
  private:
-  Heads heads(Builder layer) const {
-    Heads heads = heads_of(layer);
-    if (windows_.is_local(layer)) {
-      heads.key_size = layer.size("attention.key_length_swa");
-      heads.value_size = layer.size("attention.value_length_swa");
-    }
-    return heads.checked();
-  }
-
-  RopeStyle rope_of(Builder layer) const {
-    if (windows_.is_local(layer)) return local_;
-    RopeStyle rope = global_;
-    rope.divisors = layer.root().floats("rope_freqs.weight", {rope.rotated / 2});
-    return rope;
-  }
-
   /// Without "attn_v", the values are the keys as projected.
-  Qkv project(Builder layer, Value x) const {
-    const Heads sizes = heads(layer);
+  static Qkv project(Builder layer, Value x) {
+    const Heads sizes = gemma4_heads(layer);
     if (layer.has("attn_qkv.weight") || layer.has("attn_v.weight")) return project_qkv(layer, x, sizes);
     const Value q = linear(layer, "attn_q", x, sizes.count * sizes.key_size);
     const Value k = linear(layer, "attn_k", x, sizes.kv_count * sizes.key_size);
     return {layer, sizes, q, k, k};
-  }
-
-  /// Files may keep the key and value tensors of a layer that borrows.
-  Value project_queries(Builder layer, Value x) const {
-    layer.ignore("attn_k");
-    layer.ignore("attn_v");
-    const Heads sizes = heads(layer);
-    if (layer.has("attn_qkv.weight")) return project_qkv(layer, x, sizes).q;
-    return linear(layer, "attn_q", x, sizes.count * sizes.key_size);
   }
 
   Value borrow(Builder layer) const {
@@ -107,8 +81,6 @@ class Gemma4Attention {
 
   NormStyle norm_;
   Windows windows_;
-  RopeStyle global_;
-  RopeStyle local_;
   int own_caches_;
   std::vector<Value> caches_;
 };
@@ -142,11 +114,7 @@ Value describe_gemma4(Builder b) {
   Value x = ImageRows(b).among(embed_tokens(b) * root_of(b.size("embedding_length")));
   const auto inputs = input_size > 0 ? std::optional(layer_inputs(b, x, input_size, norm)) : std::nullopt;
   for (const Builder layer : layers) {
-    const Value heads = attention(layer, norm(layer, "attn_norm", x));
-    x = x + norm(layer, "post_attention_norm", attention_output(layer, heads));
-    x = x + norm(layer, "post_ffw_norm", gemma4_ffn(layer, x, norm));
-    if (inputs) x = x + gated_layer_input(layer, *inputs, x, norm);
-    if (layer.has("layer_output_scale.weight")) x = x * layer.floats("layer_output_scale.weight", {1})[0];
+    x = gemma4_after_attention(layer, x, attention(layer, norm(layer, "attn_norm", x)), inputs);
   }
   return cap_logits(b, head(b, norm(b, "output_norm", x)), 30);
 }
@@ -221,6 +189,45 @@ void map_gemma4(Mapping& m) {
 }
 
 }  // namespace
+
+bool gemma4_is_local(Builder layer) {
+  return Windows{.size = layer.size("attention.sliding_window")}.is_local(layer);
+}
+
+Heads gemma4_heads(Builder layer) {
+  Heads heads = heads_of(layer);
+  if (gemma4_is_local(layer)) {
+    heads.key_size = layer.size("attention.key_length_swa");
+    heads.value_size = layer.size("attention.value_length_swa");
+  }
+  return heads.checked();
+}
+
+RopeStyle gemma4_rope(Builder layer) {
+  const Builder b = layer.root();
+  RopeStyle rope = rope_style(b, RopeLayout::Halves);
+  if (gemma4_is_local(layer)) return local_rope(b, rope, 10000).unscaled();
+  rope.divisors = b.floats("rope_freqs.weight", {rope.rotated / 2});
+  return rope;
+}
+
+Value gemma4_queries(Builder layer, Value x, const RopeStyle& rope) {
+  layer.ignore("attn_k");  // Files may keep these.
+  layer.ignore("attn_v");
+  const Heads heads = gemma4_heads(layer);
+  const Value q = layer.has("attn_qkv.weight") ? project_qkv(layer, x, heads).q
+                                               : linear(layer, "attn_q", x, heads.count * heads.key_size);
+  return rope(rms_norm(layer).per_head(layer, "attn_q_norm", q, heads.key_size), heads.key_size)
+      .named(layer, "attn_q_rope");
+}
+
+Value gemma4_after_attention(Builder layer, Value x, Value heads, std::optional<Value> layer_inputs) {
+  const NormStyle norm = rms_norm(layer);
+  x = x + norm(layer, "post_attention_norm", attention_output(layer, heads));
+  x = x + norm(layer, "post_ffw_norm", gemma4_ffn(layer, x, norm));
+  if (layer_inputs) x = x + gated_layer_input(layer, *layer_inputs, x, norm);
+  return layer.has("layer_output_scale.weight") ? x * layer.floats("layer_output_scale.weight", {1})[0] : x;
+}
 
 extern const Architecture gemma4{"gemma4",
                                  describe_gemma4,

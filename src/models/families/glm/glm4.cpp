@@ -26,19 +26,22 @@ Value describe_glm4(Builder b) {
   return head(b, norm(b, "output_norm", x));
 }
 
-Value describe_glm4moe(Builder b) {
+Value glm4moe_layer(Builder layer, Value x) {
+  const Builder b = layer.root();
   const NormStyle norm = rms_norm(b);
   const RopeStyle rope =
       has_rope_axes(b) ? multimodal_rope(b, RopeAxes::InRuns) : rope_style(b, RopeLayout::Halves);
 
+  Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x));
+  if (has_qk_norms(layer)) qkv = qkv.normed(norm);
+  x = x + attention_output(layer, attend(qkv.rotated(rope)));
+  return x + deepseek_ffn(layer, norm(layer, "post_attention_norm", x), {plan::Route::Score::Sigmoid});
+}
+
+Value describe_glm4moe(Builder b) {
   Value x = embed_tokens(b);
-  for (const Builder layer : b.decoder_layers()) {
-    Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x));
-    if (has_qk_norms(layer)) qkv = qkv.normed(norm);
-    x = x + attention_output(layer, attend(qkv.rotated(rope)));
-    x = x + deepseek_ffn(layer, norm(layer, "post_attention_norm", x), {plan::Route::Score::Sigmoid});
-  }
-  return head(b, norm(b, "output_norm", x));
+  for (const Builder layer : b.decoder_layers()) x = glm4moe_layer(layer, x);
+  return head(b, rms_norm(b)(b, "output_norm", x));
 }
 
 void map_glm4(Mapping& m) {
@@ -77,6 +80,7 @@ extern const Architecture glm4{
 extern const Architecture glm4moe{
     "glm4moe",
     describe_glm4moe,
-    {map_glm4moe, {"Glm4MoeForCausalLM", "Glm4vMoeForConditionalGeneration", "SolarOpenForCausalLM"}}};
+    {map_glm4moe, {"Glm4MoeForCausalLM", "Glm4vMoeForConditionalGeneration", "SolarOpenForCausalLM"}},
+    {glm4moe_layer}};
 
 }  // namespace norma::models

@@ -18,28 +18,36 @@ bool runs_indexer(Builder layer) {
   return i < 2 || (i % 4 == 2 && i <= 74);
 }
 
-Value describe_glm_dsa(Builder b) {
-  const LatentAttention attention = latent_attention(b, YarnMultiplier::Unread);
-  const NormStyle norm = rms_norm(b);
-  const float indexer_epsilon = b.follows_llama_cpp() ? 0 : 1e-6f;
+/// A layer with an indexer replaces the `selection` of keys.
+Value glm_dsa_layer(Builder layer, Value x, bool indexes, std::optional<Value>& selection) {
+  const LatentAttention attention = latent_attention(layer.root(), YarnMultiplier::Unread);
+  const NormStyle norm = rms_norm(layer);
+  const float indexer_epsilon = layer.follows_llama_cpp() ? 0 : 1e-6f;
   const NormStyle indexer_norm = NormStyle{NormStyle::Function::Layer, indexer_epsilon}.biased();
 
+  const Value h = norm(layer, "attn_norm", x);
+  const Value query = attention.compress_query(layer, h);
+  if (indexes) {
+    selection = index_keys(layer, h, query, indexer_norm, attention.rope);
+  } else {
+    layer.ignore("indexer.");
+  }
+  x = x + attention(layer, h, attention.queries(layer, "attn_q_b", query), selection);
+  return x + deepseek_ffn(layer, norm(layer, "ffn_norm", x), {plan::Route::Score::Sigmoid});
+}
+
+Value glm_dsa_mtp_layer(Builder layer, Value x) {
+  std::optional<Value> selection;
+  return glm_dsa_layer(layer, x, !skips_indexer(layer), selection);
+}
+
+Value describe_glm_dsa(Builder b) {
+  if (!runs_indexer(b.layer(0)))
+    fail("key '{}' has the first layer reuse a selection", b.full_key("attention.indexer.types"));
   Value x = embed_tokens(b);
   std::optional<Value> selection;
-  for (const Builder layer : b.decoder_layers()) {
-    const Value h = norm(layer, "attn_norm", x);
-    const Value query = attention.compress_query(layer, h);
-    if (runs_indexer(layer)) {
-      selection = index_keys(layer, h, query, indexer_norm, attention.rope);
-    } else if (selection) {
-      layer.ignore("indexer.");
-    } else {
-      fail("key '{}' has the first layer reuse a selection", b.full_key("attention.indexer.types"));
-    }
-    x = x + attention(layer, h, attention.queries(layer, "attn_q_b", query), selection);
-    x = x + deepseek_ffn(layer, norm(layer, "ffn_norm", x), {plan::Route::Score::Sigmoid});
-  }
-  return head(b, norm(b, "output_norm", x));
+  for (const Builder layer : b.decoder_layers()) x = glm_dsa_layer(layer, x, runs_indexer(layer), selection);
+  return head(b, rms_norm(b)(b, "output_norm", x));
 }
 
 void map_glm_dsa(Mapping& m) {
@@ -51,6 +59,7 @@ void map_glm_dsa(Mapping& m) {
 
 }  // namespace
 
-extern const Architecture glm_dsa{"glm-dsa", describe_glm_dsa, {map_glm_dsa, {"GlmMoeDsaForCausalLM"}}};
+extern const Architecture glm_dsa{
+    "glm-dsa", describe_glm_dsa, {map_glm_dsa, {"GlmMoeDsaForCausalLM"}}, {glm_dsa_mtp_layer}};
 
 }  // namespace norma::models

@@ -19,17 +19,19 @@ Value hy_v3_ffn(Builder layer, Value x) {
                            stated_shared_width(layer, layer.size("expert_feed_forward_length")));
 }
 
-Value describe_hy_v3(Builder b) {
-  const NormStyle norm = rms_norm(b);
-  const RopeStyle rope = rope_style(b, RopeLayout::Halves);
+Value hy_v3_layer(Builder layer, Value x) {
+  const NormStyle norm = rms_norm(layer);
+  const RopeStyle rope = rope_style(layer.root(), RopeLayout::Halves);
 
+  const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).normed(norm).rotated(rope);
+  x = x + attention_output(layer, attend(qkv));
+  return x + hy_v3_ffn(layer, norm(layer, "ffn_norm", x));
+}
+
+Value describe_hy_v3(Builder b) {
   Value x = embed_tokens(b);
-  for (const Builder layer : b.decoder_layers()) {
-    const Qkv qkv = project_qkv(layer, norm(layer, "attn_norm", x)).normed(norm).rotated(rope);
-    x = x + attention_output(layer, attend(qkv));
-    x = x + hy_v3_ffn(layer, norm(layer, "ffn_norm", x));
-  }
-  return head(b, norm(b, "output_norm", x));
+  for (const Builder layer : b.decoder_layers()) x = hy_v3_layer(layer, x);
+  return head(b, rms_norm(b)(b, "output_norm", x));
 }
 
 void map_hy_v3(Mapping& m) {
@@ -47,6 +49,6 @@ void map_hy_v3(Mapping& m) {
 
 }  // namespace
 
-extern const Architecture hy_v3{"hy_v3", describe_hy_v3, {map_hy_v3, {"HYV3ForCausalLM"}}};
+extern const Architecture hy_v3{"hy_v3", describe_hy_v3, {map_hy_v3, {"HYV3ForCausalLM"}}, {hy_v3_layer}};
 
 }  // namespace norma::models

@@ -51,24 +51,27 @@ Value ling3_experts(Builder layer, Value x) {
   return routed + linear(layer, "ffn_down_shexp", shared, x.width);
 }
 
-Value describe_bailingmoe3(Builder b) {
+Value bailingmoe3_layer(Builder layer, Value x) {
+  const Builder b = layer.root();
   const NormStyle norm = rms_norm(b);
   LatentAttention attention = latent_attention(b, YarnMultiplier::Unread);
   // The models that also take images turn halves, by a position on several axes. Text has the same on each.
   const auto sections = b.get<std::vector<int>>("rope.dimension_sections", {});
   if (!sections.empty() && sections[0] > 0) attention.rope.layout = RopeLayout::Halves;
-  b.ignore_key("kda.safe_gate");  // The lower bound says as much.
 
+  const Value h = norm(layer, "attn_norm", x);
+  x = x + (is_mtp_layer(layer) || has_attention(layer) ? ling3_attention(layer, h, attention)
+                                                       : kda(layer, h, norm, ling3_gates(layer, h)));
+  const Value g = norm(layer, "ffn_norm", x);
+  const bool is_dense = layer.index() < b.count("leading_dense_block_count");
+  return x + (is_dense ? gated_ffn(layer, g, Activation::Silu) : ling3_experts(layer, g));
+}
+
+Value describe_bailingmoe3(Builder b) {
+  b.ignore_key("kda.safe_gate");  // The lower bound says as much.
   Value x = embed_tokens(b);
-  for (const Builder layer : b.decoder_layers()) {
-    const Value h = norm(layer, "attn_norm", x);
-    x = x + (has_attention(layer) ? ling3_attention(layer, h, attention)
-                                  : kda(layer, h, norm, ling3_gates(layer, h)));
-    const Value g = norm(layer, "ffn_norm", x);
-    const bool is_dense = layer.index() < b.count("leading_dense_block_count");
-    x = x + (is_dense ? gated_ffn(layer, g, Activation::Silu) : ling3_experts(layer, g));
-  }
-  return head(b, norm(b, "output_norm", x));
+  for (const Builder layer : b.decoder_layers()) x = bailingmoe3_layer(layer, x);
+  return head(b, rms_norm(b)(b, "output_norm", x));
 }
 
 void map_ling3_limits(Mapping& m, std::string_view key, std::string_view setting) {
@@ -129,6 +132,7 @@ void map_bailingmoe3(Mapping& m) {
 extern const Architecture bailingmoe3{
     "bailingmoe3",
     describe_bailingmoe3,
-    {map_bailingmoe3, {"BailingMoeV3ForCausalLM", "BailingHybridForCausalLM"}}};
+    {map_bailingmoe3, {"BailingMoeV3ForCausalLM", "BailingHybridForCausalLM"}},
+    {bailingmoe3_layer}};
 
 }  // namespace norma::models

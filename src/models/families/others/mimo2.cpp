@@ -19,23 +19,26 @@ Value mimo2_ffn(Builder layer, Value x) {
   return routed_ffn(layer, x, route, layer.size("expert_feed_forward_length"));
 }
 
-Value describe_mimo2(Builder b) {
+Value mimo2_layer(Builder layer, Value x) {
+  const Builder b = layer.root();
   const NormStyle norm = rms_norm(b);
   const Windows windows{.size = b.size("attention.sliding_window")};
   const RopeStyle global = rope_style(b, RopeLayout::Halves);
   const RopeStyle local = local_rope(b, global, 10000).unscaled();
 
+  layer.unapplied_by_llama_cpp({"attn_q.bias", "attn_k.bias", "attn_v.bias"});
+  const Qkv qkv =
+      project_qkv(layer, norm(layer, "attn_norm", x)).rotated(windows.is_local(layer) ? local : global);
+  const plan::Floats sinks = layer.floats_if_present("attn_sinks.weight", {qkv.heads.count});
+  const Value attended = attend(qkv, {.mask = windows.mask(layer), .sinks = sinks});
+  x = x + scaled_if_set(attention_output(layer, attended), b.get("attention.value_scale", 0.0f));
+  return x + mimo2_ffn(layer, norm(layer, "ffn_norm", x));
+}
+
+Value describe_mimo2(Builder b) {
   Value x = embed_tokens(b);
-  for (const Builder layer : b.decoder_layers()) {
-    layer.unapplied_by_llama_cpp({"attn_q.bias", "attn_k.bias", "attn_v.bias"});
-    const Qkv qkv =
-        project_qkv(layer, norm(layer, "attn_norm", x)).rotated(windows.is_local(layer) ? local : global);
-    const plan::Floats sinks = layer.floats_if_present("attn_sinks.weight", {qkv.heads.count});
-    const Value attended = attend(qkv, {.mask = windows.mask(layer), .sinks = sinks});
-    x = x + scaled_if_set(attention_output(layer, attended), b.get("attention.value_scale", 0.0f));
-    x = x + mimo2_ffn(layer, norm(layer, "ffn_norm", x));
-  }
-  return head(b, norm(b, "output_norm", x), Presence::Required);
+  for (const Builder layer : b.decoder_layers()) x = mimo2_layer(layer, x);
+  return head(b, rms_norm(b)(b, "output_norm", x), Presence::Required);
 }
 
 void map_mimo2(Mapping& m) {
@@ -72,6 +75,9 @@ void map_mimo2(Mapping& m) {
 
 }  // namespace
 
-extern const Architecture mimo2{"mimo2", describe_mimo2, {map_mimo2, {"MiMoV2FlashForCausalLM"}}};
+extern const Architecture mimo2{"mimo2",
+                                describe_mimo2,
+                                {map_mimo2, {"MiMoV2FlashForCausalLM"}},
+                                {mimo2_layer, MtpLayer::Reads::Unnormed}};
 
 }  // namespace norma::models

@@ -33,7 +33,8 @@ Value step35_ffn(Builder layer, Value x) {
   return routed + step35_dense(layer, x, layer.size("expert_shared_feed_forward_length"), "_shexp");
 }
 
-Value describe_step35(Builder b) {
+Value step35_layer(Builder layer, Value x) {
+  const Builder b = layer.root();
   const NormStyle norm = rms_norm(b);
   const Windows windows{.size = b.size("attention.sliding_window")};
   RopeStyle global = rope_style(b, RopeLayout::Halves);
@@ -41,15 +42,17 @@ Value describe_step35(Builder b) {
   global.rotated /= 2;
   global.divisors = rope_freqs(b, local);
 
+  const Value h = norm(layer, "attn_norm", x);
+  const Qkv qkv = project_qkv(layer, h).normed(norm).rotated(windows.is_local(layer) ? local : global);
+  const Value attended = attend(qkv, {.mask = windows.mask(layer)});
+  x = x + attention_output(layer, gate_whole_heads(layer, "attn_gate", attended, qkv.heads.count, h));
+  return x + step35_ffn(layer, norm(layer, "ffn_norm", x));
+}
+
+Value describe_step35(Builder b) {
   Value x = embed_tokens(b);
-  for (const Builder layer : b.decoder_layers()) {
-    const Value h = norm(layer, "attn_norm", x);
-    const Qkv qkv = project_qkv(layer, h).normed(norm).rotated(windows.is_local(layer) ? local : global);
-    const Value attended = attend(qkv, {.mask = windows.mask(layer)});
-    x = x + attention_output(layer, gate_whole_heads(layer, "attn_gate", attended, qkv.heads.count, h));
-    x = x + step35_ffn(layer, norm(layer, "ffn_norm", x));
-  }
-  return head(b, norm(b, "output_norm", x), Presence::Required);
+  for (const Builder layer : b.decoder_layers()) x = step35_layer(layer, x);
+  return head(b, rms_norm(b)(b, "output_norm", x), Presence::Required);
 }
 
 /// A setting that has an entry for each layer, and may go on to those that draft.
@@ -125,7 +128,9 @@ void map_step35(Mapping& m) {
 
 }  // namespace
 
-extern const Architecture step35{
-    "step35", describe_step35, {map_step35, {"Step3p5ForCausalLM", "Step3p7ForConditionalGeneration"}}};
+extern const Architecture step35{"step35",
+                                 describe_step35,
+                                 {map_step35, {"Step3p5ForCausalLM", "Step3p7ForConditionalGeneration"}},
+                                 {step35_layer, MtpLayer::Reads::Unnormed}};
 
 }  // namespace norma::models

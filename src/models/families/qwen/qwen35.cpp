@@ -22,42 +22,54 @@ struct QwenHybrid {
   Value (*ffn)(Builder layer, Value x);
 };
 
-Value qwen_hybrid(Builder b, const QwenHybrid& parts) {
-  const NormStyle norm = rms_norm(b);
+Value qwen_hybrid_layer(Builder layer, Value x, const QwenHybrid& parts) {
+  const NormStyle norm = rms_norm(layer);
+  const Value h = norm(layer, "attn_norm", x);
+  x = x + (qwen35_is_recurrent(layer) ? parts.recurrence(layer, h, norm)
+                                      : qwen35_attention(layer, h, norm, parts.rope));
+  return x + parts.ffn(layer, norm(layer, "post_attention_norm", x));
+}
 
+Value qwen35_layer(Builder layer, Value x) {
+  return qwen_hybrid_layer(layer, x,
+                           {multimodal_rope(layer.root(), RopeAxes::Interleaved), delta_net, swiglu_ffn});
+}
+
+Value qwen35moe_layer(Builder layer, Value x) {
+  return qwen_hybrid_layer(layer, x,
+                           {multimodal_rope(layer.root(), RopeAxes::Interleaved), delta_net, qwen35_experts});
+}
+
+Value qwen3next_layer(Builder layer, Value x) {
+  return qwen_hybrid_layer(layer, x,
+                           {rope_style(layer.root(), RopeLayout::Halves), grouped_delta_net, qwen35_experts});
+}
+
+Value clover_moe_layer(Builder layer, Value x) {
+  const auto experts = [](Builder owner, Value h) {
+    if (owner.count("expert_shared_count") > 0) return qwen35_experts(owner, h);
+    return qwen_experts(owner, h, renormalised_top_experts(owner));
+  };
+  const auto recurrence = [](Builder owner, Value h, const NormStyle& norm) {
+    return gated_delta_net(owner, h, norm, Activation::Silu, published_length_epsilon);
+  };
+  return qwen_hybrid_layer(layer, x, {rope_style(layer.root(), RopeLayout::Halves), recurrence, experts});
+}
+
+Value qwen_hybrid(Builder b, Value (*describe_layer)(Builder, Value)) {
   Value x = ImageRows(b).among(embed_tokens(b));
-  for (const Builder layer : b.decoder_layers()) {
-    const Value h = norm(layer, "attn_norm", x);
-    x = x + (qwen35_is_recurrent(layer) ? parts.recurrence(layer, h, norm)
-                                        : qwen35_attention(layer, h, norm, parts.rope));
-    x = x + parts.ffn(layer, norm(layer, "post_attention_norm", x));
-  }
-  return head(b, norm(b, "output_norm", x));
+  for (const Builder layer : b.decoder_layers()) x = describe_layer(layer, x);
+  return head(b, rms_norm(b)(b, "output_norm", x));
 }
 
 Value describe_qwen35(Builder b) {
   b.ignore("cls.output.");  // It projects embeddings, and has no part in the logits.
-  return qwen_hybrid(b, {multimodal_rope(b, RopeAxes::Interleaved), delta_net, swiglu_ffn});
+  return qwen_hybrid(b, qwen35_layer);
 }
 
-Value describe_qwen35moe(Builder b) {
-  return qwen_hybrid(b, {multimodal_rope(b, RopeAxes::Interleaved), delta_net, qwen35_experts});
-}
-
-Value describe_qwen3next(Builder b) {
-  return qwen_hybrid(b, {rope_style(b, RopeLayout::Halves), grouped_delta_net, qwen35_experts});
-}
-
-Value describe_clover_moe(Builder b) {
-  const auto experts = [](Builder layer, Value x) {
-    if (layer.count("expert_shared_count") > 0) return qwen35_experts(layer, x);
-    return qwen_experts(layer, x, renormalised_top_experts(layer));
-  };
-  const auto recurrence = [](Builder layer, Value x, const NormStyle& norm) {
-    return gated_delta_net(layer, x, norm, Activation::Silu, published_length_epsilon);
-  };
-  return qwen_hybrid(b, {rope_style(b, RopeLayout::Halves), recurrence, experts});
-}
+Value describe_qwen35moe(Builder b) { return qwen_hybrid(b, qwen35moe_layer); }
+Value describe_qwen3next(Builder b) { return qwen_hybrid(b, qwen3next_layer); }
+Value describe_clover_moe(Builder b) { return qwen_hybrid(b, clover_moe_layer); }
 
 /// All but the tensors whose order differs between the two kinds of delta net.
 void map_qwen_hybrid(Mapping& m) {
@@ -158,6 +170,7 @@ Value qwen35_attention(Builder layer, Value x, const NormStyle& norm, const Rope
 }
 
 bool qwen35_is_recurrent(Builder layer) {
+  if (is_mtp_layer(layer)) return false;
   if (const auto listed = layer.flag("attention.recurrent_layers")) return *listed;
   return (layer.index() + 1) % layer.size("full_attention_interval", 4) != 0;
 }
@@ -174,13 +187,16 @@ void map_qwen35moe(Mapping& m) {
 }
 
 extern const Architecture clover_moe{"clover_moe", describe_clover_moe};
-extern const Architecture qwen35{
-    "qwen35", describe_qwen35, {map_qwen35, {"Qwen3_5ForCausalLM", "Qwen3_5ForConditionalGeneration"}}};
+extern const Architecture qwen35{"qwen35",
+                                 describe_qwen35,
+                                 {map_qwen35, {"Qwen3_5ForCausalLM", "Qwen3_5ForConditionalGeneration"}},
+                                 {qwen35_layer}};
 extern const Architecture qwen35moe{
     "qwen35moe",
     describe_qwen35moe,
-    {map_qwen35moe, {"Qwen3_5MoeForCausalLM", "Qwen3_5MoeForConditionalGeneration"}}};
+    {map_qwen35moe, {"Qwen3_5MoeForCausalLM", "Qwen3_5MoeForConditionalGeneration"}},
+    {qwen35moe_layer}};
 extern const Architecture qwen3next{
-    "qwen3next", describe_qwen3next, {map_qwen3next, {"Qwen3NextForCausalLM"}}};
+    "qwen3next", describe_qwen3next, {map_qwen3next, {"Qwen3NextForCausalLM"}}, {qwen3next_layer}};
 
 }  // namespace norma::models
