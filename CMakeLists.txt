@@ -6,6 +6,11 @@ option(NORMA_PYTHON "Build the Python package, with the nanobind that Python_EXE
 option(NORMA_LINT "Configure for clang-tidy, not for building" OFF)
 option(NORMA_WERROR "Treat compiler warnings as errors" OFF)
 
+# Without bundles the layers are checked, and an edit is quicker to compile.
+if(NOT DEFINED NORMA_BUNDLES AND CMAKE_UNITY_BUILD AND NOT NORMA_TESTS)
+  set(NORMA_BUNDLES ON)
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -24,7 +29,12 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 # Repeatable results need the source's order of float operations, so the compiler may not fuse any.
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+add_compile_options(-ffp-contract=off -fno-math-errno)
+if(NORMA_TESTS OR NORMA_WERROR)
+  add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+else()
+  add_compile_options(-w) # Looking for warnings takes a tenth of the time.
+endif()
 
 include(cmake/Cuda.cmake)
 include(cmake/Layers.cmake)
@@ -54,6 +64,9 @@ add_subdirectory(src/hub)
 add_subdirectory(src/server)
 add_subdirectory(src/cli)
 
+if(NORMA_BUNDLES)
+  include(cmake/Bundles.cmake)
+endif()
 include(cmake/Libraries.cmake)
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Packaging.cmake)

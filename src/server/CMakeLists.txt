@@ -1,4 +1,4 @@
-find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(Boost 1.81 REQUIRED CONFIG GLOBAL)
 find_package(Threads REQUIRED)
 
 # It knows a model only through the public library.
