@@ -81,6 +81,7 @@ if(NORMA_TESTS)
   add_subdirectory(benchmarks/cuda)
   add_subdirectory(benchmarks/norms)
   add_subdirectory(benchmarks/text)
+  add_subdirectory(tools/speculation)
 endif()
 
 if(NORMA_SANITIZE)

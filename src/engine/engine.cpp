@@ -13,7 +13,7 @@
 #include "engine/images/image_encoder.h"
 #include "engine/loading/adapter_switch.h"
 #include "engine/loading/fit.h"
-#include "engine/speculation/draft_model.h"
+#include "engine/speculation/drafting.h"
 #include "quant/finite.h"
 
 namespace norma::engine {
@@ -38,8 +38,9 @@ GrammarLimits grammar_limits(const ModelRunner& model, const RequestMemory& memo
           .slow_mask_bytes = std::min(memory.masks / 2, most_bytes)};
 }
 
-SchedulerOptions scheduler_options(const ModelRunner& model, const LoadOptions& options,
+SchedulerOptions scheduler_options(DraftedModel& models, const LoadOptions& options,
                                    const RequestMemory& memory) {
+  const ModelRunner& model = models.model();
   model.expect_logits();
   return {.sizes = model.options(),
           .footprint = plan::footprint(model.plan(), model.options()),
@@ -54,31 +55,8 @@ SchedulerOptions scheduler_options(const ModelRunner& model, const LoadOptions& 
           .has_spare_processor = model.options().threads < os::usable_processors(),
           .identity =
               fmt::format("{} {} {} {} {}", model.runtime()->cpu().name(), model.plan().context,
-                          int(model.options().key_type), int(model.options().value_type), options.identity)};
-}
-
-LoadOptions main_model_options(LoadOptions options, bool has_draft) {
-  options.leaves_room_for_draft = has_draft;
-  return options;
-}
-
-LoadOptions draft_model_options(LoadOptions options) {
-  options.context = options.cache_tokens = 0;
-  options.adapters.clear();
-  options.tower.reset();
-  if (options.gpu_layers > 0) options.gpu_layers = -1;
-  return options;
-}
-
-std::unique_ptr<ModelRunner> draft_for(const ModelRunner& model, std::shared_ptr<const gguf::File> file,
-                                       LoadOptions options) {
-  if (!file) return nullptr;
-  options.runtime = model.runtime();
-  auto draft = std::make_unique<ModelRunner>(std::move(file), draft_model_options(options));
-  draft->expect_logits();
-  draft->expect_to_follow_text();
-  check_same_vocabulary(model, *draft);
-  return draft;
+                          int(model.options().key_type), int(model.options().value_type), options.identity),
+          .head = models.head_cache()};
 }
 
 /// Gives the request a scale for each adapter that can be switched, and keeps what it computes from requests
@@ -123,11 +101,10 @@ class Engine::Worker {
   Worker(std::shared_ptr<const gguf::File> file, const LoadOptions& options,
          const std::shared_ptr<const gguf::File>& draft, const RequestMemory& memory)
       : images_(options.tower ? std::make_unique<ImageEncoder>(options) : nullptr),
-        model_(std::move(file), main_model_options(options, draft != nullptr)),
-        draft_(draft_for(model_, draft, options)),
+        models_({std::move(file), options, draft}, options),
         speculates_(options.speculate),
         switchable_(switches_adapters(model_.plan(), options) ? options.adapters : std::vector<Adapter>()),
-        options_(scheduler_options(model_, options, memory)),
+        options_(scheduler_options(models_, options, memory)),
         inputs_(model_.vocabulary_size(), model_.options().context, tokenizer_of(model_.file()),
                 options_.grammars, {images_.get(), model_.plan().sees_images_whole}),
         scheduler_(new_scheduler()),
@@ -136,7 +113,7 @@ class Engine::Worker {
         thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
   const ModelRunner& model() const { return model_; }
-  const ModelRunner* draft() const { return draft_.get(); }
+  const DraftedModel& models() const { return models_; }
   std::span<const Adapter> switchable_adapters() const { return switchable_; }
   const InputProcessor& inputs() const { return inputs_; }
   const ImageEncoder* images() const { return images_.get(); }
@@ -159,16 +136,11 @@ class Engine::Worker {
   }
 
  private:
-  std::unique_ptr<Speculator> new_speculator() const {
-    std::unique_ptr<DraftModel> drafter;
-    if (draft_) {
-      drafter = std::make_unique<DraftModel>(draft_->backend(), draft_->options(),
-                                             plan::footprint(draft_->plan(), draft_->options()),
-                                             draft_->vocabulary_size(), steady_time);
-    }
+  std::unique_ptr<Speculator> new_speculator() {
     const bool has_text = text::Tokenizer::present_in(model_.file().metadata());
-    return std::make_unique<Speculator>(has_text ? Phrasebook(inputs_.tokenizer()) : Phrasebook(),
-                                        std::move(drafter), options_.footprint.sequence > 0, steady_time);
+    return std::make_unique<Speculator>(
+        SpeculatorOptions{steady_time, has_text ? Phrasebook(inputs_.tokenizer()) : Phrasebook(),
+                          models_.new_drafter(steady_time)});
   }
 
   std::unique_ptr<Scheduler> new_scheduler() {
@@ -248,8 +220,8 @@ class Engine::Worker {
   }
 
   std::unique_ptr<ImageEncoder> images_;  // First, so that the model's cache leaves room for the tower.
-  ModelRunner model_;
-  std::unique_ptr<ModelRunner> draft_;
+  DraftedModel models_;
+  ModelRunner& model_ = models_.model();
   bool speculates_;
   std::vector<Adapter> switchable_;
   SchedulerOptions options_;
@@ -270,16 +242,18 @@ class Engine::Worker {
 Sizing foreseen_sizing(std::shared_ptr<const gguf::File> file, LoadOptions options,
                        std::shared_ptr<const gguf::File> draft) {
   const Purpose purpose = purpose_of(*file, options.task, options.pooling);
-  const bool generates = purpose.task == Task::Generate;
-  options.leaves_room_for_draft = generates && options.speculate && draft;
-  const plan::Plan plan =
-      generates ? checked_plan(std::move(file), options) : embedder_plan(purpose, std::move(file), options);
   const std::optional<uint64_t> budget = options.runtime ? options.runtime->budget() : std::nullopt;
-  const plan::BackendOptions sizes = fitted_options(plan, options, budget.value_or(os::usable_memory()));
-  Sizing sizing{purpose.task, plan.vocabulary_size, sizes,
-                memory_needed(plan, sizes, options) + memory_for_images(options)};
-  if (options.leaves_room_for_draft)
-    sizing.memory += foreseen_sizing(std::move(draft), draft_model_options(options), nullptr).memory;
+  const uint64_t memory = budget.value_or(os::usable_memory());
+  const auto sizing_of = [&](const plan::Plan& plan, const LoadOptions& own) {
+    const plan::BackendOptions sizes = fitted_options(plan, own, memory);
+    return Sizing{purpose.task, plan.vocabulary_size, sizes,
+                  memory_needed(plan, sizes, own) + memory_for_images(own)};
+  };
+  if (purpose.task != Task::Generate)
+    return sizing_of(embedder_plan(purpose, std::move(file), options), options);
+  const DraftedPlan plans(std::move(file), options, std::move(draft));
+  Sizing sizing = sizing_of(plans.model, plans.beside_drafter(options));
+  sizing.memory += plans.drafter_memory(sizing.sizes, options, memory);
   return sizing;
 }
 
@@ -288,7 +262,6 @@ Engine::Engine(std::shared_ptr<const gguf::File> file, const LoadOptions& option
   check_size(options.max_waiting, 0, INT_MAX, "number of requests that may wait");
   const Purpose purpose = purpose_of(*file, options.task, options.pooling);
   if (purpose.task == Task::Generate) {
-    if (!options.speculate) draft.reset();
     LoadOptions shared = options;
     if (!shared.runtime) shared.runtime = std::make_shared<Runtime>();
     worker_ = std::make_unique<Worker>(std::move(file), shared, draft, RequestMemory());
@@ -302,11 +275,9 @@ Engine::~Engine() = default;
 const ModelRunner& Engine::model() const { return worker_ ? worker_->model() : embedder_->model(); }
 
 Sizing Engine::sizing(const LoadOptions& options) const {
-  const auto memory_of = [&](const ModelRunner* runner) {
-    return runner != nullptr ? memory_needed(runner->plan(), runner->options(), options) : 0;
-  };
+  const uint64_t drafter = worker_ ? worker_->models().drafter_memory(options) : 0;
   return {task(), model().vocabulary_size(), model().options(),
-          memory_of(&model()) + memory_of(worker_ ? worker_->draft() : nullptr) + memory_for_images(options)};
+          memory_needed(model().plan(), model().options(), options) + drafter + memory_for_images(options)};
 }
 
 const text::Tokenizer& Engine::tokenizer() const {

@@ -92,8 +92,8 @@ TEST_P(OnFixture, GuessesChangeNoBit) {
                                    : nullptr;
     double ticks = 0;  // Every step takes as long, so guesses are free.
     Scheduler scheduler(model.backend(), {model.options(), bytes, vocabulary_size, 4, UINT64_MAX},
-                        std::make_unique<Speculator>(Phrasebook(), std::move(drafter), bytes.sequence > 0,
-                                                     [&] { return Seconds(++ticks); }));
+                        std::make_unique<Speculator>(SpeculatorOptions{
+                            .now = [&] { return Seconds(++ticks); }, .drafter = std::move(drafter)}));
     int accepted = 0;
     for (const float temperature : {0.0f, 0.8f}) {
       Request request = request_for(random_tokens(40, 0), 200);

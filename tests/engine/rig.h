@@ -114,7 +114,7 @@ class Rig {
       : backend(model, options.sizes),
         draft_backend(guessing.draft_model.value_or(model), options.sizes),
         scheduler(backend, completed(options, model),
-                  guessing.is_on ? speculator(model, guessing.draft_model, options.sizes) : nullptr),
+                  guessing.is_on ? speculator(guessing.draft_model, options.sizes) : nullptr),
         model_(model),
         context_(options.sizes.context),
         inputs_(model.vocabulary_size, context_, std::move(tokenizer), options.grammars) {}
@@ -174,7 +174,7 @@ class Rig {
     return options;
   }
 
-  std::unique_ptr<Speculator> speculator(const ToyModel& model, const std::optional<ToyModel>& draft,
+  std::unique_ptr<Speculator> speculator(const std::optional<ToyModel>& draft,
                                          const plan::BackendOptions& sizes) {
     draft_backend.clock = backend.clock;
     draft_backend.cost = [](int) { return 0.05; };
@@ -182,7 +182,7 @@ class Rig {
     auto drafter = draft ? std::make_unique<DraftModel>(draft_backend, sizes, draft->footprint(),
                                                         draft->vocabulary_size, now)
                          : nullptr;
-    return std::make_unique<Speculator>(Phrasebook(), std::move(drafter), model.is_recurrent, now);
+    return std::make_unique<Speculator>(SpeculatorOptions{.now = now, .drafter = std::move(drafter)});
   }
 
   ToyModel model_;

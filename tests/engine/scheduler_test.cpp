@@ -12,7 +12,7 @@ INSTANTIATE_TEST_SUITE_P(Scheduler, EveryKind,
                                            ToyModel{.window = 20, .is_recurrent = true}));
 
 /// Checks that under random loads each request gets what it would alone. Returns the sums of the counts.
-Statistics check_crowds(const ToyModel& model) {
+Statistics check_crowds(ToyModel model) {
   Statistics sums;
   for (unsigned seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE(seed);
@@ -28,6 +28,7 @@ Statistics check_crowds(const ToyModel& model) {
     options.cache_bytes = below(12'000);
     Guessing guessing{.is_on = seed % 3 > 0};
     if (seed % 3 == 2) guessing.draft_model = ToyModel{.window = below(2) * 9, .is_recurrent = below(2) == 0};
+    model.takes_trees = seed % 5 < 3;
     Rig rig(model, options, {}, guessing);
 
     std::vector<std::shared_ptr<Job>> jobs;

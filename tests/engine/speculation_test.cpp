@@ -87,29 +87,75 @@ TEST(Speculation, NothingIsGuessedInAFullBatchOrBesideAPrompt) {
   EXPECT_EQ(busy.outcomes[stream].done().drafted_tokens, 0);
 }
 
-TEST(Speculation, StockPhrasesAreFoundByTextAndTrustedAsFarAsTheySuit) {
+TEST(Speculation, StockPhrasesAreFoundByText) {
   const Phrasebook phrasebook(
       text::Tokenizer(text::vocabulary_with({"▁a", "▁as", "▁such", "▁su", "ch"}, true)));
   const auto [as, such, su, ch] =
       std::array{text::first_piece + 1, text::first_piece + 2, text::first_piece + 3, text::first_piece + 4};
-  const Phrasebook::Match phrase = phrasebook.after(std::vector{text::bos, such}).value();
-  EXPECT_EQ(phrase.next, as);
-  EXPECT_EQ(phrasebook.after(std::vector{su, ch}).value().next, as);
-  EXPECT_FALSE(phrasebook.after(std::vector{such, text::turn}));
-  EXPECT_FALSE(phrasebook.after(std::vector{such, ch + 1}));  // A row that pads the vocabulary.
-
-  std::vector<Token> tokens = {text::bos};
-  for (int count = 0; count < 40; ++count)
-    tokens.insert(tokens.end(), {such, text::token_of_byte(char(128 + count))});
-  tokens.push_back(such);
-  const auto first_guess = [&](int prompt_size) {
-    Guesser guesser;
-    guesser.catch_up(tokens, prompt_size, phrasebook);
-    guesser.add_recalled(phrasebook);
-    return guesser.chain().front().token;
+  const auto after = [&](const std::vector<Token>& text) {
+    Ballot ballot;
+    phrasebook.vote(text, ballot);
+    return ballot.votes.empty() ? -1 : Judge().chances(ballot).front().token;
   };
-  EXPECT_EQ(first_guess(static_cast<int>(tokens.size())), as);
-  EXPECT_NE(first_guess(1), as);  // The reply has had 40 chances to go on so.
+  EXPECT_EQ(after({text::bos, such}), as);
+  EXPECT_EQ(after({su, ch}), as);
+  EXPECT_EQ(after({such, text::turn}), -1);
+  EXPECT_EQ(after({such, ch + 1}), -1);  // A row that pads the vocabulary.
+}
+
+TEST(Speculation, ASourceThatMissesLosesTheJudgesTrust) {
+  Ballot ballot;
+  ballot.add(Source::phrase, 1, {7, 0.9f});
+  ballot.add(Source::after_one, 0, {8, 0.3f});
+  Judge judge;
+  EXPECT_EQ(judge.chances(ballot).front().token, 7);
+  for (int turn = 0; turn < 1000; ++turn) judge.learn(ballot, turn % 2 == 0 ? 8 : 9);
+  EXPECT_EQ(judge.chances(ballot).front().token, 8);
+  EXPECT_NEAR(judge.chances(ballot).front().share, 0.5, 0.1);
+}
+
+/// After each token comes one of two others, as a coin decides.
+ToyModel forking(bool takes_trees, bool is_recurrent = false) {
+  const auto next = [coins = random_tokens(2048, 3, 2)](std::span<const Token> tokens) {
+    return (2 * tokens.back() + coins[tokens.size()]) % 40;
+  };
+  return {.is_recurrent = is_recurrent, .vocabulary_size = 40, .favourite = next, .takes_trees = takes_trees};
+}
+
+TEST(Speculation, ATreeBeatsAChainWhereTheTextForks) {
+  const auto nearly_free = [](int width) { return 0.99 + 0.01 * width; };
+  Rig chains(forking(false), roomy_options(), {}, {.is_on = true});
+  Rig trees(forking(true), roomy_options(), {}, {.is_on = true});
+  EXPECT_LT(speed_up(chains, nearly_free, 1500), 2);   // 1 + 1/2 + 1/4...
+  EXPECT_GT(speed_up(trees, nearly_free, 1500), 2.7);  // 14 guesses cover three forks, for 4 / 1.14.
+  EXPECT_EQ(chains.backend.branched, 0);
+  trees.check_outcomes();
+}
+
+TEST(Speculation, RecurrentStateCostsNothingWithTrees) {
+  const auto gain = [](bool is_recurrent) {
+    Rig rig(forking(true, is_recurrent), roomy_options(), {}, {.is_on = true});
+    const double found = speed_up(rig, cheap_rows);
+    const Statistics counts = rig.scheduler.statistics();
+    EXPECT_LE(rig.backend.computed, 100 + counts.batches + counts.drafted_tokens) << "rows were run again";
+    return found;
+  };
+  EXPECT_NEAR(gain(true), gain(false), 0.05);
+}
+
+TEST(Speculation, SuccessorsStayWithinTheirLimitAndKeepWhatIsCommon) {
+  Successors successors;
+  const std::array<Token, 1> common = {5};
+  for (Token rare = 0; rare < 400'000; ++rare) {
+    if (rare % 100 == 0) successors.learn(common, std::array{Hint{rare % 300 == 0 ? 6 : 7, 1}});
+    successors.learn(std::array{1, 2, 10 + rare}, std::array{Hint{8, 1}});
+  }
+  EXPECT_EQ(successors.bytes(), Successors::most_bytes);
+  Ballot ballot;
+  successors.vote(common, ballot);
+  ASSERT_EQ(ballot.votes.size(), 2);
+  EXPECT_EQ(ballot.votes[0].hint.token, 7);
+  EXPECT_NEAR(ballot.votes[0].hint.share, 2.0 / 3, 0.1);
 }
 
 TEST(Speculation, ADraftModelReadsAPromptAgainForAnotherScope) {
@@ -128,13 +174,21 @@ TEST(Speculation, ADraftModelReadsAPromptAgainForAnotherScope) {
   EXPECT_TRUE(read_again("", false));
 }
 
-TEST(Speculation, OneClientsTextNeverFeedsAnothersDrafts) {
+TEST(Speculation, WhatAModelWroteHelpsOnlyTheSameClient) {
   const auto counting = [](std::span<const Token> tokens) { return tokens.back() + 1; };
   Rig rig({.vocabulary_size = wide_vocabulary, .favourite = counting}, roomy_options(), {}, {.is_on = true});
-  rig.run(request_for({0}, 100));
-  rig.submit(request_for({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, 100));
-  rig.run(request_for({0}, 100));
-  EXPECT_EQ(rig.scheduler.statistics().drafted_tokens, 0);
+  const auto accepted = [&](const std::string& scope, bool reuses) {
+    Request request = request_for({0}, 100);
+    request.scope = scope;
+    request.reuse_prefix = reuses;
+    return rig.run(request).done().accepted_tokens;
+  };
+  EXPECT_EQ(accepted("a", true), 0);
+  EXPECT_EQ(accepted("b", true), 0);
+  EXPECT_EQ(accepted("a", false), 0);
+  EXPECT_EQ(accepted("c", false), 0);
+  EXPECT_EQ(accepted("c", true), 0);
+  EXPECT_GT(accepted("a", true), 60);
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ struct ToyModel {
   std::function<Token(std::span<const Token>)> favourite = {};
   int original_context = INT_MAX;
   bool is_prefix_lm = false;
+  bool takes_trees = false;
 
   static uint32_t mixed(uint32_t digest, int value) {
     return (digest ^ digest >> 15) * 0x9E3779B1 + value + 1;
@@ -76,12 +77,13 @@ class ToyBackend final : public plan::Backend {
   plan::Outputs run(std::span<const plan::Span> batch) override {
     if (before_batch) before_batch();
     outputs_.clear();
+    batch_ = batch;
     std::set<int> sequences;
     int size = 0;
     for (const plan::Span& span : batch) {
       EXPECT_TRUE(sequences.insert(span.sequence).second && !span.tokens.empty());
       EXPECT_LE(span.position + std::ssize(span.tokens), options_.context);
-      run_span(span);
+      span.parents.empty() ? run_span(span) : run_tree(span);
       size += static_cast<int>(span.tokens.size());
     }
     EXPECT_LE(size, options_.batch_size);
@@ -90,6 +92,14 @@ class ToyBackend final : public plan::Backend {
     *clock += Seconds(cost(size));
     result_ = outputs_;
     return {&result_, 1};
+  }
+
+  bool takes_trees() const override { return model_.takes_trees; }
+
+  void keep(std::span<const int> last) override {
+    for (size_t i = 0; i < last.size(); ++i) {
+      if (!batch_[i].parents.empty()) run_path(batch_[i], last[i], 0);
+    }
   }
 
   void copy_page(int from, int to) override { pages_.at(to) = pages_.at(from); }
@@ -120,6 +130,7 @@ class ToyBackend final : public plan::Backend {
   std::function<double(int)> cost = [](int width) { return 1 + 0.02 * width; };
   std::shared_ptr<Seconds> clock = std::make_shared<Seconds>();  ///< Goes on by the cost of each batch.
   int computed = 0;
+  int branched = 0;  ///< Spans that were no chain.
   std::vector<int> batch_sizes;
   std::function<void()> before_batch;
   Token poison = -1;  ///< After it, the logits are NaN.
@@ -162,6 +173,26 @@ class ToyBackend final : public plan::Backend {
     }
   }
 
+  void run_path(plan::Span span, int last, int wanted) {
+    std::vector<Token> path = {span.tokens[last]};
+    while (last > 0) path.insert(path.begin(), span.tokens[last = span.parents[last - 1]]);
+    span.tokens = path;
+    span.wanted = wanted;
+    run_span(span);
+  }
+
+  /// The state stays before the root until keep().
+  void run_tree(const plan::Span& span) {
+    EXPECT_TRUE(model_.takes_trees);
+    const int state = states_.at(span.sequence);
+    for (int row = 0; row < span.size(); ++row) {
+      run_path(span, row, 1);
+      states_.at(span.sequence) = state;
+    }
+    branched += span.position_of(span.size() - 1) + 1 < span.end() ? 1 : 0;
+  }
+
+  std::span<const plan::Span> batch_;
   ToyModel model_;
   plan::BackendOptions options_;
   std::vector<Page> pages_;

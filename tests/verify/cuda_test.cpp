@@ -8,6 +8,7 @@
 #include "engine/loading/placement.h"
 #include "inspection/verify.h"
 #include "plan/profile.h"
+#include "support/draft_heads.h"
 #include "support/errors.h"
 #include "support/events.h"
 #include "support/fixtures.h"
@@ -183,6 +184,26 @@ TEST(Cuda, SpeculationAndThePrefixCacheChangeNoToken) {
   engine::Engine drafting(fixture.file, sizes, fixture.file);
   EXPECT_EQ(generated(drafting), expected);
   EXPECT_EQ(generated(drafting), expected);
+}
+
+TEST(Cuda, EachKindOfDraftHeadChangesNoToken) {
+  for (const char* name : {"mtp-qwen35", "eagle3", "dflash", "gemma4-assistant"}) {
+    const HeadFixture fixture(name);
+    const auto generated = [&](bool speculates) {
+      const ModelOptions options{.threads = 1,
+                                 .context = 64,
+                                 .batch_size = 32,
+                                 .sequences = 1,
+                                 .speculate = speculates,
+                                 .backend = on_cuda};
+      engine::Engine engine(fixture.model_file, options, fixture.head_file);
+      Result result;
+      for (const Event& event : events_of(engine, {{.max_tokens = 5, .sampling = {.seed = 1}}, {1, 2, 3}}))
+        result.add(event);
+      return result.outputs[0].tokens;
+    };
+    EXPECT_EQ(generated(true), generated(false)) << name;
+  }
 }
 
 TEST(Cuda, PassesVerifyWhichStillSeesAWrongProduct) {

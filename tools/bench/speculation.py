@@ -1,14 +1,19 @@
-"""Times `norma run` with speculation off and on, in alternation, and checks that the text is the same."""
+"""Times a server with speculation on and off, in alternation, and checks that the text is the same."""
 
 import argparse
-import re
+import random
+import shlex
 import statistics
-import subprocess
+import tempfile
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from tools.bench import figures
+from tools.bench.servers import Server, running
+from tools.speculation.prompts import TOPIC_OF
 
 
 @dataclass
@@ -18,30 +23,29 @@ class Reply:
     seconds: float
 
 
-def output_of(command: list[object]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace", check=True)
+def ask(server: Server, prompt: str, scope: str, options: argparse.Namespace) -> Reply:
+    answer = server.call(
+        "/v1/chat/completions",
+        messages=[{"role": "user", "content": prompt}],
+        max_tokens=options.tokens,
+        temperature=options.temp,
+        seed=1,
+        cache_salt=scope,
+    )
+    timings = answer["timings"]
+    return Reply(answer["choices"][0]["message"]["content"], timings["predicted_n"], timings["predicted_ms"] / 1000)
 
 
-def norma_reply(options: argparse.Namespace, prompt: str, *flags: object) -> Reply:
-    command = [options.norma, "run", "-m", options.model, "-p", prompt, "--no-escape", "-n", options.tokens]
-    process = output_of([*command, "--temp", options.temp, "-s", 1, *flags])
-    [(tokens, speed)] = re.findall(r"reply: (\d+) tokens, ([\d.]+) a second", process.stderr)
-    return Reply(process.stdout, int(tokens) - 1, (int(tokens) - 1) / float(speed))
-
-
-def lookup_reply(options: argparse.Namespace, prompt: str) -> Reply:
-    """llama-lookup has no chat mode, so it is given the text of SmolLM2's template."""
-    system = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
-    turns = f"<|im_start|>system\n{system}<|im_end|>\n<|im_start|>user\n{prompt}<|im_end|>\n<|im_start|>assistant\n"
-    command = [options.lookup, "-m", options.model, "-p", turns, "-n", options.tokens, "-c", 1024]
-    process = output_of([*command, "--temp", options.temp, "-s", 1])
-    [(tokens, seconds)] = re.findall(r"decoded +(\d+) tokens in +([\d.]+) seconds", process.stdout + process.stderr)
-    return Reply("", int(tokens), float(seconds))
+def ask_together(server: Server, prompts: list[str], scope: str, options: argparse.Namespace) -> Reply:
+    """Their texts and tokens, and the mean of their times."""
+    with ThreadPoolExecutor(len(prompts)) as pool:
+        replies = list(pool.map(lambda prompt: ask(server, prompt, scope, options), prompts))
+    texts = "\n".join(reply.text for reply in replies)
+    return Reply(texts, sum(reply.tokens for reply in replies), statistics.mean(reply.seconds for reply in replies))
 
 
 def is_a_loop(text: str) -> bool:
-    words = text.split()
-    runs = [tuple(words[at : at + 6]) for at in range(len(words) - 5)]
+    runs = [text[at : at + 30] for at in range(len(text) - 29)]
     return len(set(runs)) < 0.8 * len(runs)
 
 
@@ -55,55 +59,83 @@ def median(replies: list[Reply], plain: list[Reply]) -> Reply:
     return Reply(replies[0].text, plain[0].tokens, statistics.median(reply.seconds for reply in plain) / ratio)
 
 
-def one_round(options: argparse.Namespace, prompt: str) -> dict[str, Reply]:
-    found = {"on": norma_reply(options, prompt), "off": norma_reply(options, prompt, "--speculate", "off")}
-    if options.draft:
-        found["draft model"] = norma_reply(options, prompt, "-md", options.draft)
-    if any(reply.text != found["off"].text for reply in found.values()):
-        raise SystemExit(f"speculation changed the reply to {prompt!r}")
-    if options.lookup:
-        found["llama-lookup"] = lookup_reply(options, prompt)
-    return found
+def scope_for(round_number: int, prompts: list[str], options: argparse.Namespace) -> str:
+    """No round learns from another, and with no history, no reply does."""
+    return f"{round_number} {'' if options.history else hash(tuple(prompts))}"
 
 
-def measure(options: argparse.Namespace, prompts: list[str]) -> dict[str, list[Reply]]:
+def measure(servers: dict[str, Server], prompts: list[str], options: argparse.Namespace) -> dict[str, list[Reply]]:
     replies: dict[str, list[Reply]] = {}
-    for prompt in prompts:
-        rounds = [one_round(options, prompt) for _ in range(options.rounds)]
+    for first in range(0, len(prompts), options.streams):
+        group = prompts[first : first + options.streams]
+        rounds = [
+            {
+                way: ask_together(server, group, scope_for(number, group, options), options)
+                for way, server in servers.items()
+            }
+            for number in range(options.rounds)
+        ]
         plain = [found["off"] for found in rounds]
-        if not is_a_loop(plain[0].text):
-            for way in rounds[0]:
-                replies.setdefault(way, []).append(median([found[way] for found in rounds], plain))
+        if any(found["on"].text != plain[0].text for found in rounds):
+            raise SystemExit(f"speculation changed the reply to {group}")
+        for way in [] if is_a_loop(plain[0].text) else servers:
+            replies.setdefault(way, []).append(median([found[way] for found in rounds], plain))
     return replies
 
 
+def start_servers(stack: ExitStack, options: argparse.Namespace) -> dict[str, Server]:
+    common = ["-m", options.model, "-c", 1024 * options.streams, "-np", options.streams]
+    draft = ["-md", options.draft] if options.draft else []
+    commands = {"on": [options.norma, "serve", *draft], "off": [options.norma, "serve", "--speculate", "off"]}
+    if options.peer:
+        commands["llama.cpp"] = shlex.split(options.peer)
+    servers = {}
+    for way, command in commands.items():
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        servers[way] = stack.enter_context(running([*command, *common], home))
+        ask(servers[way], "Hello! Who are you?", "warming up", options)
+    for number in range(options.rounds):
+        for prompt in random.Random(number).sample(list(TOPIC_OF), options.history):
+            ask(servers["on"], prompt, scope_for(number, [], options), options)
+    return servers
+
+
 def main() -> None:
-    prompts = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+    prompts = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--norma", type=Path, default=Path("build/norma"))
-    parser.add_argument("--draft", type=Path, help="a draft model to time as well")
-    parser.add_argument("--lookup", type=Path, help="llama.cpp's llama-lookup, to time as well")
+    parser.add_argument("--draft", type=Path, help="a draft head or model")
+    parser.add_argument("--peer", metavar="COMMAND", help="llama-server with its flags, to time as well")
     parser.add_argument("--kinds", nargs="+", choices=list(prompts), default=list(prompts))
-    parser.add_argument("--tokens", type=int, default=96, help="the most in a reply")
+    parser.add_argument("--history", type=int, default=0, help="so many other prompts come first in the same scope")
+    parser.add_argument("--streams", type=int, default=1)
+    parser.add_argument("--tokens", type=int, default=128, help="the most in a reply")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--temp", type=float, default=0)
     figures.add_record_flag(parser)
     options = parser.parse_args()
+    setting = [
+        *(["with a head"] if options.draft else []),
+        *([f"after {options.history} replies"] if options.history else []),
+        *([f"{options.streams} streams"] if options.streams > 1 else []),
+        *([f"temperature {options.temp}"] if options.temp else []),
+    ]
 
-    for kind in options.kinds:
-        replies = measure(options, prompts[kind])
-        for way, found in replies.items():
-            ratios = [speed([reply]) / speed([plain]) for reply, plain in zip(found, replies["off"], strict=True)]
-            print(
-                f"{kind:<11}{way:<13}{speed(found):7.1f} tokens/s {speed(found) / speed(replies['off']):5.2f}x"
-                f"  worst {min(ratios):.2f}x of {len(found)} replies",
-                flush=True,
-            )
-        if options.record and replies:
-            ways: list[str] = ["on", "off", "llama-lookup"]
-            speeds = {way: speed(replies[way]) for way in ways if way in replies}
-            figures.record("Speculation", options.record, f"{options.model.stem}, {kind}", speeds)
+    with ExitStack() as stack:
+        servers = start_servers(stack, options)
+        for kind in options.kinds:
+            replies = measure(servers, prompts[kind], options)
+            speeds = {way: speed(found) for way, found in replies.items()}
+            for way in [way for way in speeds if way != "off"]:
+                ratios = [speed([on]) / speed([off]) for on, off in zip(replies[way], replies["off"], strict=True)]
+                print(
+                    f"{kind:<14}{way:<10}{speeds[way]:7.1f} tokens/s {speeds[way] / speeds['off']:5.2f}x"
+                    f"  worst {min(ratios):.2f}x of {len(ratios)}",
+                    flush=True,
+                )
+            if options.record and replies:
+                figures.record("Speculation", options.record, ", ".join([options.model.stem, kind, *setting]), speeds)
 
 
 if __name__ == "__main__":

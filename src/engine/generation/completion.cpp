@@ -145,15 +145,13 @@ std::vector<Token> Completion::forced(int most) {
   return matcher_ ? matcher().forced(most) : std::vector<Token>{};
 }
 
-size_t Completion::possible(std::span<const Token> next) {
+bool Completion::allows(std::span<const Token> next) {
   std::optional<grammar::Matcher> ahead = matcher_ ? std::optional(matcher()) : std::nullopt;
-  size_t count = 0;
   for (const Token token : next) {
-    if ((tokenizer_ && tokenizer_->ends_generation(token)) || (ahead && !ahead->allows(token))) break;
+    if ((tokenizer_ && tokenizer_->ends_generation(token)) || (ahead && !ahead->allows(token))) return false;
     if (ahead) ahead->accept(token);
-    ++count;
   }
-  return count;
+  return true;
 }
 
 }  // namespace norma::engine

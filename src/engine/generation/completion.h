@@ -51,8 +51,11 @@ class Completion {
   /// Up to `most` tokens that spell the only text that can come next.
   std::vector<Token> forced(int most);
 
-  /// How many of these tokens could come next without ending the text or breaking the grammar.
-  size_t possible(std::span<const Token> next);
+  /// Whether these tokens could come next without ending the text or breaking the grammar.
+  bool allows(std::span<const Token> next);
+
+  /// Whether the draw for the token after so many favours the likeliest.
+  bool takes_likeliest(size_t length) const { return sampler_.draw_after(length) < 0.5; }
 
   /// The token that the same draw would take from another model's logits.
   Token imitate(std::span<const float> logits, std::span<const Token> history) {

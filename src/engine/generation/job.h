@@ -33,6 +33,8 @@ struct Job {
   bool is_stalled = false;  // By a SlowMask, which meanwhile has its matchers and the next member.
   Seconds slow_time{};
 
+  bool scores_prompt() const { return request.wants_every_position() && stage != Stage::Generating; }
+
   /// Returns how long the stage before took.
   Seconds enter(Stage next) {
     stage = next;

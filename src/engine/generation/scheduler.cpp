@@ -1,3 +1,5 @@
+// Which sequences run, and on what pages.
+
 #include "engine/generation/scheduler.h"
 
 #include <algorithm>
@@ -5,8 +7,6 @@
 
 namespace norma::engine {
 namespace {
-
-using Stage = Job::Stage;
 
 /// The next turn's template may spell the end of this prompt otherwise, and a repeat needs its last logits.
 constexpr int checkpoint_margin = 8;
@@ -16,31 +16,6 @@ constexpr int shortest_question = 256;
 /// How long a new request or a cancel may go unseen while every sequence is stalled.
 constexpr std::chrono::milliseconds patience_when_stalled(2);
 
-bool wants_every_position(const Job& job) {
-  return job.request.wants_every_position() && job.stage != Stage::Generating;
-}
-
-/// The first position whose logits the job still needs.
-int first_wanted(const Job& job, const Completion& completion) {
-  return wants_every_position(job) ? job.scored : completion.size() - 1;
-}
-
-/// The tokens that a cached prefix could spare it, as the cache knows them.
-std::vector<Token> reusable_tokens(const Job& job, const Completion& completion) {
-  return job.images.keyed(completion.tokens().first(first_wanted(job, completion)));
-}
-
-/// Gives a request what it wants of the logits of a position of its prompt. False at the last position.
-bool score(Job& job, std::span<const float> logits) {
-  const Request& request = job.request;
-  if (request.on_prompt_logits) request.on_prompt_logits(logits);
-  if (!request.wants_every_position() || job.scored + 1 == job.totals.prompt_tokens) return false;
-  const Token next = request.prompt[++job.scored];
-  if (request.prompt_logprobs)
-    job.prompt_logprobs.push_back(text::logprobs(logits, next, *request.prompt_logprobs));
-  return true;
-}
-
 }  // namespace
 
 Scheduler::Scheduler(plan::Backend& backend, const SchedulerOptions& options,
@@ -48,7 +23,7 @@ Scheduler::Scheduler(plan::Backend& backend, const SchedulerOptions& options,
     : options_(options),
       speculator_(std::move(speculator)),
       slow_mask_memory_(options.grammars.slow_mask_bytes),
-      pool_(backend, options.footprint, options.sizes.pages) {
+      pool_(backend, options.footprint, options.sizes.pages, options.head) {
   for (int slot = std::min(options.sizes.sequences, options.sizes.batch_size); slot > 0;)
     free_slots_.push_back(--slot);
   if (options.store && backend.host_page(0)) stored_.emplace(options.store, options.identity, pool_);
@@ -116,6 +91,7 @@ bool Scheduler::reserve(Sequence& sequence, int end) {
 
 void Scheduler::pause(Sequences::iterator sequence) {
   finish_reading(*sequence);
+  if (speculator_) speculator_->settle(sequence->text());
   sequence->prefix.save_state(sequence->slot);
   free_slots_.push_back(sequence->slot);
   waiting_.splice(waiting_.begin(), running_, sequence);
@@ -159,7 +135,7 @@ void Scheduler::find_prefix(Sequence& sequence) {
   if (const int length = resumable(sequence.prefix.size()); length < sequence.prefix.size())
     sequence.prefix =
         sequence.prefix.resumes_at(length) ? sequence.prefix.share(length) : Prefix(pool_, scope);
-  const std::vector<Token> tokens = reusable_tokens(job, sequence.completion);
+  const std::vector<Token> tokens = sequence.reusable_tokens();
   PrefixSearch search{
       .scope = scope, .tokens = tokens, .length = sequence.prefix.size(), .resumable = resumable};
   for (const Sequence& other : running_) search.consider(other.prefix);
@@ -201,7 +177,7 @@ void Scheduler::place_checkpoints(Sequence& sequence, const PrefixSearch& search
 }
 
 bool Scheduler::is_computed_by_another(const Sequence& sequence) const {
-  const std::vector<Token> tokens = reusable_tokens(*sequence.job, sequence.completion);
+  const std::vector<Token> tokens = sequence.reusable_tokens();
   return std::ranges::any_of(running_, [&](const Sequence& other) {
     if (other.job->stage != Stage::Prompt || other.job->is_stalled ||
         other.prefix.scope() != sequence.prefix.scope())
@@ -260,13 +236,14 @@ void Scheduler::start(Sequence& sequence) {
   sequence.slot = free_slots_.back();
   free_slots_.pop_back();
   sequence.prefix.restore_state(sequence.slot);
+  if (speculator_) speculator_->begin(sequence.slot);
+  if (speculator_ && !sequence.guesser)
+    sequence.guesser = speculator_->guesser_for(sequence.job->scope, sequence.job->totals.prompt_tokens);
 
   if (Job& job = *sequence.job; job.stage == Stage::Queued) {
     job.totals.queued = job.enter(Stage::Prompt);
     job.totals.cached_tokens = sequence.prefix.size();
-    if (stored_)
-      sequence.reading =
-          stored_->read(sequence.prefix, reusable_tokens(job, sequence.completion), job.images);
+    if (stored_) sequence.reading = stored_->read(sequence.prefix, sequence.reusable_tokens(), job.images);
     if (!sequence.reading) report_progress(sequence);
   }
 }
@@ -288,6 +265,7 @@ void Scheduler::collect_from_store() {
 }
 
 void Scheduler::remember(const Sequence& sequence, int length) {
+  if (speculator_) speculator_->settle(sequence.text());
   Prefix prefix = sequence.prefix.share(length);
   prefix.save_state(sequence.slot);
   if (stored_) stored_->write(prefix, sequence.job->images);
@@ -332,279 +310,6 @@ void Scheduler::pause_the_stalled() {
     if (stalled == running_.end()) return;
     pause(stalled);
   }
-}
-
-void Scheduler::prepare_masks() {
-  for (Sequence& sequence : running_) {
-    if (!sequence.is_ready()) continue;
-    sequence.allowance.add_batch(options_.grammars.allowance);
-    try {
-      if (sequence.prepare()) continue;
-      sequence.slow_mask = std::make_unique<SlowMask>(*sequence.job, sequence.completion,
-                                                      *options_.grammars.slow_lane, slow_mask_memory_, bell_);
-    } catch (const std::exception& error) {
-      end(sequence.job, Failed{error.what()});
-    }
-  }
-}
-
-/// A sequence sits out until the tower has given the rows for a whole batch of it.
-void Scheduler::prepare_images() {
-  for (Sequence& sequence : running_) {
-    if (sequence.reading) continue;  // The store may spare it the tower.
-    const int first = sequence.prefix.size();
-    try {
-      sequence.awaits_image = !sequence.job->images.are_encoded(first, first + options_.sizes.batch_size);
-    } catch (const std::exception& error) {
-      end(sequence.job, Failed{error.what()});
-    }
-  }
-}
-
-void Scheduler::plan_batch() {
-  pause_the_outgrown();
-  reserve_or_pause();
-  pause_the_stalled();
-  admit();
-  prepare_images();
-  prepare_masks();
-  batch_.clear();
-  if (add_bidirectional_prompt()) return;
-  int room = options_.sizes.batch_size;
-  for (Sequence& sequence : running_) {
-    if (sequence.is_ready() && sequence.is_streaming() && room > 0) room -= add_to_batch(sequence, room);
-  }
-  add_prompts(batch_.empty() ? room : std::min(room, chunk_beside_streams));
-  if (speculator_ && is_decoding()) add_drafts();
-}
-
-/// Such a prompt, or an image that is seen whole, cannot be cut, so it has a batch to itself.
-bool Scheduler::add_bidirectional_prompt() {
-  for (Sequence& sequence : running_) {
-    const Prefix& prefix = sequence.prefix;
-    const int whole =
-        std::max(prefix.scope().bidirectional - prefix.size(), sequence.job->images.whole_at(prefix.size()));
-    if (sequence.is_ready() && whole > 0) return add_to_batch(sequence, whole) > 0;
-  }
-  return false;
-}
-
-/// Those that are nearest their end go first. A quarter of the room is the oldest's, so that none starves.
-void Scheduler::add_prompts(int room) {
-  std::vector<Sequence*> prompts;
-  for (Sequence& sequence : running_) {
-    if (!sequence.is_ready() || sequence.is_streaming()) continue;
-    prompts.push_back(&sequence);
-    if (wants_every_position(*sequence.job))
-      room = std::min(room, chunk_when_scoring(options_.vocabulary_size));
-  }
-  if (prompts.empty()) return;
-  const Sequence* oldest = prompts.front();
-  const int kept = std::min(oldest->pending(), (room + 3) / 4);
-  room -= kept;
-  std::ranges::stable_sort(prompts, {}, &Sequence::pending);
-
-  bool is_awaited = false;
-  for (Sequence* sequence : prompts) {
-    if (sequence == oldest) room += kept;
-    if (is_awaited && sequence->pending() > room) room = std::min(room, chunk_beside_streams);
-    is_awaited |= sequence->pending() <= room;
-    if (room > 0) room -= add_to_batch(*sequence, room);
-  }
-}
-
-bool Scheduler::is_decoding() const {
-  return std::ranges::all_of(batch_, [](const Sequence* sequence) { return sequence->is_streaming(); });
-}
-
-void Scheduler::add_drafts() {
-  std::vector<Sequence*> ready;
-  std::vector<Speculator::Stream> streams;
-  int width = 0;
-  for (Sequence* sequence : batch_) {
-    width += static_cast<int>(sequence->input.size());
-    if (sequence->pending() > 1) continue;
-    ready.push_back(sequence);
-    streams.push_back({sequence->completion, sequence->guesser, sequence->allowance, sequence->prefix.scope(),
-                       sequence->slot, sequence->job->totals.prompt_tokens});
-  }
-  if (!streams.empty()) speculator_->draft(streams, width, options_.sizes.batch_size);
-
-  for (size_t i = 0; i < ready.size(); ++i) {
-    Sequence& sequence = *ready[i];
-    int count = static_cast<int>(streams[i].drafted);
-    if (!sequence.prefix.scope().is_long)
-      count = std::min(count, options_.original_context - sequence.completion.size());
-    if (count == 0 || !reserve(sequence, sequence.completion.size() + count)) continue;
-    for (const Guesser::Guess& guess : sequence.guesser.chain().first(count))
-      sequence.input.push_back(guess.token);
-    sequence.drafted = count;
-    sequence.wanted += count;
-    sequence.prefix.save_state(sequence.slot);
-  }
-}
-
-int Scheduler::add_to_batch(Sequence& sequence, int room) {
-  const int first = sequence.prefix.size();
-  int end =
-      std::min({sequence.completion.size(), first + room, sequence.job->images.next_whole_after(first)});
-  if (options_.footprint.sequence > 0 && !sequence.checkpoints.empty())
-    end = std::min(end, sequence.checkpoints.front());
-  const auto tokens = sequence.completion.tokens().subspan(first, end - first);
-  sequence.input.assign(tokens.begin(), tokens.end());
-  sequence.wanted = std::max(0, end - std::max(first, first_wanted(*sequence.job, sequence.completion)));
-  sequence.drafted = 0;
-  batch_.push_back(&sequence);
-  return end - first;
-}
-
-void Scheduler::run_batch() {
-  std::vector<plan::Span> spans;
-  spans.reserve(batch_.size());
-  for (const Sequence* sequence : batch_) {
-    const Prefix& prefix = sequence->prefix;
-    spans.push_back({.sequence = sequence->slot,
-                     .pages = prefix.pages(),
-                     .position = prefix.size(),
-                     .tokens = sequence->input,
-                     .wanted = sequence->wanted,
-                     .best = sequence->completion.logits_needed(options_.vocabulary_size),
-                     .length = sequence->completion.size(),
-                     .prompt = prefix.scope().bidirectional,
-                     .adapter_scales = sequence->job->request.adapter_scales});
-    image_inputs_.give(spans.back(), sequence->job->images);
-  }
-  const auto give_up = [this](Sequence& sequence, const std::exception& error) {
-    sequence.prefix.clear();
-    end(sequence.job, Failed{error.what()});
-  };
-
-  std::span<const float> logits;
-  try {
-    logits = speculator_ && is_decoding() ? speculator_->run(pool_.backend(), spans)
-                                          : pool_.backend().run(spans).front();
-  } catch (const std::exception& error) {
-    for (Sequence* sequence : batch_) give_up(*sequence, error);
-    return;
-  }
-  ++totals_.batches;
-  totals_.batched_sequences += batch_.size();
-  for (Sequence* sequence : batch_) {
-    const size_t size = static_cast<size_t>(sequence->wanted) * options_.vocabulary_size;
-    try {
-      sequence->drafted > 0 ? check_draft(*sequence, logits.first(size))
-                            : absorb(*sequence, logits.first(size));
-    } catch (const std::exception& error) {
-      give_up(*sequence, error);
-    }
-    logits = logits.subspan(size);
-    totals_.longest_sequence = std::max(totals_.longest_sequence, sequence->completion.size());
-  }
-}
-
-/// Row i holds the right logits if the completion has chosen each of the i guesses before it.
-void Scheduler::check_draft(Sequence& sequence, std::span<const float> logits) {
-  Job& job = *sequence.job;
-  const size_t row_size = options_.vocabulary_size;
-  job.totals.drafted_tokens += sequence.drafted;
-  ++totals_.drafts;
-  int accepted = 0;
-  while (job.stage != Stage::Over) {
-    advance(sequence, logits.subspan(accepted * row_size, row_size));
-    if (accepted == sequence.drafted || sequence.completion.is_over() ||
-        sequence.completion.tokens().back() != sequence.input[accepted + 1] || !sequence.prepare()) {
-      break;
-    }
-    ++accepted;
-    ++job.totals.accepted_tokens;
-  }
-
-  if (options_.footprint.sequence > 0 && accepted < sequence.drafted)
-    return sequence.prefix.restore_state(sequence.slot);
-  sequence.prefix.append(std::span(sequence.input).first(accepted + 1));
-  sequence.prefix.slide_window();
-}
-
-void Scheduler::absorb(Sequence& sequence, std::span<const float> logits) {
-  Job& job = *sequence.job;
-  sequence.prefix.append(job.images.keyed(sequence.input, sequence.prefix.size()));
-  while (!sequence.checkpoints.empty() && sequence.checkpoints.front() <= sequence.prefix.size()) {
-    remember(sequence, sequence.checkpoints.front());
-    sequence.checkpoints.erase(sequence.checkpoints.begin());
-    cache_.trim(in_use(), options_.cached_prefixes, options_.cache_bytes);
-  }
-  sequence.prefix.slide_window();
-
-  const size_t row_size = options_.vocabulary_size;
-  for (; !logits.empty() && job.stage != Stage::Over; logits = logits.subspan(row_size)) {
-    const std::span<const float> row = logits.first(row_size);
-    if (job.stage == Stage::Generating) {
-      advance(sequence, row);
-    } else if (!score(job, row)) {
-      start_completions(sequence, row);
-    }
-  }
-  report_progress(sequence);
-}
-
-void Scheduler::report_progress(const Sequence& sequence) {
-  const Job& job = *sequence.job;
-  if (!job.request.reports_progress || job.stage != Stage::Prompt) return;
-  const bool has_begun = sequence.prefix.size() != job.totals.cached_tokens;
-  notices_.push_back(
-      {sequence.job, Started{.prompt_tokens = job.totals.prompt_tokens,
-                             .cached_tokens = job.totals.cached_tokens,
-                             .pending_tokens = sequence.pending(),
-                             .prompt_time = has_begun ? Job::Clock::now() - job.stage_began : Seconds()}});
-}
-
-/// Each takes its first token from the prompt's last logits. The others then wait for a place, on its pages.
-void Scheduler::start_completions(Sequence& first, std::span<const float> logits) {
-  Job& job = *first.job;
-  job.totals.prompt_time = job.enter(Stage::Generating);
-  notices_.push_back({first.job, Started{job.totals.prompt_tokens, job.totals.cached_tokens,
-                                         std::move(job.prompt_logprobs), 0, job.totals.prompt_time}});
-  advance(first, logits);
-  if (job.unstarted.empty()) return;
-
-  Prefix prompt = first.prefix.share(first.prefix.size());
-  prompt.save_state(first.slot);
-  const auto place = waiting_.begin();
-  for (Completion& completion : std::exchange(job.unstarted, {})) {
-    Sequence& other =
-        *waiting_.insert(place, {first.job, std::move(completion), prompt.share(prompt.size())});
-    advance(other, logits);
-    other.completion.rest();
-  }
-}
-
-void Scheduler::advance(Sequence& sequence, std::span<const float> logits) {
-  Job& job = *sequence.job;
-  if (!sequence.completion.is_over()) {
-    notices_.push_back({sequence.job, sequence.completion.advance(logits)});
-    ++job.totals.generated_tokens;
-  }
-  if (!sequence.completion.is_over()) return;
-  notices_.push_back({sequence.job, sequence.completion.finish()});
-  if (--job.unfinished > 0) return;
-  job.totals.generation_time = Job::Clock::now() - job.stage_began;
-  end(sequence.job, job.totals);
-}
-
-void Scheduler::end(const std::shared_ptr<Job>& job, Event last) {
-  if (job->stage == Stage::Over) return;
-  const bool has_generated = job->stage == Stage::Generating;
-  notices_.push_back({job, std::move(last)});  // First, so that no job is over without a last event.
-  const Seconds time = job->enter(Stage::Over);
-  if (!has_generated) return;
-  const Done& done = job->totals;
-  totals_.prompt_tokens += done.prompt_tokens;
-  totals_.cached_tokens += done.cached_tokens;
-  totals_.generated_tokens += done.generated_tokens;
-  totals_.drafted_tokens += done.drafted_tokens;
-  totals_.accepted_tokens += done.accepted_tokens;
-  totals_.prompt_time += done.prompt_time;
-  totals_.generation_time += time;
 }
 
 }  // namespace norma::engine

@@ -23,6 +23,7 @@ struct SchedulerOptions {
   std::shared_ptr<PrefixStore> store = {};
   bool has_spare_processor = false;  // On which the store can be written.
   std::string identity = {};         // As StoredPrefixes takes it.
+  HeadCache head = {};               // If there is one, the model's last output is its features.
 };
 
 struct Notice {
@@ -55,6 +56,8 @@ class Scheduler {
   Statistics statistics() const;
 
  private:
+  using Stage = Job::Stage;
+
   struct Sequence {
     std::shared_ptr<Job> job;
     Completion completion;
@@ -62,10 +65,9 @@ class Scheduler {
     int slot = 0;                       // The back end's sequence, while it runs.
     std::vector<int> checkpoints = {};  // Lengths at which to leave a prefix in the cache.
     int anchor = 0;                     // The one of them that is an anchor there, if any.
-    std::vector<Token> input = {};      // Its tokens in this batch.
-    int drafted = 0;                    // How many of those, at the end, are guesses.
+    GuessTree::Rows input = {};         // In this batch. It has parents only if it has guesses.
     int wanted = 0;
-    Guesser guesser = {};
+    std::optional<Guesser> guesser = {};
     Allowance allowance = {};
     std::unique_ptr<SlowMask> slow_mask = {};
     bool awaits_image = false;
@@ -77,6 +79,13 @@ class Scheduler {
     /// False if its next mask costs more than is allowed here.
     bool prepare() {
       return !completion.has_grammar() || allowance.covers([this] { completion.prepare(); });
+    }
+    Drafter::Text text() const { return {slot, prefix, completion.tokens()}; }
+    /// The first position whose logits the job still needs.
+    int first_wanted() const { return job->scores_prompt() ? job->scored : completion.size() - 1; }
+    /// The tokens that a cached prefix could spare it, as the cache knows them.
+    std::vector<Token> reusable_tokens() const {
+      return job->images.keyed(completion.tokens().first(first_wanted()));
     }
     int pending() const { return completion.size() - prefix.size(); }
     /// Recurrent state that was wound back has more than one token to catch up on.
@@ -112,8 +121,9 @@ class Scheduler {
   void pause_the_stalled();
   void prepare_masks();
 
-  // One batch.
   void set_busy(bool is_busy);
+
+  // Filling a batch.
   void plan_batch();
   void prepare_images();
   bool add_bidirectional_prompt();
@@ -121,9 +131,21 @@ class Scheduler {
   int add_to_batch(Sequence& sequence, int room);
   bool is_decoding() const;
   void add_drafts();
+
+  // Running it.
+  /// A sequence's part of the outputs.
+  struct Results {
+    std::span<const float> logits;
+    std::span<const float> features;
+    int last = 0;  // The row of its guesses that it goes on from.
+  };
   void run_batch();
-  void check_draft(Sequence& sequence, std::span<const float> logits);
-  void absorb(Sequence& sequence, std::span<const float> logits);
+  std::vector<plan::Span> spans_of_batch();
+  std::vector<Results> results_of(plan::Outputs outputs) const;
+  void give_up(Sequence& sequence, const std::exception& error);
+  void check_draft(Sequence& sequence, Results& results);
+  void learn_from(std::span<const plan::Span> spans, std::span<const Results> results);
+  void absorb(Sequence& sequence, const Results& results);
   void report_progress(const Sequence& sequence);
   void start_completions(Sequence& first, std::span<const float> logits);
   void advance(Sequence& sequence, std::span<const float> logits);

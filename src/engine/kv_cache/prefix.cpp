@@ -8,8 +8,8 @@ namespace norma::engine {
 using plan::page_size;
 using plan::pages_for;
 
-PagePool::PagePool(plan::Backend& backend, const plan::Footprint& footprint, int pages)
-    : backend_(backend), footprint_(footprint), holders_(pages) {
+PagePool::PagePool(plan::Backend& backend, const plan::Footprint& footprint, int pages, HeadCache head)
+    : backend_(backend), footprint_(footprint), head_(head), holders_(pages) {
   for (int page = 0; page < pages; ++page) free_.push(page);
 }
 
@@ -18,6 +18,13 @@ int PagePool::take() {
   free_.pop();
   hold(page, true);
   return page;
+}
+
+int PagePool::take_copy_of(int page) {
+  const int copy = take();
+  backend_.copy_page(page, copy);
+  if (head_.backend != nullptr) head_.backend->copy_page(page, copy);
+  return copy;
 }
 
 void PagePool::hold(int page, bool with_window) {
@@ -29,6 +36,7 @@ void PagePool::let_go(int page, bool with_window) {
   if (--holders_[page].page == 0) {
     holders_[page].window = 0;
     backend_.release_page(page, plan::PagePart::Whole);
+    if (head_.backend != nullptr) head_.backend->release_page(page, plan::PagePart::Whole);
     free_.push(page);
   } else if (with_window) {
     let_go_of_window(page);
@@ -36,7 +44,10 @@ void PagePool::let_go(int page, bool with_window) {
 }
 
 void PagePool::let_go_of_window(int page) {
-  if (--holders_[page].window == 0) backend_.release_page(page, plan::PagePart::Windowed);
+  if (--holders_[page].window > 0) return;
+  backend_.release_page(page, plan::PagePart::Windowed);
+  if (head_.backend != nullptr && head_.window <= footprint_.window)
+    head_.backend->release_page(page, plan::PagePart::Windowed);
 }
 
 Prefix& Prefix::operator=(Prefix&& other) noexcept {
@@ -105,8 +116,7 @@ int Prefix::pages_missing(int end) const {
 void Prefix::reserve(int end) {
   if (must_copy_last_page()) {
     int& page = pages_[size() / page_size];
-    const int copy = pool_->take();
-    pool_->backend().copy_page(page, copy);
+    const int copy = pool_->take_copy_of(page);
     pool_->let_go(std::exchange(page, copy), true);
   }
   while (std::ssize(pages_) < pages_for(end)) pages_.push_back(pool_->take());

@@ -13,10 +13,16 @@
 
 namespace norma::engine {
 
+/// A draft head's back end, whose cache has the model's page numbers.
+struct HeadCache {
+  plan::Backend* backend = nullptr;
+  int window = 0;  ///< As in plan::Footprint.
+};
+
 /// Counts the holders of each page, and of its windowed part. What nobody holds goes back to the system.
 class PagePool {
  public:
-  PagePool(plan::Backend& backend, const plan::Footprint& footprint, int pages);
+  PagePool(plan::Backend& backend, const plan::Footprint& footprint, int pages, HeadCache head = {});
 
   plan::Backend& backend() const { return backend_; }
   const plan::Footprint& footprint() const { return footprint_; }
@@ -26,6 +32,7 @@ class PagePool {
 
   /// A free page, held once with its windowed part.
   int take();
+  int take_copy_of(int page);
   void hold(int page, bool with_window);
   void let_go(int page, bool with_window);
   void let_go_of_window(int page);
@@ -38,6 +45,7 @@ class PagePool {
 
   plan::Backend& backend_;
   plan::Footprint footprint_;
+  HeadCache head_;
   std::vector<Holders> holders_;
   /// The lowest is taken first, which keeps the resident ones together. It starts full, so destructors that
   /// let go of pages never allocate.

@@ -23,6 +23,7 @@ class BackendWrapper : public plan::Backend {
   void restore_state(int sequence, std::span<const float> state) override {
     inner_->restore_state(sequence, state);
   }
+  plan::HostWeights host_weights() const override { return inner_->host_weights(); }
 
  private:
   std::unique_ptr<Backend> inner_;

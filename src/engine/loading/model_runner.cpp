@@ -32,12 +32,14 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const LoadOption
 ModelRunner::ModelRunner(plan::Plan plan, const LoadOptions& options)
     : runtime_(options.runtime ? options.runtime : std::make_shared<Runtime>()), plan_(std::move(plan)) {
   const std::scoped_lock turn(runtime_->loading());
-  while_unchanged(file(), [&] {
-    load(options);
-    hold_in_memory(plan_, backend_->host_weights(), options);
-  });
+  while_unchanged(file(), [&] { load(options); });
+  if (!options.holds_file_later) hold_file(options);
   if (switches_adapters(plan_, options)) backend_ = switching(options.adapters, std::move(backend_));
   backend_ = watching(plan_.file, std::move(backend_));
+}
+
+void ModelRunner::hold_file(const LoadOptions& options) const {
+  while_unchanged(file(), [&] { hold_in_memory(plan_, backend_->host_weights(), options); });
 }
 
 void ModelRunner::load(const LoadOptions& options) {

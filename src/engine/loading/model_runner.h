@@ -21,6 +21,9 @@ class ModelRunner {
   /// Runs a rewrite of the checked_plan() for the same options.
   ModelRunner(plan::Plan plan, const LoadOptions& options);
 
+  /// Does what `mmap` and `mlock` ask.
+  void hold_file(const LoadOptions& options) const;
+
   const gguf::File& file() const { return *plan_.file; }
   const plan::Plan& plan() const { return plan_; }
   const plan::BackendOptions& options() const { return options_; }

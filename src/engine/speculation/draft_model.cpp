@@ -35,8 +35,9 @@ DraftModel::DraftModel(plan::Backend& backend, const plan::BackendOptions& sizes
   for (int slot = 0; slot < sizes.sequences; ++slot) known_.emplace_back(pool_, Scope());
 }
 
-std::span<const float> DraftModel::follow(int slot, const Scope& scope, std::span<const Token> tokens,
-                                          int ahead) {
+std::span<const float> DraftModel::follow(const Text& text, int ahead) {
+  const auto& [slot, computed, tokens] = text;
+  const Scope& scope = computed.scope();
   Prefix& known = known_[slot];
   if (known.scope() != scope) known = Prefix(pool_, scope);
   const int size = static_cast<int>(tokens.size());
@@ -66,9 +67,7 @@ std::span<const float> DraftModel::run(std::span<const Token> tokens, int wanted
   position_ = span.end();
   const Seconds start = now_();
   const std::span<const float> logits = pool_.backend().run({&span, 1}).front();
-  const Seconds time = now_() - start;
-  if (tokens.size() == 1)
-    step_time_ = step_time_ == Seconds{} ? time : 0.9 * step_time_ + 0.1 * std::min(time, 2 * step_time_);
+  if (tokens.size() == 1) step_time_ = with_sample(step_time_, now_() - start);
   return logits;
 }
 

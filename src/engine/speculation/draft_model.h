@@ -17,8 +17,7 @@ class DraftModel final : public Drafter {
              int vocabulary_size, Stopwatch now);
 
   /// Empty if there is no room, or if it takes more than one batch to catch up.
-  std::span<const float> follow(int slot, const Scope& scope, std::span<const Token> tokens,
-                                int ahead) override;
+  std::span<const float> follow(const Text& text, int ahead) override;
   std::span<const float> look_ahead(Token token) override;
   Seconds step_time() const override { return step_time_; }
 

@@ -20,23 +20,28 @@ constexpr StockPhrase stock_phrases[] = {
 
 }  // namespace
 
-std::optional<Phrasebook::Match> Phrasebook::after(std::span<const Token> tokens) const {
-  if (!tokenizer_) return std::nullopt;
+void Phrasebook::vote(std::span<const Token> text, Ballot& ballot) const {
+  if (!tokenizer_) return;
   const auto context_of = [](const StockPhrase& phrase) { return std::string_view(phrase.context); };
-  const StockPhrase* longest = nullptr;
   std::string context;
-  for (size_t length = 1; length <= std::min(longest_context, tokens.size()); ++length) {
-    const Token token = tokens[tokens.size() - length];
+  for (size_t length = 1; length <= std::min(longest_context, text.size()); ++length) {
+    const Token token = text[text.size() - length];
     if (token >= tokenizer_->size()) break;
     context.insert(0, tokenizer_->bytes(token));
-    const StockPhrase* found = std::ranges::lower_bound(stock_phrases, context, {}, context_of);
-    if (found != std::end(stock_phrases) && found->context == context) longest = found;
+    for (const StockPhrase& phrase : std::ranges::equal_range(stock_phrases, context, {}, context_of)) {
+      const Hint hint{first_token(&phrase - stock_phrases), static_cast<float>(phrase.percent) / 100};
+      ballot.add(Source::phrase, static_cast<int>(length) - 1, hint);
+    }
   }
-  if (longest == nullptr) return std::nullopt;
-  const std::vector<Token> next =
-      tokenizer_->encode(longest->next, {.add_special = false, .parse_special = false, .add_space = false});
-  if (next.empty()) return std::nullopt;
-  return Match{next.front(), longest->percent / 100.0};
+}
+
+Token Phrasebook::first_token(size_t phrase) const {
+  first_tokens_.resize(std::size(stock_phrases), -1);
+  Token& token = first_tokens_[phrase];
+  if (token >= 0) return token;
+  const std::vector<Token> tokens = tokenizer_->encode(
+      stock_phrases[phrase].next, {.add_special = false, .parse_special = false, .add_space = false});
+  return token = tokens.empty() ? 0 : tokens.front();
 }
 
 }  // namespace norma::engine

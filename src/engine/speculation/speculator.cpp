@@ -7,81 +7,138 @@ namespace norma::engine {
 namespace {
 
 /// No row is cheap enough for a guess that is less likely.
-constexpr double least_reach = 0.04;
-/// A guess from the text that is this likely is not worth a drafter's time.
-constexpr double sure_reach = 0.8;
+constexpr double least_reach = 0.02;
 /// What it costs, in steps, to save recurrent state and perhaps restore it.
 constexpr double snapshot_cost = 0.15;
 /// A wider step must promise this much more speed, as the estimates are rough.
 constexpr double least_gain = 1.02;
+/// A right guess is worth this many tokens, with those that it leads to.
+constexpr double worth_of_a_hit = 1.5;
+
+void ignoring_errors(auto work) {
+  try {
+    work();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): only guesses are lost.
+  }
+}
 
 }  // namespace
 
-void Speculator::draft(std::span<Stream> streams, int width, int limit) {
+/// Grows one stream's tree while its guesses could repay their rows. The drafter follows one path through it.
+class Speculator::Growth {
+ public:
+  Growth(Speculator& speculator, const Stream& stream, Shape shape, int streams, int width, int most)
+      : speculator_(speculator),
+        drafter_(speculator.options_.drafter.get()),
+        stream_(stream),
+        tree_(stream.guesser.tree()),
+        forced_(stream.completion.forced(most)),
+        branches_(shape == Shape::Trees),
+        width_(width),
+        most_(most),
+        tokens_(streams) {}
+
+  void run() {
+    expand(stream_.guesser.text_to_newest());
+    while (tree_.guesses() < most_ && tree_.grow(least())) {
+      const std::span<const Token> text = stream_.guesser.text_to_newest();
+      if (stream_.completion.allows(text.last(newest().depth))) {
+        tokens_ += newest().reach;
+        if (tree_.guesses() < most_) expand(text);
+      } else {
+        tree_.drop_newest();
+      }
+    }
+  }
+
+ private:
+  const GuessTree::Node& newest() const { return tree_.nodes().back(); }
+
+  /// In tokens for the time of a plain step.
+  double speed() const { return tokens_ / speculator_.costs_.of(width_ + tree_.guesses()); }
+
+  double least() const {
+    return std::max(least_reach,
+                    speed() * speculator_.costs_.cheapest_row(width_ + tree_.guesses(), width_ + most_));
+  }
+
+  void expand(std::span<const Token> text) {
+    const int depth = newest().depth;
+    Ballot ballot = stream_.guesser.recall(speculator_.options_.phrasebook);
+    ballot.takes_likeliest = stream_.completion.takes_likeliest(text.size());
+    if (depth < std::ssize(forced_) && std::ranges::equal(text.last(depth), std::span(forced_).first(depth)))
+      ballot.add(Source::grammar, 0, {forced_[depth], 1});
+    std::vector<Hint> chances = stream_.guesser.chances(ballot);
+    if (drafter_ != nullptr && newest().parent == drafted_to_ &&
+        ask_drafter(text, chances.empty() ? 0 : chances.front().share, ballot))
+      chances = stream_.guesser.chances(ballot);
+    if (!branches_ && !chances.empty()) chances.resize(1);
+    tree_.offer(std::move(ballot), chances, least_reach);
+  }
+
+  /// Only if it is likely to repay its time, given the `chance` of the best guess without it.
+  bool ask_drafter(std::span<const Token> text, double chance, Ballot& ballot) {
+    const Seconds unit = speculator_.costs_.unit();
+    const double cost = unit > Seconds{} ? drafter_->step_time() / unit : 0;
+    const double reach = newest().reach * stream_.guesser.drafter_rate();
+    const int depth = newest().depth;
+    if (reach < least() || reach * (1 - chance) * worth_of_a_hit < speed() * cost) {
+      if (depth == 0) stream_.guesser.forgive_drafter();
+      return false;
+    }
+    const std::span<const float> logits =
+        depth == 0 ? drafter_->follow(stream_.text, most_) : drafter_->look_ahead(text.back());
+    if (logits.empty()) {
+      drafter_ = nullptr;
+      return false;
+    }
+    drafted_to_ = tree_.guesses();
+    const Token imitated = stream_.completion.imitate(logits, text);
+    for (const Hint& hint : speculator_.likeliest_.of(logits)) {
+      ballot.add(Source::drafter, depth, hint);
+      if (hint.token == imitated) ballot.add(Source::imitation, depth, hint);
+    }
+    return true;
+  }
+
+  Speculator& speculator_;
+  Drafter* drafter_;
+  const Stream& stream_;
+  GuessTree& tree_;
+  std::vector<Token> forced_;
+  bool branches_;
+  int width_;
+  int most_;
+  double tokens_;        // That the step can expect.
+  int drafted_to_ = -1;  // The last node that the drafter has read.
+};
+
+void Speculator::draft(std::span<Stream> streams, Shape shape, int width, int limit) {
   limit = std::min(limit, costs_.widest_from(width));
   if (width >= limit) return;
   for (const Stream& stream : streams) {
-    stream.guesser.catch_up(stream.completion.tokens(), stream.prompt_size, phrasebook_);
-    // The last token that is allowed comes from the row before it.
-    const int most = std::min({max_draft, limit - width, stream.completion.room() - 1});
-    try {
-      const auto try_guess = [&] { guess(stream, static_cast<int>(streams.size()), width, most); };
-      if (most > 0 && !stream.allowance.covers(std::ref(try_guess))) stream.guesser.keep(0);
-    } catch (const Error&) {
-      stream.guesser.keep(0);  // A drafter's logits that are not finite must not fail a request.
-    }
+    stream.guesser.catch_up(stream.completion.tokens(), options_.on_outcome);
+    const int most = std::min(stream.room, limit - width);
+    bool is_whole = false;
+    const auto grow = [&] {
+      Growth(*this, stream, shape, static_cast<int>(streams.size()), width, most).run();
+    };
+    if (most > 0) ignoring_errors([&] { is_whole = stream.allowance.covers(std::ref(grow)); });
+    if (!is_whole) stream.guesser.tree().plant(stream.completion.tokens().back());
   }
-  choose(streams, width, limit);
-}
-
-void Speculator::guess(const Stream& stream, int streams, int width, int most) {
-  Guesser& guesser = stream.guesser;
-  for (const Token token : stream.completion.forced(most)) guesser.add_forced(token);
-  const bool is_forced = !guesser.chain().empty();
-  recall(guesser, most);
-  if (drafter_ && !is_forced && (guesser.chain().empty() || guesser.chain()[0].reach < sure_reach))
-    ask_drafter(stream, streams, width, most);
-  guesser.keep(stream.completion.possible(guesser.text().last(guesser.chain().size())));
-}
-
-void Speculator::recall(Guesser& guesser, int most) const {
-  while (std::ssize(guesser.chain()) < most && guesser.reach() > least_reach &&
-         guesser.add_recalled(phrasebook_)) {
-  }
-}
-
-/// Replaces the chain, a token at a time, while the next is likely to repay the time that it takes.
-void Speculator::ask_drafter(const Stream& stream, int streams, int width, int most) {
-  Guesser& guesser = stream.guesser;
-  const double token_cost = costs_.unit() > Seconds{} ? drafter_->step_time() / costs_.unit() : 0;
-  const auto cost_with = [&](int count) { return costs_.of(width + count) + count * token_cost; };
-  double tokens = streams;
-  for (int count = 0; count < most; ++count) {
-    const double gain = (count == 0 ? 1 : guesser.reach()) * guesser.draft_rate().chance();
-    if ((tokens + gain) / cost_with(count + 1) <= tokens / cost_with(count)) {
-      if (count == 0) guesser.draft_rate().fade();  // So that it gets another try.
-      return;
-    }
-    const std::span<const float> logits =
-        count == 0 ? drafter_->follow(stream.slot, stream.scope, stream.completion.tokens(), most)
-                   : drafter_->look_ahead(guesser.text().back());
-    if (logits.empty()) return;
-    guesser.keep(count);
-    const Token token = stream.completion.imitate(logits, guesser.text());
-    guesser.add_drafted(token, std::exp(text::logprobs(logits, token, 0).chosen));
-    tokens += guesser.reach();
-  }
+  choose(streams, shape, width, limit);
 }
 
 /// Takes the likeliest guesses of all, as many as give the most tokens for the time.
-void Speculator::choose(std::span<Stream> streams, int width, int limit) const {
+void Speculator::choose(std::span<Stream> streams, Shape shape, int width, int limit) const {
   struct Offer {
     Stream* stream;
     double reach;
   };
   std::vector<Offer> offers;
   for (Stream& stream : streams) {
-    for (const Guesser::Guess& next : stream.guesser.chain()) offers.push_back({&stream, next.reach});
+    for (const GuessTree::Node& guess : stream.guesser.tree().nodes().subspan(1))
+      offers.push_back({&stream, guess.reach});
   }
   std::ranges::sort(offers, std::greater{}, &Offer::reach);
 
@@ -92,8 +149,7 @@ void Speculator::choose(std::span<Stream> streams, int width, int limit) const {
     const double reach = offers[count - 1].reach;
     tokens += reach;
     double cost = costs_.of(width + count);
-    // After a miss, recurrent state goes back to the start of the step, and the good rows are run again.
-    if (is_recurrent_) cost += snapshot_cost + (1 - reach) * (cost - costs_.of(width));
+    if (shape == Shape::RewoundChains) cost += snapshot_cost + (1 - reach) * (cost - costs_.of(width));
     if (tokens / cost > best_speed) {
       best_speed = tokens / cost;
       best_count = count;
@@ -102,13 +158,35 @@ void Speculator::choose(std::span<Stream> streams, int width, int limit) const {
   for (const Offer& offer : std::span(offers).first(best_count)) ++offer.stream->drafted;
 }
 
-std::span<const float> Speculator::run(plan::Backend& backend, std::span<const plan::Span> batch) {
-  const Seconds start = now_();
-  const std::span<const float> logits = backend.run(batch).front();
-  int width = 0;
-  for (const plan::Span& span : batch) width += static_cast<int>(span.tokens.size());
-  costs_.record(static_cast<int>(batch.size()), width, now_() - start);
-  return logits;
+void Speculator::learn(Guesser& guesser, std::span<const Token> before, const GuessTree::Rows& rows, int last,
+                       std::span<const float> logits) {
+  constexpr size_t ending = 2;  // With the row's own token, the most that Successors reads.
+  const size_t row_size = logits.size() / rows.tokens.size();
+  std::vector<Token> text;
+  for (int row = 0; row < std::ssize(rows.tokens); ++row) {
+    text.assign(before.end() - std::min(ending, before.size()), before.end());
+    const auto root = std::ssize(text);
+    text.push_back(rows.tokens.front());
+    for (int at = row; at > 0; at = rows.parents[at - 1])
+      text.insert(text.begin() + root + 1, rows.tokens[at]);
+    ignoring_errors([&] {  // A wrong guess may have logits that are not finite.
+      const std::span<const Hint> likeliest = likeliest_.of(logits.subspan(row * row_size, row_size));
+      guesser.learn(text, likeliest);
+      if (row == last) guesser.note_last_choice(likeliest);
+    });
+  }
+}
+
+void Speculator::begin(int slot) {
+  if (options_.drafter) options_.drafter->begin(slot);
+}
+
+void Speculator::observe(const Drafter::Text& text, std::span<const float> features, int position) {
+  if (options_.drafter) ignoring_errors([&] { options_.drafter->observe(text, features, position); });
+}
+
+void Speculator::settle(const Drafter::Text& text) {
+  if (options_.drafter) ignoring_errors([&] { options_.drafter->settle(text); });
 }
 
 }  // namespace norma::engine

@@ -5,6 +5,13 @@
 
 namespace norma::engine {
 
+double StepCosts::cheapest_row(int width, int widest) const {
+  double least = of(max_width);
+  for (int wider = width + 1; wider <= widest; ++wider)
+    least = std::min(least, (of(wider) - of(width)) / (wider - width));
+  return least;
+}
+
 int StepCosts::widest_from(int width) const {
   int known = width;
   while (known < max_width && rows_[known + 1].samples > 0) ++known;

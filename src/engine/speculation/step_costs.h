@@ -3,6 +3,7 @@
 #include <array>
 
 #include "engine/generation/request.h"
+#include "plan/backend.h"
 
 namespace norma::engine {
 
@@ -14,11 +15,14 @@ using Stopwatch = std::function<Seconds()>;
 class StepCosts {
  public:
   /// A batch of more rows is full: no guess is worth adding to it.
-  static constexpr int max_width = 32;
+  static constexpr int max_width = plan::max_tree_batch;
 
   StepCosts() { add_up(); }
 
   double of(int width) const { return totals_[width]; }
+
+  /// The least that a row costs on average, in widening a step by any number up to `widest`.
+  double cheapest_row(int width, int widest) const;
 
   /// How far a step of `width` may be widened. Kernels have cliffs, so the known ground at most doubles.
   int widest_from(int width) const;

@@ -179,6 +179,10 @@ int Sampler::kept_first(std::span<const SamplingStep> steps) const {
   return is_greedy ? 1 : starts_with_top_k ? options_.top_k.get() : 0;
 }
 
+double Sampler::draw_after(size_t length) const {
+  return kept_first(options_.order) == 1 ? 0 : uniform_for(options_.seed.value_or(0), length, Draw::token);
+}
+
 int Sampler::logits_needed(int count) const {
   const int kept = kept_first(options_.order);
   const auto raises = [](const LogitBias& entry) { return entry.bias > 0; };
@@ -283,7 +287,7 @@ Candidates::Entry Sampler::draw(std::span<const float> logits, std::span<const T
     apply(steps, history);
   if (mirostat_) mirostat_->apply(candidates_, logits.size());
   candidates_.normalize();
-  return candidates_.pick(uniform_for(options_.seed.value_or(0), history.size(), Draw::token));
+  return candidates_.pick(draw_after(history.size()));
 }
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> history,

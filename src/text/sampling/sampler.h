@@ -38,6 +38,9 @@ class Sampler {
     return draw(logits, history, nullptr).token;
   }
 
+  /// Where in the sorted distribution the token after `length` others is taken: from 0, the likeliest, to 1.
+  double draw_after(size_t length) const;
+
   /// How many of the largest of `count` logits can sway a choice that has no mask, or 0 if any may.
   int logits_needed(int count) const;
 

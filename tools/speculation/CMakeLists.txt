@@ -1,0 +1,2 @@
+add_executable(simulate_speculation EXCLUDE_FROM_ALL simulate.cpp)
+target_link_libraries(simulate_speculation PRIVATE norma_engine)
