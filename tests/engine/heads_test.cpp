@@ -87,6 +87,21 @@ class WithHead : public ::testing::TestWithParam<std::string> {
     return rows;
   }
 
+  /// Every step takes as long, so guesses are free.
+  static Scheduler informing(DraftedModel& models, const Informer::Truth& truth, Informer::Said& said) {
+    ModelRunner& model = models.model();
+    return Scheduler(model.backend(),
+                     {.sizes = model.options(),
+                      .footprint = plan::footprint(model.plan(), model.options()),
+                      .vocabulary_size = model.vocabulary_size(),
+                      .cached_prefixes = 4,
+                      .cache_bytes = UINT64_MAX,
+                      .head = models.head_cache()},
+                     std::make_unique<Speculator>(SpeculatorOptions{
+                         .now = [ticks = 0]() mutable { return Seconds(++ticks); },
+                         .drafter = std::make_unique<Informer>(models.new_drafter(stopped), truth, said)}));
+  }
+
   testing::HeadFixture fixture{GetParam()};
 };
 
@@ -123,17 +138,7 @@ TEST_P(WithHead, ItFollowsTreesAndReusedPrefixesInACrowd) {
     return std::vector(logits.begin(), logits.end());
   };
   Informer::Said said;
-  double ticks = 0;
-  Scheduler scheduler(model.backend(),
-                      {.sizes = model.options(),
-                       .footprint = plan::footprint(model.plan(), model.options()),
-                       .vocabulary_size = model.vocabulary_size(),
-                       .cached_prefixes = 4,
-                       .cache_bytes = UINT64_MAX,
-                       .head = models.head_cache()},
-                      std::make_unique<Speculator>(SpeculatorOptions{
-                          .now = [&] { return Seconds(++ticks); },
-                          .drafter = std::make_unique<Informer>(models.new_drafter(stopped), truth, said)}));
+  Scheduler scheduler = informing(models, truth, said);
   const InputProcessor inputs(model.vocabulary_size(), model.options().context, {});
 
   std::vector<Request> requests = {request_for(random_tokens(50, 1), 24),
@@ -162,6 +167,22 @@ TEST_P(WithHead, ItFollowsTreesAndReusedPrefixesInACrowd) {
     std::ranges::replace(logits, std::numeric_limits<float>::lowest(), -INFINITY);
     EXPECT_EQ(testing::largest_difference(logits, fresh_logits(fresh, tokens, 2)), 0) << tokens.size();
   }
+}
+
+TEST_P(WithHead, ItLeavesNoKeyOfAnotherScopeInASharedPrompt) {
+  const auto said_after = [&](unsigned other_text) {
+    DraftedModel models = loaded(options_for(2));
+    fresh_logits(models, random_tokens(60, other_text), 2);  // As on a GPU, its keys stay on the first page.
+    Informer::Said said;
+    Scheduler scheduler = informing(models, [&](auto) { return std::vector<float>(12); }, said);
+    Request request = request_for(random_tokens(20, 1), 8);
+    request.completions = 2;
+    scheduler.submit(InputProcessor(models.model().vocabulary_size(), 192, {}).accept(request));
+    while (!scheduler.is_idle()) scheduler.step();
+    EXPECT_FALSE(said.empty());
+    return said;
+  };
+  EXPECT_EQ(said_after(2), said_after(3));
 }
 
 TEST_P(WithHead, ItWorksWithoutMapping) {

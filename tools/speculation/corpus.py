@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 import norma
-
 from tools.files import replacing
 from tools.speculation.prompts import OPENINGS, TOPIC_OF
 

@@ -140,6 +140,9 @@ void Scheduler::find_prefix(Sequence& sequence) {
       .scope = scope, .tokens = tokens, .length = sequence.prefix.size(), .resumable = resumable};
   for (const Sequence& other : running_) search.consider(other.prefix);
   cache_.search(search);
+  for (const Sequence& other : running_) {
+    if (speculator_ && search.best == &other.prefix) speculator_->settle(other.text());
+  }
   if (search.best != nullptr) sequence.prefix = search.best->share(search.length);
   if (sequence.prefix.size() < scope.bidirectional) sequence.prefix.clear();
   place_checkpoints(sequence, search);

@@ -39,6 +39,7 @@ void Scheduler::run_batch() {
     try {
       sequence.input.parents.empty() ? absorb(sequence, results[i]) : check_draft(sequence, results[i]);
     } catch (const std::exception& error) {
+      results[i].last = 0;
       give_up(sequence, error);
     }
     totals_.longest_sequence = std::max(totals_.longest_sequence, sequence.completion.size());
@@ -186,6 +187,7 @@ void Scheduler::start_completions(Sequence& first, std::span<const float> logits
   job.totals.prompt_time = job.enter(Stage::Generating);
   notices_.push_back({first.job, Started{job.totals.prompt_tokens, job.totals.cached_tokens,
                                          std::move(job.prompt_logprobs), 0, job.totals.prompt_time}});
+  if (speculator_ && !job.unstarted.empty()) speculator_->settle(first.text());
   advance(first, logits);
   if (job.unstarted.empty()) return;
 

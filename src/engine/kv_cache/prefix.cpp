@@ -46,7 +46,8 @@ void PagePool::let_go(int page, bool with_window) {
 void PagePool::let_go_of_window(int page) {
   if (--holders_[page].window > 0) return;
   backend_.release_page(page, plan::PagePart::Windowed);
-  if (head_.backend != nullptr && head_.window <= footprint_.window)
+  // Gemma's assistant sees one key more than its model, which the spare page covers.
+  if (head_.backend != nullptr && head_.window <= footprint_.window + 1)
     head_.backend->release_page(page, plan::PagePart::Windowed);
 }
 

@@ -59,7 +59,9 @@ std::span<const float> DraftModel::follow(const Text& text, int ahead) {
   return logits;
 }
 
-std::span<const float> DraftModel::look_ahead(Token token) { return run({&token, 1}, 1); }
+std::span<const float> DraftModel::look_ahead(Token token) {
+  return token < vocabulary_size_ ? run({&token, 1}, 1) : std::span<const float>();
+}
 
 std::span<const float> DraftModel::run(std::span<const Token> tokens, int wanted) {
   plan::Span span{slot_, known_[slot_].pages(), position_, tokens, wanted};
@@ -68,7 +70,7 @@ std::span<const float> DraftModel::run(std::span<const Token> tokens, int wanted
   const Seconds start = now_();
   const std::span<const float> logits = pool_.backend().run({&span, 1}).front();
   if (tokens.size() == 1) step_time_ = with_sample(step_time_, now_() - start);
-  return logits;
+  return logits.first(std::min<size_t>(logits.size(), vocabulary_size_));
 }
 
 }  // namespace norma::engine

@@ -13,6 +13,7 @@ void check_same_vocabulary(const ModelRunner& model, const ModelRunner& draft);
 /// A small model that follows the running sequences, and can look a few tokens ahead of each.
 class DraftModel final : public Drafter {
  public:
+  /// The vocabulary is that of the tokens which both models have.
   DraftModel(plan::Backend& backend, const plan::BackendOptions& sizes, const plan::Footprint& footprint,
              int vocabulary_size, Stopwatch now);
 

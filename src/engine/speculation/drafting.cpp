@@ -15,15 +15,25 @@ LoadOptions small_model_options(LoadOptions options) {
   return options;
 }
 
-LoadOptions head_options(const plan::BackendOptions& sizes, const LoadOptions& asked) {
+/// Of the tensors of a head's file that lie in the model's.
+uint64_t bytes_in_both(const plan::Plan& head, const plan::Plan& model) {
+  uint64_t bytes = 0;
+  for (const gguf::Tensor& tensor : head.file->tensors()) {
+    const gguf::Tensor* models = model.file->find(tensor.name);
+    if (models != nullptr && models->data.data() == tensor.data.data()) bytes += tensor.data.size();
+  }
+  return bytes;
+}
+
+LoadOptions head_options(const plan::Plan& head, const plan::Plan& model, const plan::BackendOptions& sizes,
+                         const LoadOptions& asked) {
   LoadOptions options = small_model_options(asked);
   options.cache_tokens =
       static_cast<int>(std::min<int64_t>(int64_t{sizes.pages} * plan::page_size, INT_MAX - plan::page_size));
   options.batch_size = std::clamp(sizes.batch_size, 2 * plan::max_tree_batch, ModelOptions().batch_size);
   options.packed_weights = sizes.packed_weights;
   options.repack_gradually &= options.mmap;
-  options.mmap = true;  // The file may be the model's, which decides what of it stays.
-  options.mlock = false;
+  options.mmap |= bytes_in_both(head, model) > 0;  // Then the model decides what of the file stays.
   return options;
 }
 
@@ -44,8 +54,7 @@ uint64_t head_memory(const plan::Plan& head, const plan::BackendOptions& sizes, 
     const plan::Matrix* matrix = node.traits().weights;
     if (matrix != nullptr && borrowed.contains(*matrix)) node.op = plan::Add{};
   }
-  return memory_needed(own, sizes, options) -
-         (head.file == model.file ? plan::footprint(head, sizes).weights : 0);
+  return memory_needed(own, sizes, options) - bytes_in_both(head, model);
 }
 
 }  // namespace
@@ -57,6 +66,7 @@ DraftedPlan::DraftedPlan(std::shared_ptr<const gguf::File> file, const LoadOptio
   if (draft && !models::is_draft_head(*draft)) {
     small_model = std::move(draft);
   } else {
+    is_head_its_own = !draft;
     head = models::attach_head(model, std::move(draft));
   }
 }
@@ -72,7 +82,8 @@ uint64_t DraftedPlan::drafter_memory(const plan::BackendOptions& sizes, const Lo
                                      uint64_t memory) const {
   if (head) {
     const plan::Plan plan = within(sizes, head->plan);
-    return head_memory(plan, fitted_options(plan, head_options(sizes, options), memory), model, options);
+    return head_memory(plan, fitted_options(plan, head_options(plan, model, sizes, options), memory), model,
+                       options);
   }
   if (!small_model) return 0;
   const LoadOptions own = small_model_options(options);
@@ -85,7 +96,13 @@ DraftedModel::DraftedModel(const DraftedPlan& plans, const LoadOptions& options)
   LoadOptions shared = options;
   shared.runtime = model_.runtime();
   if (head_) {
-    drafter_.emplace(within(model_.options(), head_->plan), head_options(model_.options(), shared));
+    try {
+      drafter_.emplace(within(model_.options(), head_->plan),
+                       head_options(head_->plan, model_.plan(), model_.options(), shared));
+    } catch (const plan::OutOfMemory& error) {
+      if (!plans.is_head_its_own) throw;
+      options.notify(fmt::format("the model's draft head is not used: {}", error.what()));
+    }
     model_.hold_file(options);
   } else if (plans.small_model) {
     drafter_.emplace(plans.small_model, small_model_options(shared));
@@ -112,7 +129,7 @@ std::unique_ptr<Drafter> DraftedModel::new_drafter(const Stopwatch& now) {
   if (head_)
     return std::make_unique<HeadDrafter>(*head_, drafter_->backend(), sizes, model_.vocabulary_size(), now);
   return std::make_unique<DraftModel>(drafter_->backend(), sizes, plan::footprint(drafter_->plan(), sizes),
-                                      drafter_->vocabulary_size(), now);
+                                      std::min(drafter_->vocabulary_size(), model_.vocabulary_size()), now);
 }
 
 }  // namespace norma::engine

@@ -24,6 +24,7 @@ struct DraftedPlan {
 
   plan::Plan model;
   std::optional<models::DraftHead> head;
+  bool is_head_its_own = false;
   std::shared_ptr<const gguf::File> small_model;
 };
 

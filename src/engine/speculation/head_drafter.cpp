@@ -27,6 +27,17 @@ void HeadDrafter::observe(const Text& text, std::span<const float> features, int
   if (waiting(text) > longest_wait) read_all_but(1, text);
 }
 
+void HeadDrafter::settle(const Text& text) {
+  read_all_but(0, text);
+  // The last row is written though its token is not yet chosen, or the page would keep an earlier owner's
+  // key.
+  const Backlog& backlog = backlogs_[text.slot];
+  if (backlog.features.empty() || backlog.position + 1 != text.computed.size()) return;
+  take_from_backlog(0, text);
+  add_row(text.tokens.back(), backlog.features, {}, false);
+  run(0);
+}
+
 /// The rows of the backlog whose next token is known.
 int HeadDrafter::waiting(const Text& text) const {
   const Backlog& backlog = backlogs_[text.slot];

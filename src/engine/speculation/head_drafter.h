@@ -16,7 +16,7 @@ class HeadDrafter final : public Drafter {
 
   void begin(int slot) override { backlogs_[slot] = {}; }
   void observe(const Text& text, std::span<const float> features, int position) override;
-  void settle(const Text& text) override { read_all_but(0, text); }
+  void settle(const Text& text) override;
   std::span<const float> follow(const Text& text, int ahead) override;
   std::span<const float> look_ahead(Token token) override;
   Seconds step_time() const override { return step_time_; }
