@@ -132,15 +132,16 @@ TEST(Speculation, ATreeBeatsAChainWhereTheTextForks) {
   trees.check_outcomes();
 }
 
-TEST(Speculation, RecurrentStateCostsNothingWithTrees) {
-  const auto gain = [](bool is_recurrent) {
-    Rig rig(forking(true, is_recurrent), roomy_options(), {}, {.is_on = true});
-    const double found = speed_up(rig, cheap_rows);
-    const Statistics counts = rig.scheduler.statistics();
-    EXPECT_LE(rig.backend.computed, 100 + counts.batches + counts.drafted_tokens) << "rows were run again";
-    return found;
+TEST(Speculation, WithTreesARecurrentModelRunsNoRowAgain) {
+  const auto rows_run_again = [](bool takes_trees) {
+    Rig rig(forking(takes_trees, true), roomy_options(), {}, {.is_on = true});
+    const Done done = rig.run(request_for(random_tokens(100, 7, 40), 500)).done();
+    EXPECT_GT(done.accepted_tokens, 50);
+    const int first_rows = done.generated_tokens - 1 - done.accepted_tokens;
+    return rig.backend.computed - done.prompt_tokens - first_rows - done.drafted_tokens;
   };
-  EXPECT_NEAR(gain(true), gain(false), 0.05);
+  EXPECT_EQ(rows_run_again(true), 0);
+  EXPECT_GT(rows_run_again(false), 50);
 }
 
 TEST(Speculation, SuccessorsStayWithinTheirLimitAndKeepWhatIsCommon) {

@@ -79,14 +79,24 @@ class WatchingBackend final : public BackendWrapper {
 
 }  // namespace
 
-void hold_in_memory(const plan::Plan& plan, const plan::HostWeights& host, const LoadOptions& options) {
+void hold_in_memory(std::span<const LoadedPlan> loaded, const LoadOptions& options) {
   if (options.mmap && !options.mlock) return;
-  std::vector<Bytes> parts = parts_still_read(plan, host.in_file);
-  if (options.mmap) leave_out_ngram_tables(plan, parts);
+  std::vector<Bytes> parts;
+  for (const auto& [plan, host] : loaded) {
+    for (const Bytes part : parts_still_read(plan, host.in_file)) {
+      const auto is_same = [=](Bytes other) {
+        return other.data() == part.data() && other.size() == part.size();
+      };
+      if (&plan == &loaded.front().plan || std::ranges::none_of(parts, is_same)) parts.push_back(part);
+    }
+    if (options.mmap) leave_out_ngram_tables(plan, parts);
+  }
   check_room(bytes_in(parts), options.mmap ? "do without mlock" : "leave mmap on");
-  if (!options.mmap) plan.file->detach(parts);
+  for (const auto& [plan, host] : loaded) {
+    if (!options.mmap) plan.file->detach(parts);
+  }
   if (!options.mlock) return;
-  parts.insert(parts.end(), host.packed.begin(), host.packed.end());
+  for (const auto& [plan, host] : loaded) parts.insert(parts.end(), host.packed.begin(), host.packed.end());
   lock_in_memory(parts, options);
 }
 

@@ -8,8 +8,13 @@
 
 namespace norma::engine {
 
+struct LoadedPlan {
+  const plan::Plan& plan;
+  plan::HostWeights host;
+};
+
 /// Obeys `options.mmap` and `options.mlock`. A GPU has copied whatever else the plan multiplies.
-void hold_in_memory(const plan::Plan& plan, const plan::HostWeights& host, const LoadOptions& options);
+void hold_in_memory(std::span<const LoadedPlan> loaded, const LoadOptions& options);
 
 /// The same back end, but a batch fails once `file` has changed.
 std::unique_ptr<plan::Backend> watching(std::shared_ptr<const gguf::File> file,

@@ -38,8 +38,10 @@ ModelRunner::ModelRunner(plan::Plan plan, const LoadOptions& options)
   backend_ = watching(plan_.file, std::move(backend_));
 }
 
-void ModelRunner::hold_file(const LoadOptions& options) const {
-  while_unchanged(file(), [&] { hold_in_memory(plan_, backend_->host_weights(), options); });
+void ModelRunner::hold_file(const LoadOptions& options, const ModelRunner* head) const {
+  std::vector<LoadedPlan> loaded = {{plan_, backend_->host_weights()}};
+  if (head != nullptr) loaded.push_back({head->plan_, head->backend_->host_weights()});
+  while_unchanged(file(), [&] { hold_in_memory(loaded, options); });
 }
 
 void ModelRunner::load(const LoadOptions& options) {

@@ -21,8 +21,8 @@ class ModelRunner {
   /// Runs a rewrite of the checked_plan() for the same options.
   ModelRunner(plan::Plan plan, const LoadOptions& options);
 
-  /// Does what `mmap` and `mlock` ask.
-  void hold_file(const LoadOptions& options) const;
+  /// Does what `mmap` and `mlock` ask, also for a `head` that reads the same file.
+  void hold_file(const LoadOptions& options, const ModelRunner* head = nullptr) const;
 
   const gguf::File& file() const { return *plan_.file; }
   const plan::Plan& plan() const { return plan_; }

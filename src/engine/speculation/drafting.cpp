@@ -25,15 +25,13 @@ uint64_t bytes_in_both(const plan::Plan& head, const plan::Plan& model) {
   return bytes;
 }
 
-LoadOptions head_options(const plan::Plan& head, const plan::Plan& model, const plan::BackendOptions& sizes,
-                         const LoadOptions& asked) {
+LoadOptions head_options(const plan::BackendOptions& sizes, const LoadOptions& asked) {
   LoadOptions options = small_model_options(asked);
   options.cache_tokens =
       static_cast<int>(std::min<int64_t>(int64_t{sizes.pages} * plan::page_size, INT_MAX - plan::page_size));
   options.batch_size = std::clamp(sizes.batch_size, 2 * plan::max_tree_batch, ModelOptions().batch_size);
   options.packed_weights = sizes.packed_weights;
-  options.repack_gradually &= options.mmap;
-  options.mmap |= bytes_in_both(head, model) > 0;  // Then the model decides what of the file stays.
+  options.holds_file_later = true;
   return options;
 }
 
@@ -82,8 +80,7 @@ uint64_t DraftedPlan::drafter_memory(const plan::BackendOptions& sizes, const Lo
                                      uint64_t memory) const {
   if (head) {
     const plan::Plan plan = within(sizes, head->plan);
-    return head_memory(plan, fitted_options(plan, head_options(plan, model, sizes, options), memory), model,
-                       options);
+    return head_memory(plan, fitted_options(plan, head_options(sizes, options), memory), model, options);
   }
   if (!small_model) return 0;
   const LoadOptions own = small_model_options(options);
@@ -97,13 +94,12 @@ DraftedModel::DraftedModel(const DraftedPlan& plans, const LoadOptions& options)
   shared.runtime = model_.runtime();
   if (head_) {
     try {
-      drafter_.emplace(within(model_.options(), head_->plan),
-                       head_options(head_->plan, model_.plan(), model_.options(), shared));
+      drafter_.emplace(within(model_.options(), head_->plan), head_options(model_.options(), shared));
     } catch (const plan::OutOfMemory& error) {
       if (!plans.is_head_its_own) throw;
       options.notify(fmt::format("the model's draft head is not used: {}", error.what()));
     }
-    model_.hold_file(options);
+    model_.hold_file(options, drafter_ ? &*drafter_ : nullptr);
   } else if (plans.small_model) {
     drafter_.emplace(plans.small_model, small_model_options(shared));
     drafter_->expect_logits();
