@@ -45,7 +45,7 @@ Batch::Batch(Arena& arena, const plan::Plan& plan, const plan::BackendOptions& o
       tables_(arena.allocate<std::byte>(bytes(), "buffers")) {}
 
 int Batch::encoder_pages(const plan::BackendOptions& options) {
-  return options.batch_size / plan::page_size + std::min(options.batch_size, options.sequences);
+  return options.batch_size / plan::page_size + 2 * std::min(options.batch_size, options.sequences);
 }
 
 int Batch::page_bound(int positions) {
@@ -98,6 +98,7 @@ Shape Batch::upload(Stream& stream, std::span<const plan::Span> spans) {
   std::byte* staged = staged_.resized<std::byte>(stream, bytes()).data();
   auto* pages = reinterpret_cast<int*>(staged + pages_offset());
   int page_count = 0;
+  int own_pages = 0;
   Shape shape{.best_only = true};
   for (const plan::Span& span : spans) {
     if (span.size() == 0) continue;
@@ -118,8 +119,10 @@ Shape Batch::upload(Stream& stream, std::span<const plan::Span> spans) {
       reinterpret_cast<Run*>(staged + runs_offset(which))[shape.spans] = run;
       so_far = {so_far.count + run.count, std::max(so_far.longest, run.count)};
     }
-    for (int page = 0; page < plan::pages_for(span.end()); ++page, ++page_count)
-      pages[page_count] = has_own_pages_ ? page_count : span.pages[page];
+    for (int page = 0; page < plan::pages_for(span.end()); ++page, ++page_count) {
+      const bool is_in_span = page >= span.position / plan::page_size;
+      pages[page_count] = !has_own_pages_ ? span.pages[page] : is_in_span ? own_pages++ : 0;
+    }
     ++shape.spans;
     shape.pages = std::max(shape.pages, page_bound(span.end()));
     if (span.wanted > 0 && (span.best == 0 || span.best > best_on_device)) shape.best_only = false;
