@@ -1,35 +1,15 @@
-#include "support/towers.h"
 #include "cuda/rig.h"
-#include "models/towers/tower.h"
 #include "support/architectures.h"
+#include "support/gpu_towers.h"
 
 namespace norma::testing {
 namespace {
 
-class CudaTowers : public OnGpu, public ::testing::WithParamInterface<std::string> {};
+class CudaTowers : public ::testing::TestWithParam<std::string> {};
 
-/// The reference has the oracles' rows in tests/images. Here 4 by 4 random patches lie in two windows.
 TEST_P(CudaTowers, LeaveNothingToTheCpuAndMatchTheReference) {
-  constexpr int patches = 16;
-  constexpr size_t widest_input = 512;
-  std::vector<plan::Coordinates> coordinates(patches);
-  for (int at = 0; at < patches; ++at) coordinates[at] = {{at / 4, at % 4, 0}, at / 8 * 8, at / 8 * 8 + 7};
-  const plan::Floats values = maker.normal(patches * widest_input);
-  options.key_type = options.value_type = CacheType::F32;
-
-  const models::TowerPlans plans =
-      models::Tower(gguf::File(towers_folder() / GetParam() / "tower.gguf"), {}).plans();
-  for (const plan::Plan* plan : {&plans.encoder, &plans.projector}) {
-    for (const plan::Node& node : plan->nodes) ASSERT_TRUE(cuda::Device().supports(node.op)) << node.name;
-    const std::vector<plan::InputRows> inputs(plan->inputs.size(), {values.data(), patches});
-    const plan::Span view{.wanted = patches, .inputs = inputs, .coordinates = coordinates};
-    const auto on_gpu = compiled(*plan);
-    const auto reference = reference::compile(*plan, options);
-    const plan::Outputs found = on_gpu->run({&view, 1});
-    const plan::Outputs expected = reference->run({&view, 1});
-    for (size_t port = 0; port < expected.size(); ++port)
-      EXPECT_LT(largest_difference(found[port], expected[port]), 1e-4) << plan->outputs[port].name;
-  }
+  cuda::Device gpu = first_gpu();
+  expect_tower_to_match_the_reference(GetParam(), gpu);
 }
 
 INSTANTIATE_TEST_SUITE_P(, CudaTowers, ::testing::ValuesIn(tower_names()), test_name);

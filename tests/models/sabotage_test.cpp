@@ -26,19 +26,8 @@ double error_of(Plan plan, const Fixture& fixture) {
       fixture.as_recorded(in_chunks(*backend, options, fixture.tokens, 512, fixture.prompt)), fixture.logits);
 }
 
-Norm no_norm(const plan::Normalize& /*op*/) { return NoNorm{}; }
-
 Norm all_ones_rms(const plan::Normalize& op) {
   return WeightedRmsNorm{plan::parts_of(op.norm)->epsilon, std::vector<float>(op.size, 1)};
-}
-
-/// Replaces the norm at one site of every layer.
-Plan with_norm(Plan plan, const std::string& site, Norm (*replacement)(const plan::Normalize&)) {
-  for (Node& node : plan.nodes) {
-    auto* op = std::get_if<plan::Normalize>(&node.op);
-    if (op != nullptr && in_any_layer(node.name) == site) op->norm = replacement(*op);
-  }
-  return plan;
 }
 
 /// Puts a copy of `op` after each node of these names.

@@ -82,23 +82,6 @@ struct RowOpMaker {
   }
 };
 
-/// Splits nodes into lists that share no values but their inputs, each in the order given.
-std::vector<std::vector<plan::NodeId>> chains_among(const plan::Plan& plan,
-                                                    std::span<const plan::NodeId> nodes) {
-  std::vector<std::vector<plan::NodeId>> chains;
-  for (const plan::NodeId id : nodes) {
-    std::vector<plan::NodeId> joined;
-    std::erase_if(chains, [&](const std::vector<plan::NodeId>& chain) {
-      const bool feeds = std::ranges::find_first_of(chain, plan.nodes[id].inputs) != chain.end();
-      if (feeds) joined.insert(joined.end(), chain.begin(), chain.end());
-      return feeds;
-    });
-    joined.push_back(id);
-    chains.push_back(std::move(joined));
-  }
-  return chains;
-}
-
 /// It lacks only the number of rows.
 Launch launch_of_chains(Workspace& work, plan::Rows rows, std::span<const plan::NodeId> nodes) {
   RowChains kernel{work.batch.view(rows)};

@@ -140,4 +140,20 @@ bool is_made_by_host(const plan::Op& op) {
 
 Stages stages_of(const plan::Plan& plan) { return StageMaker(plan).run(); }
 
+std::vector<std::vector<plan::NodeId>> chains_among(const plan::Plan& plan,
+                                                    std::span<const plan::NodeId> nodes) {
+  std::vector<std::vector<plan::NodeId>> chains;
+  for (const plan::NodeId id : nodes) {
+    std::vector<plan::NodeId> joined;
+    std::erase_if(chains, [&](const std::vector<plan::NodeId>& chain) {
+      const bool feeds = std::ranges::find_first_of(chain, plan.nodes[id].inputs) != chain.end();
+      if (feeds) joined.insert(joined.end(), chain.begin(), chain.end());
+      return feeds;
+    });
+    joined.push_back(id);
+    chains.push_back(std::move(joined));
+  }
+  return chains;
+}
+
 }  // namespace norma::gpu

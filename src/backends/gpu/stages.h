@@ -44,4 +44,8 @@ struct Stages {
 
 Stages stages_of(const plan::Plan& plan);
 
+/// Splits nodes into lists that share no values but their inputs, each in the order given.
+std::vector<std::vector<plan::NodeId>> chains_among(const plan::Plan& plan,
+                                                    std::span<const plan::NodeId> nodes);
+
 }  // namespace norma::gpu
