@@ -28,7 +28,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The norma command, and its libraries and headers for C and C++.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON) # With which CPack also runs ldconfig on installing.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, libvulkan1")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS # For the static library.
     "libfmt-dev, libgif-dev, libjpeg-dev, libpcre2-dev, libpng-dev, libutf8proc-dev, libwebp-dev")
 include(CPack)

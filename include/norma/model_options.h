@@ -25,8 +25,8 @@ class Runtime;
 /// caller.
 NORMA_EXPORT std::shared_ptr<engine::Runtime> shared_runtime(uint64_t memory);
 
-/// Auto is Cuda if the build has it and there is a GPU, and otherwise Cpu. The reference is slow, and there
-/// to check against.
+/// Auto is Cuda if the build has it and there is a GPU, or else Vulkan on a GPU that is faster than the CPU,
+/// or else Cpu. The reference is slow, and there to check against.
 enum class BackendKind { Cpu, Reference, Cuda, Auto, Vulkan };
 
 /// How a model is loaded. A size of 0 is chosen to suit the model and the machine.

@@ -47,7 +47,7 @@ class ModelOptions(TypedDict, total=False):
     repack: bool
     mmap: bool
     mlock: bool
-    device: Literal["auto", "cpu", "cuda", "reference"]
+    device: Literal["auto", "cpu", "cuda", "vulkan", "reference"]
     gpu_layers: int
 
 

@@ -11,6 +11,7 @@ namespace norma {
 inline constexpr Named<BackendKind> backend_names[] = {{"cpu", BackendKind::Cpu},
                                                        {"reference", BackendKind::Reference},
                                                        {"cuda", BackendKind::Cuda},
+                                                       {"vulkan", BackendKind::Vulkan},
                                                        {"auto", BackendKind::Auto}};
 
 inline constexpr Named<CacheType> cache_type_names[] = {

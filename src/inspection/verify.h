@@ -38,8 +38,8 @@ constexpr int verified_positions = plan::page_size + 8;
 void verify(const plan::Plan& plan, const CompilePlan& compile, plan::BackendOptions options,
             const std::function<void(const Check&)>& report, Operands operands = Operands::Integers);
 
-/// Verifies the CPU or the CUDA back end on all of a model file, and returns the name of its kernels. Auto is
-/// the CPU unless all of it fits the GPU.
+/// Verifies the CPU's or a GPU's back end on all of a model file, and returns the name of its kernels. Auto
+/// is the CPU unless all of it fits the GPU.
 std::string_view verify(std::shared_ptr<const gguf::File> file, engine::LoadOptions options,
                         const std::function<void(const Check&)>& report);
 

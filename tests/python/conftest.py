@@ -11,6 +11,7 @@ from tools.checkpoints.golden import Golden
 
 ROOT = Path(__file__).resolve().parents[2]
 os.environ["LLAMA_ARG_CACHE_DISK"] = "0"  # Or one test's server would find the prefixes of another's.
+os.environ["NORMA_VULKAN_DEVICES"] = "none"  # Tests that want a GPU ask for one.
 
 
 @pytest.fixture(scope="session")

@@ -153,7 +153,7 @@ Object measure(engine::ModelRunner& model, const std::string& path, const Test& 
   const plan::BackendOptions& options = model.options();
   return {{"build_commit", NORMA_VERSION},
           {"cpu_info", cpu::default_kernels().name},
-          {"backends", model.is_on_gpu() ? "CUDA" : "CPU"},
+          {"backends", model.device_name()},
           {"model_filename", path},
           {"model_type", model.file().metadata().get<std::string_view>("general.architecture")},
           {"model_size", plan::footprint(model.plan(), options).weights},

@@ -25,14 +25,17 @@ int gpu_layers_from(std::string_view text) {
 BackendKind device_from(std::string_view text) {
   if (text == "cpu" || text == "none") return BackendKind::Cpu;
   if (text == "cuda" || text == "CUDA0") return BackendKind::Cuda;
+  if (text == "vulkan") return BackendKind::Vulkan;
   for (const std::string& device : list_items(text, ',')) {
     if (device == "auto" || device == "CUDA0") return BackendKind::Auto;
     for (const char* other : {"Vulkan", "ROCm", "SYCL", "MTL", "Metal"}) {
       if (device.starts_with(other)) return BackendKind::Auto;
     }
   }
-  fail("-dev is '{}', but must be auto, cpu or cuda; CUDA_VISIBLE_DEVICES chooses among GPUs",
-       printable(text));
+  fail(
+      "-dev is '{}', but must be auto, cpu, cuda or vulkan; CUDA_VISIBLE_DEVICES and NORMA_VULKAN_DEVICES "
+      "choose among GPUs",
+      printable(text));
 }
 
 /// llama.cpp has more types, each of which gets one that is at least as exact.
@@ -79,16 +82,16 @@ void add_device_flags(Flags& flags, ModelOptions& options) {
     const BackendKind device = device_from(name);
     if (!flags.given("--backend")) {
       options.backend = device;
-    } else if (device == BackendKind::Cuda) {
+    } else if (device == BackendKind::Cuda || device == BackendKind::Vulkan) {
       fail("--device names a GPU, but --backend {} runs on the CPU", name_in(backend_names, options.backend));
     }
   };
-  flags.option("-dev,--device", "auto|cpu|cuda", place,
-               "Where the model runs; by default on a GPU that passes its self-check, if the build has CUDA");
+  flags.option("-dev,--device", "auto|cpu|cuda|vulkan", place,
+               "Where the model runs; by default on a GPU that passes its self-check");
   flags.option(
       "-ngl,--gpu-layers,--n-gpu-layers", "N|auto|all",
       [&options](const std::string& count) { options.gpu_layers = gpu_layers_from(count); },
-      "How many of the last layers go to the GPU; by default as many as fit, or all with --device cuda");
+      "How many of the last layers go to the GPU; by default as many as fit, or all if --device names a GPU");
   flags.query("--list-devices", describe_devices, "Show the devices and exit");
   options.on_notice = report_notice;
 }

@@ -30,7 +30,9 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const LoadOption
 }
 
 ModelRunner::ModelRunner(plan::Plan plan, const LoadOptions& options)
-    : runtime_(options.runtime ? options.runtime : std::make_shared<Runtime>()), plan_(std::move(plan)) {
+    : runtime_(options.runtime ? options.runtime : std::make_shared<Runtime>()),
+      plan_(std::move(plan)),
+      kind_(options.backend) {
   const std::scoped_lock turn(runtime_->loading());
   while_unchanged(file(), [&] { load(options); });
   if (!options.holds_file_later) hold_file(options);

@@ -33,6 +33,9 @@ class ModelRunner {
   /// Whether any of it is.
   bool is_on_gpu() const { return is_on_gpu_; }
 
+  /// "CPU", or that of its GPUs' back end.
+  std::string_view device_name() const { return is_on_gpu_ ? runtime_->gpu(kind_).name() : "CPU"; }
+
   /// An Error if the model is an encoder.
   void expect_logits() const;
 
@@ -58,6 +61,7 @@ class ModelRunner {
   std::shared_ptr<Runtime> runtime_;
   std::shared_ptr<void> promised_memory_;
   plan::Plan plan_;
+  BackendKind kind_;
   plan::BackendOptions options_;
   std::unique_ptr<plan::Backend> backend_;
   bool is_on_gpu_ = false;

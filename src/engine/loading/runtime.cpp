@@ -6,6 +6,7 @@
 #include "backends/cuda/device.h"
 #include "backends/cuda/trust/trust.h"
 #include "backends/reference/backend.h"
+#include "backends/vulkan/gpus.h"
 #include "base/error.h"
 #include "base/number.h"
 #include "base/os/machine.h"
@@ -19,13 +20,26 @@ Runtime::Runtime(std::optional<uint64_t> budget)
       budget_(budget) {}
 
 std::vector<plan::Device*> Runtime::gpus(BackendKind kind) const {
-  if (kind == BackendKind::Vulkan) fail("this build has no Vulkan");
+  if (kind == BackendKind::Vulkan) return vulkan_gpus(kind);
+  if (kind == BackendKind::Cuda) return cuda_gpus();
   try {
     return cuda_gpus();
   } catch (const cuda::NotBuilt&) {
-    if (needs_gpu(kind)) throw;
-    return {};
+    return vulkan_gpus(kind);
+  } catch (const Error&) {
+    if (vulkan_gpus(kind).empty()) throw;
+    return vulkan_gpus(kind);
   }
+}
+
+std::vector<plan::Device*> Runtime::vulkan_gpus(BackendKind kind) const {
+  const std::scoped_lock lock(opening_vulkan_);
+  auto& opened = vulkan_gpus_[kind];
+  if (opened.empty())
+    opened = vulkan::open_gpus(needs_gpu(kind) ? vulkan::Asked::ByName : vulkan::Asked::ByDefault, *cpu_);
+  std::vector<plan::Device*> devices(opened.size());
+  std::ranges::transform(opened, devices.begin(), [](const auto& device) { return device.get(); });
+  return devices;
 }
 
 std::vector<plan::Device*> Runtime::cuda_gpus() const {
@@ -45,20 +59,28 @@ std::shared_ptr<void> Runtime::promise(uint64_t bytes) {
 }
 
 std::string describe_devices() {
-  const cpu::Device processor;
+  cpu::Device processor;
   const std::string first = fmt::format("cpu:  {} kernels, {} cores, {} MiB\n", processor.name(),
                                         os::usable_cores(), mebibytes(processor.free_memory()));
   try {
     const cuda::DeviceInfo gpu = cuda::trusted_device();
-    return first + fmt::format("cuda: {}, {} MiB, {} MiB free\n", gpu.name, mebibytes(gpu.memory),
-                               mebibytes(gpu.free_memory));
+    return first +
+           fmt::format("cuda: {}, {} MiB, {} MiB free\n", gpu.name, mebibytes(gpu.memory),
+                       mebibytes(gpu.free_memory)) +
+           vulkan::describe_gpus(processor);
   } catch (const Error& error) {
-    return first + fmt::format("cuda: not available: {}\n", error.what());
+    return first + fmt::format("cuda: not available: {}\n", error.what()) + vulkan::describe_gpus(processor);
   }
 }
 
 std::string recheck_devices() {
-  cuda::check_again();
+  cpu::Device processor;
+  const bool has_vulkan_gpu = vulkan::check_again(processor);
+  try {
+    cuda::check_again();
+  } catch (const Error&) {
+    if (!has_vulkan_gpu) throw;
+  }
   return describe_devices();
 }
 

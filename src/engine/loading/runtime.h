@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -42,11 +43,14 @@ class Runtime {
 
  private:
   std::vector<plan::Device*> cuda_gpus() const;
+  std::vector<plan::Device*> vulkan_gpus(BackendKind kind) const;
 
   std::unique_ptr<plan::Device> cpu_;
   std::unique_ptr<plan::Device> reference_;
   std::unique_ptr<plan::Device> gpu_;
   std::optional<uint64_t> budget_;
+  mutable std::mutex opening_vulkan_;
+  mutable std::map<BackendKind, std::vector<std::unique_ptr<plan::Device>>> vulkan_gpus_;
   std::mutex loading_;
   std::atomic<uint64_t> promised_ = 0;
 };

@@ -38,13 +38,15 @@ def test_a_text_past_a_gibibyte_is_refused(refusal, tiny, tmp_path, command):
 
 
 def test_without_a_gpu_only_asking_for_one_fails(norma, refusal):
-    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    hidden = {"CUDA_VISIBLE_DEVICES": "", "VK_ICD_FILENAMES": "no-such-driver.json"}
     for command in (["--list-devices"], ["run", "--list-devices"]):
-        processor, gpu = norma(*command, env=hidden).stdout.splitlines()
+        processor, gpu, other = norma(*command, env=hidden).stdout.splitlines()
         assert processor.startswith("cpu:") and gpu.startswith("cuda: not available: ")
+        assert other.startswith("vulkan: not available: ")
     bench = ["bench", "-m", FIXTURES / "llama.gguf", "-p", 4, "-n", 0, "-r", 1, "-o", "json"]
     assert json.loads(norma(*bench, "-ngl", 99, env=hidden).stdout)[0]["backends"] == "CPU"
     assert gpu.removeprefix("cuda: not available: ") in refusal(*bench, "--device", "cuda", env=hidden)
+    assert other.removeprefix("vulkan: not available: ") in refusal(*bench, "--device", "vulkan", env=hidden)
 
 
 @pytest.mark.parametrize("flags", [["--backend", "reference"], ["-ub", 1, "-t", 1], ["-ub", 5, "-t", 2]])

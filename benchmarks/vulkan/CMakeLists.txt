@@ -1,0 +1,3 @@
+add_executable(benchmark_vulkan EXCLUDE_FROM_ALL main.cpp)
+target_include_directories(benchmark_vulkan PRIVATE ..)
+target_link_libraries(benchmark_vulkan PRIVATE norma_vulkan norma_reference)
