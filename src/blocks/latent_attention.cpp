@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/rounded.h"
 
 namespace norma::blocks {
 namespace {
@@ -89,7 +90,7 @@ LatentAttention latent_attention(Builder b, YarnMultiplier multiplier) {
   if (rope.rotated > key_size) fail("RoPE rotates {} values, but a head has {}", rope.rotated, key_size);
 
   const float m = multiplier == YarnMultiplier::Unread ? 0 : b.get("rope.scaling.yarn_log_multiplier", 0.0f);
-  const float stretch = rope.scaling == RopeStyle::Scaling::None ? 0 : std::log(rope.factor);
+  const float stretch = rope.scaling == RopeStyle::Scaling::None ? 0 : rounded::log(rope.factor);
   const bool yarn = rope.scaling == RopeStyle::Scaling::Yarn;
   if (yarn && m != 0 && stretch > 0) {
     rope.gain /= 1 + (multiplier == YarnMultiplier::CancelsGain ? 0.1f : m) * stretch;

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/rounded.h"
 #include "blocks/attention.h"
 
 namespace norma::blocks {
@@ -40,7 +41,7 @@ int rotated_values(Builder b, std::string_view key, int fallback) {
 double yarn_ramp(const RopeStyle& style, int pair) {
   const auto pair_that_turns = [&](double times) {
     return style.rotated * std::log(style.original_context / (times * 2 * std::numbers::pi)) /
-           (2 * std::log(style.base));
+           (2 * rounded::log(style.base));
   };
   const double first = pair_that_turns(style.yarn_fast_beta);
   const double last = pair_that_turns(style.yarn_slow_beta);
@@ -75,7 +76,7 @@ int axis_of(int64_t pair, const std::vector<int>& shares, RopeAxes axes) {
 
 }  // namespace
 
-float usual_yarn_gain(float factor, float weight) { return 1 + 0.1f * weight * std::log(factor); }
+float usual_yarn_gain(float factor, float weight) { return 1 + 0.1f * weight * rounded::log(factor); }
 
 Value RopeStyle::operator()(Value x, int head_size, int first) const {
   plan::Rope op{layout, rotation(), head_size, first};

@@ -7,6 +7,7 @@
 #include "backends/cpu/stored_partials.h"
 #include "base/error.h"
 #include "base/match.h"
+#include "base/rounded.h"
 
 namespace norma::cpu {
 namespace {
@@ -214,8 +215,8 @@ class AttentionStep final : public Step {
       unfinished(tile, i) = whole;
       return;
     }
-    float sink = op_.sinks.empty() ? 0 : std::exp(op_.sinks[head_of(tile, i)] - whole.top);
-    if (op_.query_bias) sink += std::exp(*own_part(3, tile, i, 1) - whole.top);
+    float sink = op_.sinks.empty() ? 0 : rounded::exp(op_.sinks[head_of(tile, i)] - whole.top);
+    if (op_.query_bias) sink += rounded::exp(*own_part(3, tile, i, 1) - whole.top);
     work_.kernels.rows.scale(whole.mixed, 1 / (whole.total + sink), whole.mixed, shape_.value_size);
   }
 

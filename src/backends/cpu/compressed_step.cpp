@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "backends/cpu/sparse_step.h"
+#include "base/rounded.h"
 
 namespace norma::cpu {
 namespace {
@@ -182,7 +183,7 @@ class CompressedAttentionStep final : public Step {
     add_window(work_.batch.rows(node_.rows)[index], queries, partials, scratch);
     add_blocks(blocks, queries, partials, reinterpret_cast<float*>(scratch));
     for (int head = first_head; const Partial& whole : partials) {
-      const float total = whole.total + std::exp(op_.sinks[head] - whole.top);
+      const float total = whole.total + rounded::exp(op_.sinks[head] - whole.top);
       work_.kernels.rows.scale(whole.mixed, blocks.are_unknown() ? std::nanf("") : 1 / total, whole.mixed,
                                size_);
       ++head;

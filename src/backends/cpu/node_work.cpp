@@ -10,6 +10,7 @@
 #include "backends/cpu/recurrent_step.h"
 #include "backends/cpu/routing.h"
 #include "backends/cpu/sparse_step.h"
+#include "base/rounded.h"
 #include "quant/dequantize.h"
 
 namespace norma::cpu {
@@ -32,7 +33,7 @@ void balance(const Sinkhorn& op, const float* logits, float* out) {
   const int side = op.side;
   for (int at = 0; at < side * side; at += side) {
     const float top = *std::max_element(logits + at, logits + at + side);
-    for (int i = at; i < at + side; ++i) out[i] = std::exp(logits[i] - top);
+    for (int i = at; i < at + side; ++i) out[i] = rounded::exp(logits[i] - top);
   }
   if (op.starts_with_softmax) {
     divide_lines(out, side, side, 1, 0);
@@ -197,7 +198,7 @@ struct WorkMaker {
 
   RowAction operator()(const Power& op) const {
     return on_inputs<0>([op](const Kernels&, float* out, int width, const float* x) {
-      std::transform(x, x + width, out, [op](float value) { return std::pow(value, op.exponent); });
+      std::transform(x, x + width, out, [op](float value) { return rounded::pow(value, op.exponent); });
     });
   }
 
@@ -270,7 +271,7 @@ struct WorkMaker {
 
   RowAction operator()(const Log&) const {
     return on_inputs<0>([](const Kernels&, float* out, int width, const float* x) {
-      std::transform(x, x + width, out, [](float value) { return std::log(value); });
+      std::transform(x, x + width, out, [](float value) { return rounded::log(value); });
     });
   }
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/rounded.h"
+
 namespace norma::cpu {
 namespace {
 
@@ -20,17 +22,17 @@ void score_experts(Route::Score kind, std::span<const float> logits, std::span<f
       std::ranges::copy(logits, scores.begin());
       return;
     case Route::Score::Sigmoid:
-      std::ranges::transform(logits, scores.begin(), [](float x) { return 1 / (1 + std::exp(-x)); });
+      std::ranges::transform(logits, scores.begin(), [](float x) { return 1 / (1 + rounded::exp(-x)); });
       return;
     case Route::Score::RootOfSoftplus:
       std::ranges::transform(logits, scores.begin(), [](float x) {
-        return std::sqrt(std::max(x, 0.0f) + std::log1p(std::exp(-std::abs(x))));
+        return std::sqrt(std::max(x, 0.0f) + rounded::log1p(rounded::exp(-std::abs(x))));
       });
       return;
     case Route::Score::Softmax:
       const float top = std::ranges::max(logits);
       float sum = 0;
-      for (size_t e = 0; e < logits.size(); ++e) sum += scores[e] = std::exp(logits[e] - top);
+      for (size_t e = 0; e < logits.size(); ++e) sum += scores[e] = rounded::exp(logits[e] - top);
       for (float& score : scores) score /= sum;
       return;
   }
@@ -74,7 +76,7 @@ float sparse_mixer_weight(float jitter, std::span<const float> logits, std::span
   float sum = 1;
   for (int e = 0; e < std::ssize(logits); ++e) {
     const bool is_far = (top - logits[e]) / std::max(std::abs(logits[e]), top) > 2 * jitter;
-    if (!is_far && std::ranges::find(chosen, e) == chosen.end()) sum += std::exp(logits[e] - top);
+    if (!is_far && std::ranges::find(chosen, e) == chosen.end()) sum += rounded::exp(logits[e] - top);
   }
   return 1 / sum;
 }
@@ -106,7 +108,7 @@ void choose_experts(const Route& route, std::span<const float> logits, const flo
     weights[i] = route.score == Route::Score::SparseMixer
                      ? sparse_mixer_weight(route.jitter, logits, std::span(best).first(i + 1))
                      : scores[expert];
-    if (route.score == Route::Score::SigmoidOfChosen) weights[i] = 1 / (1 + std::exp(-weights[i]));
+    if (route.score == Route::Score::SigmoidOfChosen) weights[i] = 1 / (1 + rounded::exp(-weights[i]));
     sum += weights[i];
   }
   const float divisor = route.divisor(sum);

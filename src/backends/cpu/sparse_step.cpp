@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backends/cpu/stored_partials.h"
+#include "base/rounded.h"
 
 namespace norma::cpu {
 namespace {
@@ -172,7 +173,7 @@ class SparseAttentionStep final : public Step {
   }
 
   void finish(const Partial& whole, int head) const {
-    const float sink = op_.sinks.empty() ? 0 : std::exp(op_.sinks[head] - whole.top);
+    const float sink = op_.sinks.empty() ? 0 : rounded::exp(op_.sinks[head] - whole.top);
     work_.kernels.rows.scale(whole.mixed, 1 / (whole.total + sink), whole.mixed, values_.size);
   }
 

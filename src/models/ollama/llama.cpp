@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/rounded.h"
 #include "gguf/layer_name.h"
 #include "models/ollama/family.h"
 
@@ -48,7 +49,7 @@ void remove_yarn_gain(Editor& e) {
   const auto stated = e.find<float>("rope.scaling.attn_factor");
   const auto factor = e.find<float>("rope.scaling.factor");
   if (!stated || !(factor > 1) || e.find<std::string_view>("rope.scaling.type") != "yarn") return;
-  const float rest = *stated / (1 + 0.1F * std::log(*factor));
+  const float rest = *stated / (1 + 0.1F * rounded::log(*factor));
   if (std::abs(rest - 1) < 1e-6F) return e.erase("rope.scaling.attn_factor");
   if (e.is_from_converter()) e.set("rope.scaling.attn_factor", rest);
 }

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "base/rounded.h"
 #include "blocks/attention.h"
 #include "blocks/feed_forward.h"
 #include "blocks/norm.h"
@@ -17,7 +18,7 @@ using namespace blocks;
 Qkv ricursive_qkv(Builder layer, Value x, Value embedded) {
   Value blend = x;
   if (layer.root().layer(0).has("attn_vres_lambda.weight")) {
-    const float share = 1 / (1 + std::exp(-layer.floats("attn_vres_lambda.weight", {1})[0]));
+    const float share = 1 / (1 + rounded::exp(-layer.floats("attn_vres_lambda.weight", {1})[0]));
     blend = x * share + embedded * (1 - share);
   }
   const Heads heads = heads_of(layer);
