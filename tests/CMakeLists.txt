@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
 
 # norma_test(<name> <libraries>...) makes the program test_<name> from the current folder's sources.
 function(norma_test name)
@@ -8,10 +7,9 @@ function(norma_test name)
   target_include_directories(test_${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_compile_definitions(test_${name} PRIVATE NORMA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
   target_compile_options(test_${name} PRIVATE -O0)  # Compiling the tests takes longer than running them.
-  target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock_main rapidcheck)
+  target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock_main)
   file(GENERATE OUTPUT "${PROJECT_BINARY_DIR}/tests/test_${name}.objects" CONTENT "$<TARGET_OBJECTS:test_${name}>")
   add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -17,7 +17,7 @@ add_executable(test_threads EXCLUDE_FROM_ALL
 target_include_directories(test_threads PRIVATE ..)
 target_compile_definitions(test_threads PRIVATE NORMA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(test_threads PRIVATE
-  threads_engine threads_cpu norma_engine norma_cpu norma_models GTest::gmock_main rapidcheck)
+  threads_engine threads_cpu norma_engine norma_cpu norma_models GTest::gmock_main)
 target_link_options(test_threads PRIVATE -fsanitize=thread)
 
 foreach(target threads_engine threads_cpu test_threads)
