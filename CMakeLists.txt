@@ -36,6 +36,9 @@ else()
   add_compile_options(-w) # Looking for warnings takes a tenth of the time.
 endif()
 
+if(WIN32)
+  include(cmake/Windows.cmake)
+endif()
 include(cmake/Cuda.cmake)
 include(cmake/Layers.cmake)
 

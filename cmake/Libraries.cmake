@@ -1,4 +1,4 @@
-# libnorma.so and libnorma.a: the API with the layers beneath it, exporting only what include/norma marks.
+# The shared and the static library: the API with the layers beneath it, exporting only what include/norma marks.
 
 include(GNUInstallDirs)
 
@@ -16,38 +16,41 @@ endfunction()
 
 set(layers "")
 norma_collect_layers(norma_api)
-list(TRANSFORM layers REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
 
-# GNU's, though beside Clang CMake prefers LLVM's, whose linker cannot dissolve groups of sections.
-foreach(tool ld.bfd nm objcopy)
-  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-prog-name=${tool} OUTPUT_VARIABLE gnu_${tool}
-    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-endforeach()
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  include(cmake/SealedLibraries.cmake)
+else() # No linker here can make a static library's other symbols local.
+  list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+  add_library(norma_static STATIC ${objects})
+  add_library(norma_shared SHARED ${objects})
+endif()
 
-# One object, in which every other symbol is local, and so cannot clash with a host's. That includes the
-# standard library's templates, which hidden visibility leaves exported.
-set(whole "${PROJECT_BINARY_DIR}/norma.o")
-set(exported "norma_*" "_ZN5norma*" "_ZNK5norma*" "_ZT?N5norma*")
-list(TRANSFORM exported PREPEND --keep-global-symbol=)
-add_custom_command(OUTPUT "${whole}" DEPENDS ${layers} VERBATIM
-  COMMAND "${gnu_ld.bfd}" --relocatable --force-group-allocation -o "${whole}"
-          --whole-archive $<TARGET_FILE:norma_api> --no-whole-archive --start-group ${archives} --end-group
-  # GCC's "unique" symbols can be made local only once they are weak. The list may not be empty.
-  COMMAND "${gnu_nm}" "${whole}" | awk "$2 == \"u\" { print $3 } END { print \"#\" }" > "${whole}.unique"
-  COMMAND "${gnu_objcopy}" "--weaken-symbols=${whole}.unique" "${whole}"
-  COMMAND "${gnu_objcopy}" --localize-hidden --wildcard ${exported} "${whole}")
-
-add_library(norma_static STATIC "${whole}")
-add_library(norma_shared SHARED "${whole}")
-add_dependencies(norma_shared norma_static) # So that only one of them makes the object.
+# A DLL has a C++ library of its own, so it exports only the C interface, which suits any compiler.
+if(WIN32)
+  set(c_header "${PROJECT_SOURCE_DIR}/include/norma/c.h")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${c_header}")
+  file(STRINGS "${c_header}" functions REGEX "^[a-z].* norma_[a-z0-9_]+[(]")
+  string(REGEX MATCHALL " norma_[a-z0-9_]+[(]" functions "${functions}")
+  string(REGEX REPLACE "[(];?" "\n" functions "${functions}")
+  file(CONFIGURE OUTPUT norma.def CONTENT "LIBRARY norma.dll\nEXPORTS\n${functions}")
+  target_sources(norma_shared PRIVATE "${PROJECT_BINARY_DIR}/norma.def")
+  set_target_properties(norma_shared PROPERTIES PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib ARCHIVE_OUTPUT_NAME norma-dll)
+endif()
 
 get_property(image_libraries GLOBAL PROPERTY NORMA_IMAGE_LIBRARIES)
-set(NORMA_STATIC_NEEDS ${image_libraries} -lfmt -lpcre2-8 -lutf8proc -lstdc++ -lm -pthread)
+if(NOT DEFINED NORMA_FMT_LIBRARY)
+  set(NORMA_FMT_LIBRARY -lfmt)
+endif()
+set(NORMA_STATIC_NEEDS ${image_libraries} ${NORMA_FMT_LIBRARY} -lpcre2-8 -lutf8proc -lstdc++ -lm -pthread)
+if(APPLE)
+  list(TRANSFORM NORMA_STATIC_NEEDS REPLACE "^-lstdc" -lc)
+elseif(WIN32)
+  list(APPEND NORMA_STATIC_NEEDS -lsynchronization)
+endif()
 if(NORMA_CUDA)
   list(APPEND NORMA_STATIC_NEEDS "-L${CUDAToolkit_LIBRARY_DIR}" -lcudart_static -ldl -lrt)
 endif()
 target_link_libraries(norma_static INTERFACE ${NORMA_STATIC_NEEDS})
-target_link_options(norma_shared PRIVATE LINKER:-z,nodelete) # Its handler of SIGBUS outlives a dlclose.
 target_link_libraries(norma_shared PRIVATE norma_api) # For the libraries that the layers link.
 
 foreach(library norma_shared norma_static)

@@ -1,9 +1,9 @@
 #include "base/output_file.h"
 
-#include <cstdio>
 #include <random>
 
 #include "base/error.h"
+#include "base/os/paths.h"
 
 namespace norma {
 namespace {
@@ -51,7 +51,7 @@ void OutputFile::commit() {
     temporary_ = name;
     is_named_ = true;
   }
-  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) file_.fail_to("write");
+  if (!os::rename_file(temporary_, path_)) file_.fail_to("write");
   is_named_ = false;
 }
 

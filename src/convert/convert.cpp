@@ -121,7 +121,8 @@ std::vector<uint64_t> integers_of(const std::vector<SourceTensor>& sources, std:
 gguf::Metadata describe_checkpoint(const fs::path& folder, const models::Mapping& mapping,
                                    int vocabulary_size, const std::string& name, Mix mix) {
   const Field generation = read_document_if_present(folder / "generation_config.json");
-  const std::string folder_name = (fs::absolute(folder) / "").lexically_normal().parent_path().filename();
+  const std::string folder_name =
+      (fs::absolute(folder) / "").lexically_normal().parent_path().filename().string();
 
   gguf::Metadata metadata;
   metadata.set("general.architecture", mapping.architecture());

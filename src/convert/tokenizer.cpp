@@ -209,7 +209,8 @@ void add_chat_templates(gguf::Metadata& metadata, const std::filesystem::path& f
     std::error_code absent;
     for (const auto& entry :
          std::filesystem::directory_iterator(folder / "additional_chat_templates", absent)) {
-      if (entry.path().extension() == ".jinja") templates[entry.path().stem()] = as_typed(read_file(entry));
+      if (entry.path().extension() == ".jinja")
+        templates[entry.path().stem().string()] = as_typed(read_file(entry));
     }
   } else if (stated.is_string()) {
     templates["default"] = stated.get<std::string_view>();

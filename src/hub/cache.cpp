@@ -18,7 +18,7 @@ void append_visible_files(Paths& files, const fs::path& folder, const fs::path& 
     if (std::error_code gone; is_directory(symlink_status(folder / below / name, gone))) {
       append_visible_files(files, folder, below / name);
     } else {
-      files.push_back(below / name);
+      files.push_back((below / name).generic_string());
     }
   }
 }
@@ -63,7 +63,7 @@ Paths visible_names(const fs::path& folder) {
   Paths names;
   std::error_code gone;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, gone)) {
-    if (is_plain_path(entry.path().filename().string())) names.push_back(entry.path().filename());
+    if (is_plain_path(entry.path().filename().string())) names.push_back(entry.path().filename().string());
   }
   std::ranges::sort(names);
   return names;
@@ -156,7 +156,7 @@ Paths cached_snapshots(const Settings& settings) {
   Paths snapshots;
   for (const std::string& owner : visible_names(settings.cache)) {
     for (const std::string& name : visible_names(settings.cache / owner)) {
-      snapshots.push_back(fs::path(owner) / name);
+      snapshots.push_back(fmt::format("{}/{}", owner, name));
     }
   }
   return snapshots;
@@ -174,7 +174,7 @@ uint64_t bytes_under(const fs::path& path) {
 
 uint64_t bytes_of_model(const fs::path& first) {
   uint64_t total = 0;
-  for (const std::string& shard : shards_of(first)) total += bytes_under(shard);
+  for (const std::string& shard : shards_of(first.string())) total += bytes_under(shard);
   return total;
 }
 

@@ -31,7 +31,7 @@ std::string comparable(std::string_view name) {
 /// A file's name without its extension, or its number among shards.
 std::string stem_of(const std::string& file) {
   const auto shard = gguf::ShardName::parse(file);
-  return shard ? fs::path(shard->stem).filename() : fs::path(file).stem();
+  return (shard ? fs::path(shard->stem).filename() : fs::path(file).stem()).string();
 }
 
 /// The files whose names are the model's, but for "mmproj", a quantization, case and punctuation.
@@ -57,14 +57,15 @@ void add_repository(Catalog& models, const std::string& repository, const fs::pa
                     const std::optional<std::string>& default_file = {}) {
   const Paths files = whole_gguf_files(visible_files(folder));
   const Paths untagged = files_tagged(files, default_file.value_or(""));
-  Paths spellings = {repository, fs::path(repository).filename()};
+  Paths spellings = {repository, fs::path(repository).filename().string()};
   if (in_lower_case(repository).ends_with("-gguf"))
     spellings.push_back(spellings.back().substr(0, spellings.back().rfind('-')));
 
   for (const std::string& file : possible_models(files)) {
     const std::string tag = tag_for(files, file);
     LocalModel model{.name = fmt::format("{}:{}", repository, tag), .origin = origin, .path = folder / file};
-    model.aliases = {stem_of(file), fs::path(file).filename(), fmt::format("{}:{}", repository, file)};
+    model.aliases = {stem_of(file), fs::path(file).filename().string(),
+                     fmt::format("{}:{}", repository, file)};
     model.tower = path_in(folder, tower_for(files, file));
     for (const std::string& spelling : spellings) {
       model.aliases.push_back(fmt::format("{}:{}", spelling, tag));

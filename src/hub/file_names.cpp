@@ -83,7 +83,7 @@ struct PathWords {
 
 bool is_in_folder_of_companions(const std::string& path) {
   for (const std::filesystem::path& folder : std::filesystem::path(path).parent_path()) {
-    const std::string name = in_capitals(folder);
+    const std::string name = in_capitals(folder.string());
     if (is_among(sure_words, name) || is_among(hints, name)) return true;
   }
   return false;

@@ -74,13 +74,13 @@ struct Transfer {
 
   void trust(const Certificates& certificates) const {
     if (certificates.file.empty() && certificates.folder.empty()) return;
-    const auto or_null = [](const std::filesystem::path& path) {
-      return path.empty() ? nullptr : path.c_str();
-    };
-    for (const CURLoption option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO})
-      set(option, or_null(certificates.file));
+    const std::string file = certificates.file.string();
+    const std::string folder = certificates.folder.string();
+    const auto or_null = [](const std::string& path) { return path.empty() ? nullptr : path.c_str(); };
+    for (const CURLoption option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO}) set(option, or_null(file));
+    // These may fail, as not every TLS library reads a folder.
     for (const CURLoption option : {CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH})
-      set(option, or_null(certificates.folder));
+      curl_easy_setopt(curl.get(), option, or_null(folder));
   }
 
   static size_t receive(char* bytes, size_t /*one*/, size_t size, void* self) noexcept {
@@ -116,6 +116,8 @@ Reply http_get(const Settings& settings, const Request& request) {
   transfer.set(CURLOPT_ERRORBUFFER, message.data());
   transfer.set(CURLOPT_WRITEFUNCTION, &Transfer::receive);
   transfer.set(CURLOPT_WRITEDATA, &transfer);
+  // Only Schannel looks for revocations, and it would refuse an authority that publishes none.
+  transfer.set(CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
   transfer.trust(settings.certificates);
   if (request.offset > 0 || request.end) {
     const std::string last = request.end ? std::to_string(*request.end - 1) : "";

@@ -132,7 +132,7 @@ void convert_its_tower(const LocalRepo& local, const convert::Options& options, 
 std::string convert_remote(const Settings& settings, const Remote& remote, const LocalRepo& local,
                            const ModelName& name, Tower tower) {
   const convert::Options options{name.tag.empty() ? convert::Mix::Q8_0 : convert::mix_named(name.tag),
-                                 std::filesystem::path(name.repository).filename(),
+                                 std::filesystem::path(name.repository).filename().string(),
                                  {.on_progress = settings.on_progress}};
   std::string file = fmt::format("{}-{}.gguf", options.name, name_of(*options.mix));
   const bool has_model = has_sound_copy(local, file);

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/os/paths.h"
 #include "base/printable.h"
 #include "hub/http.h"
 
@@ -143,7 +144,7 @@ std::string ModelName::snapshot() const {
 bool is_plain_path(std::string_view path) {
   const std::string framed = fmt::format("/{}/", path);
   return framed.find("/.") == framed.npos && framed.find("//") == framed.npos &&
-         printable(path, 1000) == path;
+         printable(path, 1000) == path && os::is_ordinary_path(path);
 }
 
 }  // namespace norma::hub

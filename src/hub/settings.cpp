@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/environment.h"
+#include "base/os/paths.h"
 #include "hub/hub.h"
 
 namespace norma::hub {
@@ -29,7 +30,9 @@ bool is_true(const std::string& value) {
 /// Expands "~", "$NAME" and "${NAME}", which are left as they are where no shell sets the variable.
 fs::path path_in(const char* name) {
   std::string path = environment_value(name);
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, "${HOME}");
+  if (path == "~" || path.starts_with("~/")) {
+    if (const fs::path home = os::home_folder(); !home.empty()) path.replace(0, 1, home.string());
+  }
   for (size_t at = path.find('$'); at != path.npos; at = path.find('$', at)) {
     const bool has_braces = path[at + 1] == '{';
     const size_t start = at + 1 + has_braces;
@@ -43,7 +46,7 @@ fs::path path_in(const char* name) {
 }
 
 fs::path under_home(const fs::path& path) {
-  const fs::path home = environment_value("HOME");
+  const fs::path home = os::home_folder();
   return home.empty() ? home : home / path;
 }
 
@@ -83,7 +86,7 @@ void find_token(Settings& settings) {
   if (!settings.token.empty()) return;
   std::string stored;
   std::getline(std::ifstream(token_file()), stored, '\0');
-  take(stored, token_file());
+  take(stored, token_file().string());
 }
 
 Certificates find_certificates() {
@@ -92,6 +95,8 @@ Certificates find_certificates() {
   if (std::error_code missing; is_directory(certificates.file, missing)) {
     certificates.folder = std::exchange(certificates.file, {});
   }
+  // Where libcurl would look is fixed when it is built, perhaps on another kind of Linux.
+  if (certificates.file.empty() && certificates.folder.empty()) certificates.file = os::certificates_file();
   return certificates;
 }
 

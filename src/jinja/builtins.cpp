@@ -43,10 +43,8 @@ Value make_range(const Value&, const Call& call) {
 
 Value strftime_now(const Value&, const Call& call) {
   const Text& format = call.required(0, "format").as_text();
-  const std::tm local = os::local_time(std::time(nullptr));
-  std::string spelled(1024 + 4 * format.size(), '\0');
-  spelled.resize(std::strftime(spelled.data(), spelled.size(), std::string(format.bytes()).c_str(), &local));
-  return Text(spelled, format.weakest_origin());
+  const std::tm now = os::local_time(std::time(nullptr));
+  return Text(os::format_time(std::string(format.bytes()), now), format.weakest_origin());
 }
 
 Value raise_exception(const Value&, const Call& call) {

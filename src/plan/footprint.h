@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "plan/backend.h"
+#include "plan/cache_limits.h"
 #include "plan/plan.h"
 
 namespace norma::plan {
@@ -21,9 +22,6 @@ int window_of(const Plan& plan, NodeId store);
 
 /// The most blocks that end in one page.
 inline int blocks_in_page(const StoreBlocks& op) { return (page_size - 1) / op.size + 1; }
-
-/// The largest head that may be cached in 4 bits.
-constexpr int max_nibble_head = 1024;
 
 /// How the host keeps a StoreKv.
 struct CacheForm {

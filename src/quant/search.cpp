@@ -10,12 +10,6 @@
 #include "quant/blocks.h"
 #include "quant/halves.h"
 
-#if defined(__x86_64__) && !defined(__clang__)
-#define NORMA_CLONED_FOR_AVX2 [[gnu::target_clones("avx2", "default"), gnu::flatten]]
-#else
-#define NORMA_CLONED_FOR_AVX2
-#endif
-
 namespace norma::quant {
 namespace {
 
@@ -286,11 +280,25 @@ class RunSearch {
   Levels levels_;
 };
 
-NORMA_CLONED_FOR_AVX2 Fit search_run(const Format& format, const float* values, const float* importance) {
+Fit search_grid(const Format& format, const float* values, const float* importance) {
   if (format.grid == Grid::Iq4) return RunSearch<Iq4Levels, false>(format, {}).run(values, importance);
   const WholeNumbers levels(format.levels);
   return format.grid == Grid::Offset ? RunSearch<WholeNumbers, true>(format, levels).run(values, importance)
                                      : RunSearch<WholeNumbers, false>(format, levels).run(values, importance);
+}
+
+#if defined(__x86_64__) && !defined(__clang__)
+[[gnu::target("avx2"), gnu::flatten]] Fit search_with_avx2(const Format& format, const float* values,
+                                                           const float* importance) {
+  return search_grid(format, values, importance);
+}
+#endif
+
+Fit search_run(const Format& format, const float* values, const float* importance) {
+#if defined(__x86_64__) && !defined(__clang__)
+  if (__builtin_cpu_supports("avx2")) return search_with_avx2(format, values, importance);
+#endif
+  return search_grid(format, values, importance);
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ target_compile_options(norma_server PRIVATE -Og)
 set_target_properties(norma_server PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(http.cpp page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-find_file(NORMA_KATEX katex.min.js PATHS /usr/share/javascript/katex DOC "For the chat page's mathematics")
+find_file(NORMA_KATEX katex.min.js PATHS /usr/share/javascript/katex NO_CMAKE_FIND_ROOT_PATH
+  DOC "For the chat page's mathematics")
 if(NOT NORMA_KATEX)
   message(STATUS "KaTeX was not found, so the chat page will show mathematics as its TeX")
 endif()

@@ -19,6 +19,7 @@
 
 #include "base/error.h"
 #include "base/os/signals.h"
+#include "base/os/sockets.h"
 #include "base/printable.h"
 
 namespace norma::http {
@@ -460,7 +461,8 @@ class Server::Loop {
   Loop(const Endpoint& endpoint, int port, const Limits& limits, Service& service) : site_{service, limits} {
     try {
       const auto address = asio::ip::make_address(without_brackets(endpoint.address));
-      acceptor_ = {site_.io.get_executor(), Tcp::endpoint(address, static_cast<uint16_t>(port))};
+      acceptor_ = {site_.io.get_executor(), Tcp::endpoint(address, static_cast<uint16_t>(port)),
+                   os::needs_address_reuse()};
     } catch (const boost::system::system_error& error) {
       fail("cannot listen on {}:{}: {}", endpoint.address, port, error.code().message());
     }

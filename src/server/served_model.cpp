@@ -8,7 +8,7 @@
 namespace norma::server {
 ServedModel::ServedModel(ModelSettings settings, const Callbacks& callbacks)
     : Model(settings.path, settings.options, callbacks), settings_(std::move(settings)) {
-  if (settings_.alias.empty()) settings_.alias = settings_.path.stem();
+  if (settings_.alias.empty()) settings_.alias = settings_.path.stem().string();
   // A bad template and bad defaults are found now, and not blamed on each request.
   if (has_vocabulary()) chat_template();
   SamplingOptions& defaults = settings_.defaults.generation.sampling;

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from wine import WINDOWS_DIR, running_wine, write_launcher
 
 from tools.checkpoints.golden import Golden
 
@@ -15,9 +16,19 @@ os.environ["NORMA_VULKAN_DEVICES"] = "none"  # Tests that want a GPU ask for one
 
 
 @pytest.fixture(scope="session")
-def build_dir():
-    """The folder that holds the programs under test: $NORMA_BUILD_DIR, or build/."""
+def native_build_dir():
+    """$NORMA_BUILD_DIR, or build/."""
     return Path(os.environ.get("NORMA_BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def build_dir(native_build_dir, tmp_path_factory):
+    """The folder that holds the programs under test. If they are for Windows, its `norma` starts Wine."""
+    if not WINDOWS_DIR:
+        yield native_build_dir
+        return
+    with running_wine():
+        yield write_launcher(tmp_path_factory.mktemp("wine") / "norma", Path(WINDOWS_DIR, "norma.exe")).parent
 
 
 @pytest.fixture(scope="session")

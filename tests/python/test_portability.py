@@ -1,6 +1,7 @@
 """Only src/base/os knows which operating system it is built for."""
 
 import re
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -32,3 +33,11 @@ def test_no_other_file_includes_a_header_of_the_system():
 
 def test_no_other_file_has_a_conditional_on_the_system():
     assert [path for path in SOURCES if SYSTEM_MACRO.search(path.read_text())] == []
+
+
+def test_no_logit_depends_on_a_function_of_floats_in_which_c_libraries_differ(build_dir):
+    """base/rounded.h has those that are the same everywhere."""
+    layers = [build_dir / "src/backends/cpu/libnorma_cpu.a", build_dir / "src/blocks/libnorma_blocks.a"]
+    used = subprocess.check_output(["nm", "--undefined-only", "--format=just-symbols", *layers], text=True).split()
+    assert "pow" in used
+    assert [name for name in used if re.fullmatch(r"(exp|log|pow|sin|cos|tan|erf)\w{0,3}f", name)] == []

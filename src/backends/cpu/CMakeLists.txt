@@ -32,6 +32,9 @@ function(norma_kernels isa header vector_bytes)
   # In every kind of build: kernels count on inlining, and view the same memory as several types.
   # On Zen 3, a loop that starts at an unlucky address runs a quarter slower.
   target_compile_options(norma_kernels_${isa} PRIVATE -O2 -fno-strict-aliasing -falign-loops=64 ${ARGN})
+  if(WIN32) # Only in a function that cannot be unwound does g++ align the stack for vectors.
+    target_compile_options(norma_kernels_${isa} PRIVATE -fno-exceptions -fno-asynchronous-unwind-tables)
+  endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT NORMA_LINT)
     target_compile_options(norma_kernels_${isa} PRIVATE -fvect-cost-model=dynamic)
   endif()
@@ -62,7 +65,7 @@ set(neon neon.h 16 -march=armv8.2-a+dotprod)
 set_source_files_properties(kernels/i8mm.cpp PROPERTIES COMPILE_OPTIONS -march=armv8.2-a+dotprod+i8mm)
 
 set(known portable)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   list(PREPEND known avx512 avx_vnni avx2)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   list(PREPEND known neon)

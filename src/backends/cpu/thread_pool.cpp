@@ -43,15 +43,15 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(std::span<const std::unique_ptr<Step>> steps) {
-  const unsigned ticket = next_ticket_++;
-  for (unsigned turn = turn_; turn != ticket; turn = turn_) turn_.wait(turn);
+  const int ticket = next_ticket_++;
+  for (int turn = turn_; turn != ticket; turn = turn_) os::wait_while(turn_, turn);
   waiting_ = steps;
   finished_ = false;
   keep_apart(0);
   open_next_step(0);
   work_until(0, finished_);
   ++turn_;
-  turn_.notify_all();
+  os::wake_all(turn_);
 }
 
 void ThreadPool::work_until(int thread, const std::atomic<bool>& is_over) {
@@ -121,7 +121,7 @@ void ThreadPool::open_next_step(int thread) {
 
 void ThreadPool::announce() {
   ++news_;
-  if (sleepers_ > 0) news_.notify_all();
+  if (sleepers_ > 0) os::wake_all(news_);
 }
 
 void ThreadPool::wait_for_news(int thread, int last_news) {
@@ -137,7 +137,7 @@ void ThreadPool::wait_for_news(int thread, int last_news) {
     std::this_thread::yield();  // The thread that we wait for may need this core.
   }
   ++sleepers_;
-  news_.wait(last_news);
+  os::wait_while(news_, last_news);
   --sleepers_;
   keep_apart(thread);
 }

@@ -64,8 +64,8 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
-  std::atomic<unsigned> next_ticket_ = 0;
-  std::atomic<unsigned> turn_ = 0;
+  std::atomic<int> next_ticket_ = 0;
+  std::atomic<int> turn_ = 0;
 
   alignas(64) std::span<const std::unique_ptr<Step>> waiting_;
   Step* current_ = nullptr;

@@ -148,7 +148,7 @@ void Batch::upload(Stream& stream, Source& source) const {
   const std::span<float> values = source.rows.resized<float>(stream, rows.size() * width);
   const size_t in_piece = parts_in(piece_values, source.node->width);
   const int pieces = parts_in(std::ssize(rows), static_cast<int>(in_piece));
-  const auto end_of = [&](int64_t piece) { return std::min(rows.size(), (piece + 1) * in_piece); };
+  const auto end_of = [&](int64_t piece) { return std::min<size_t>(rows.size(), (piece + 1) * in_piece); };
 
   const auto fill = [&](int64_t piece, int /*thread*/) {
     for (size_t i = piece * in_piece; i < end_of(piece); ++i) {

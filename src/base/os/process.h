@@ -9,10 +9,20 @@
 
 namespace norma::os {
 
+/// A command calls this first, with what main() got. It readies the standard streams, and returns the
+/// arguments that follow the program's name.
+std::vector<std::string> start_command(int count, char** words);
+
 int process_id();
+
+/// Where the file of the program that is running can be opened.
+std::filesystem::path program_file();
 
 /// Differs between builds of the program that is running.
 std::string program_stamp();
+
+/// The value of an environment variable, or "". Like all text that comes through here, it is UTF-8.
+std::string variable(const char* name);
 
 /// Each is "NAME=value".
 std::vector<std::string> environment();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <bitset>
 
 #if defined(__GLIBCXX__)
@@ -16,6 +17,10 @@ using Processors = std::bitset<1024>;
 /// Moves this thread off the processors that are `taken`, and leaves it free to move again. False, with
 /// nothing done, if it may use fewer than `threads` processors.
 bool move_off(const Processors& taken, int threads);
+
+/// Like value.wait() and value.notify_all(), which in g++ 12 can lose a notice where there are no futexes.
+void wait_while(const std::atomic<int>& value, int old);
+void wake_all(std::atomic<int>& value);
 
 /// While it lives, another thread's request to cancel this one is put off.
 class Uncancellable {

@@ -225,7 +225,7 @@ void bench_command(Flags& flags) {
   options.sequences = sizes.most_streams();
   options.profile = profiling ? &profile : nullptr;
   options.batch_size = std::max(options.batch_size, sizes.most_streams());
-  const std::string path = source.path();
+  const std::string path = source.path().string();
   engine::ModelRunner model(open_file(source, path), options);
   if (model.options().pages < plan::pages_for(options.context) * sizes.most_streams())
     fail("the streams' caches do not fit in memory");

@@ -52,7 +52,7 @@ void dispatch(std::string_view name, std::span<char* const> arguments) {
     return dispatch(arguments[0], std::array{flag.data()});
   }
   if (name == "-h" || name == "--help" || name == "help") return write_answer(usage());
-  if (name == "--version") return fmt::print("norma {}\n", NORMA_VERSION);
+  if (name == "--version") return write_answer("norma " NORMA_VERSION "\n");
   if (name == "--list-devices") return write_answer(engine::describe_devices());
   if (name == "--recheck-devices") return write_answer(engine::recheck_devices());
   for (const Command& command : commands) {

@@ -37,7 +37,7 @@ void imatrix_command(Flags& flags) {
   chunks.keep_first(most_chunks);
   options.on_chunk = [&](int done) { report(fmt::format("Chunk {} of {}", done, chunks.count())); };
   convert::ImportanceMatrix matrix = measure_importance(file, model_options, chunks, options);
-  matrix.dataset = std::filesystem::path(text_path).filename();
+  matrix.dataset = std::filesystem::path(text_path).filename().string();
   matrix.write(output);
 }
 

@@ -22,7 +22,7 @@ void list_command(Flags& flags) {
   size_t width = 0;
   for (const hub::CachedModel& model : models) width = std::max(width, model.name.size());
   for (const hub::CachedModel& model : models) {
-    const bool is_tower = hub::mentions_part(model.path.filename(), "mmproj");
+    const bool is_tower = hub::mentions_part(model.path.filename().string(), "mmproj");
     write_answer(fmt::format(
         "{:<{}} {:9.1f} MB  {}{}\n", model.name, width, static_cast<double>(model.bytes) / 1e6,
         model.is_complete ? model.path.string() : "(unfinished)", is_tower ? " (image tower)" : ""));

@@ -39,8 +39,8 @@ void pull_command(Flags& flags) {
   if (!as_json) return write_answer(hub::resolve(settings, model, file, tower).model.string() + "\n");
   try {
     const hub::ModelFiles files = hub::resolve(settings, model, file, tower);
-    Object members = members_of_path(files.model);
-    if (!files.tower.empty()) members.emplace_back("mmproj", members_of_path(files.tower));
+    Object members = members_of_path(files.model.string());
+    if (!files.tower.empty()) members.emplace_back("mmproj", members_of_path(files.tower.string()));
     write_answer(Json(std::move(members)).text() + "\n");
   } catch (const Error& error) {
     write_answer(Json(Object{{"error", printable(error.what(), 4000)}}).text() + "\n");

@@ -36,7 +36,8 @@ void tokenize_command(Flags& flags) {
   const std::vector<Token> tokens = tokenizer.encode(
       flags.given("-p") ? prompt : read_input(path, text::Tokenizer::most_text_bytes), options);
   if (ids_only) return write_answer(fmt::format("[{}]\n", fmt::join(tokens, ", ")));
-  for (const Token token : tokens) fmt::print("{:6} -> '{}'\n", token, printable(tokenizer.bytes(token)));
+  for (const Token token : tokens)
+    write_answer(fmt::format("{:6} -> '{}'\n", token, printable(tokenizer.bytes(token))));
 }
 
 }  // namespace norma::cli

@@ -80,6 +80,7 @@ Flags::Flags(std::string_view command, std::string_view summary, std::span<char*
       ->description(std::string(summary))
       ->formatter(parser_->formatter);
   parser_->app.allow_extras();
+  parser_->app.allow_windows_style_options(false);  // Or a path that starts with a slash would be a flag.
 }
 
 Flags::~Flags() = default;

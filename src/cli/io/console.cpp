@@ -1,7 +1,6 @@
 #include "cli/io/console.h"
 
 #include <cerrno>
-#include <cstdio>
 #include <system_error>
 
 #include "base/error.h"
@@ -36,12 +35,12 @@ class ProgressBar {
 }  // namespace
 
 void write_answer(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+  if (!os::write_all(os::standard_output, text)) {
     fail("cannot write the answer: {}", std::generic_category().message(errno));
   }
 }
 
-void write_aside(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void write_aside(std::string_view text) { os::write_all(os::standard_error, text); }
 
 void report(std::string_view line) { write_aside(fmt::format("{}{}\n", clear_line(), line)); }
 

@@ -7,9 +7,9 @@
 #include <cstdio>
 #include <system_error>
 
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/os/file.h"
+#include "base/os/paths.h"
 #include "base/os/terminal.h"
 #include "base/printable.h"
 #include "base/saved_text.h"
@@ -48,7 +48,8 @@ class WaitNotice {
     report(path != "-" ? fmt::format("norma: waiting for the end of {}", name_of_input(path))
            : os::is_terminal(descriptor)
                ? "norma: waiting for the end of standard input, which Ctrl-D gives"
-               : "norma: waiting for the end of standard input; if there is none, add </dev/null");
+               : fmt::format("norma: waiting for the end of standard input; if there is none, add <{}",
+                             os::null_device()));
   }
 
  private:
@@ -124,9 +125,10 @@ std::string typed_path(std::string_view text) {
   while (text.ends_with(' ')) text.remove_suffix(1);
   if (text.size() >= 2 && (text.front() == '\'' || text.front() == '"') && text.back() == text.front())
     return std::string(text.substr(1, text.size() - 2));
-  std::string path = text.starts_with("~/") ? environment_value("HOME") : "";
+  constexpr bool has_escapes = std::filesystem::path::preferred_separator != '\\';
+  std::string path = text.starts_with("~/") ? os::home_folder().string() : "";
   for (size_t i = text.starts_with("~/") ? 1 : 0; i < text.size(); ++i) {
-    if (text[i] == '\\' && i + 1 < text.size()) ++i;
+    if (has_escapes && text[i] == '\\' && i + 1 < text.size()) ++i;
     path += text[i];
   }
   return path;

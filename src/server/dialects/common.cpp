@@ -295,10 +295,6 @@ Object remarks_on(const Outcome& outcome) {
   return remarks;
 }
 
-std::string timestamp(std::time_t time) {
-  const std::tm parts = os::utc_time(time);
-  char text[32];
-  return {text, std::strftime(text, sizeof text, "%FT%TZ", &parts)};
-}
+std::string timestamp(std::time_t time) { return os::format_time("%FT%TZ", os::utc_time(time)); }
 
 }  // namespace norma::server

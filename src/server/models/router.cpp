@@ -199,8 +199,10 @@ Listing Router::listing_of(const hub::LocalModel& entry) {
       previews_.at(key).tower != entry.tower) {
     lock.unlock();
     Listing fresh = preview_of(settings_for(entry));
-    if (!missing)
-      fresh.modified = std::chrono::system_clock::to_time_t(std::chrono::file_clock::to_sys(written));
+    if (!missing) {
+      const auto time = std::chrono::floor<std::chrono::seconds>(std::chrono::file_clock::to_sys(written));
+      fresh.modified = std::chrono::system_clock::to_time_t(time);
+    }
     lock.lock();
     previews_.insert_or_assign(key, Preview{written, entry.tower, std::move(fresh)});
   }

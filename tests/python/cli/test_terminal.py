@@ -1,49 +1,16 @@
 """`norma run` on a terminal."""
 
-import os
 import re
 import select
-import subprocess
-import termios
 from pathlib import Path
 
 import pytest
+from pseudo_terminal import PATIENCE, PseudoTerminal
 
-PATIENCE = 30  # Seconds, after which a test has hung.
 UP, LEFT = "\033[A", "\033[D"
 
 
-class Terminal:
-    def __init__(self, *command):
-        self.screen, keyboard = os.openpty()
-        termios.tcsetwinsize(keyboard, (40, 200))
-        self.process = subprocess.Popen(
-            ["setsid", "--ctty", *map(str, command)],
-            stdin=keyboard,
-            stdout=keyboard,
-            stderr=keyboard,
-            env=os.environ | {"TERM": "xterm"},
-        )
-        os.close(keyboard)
-        self.unread = b""
-
-    def type(self, keys):
-        os.write(self.screen, keys.encode())
-
-    def expect(self, pattern):
-        while not (found := re.search(pattern.encode(), self.unread, re.DOTALL)):
-            assert select.select([self.screen], [], [], PATIENCE)[0], self.unread
-            self.unread += os.read(self.screen, 1 << 16)
-        self.unread = self.unread[found.end() :]
-        return [group.decode() for group in found.groups()]
-
-    def await_prompt(self):
-        """The editor shows its prompt just before it takes over the keyboard."""
-        self.expect("> ")
-        while termios.tcgetattr(self.screen)[3] & termios.ICANON:
-            assert self.process.poll() is None
-            select.select([], [], [], 0.001)
-
+class Terminal(PseudoTerminal):
     def await_reading(self):
         """A signal interrupts the editor only once it is waiting for a key again."""
         while Path(f"/proc/{self.process.pid}/stat").read_text().split()[2] != "S":
@@ -70,9 +37,7 @@ def start(build_dir, tiny):
 
     yield begin
     for terminal in terminals:
-        terminal.process.kill()
-        terminal.process.wait()
-        os.close(terminal.screen)
+        terminal.close()
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from mock_hub import WEIGHTS, MockHub
+from wine import WINDOWS_DIR, on_linux
 
 UNSET = [
     *("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN"),
@@ -33,7 +34,8 @@ def env(hub, tmp_path):
 
 @pytest.fixture
 def pull(norma, env):
-    return lambda *args: Path(norma("pull", *(args or ["acme/tiny"]), env=env).stdout.strip())
+    as_path = on_linux if WINDOWS_DIR else Path
+    return lambda *args: as_path(norma("pull", *(args or ["acme/tiny"]), env=env).stdout.strip())
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import threading
@@ -15,6 +16,7 @@ import gguf
 import httpx
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
+from wine import WINDOWS_DIR
 
 PATIENCE = 120  # Seconds. Only a test that is failing waits this long.
 
@@ -183,7 +185,7 @@ class Server:
     def stop(self):
         """Ends the server, and returns its exit status."""
         self.http.close()
-        self.process.terminate()
+        self.process.send_signal(signal.SIGINT if WINDOWS_DIR else signal.SIGTERM)  # Wine makes Ctrl-C of the first.
         try:
             return self.process.wait(PATIENCE)
         finally:

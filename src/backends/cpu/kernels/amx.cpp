@@ -3,6 +3,15 @@
 
 #include "backends/cpu/kernels/matrix_units.h"
 
+#if __SIZEOF_LONG__ == 4  // g++ 12 casts a stride to long, which then is too narrow for an address.
+#undef _tile_loadd_internal
+#undef _tile_stored_internal
+#define _tile_loadd_internal(tile, base, stride) \
+  asm volatile("tileloadd (%0,%1,1), %%tmm" #tile : : "r"(base), "r"(ptrdiff_t(stride)))
+#define _tile_stored_internal(tile, base, stride) \
+  asm volatile("tilestored %%tmm" #tile ", (%0,%1,1)" : : "r"(base), "r"(ptrdiff_t(stride)) : "memory")
+#endif
+
 namespace norma::cpu::NORMA_ISA {
 
 /// g++ does not know what memory a tile instruction reads.

@@ -5,7 +5,7 @@
 // scores, and the mixed values are rotated back.
 
 #include "backends/cpu/kernels/cache.h"
-#include "plan/footprint.h"
+#include "plan/cache_limits.h"
 
 namespace norma::cpu::NORMA_ISA {
 

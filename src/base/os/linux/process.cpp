@@ -15,8 +15,6 @@
 #include <system_error>
 #include <thread>
 
-#include "base/os/file.h"
-
 namespace norma::os {
 namespace {
 
@@ -27,14 +25,9 @@ constexpr std::chrono::milliseconds tick{10};
 
 }  // namespace
 
-int process_id() { return ::getpid(); }
+std::vector<std::string> start_command(int count, char** words) { return {words + 1, words + count}; }
 
-std::string program_stamp() {
-  const File program("/proc/self/exe", File::Mode::read);
-  const std::optional<File::Status> status = program.status();
-  if (!status) program.fail_to("read");
-  return std::to_string(status->size) + " " + std::to_string(status->changed);
-}
+std::filesystem::path program_file() { return "/proc/self/exe"; }
 
 std::vector<std::string> environment() {
   std::vector<std::string> entries;

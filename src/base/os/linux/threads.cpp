@@ -1,6 +1,5 @@
 #include "base/os/threads.h"
 
-#include <pthread.h>
 #include <sched.h>
 
 namespace norma::os {
@@ -18,9 +17,5 @@ bool move_off(const Processors& taken, int threads) {
   ::sched_setaffinity(0, sizeof allowed, &allowed);
   return true;
 }
-
-Uncancellable::Uncancellable() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-
-Uncancellable::~Uncancellable() { ::pthread_setcancelstate(before_, nullptr); }
 
 }  // namespace norma::os

@@ -7,13 +7,24 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
+#include <cstdio>
 #include <system_error>
 
 #include "base/error.h"
+#include "base/os/paths.h"
 #include "base/printable.h"
 
 namespace norma::os {
 namespace {
+
+#if defined(__APPLE__)
+constexpr int unnamed = 0;
+constexpr auto time_written = &stat::st_mtimespec, time_changed = &stat::st_ctimespec;
+#else
+constexpr int unnamed = O_TMPFILE;
+constexpr auto time_written = &stat::st_mtim, time_changed = &stat::st_ctim;
+#endif
 
 /// The system would stop reading at a NUL, and open another file.
 const char* whole_name(const std::filesystem::path& path) {
@@ -44,16 +55,17 @@ int flags_of(File::Mode mode) {
     case File::Mode::create:
       return O_WRONLY | O_CREAT | O_EXCL;
     case File::Mode::create_unnamed:
-      return O_WRONLY | O_TMPFILE;
+      return O_WRONLY | unnamed;
   }
   return O_RDONLY;
 }
 
+/// macOS refuses to read or write more.
+size_t at_once(size_t bytes) { return std::min<size_t>(bytes, INT_MAX); }
+
 int64_t nanoseconds(const timespec& time) {
   return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
 }
-
-std::filesystem::path link_to(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
 
 }  // namespace
 
@@ -71,17 +83,18 @@ std::optional<File::Status> File::status() const {
   return Status{.is_regular = S_ISREG(found.st_mode),
                 .is_folder = S_ISDIR(found.st_mode),
                 .size = static_cast<size_t>(found.st_size),
-                .written = nanoseconds(found.st_mtim),
-                .changed = nanoseconds(found.st_ctim)};
+                .written = nanoseconds(found.*time_written),
+                .changed = nanoseconds(found.*time_changed)};
 }
 
 size_t File::read_at(size_t offset, std::span<std::byte> to) const {
-  return std::max<ssize_t>(::pread(descriptor_, to.data(), to.size(), static_cast<off_t>(offset)), 0);
+  return std::max<ssize_t>(::pread(descriptor_, to.data(), at_once(to.size()), static_cast<off_t>(offset)),
+                           0);
 }
 
 void File::write(std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t written = ::write(descriptor_, bytes.data(), at_once(bytes.size()));
     if (written < 0 && errno != EINTR) fail_to("write");
     if (written > 0) bytes = bytes.subspan(written);
   }
@@ -104,23 +117,13 @@ void File::copy_permissions_of(const std::filesystem::path& other) const {
   if (::stat(other.c_str(), &found) == 0) ::fchmod(descriptor_, (found.st_mode & 0777) | S_IRUSR);
 }
 
-std::filesystem::path File::private_path() const { return link_to(descriptor_); }
-
-bool File::link_as(const std::filesystem::path& path) const {
-  return ::linkat(AT_FDCWD, private_path().c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
-}
-
 void File::fail_to(std::string_view action) const {
   const std::string cause = std::generic_category().message(errno);
   fail("cannot {} '{}': {}", action, name_.string(), cause);
 }
 
-bool allows_unnamed_files(const std::filesystem::path& folder) {
-  const int descriptor = ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
-  if (descriptor < 0) return false;
-  const bool can_be_linked = ::access(link_to(descriptor).c_str(), F_OK) == 0;
-  ::close(descriptor);
-  return can_be_linked;
+bool rename_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  return std::rename(from.c_str(), to.c_str()) == 0;
 }
 
 }  // namespace norma::os

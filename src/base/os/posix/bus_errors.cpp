@@ -3,57 +3,43 @@
 #include "base/os/bus_errors.h"
 
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+
+#if defined(__linux__)
+#include <sys/syscall.h>
+#endif
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <cstdint>
 #include <utility>
+
+#include "base/os/guard_list.h"
 
 namespace norma::os {
 
-/// Entries are used again but never freed, as a handler may be reading any of them.
-struct GuardedMapping::Entry {
-  std::atomic<bool> is_taken = true;
-  std::atomic<uintptr_t> start = 0;
-  std::atomic<size_t> size = 0;  // Set last, and cleared first.
-  std::atomic<bool> has_faulted = false;
-  Entry* next = nullptr;
-};
-
 namespace {
 
-using Entry = GuardedMapping::Entry;
 using Action = struct sigaction;
 
-std::atomic<Entry*> first_entry = nullptr;
-
-Entry& take_entry() {
-  for (Entry* entry = first_entry; entry != nullptr; entry = entry->next) {
-    if (!entry->is_taken.exchange(true)) return *entry;
-  }
-  auto* entry = new Entry{.next = first_entry};
-  while (!first_entry.compare_exchange_weak(entry->next, entry)) continue;
-  return *entry;
+bool zero_mapping_at(const void* address) {
+  GuardedMapping::Entry* entry = guard_of(address);
+  if (entry == nullptr) return false;
+  entry->has_faulted = true;
+  constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+#if defined(__linux__)  // The sanitizers' mmap() is not safe in a handler.
+  return ::syscall(SYS_mmap, entry->start.load(), entry->size.load(), PROT_READ, flags, -1, 0L) != -1;
+#else
+  return ::mmap(entry->start, entry->size, PROT_READ, flags, -1, 0) != MAP_FAILED;
+#endif
 }
 
-bool zero_mapping_at(uintptr_t address) {
-  for (Entry* entry = first_entry; entry != nullptr; entry = entry->next) {
-    const uintptr_t start = entry->start;
-    const size_t size = entry->size;
-    if (address - start >= size || entry->start != start) continue;
-    entry->has_faulted = true;
-    // The sanitizers' mmap() is not safe in a handler.
-    return ::syscall(SYS_mmap, start, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0L) != -1;
-  }
-  return false;
+/// And not sent by a process, for which Linux has codes below 1 and macOS has large ones.
+bool is_fault(const siginfo_t& info) {
+  return info.si_code > 0 && info.si_code != SI_USER && info.si_code != SI_QUEUE;
 }
-
-bool is_fault(const siginfo_t& info) { return info.si_code > 0; }  // And not sent by a process.
 
 /// Does what the system would have done under `action`.
 void pass_on(const Action& action, siginfo_t* info, void* context) {
@@ -77,7 +63,7 @@ std::array<std::atomic<const Action*>, most_displaced> displaced;
 template <size_t index>
 void handle_bus_error(int, siginfo_t* info, void* context) {
   const int error = errno;
-  const bool is_ours = is_fault(*info) && zero_mapping_at(reinterpret_cast<uintptr_t>(info->si_addr));
+  const bool is_ours = is_fault(*info) && zero_mapping_at(info->si_addr);
   errno = error;
   if (!is_ours) pass_on(*displaced[index], info, context);
 }
@@ -100,17 +86,6 @@ size_t place_of(const Action& action) {
   return most_displaced;
 }
 
-void handle_bus_errors_first() {
-  Action action{};
-  ::sigaction(SIGBUS, nullptr, &action);
-  if (std::ranges::find(handlers, action.sa_sigaction) != handlers.end()) return;
-  const size_t place = place_of(action);
-  if (place == most_displaced) return;
-  action.sa_sigaction = handlers[place];  // The mask stays that of the handler which may be called.
-  action.sa_flags = (action.sa_flags & (SA_NODEFER | SA_RESTART)) | SA_SIGINFO | SA_ONSTACK;
-  ::sigaction(SIGBUS, &action, nullptr);
-}
-
 /// `how` is SIG_BLOCK or SIG_UNBLOCK. Returns whether they were blocked.
 bool mask_bus_errors(int how) {
   sigset_t bus;
@@ -123,19 +98,16 @@ bool mask_bus_errors(int how) {
 
 }  // namespace
 
-GuardedMapping::GuardedMapping(std::span<const std::byte> mapping) : entry_(take_entry()) {
-  handle_bus_errors_first();
-  entry_.has_faulted = false;
-  entry_.start = reinterpret_cast<uintptr_t>(mapping.data());
-  entry_.size = mapping.size();
+void handle_bus_errors_first() {
+  Action action{};
+  ::sigaction(SIGBUS, nullptr, &action);
+  if (std::ranges::find(handlers, action.sa_sigaction) != handlers.end()) return;
+  const size_t place = place_of(action);
+  if (place == most_displaced) return;
+  action.sa_sigaction = handlers[place];  // The mask stays that of the handler which may be called.
+  action.sa_flags = (action.sa_flags & (SA_NODEFER | SA_RESTART)) | SA_SIGINFO | SA_ONSTACK;
+  ::sigaction(SIGBUS, &action, nullptr);
 }
-
-GuardedMapping::~GuardedMapping() {
-  entry_.size = 0;
-  entry_.is_taken = false;
-}
-
-bool GuardedMapping::has_faulted() const { return entry_.has_faulted; }
 
 BusErrorScope::BusErrorScope() : was_blocked_(mask_bus_errors(SIG_UNBLOCK)) { handle_bus_errors_first(); }
 

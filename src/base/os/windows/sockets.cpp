@@ -1,0 +1,7 @@
+#include "base/os/sockets.h"
+
+namespace norma::os {
+
+bool needs_address_reuse() { return false; }
+
+}  // namespace norma::os
