@@ -9,6 +9,10 @@ install(FILES LICENSE TYPE DOC RENAME copyright)
 install(FILES README.md CHANGELOG.md NOTICE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  install(FILES cmake/norma.service DESTINATION lib/systemd/system)
+endif()
+
 set(config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/norma")
 install(EXPORT norma NAMESPACE norma:: FILE norma-config.cmake DESTINATION "${config_folder}")
 write_basic_package_version_file(norma-config-version.cmake COMPATIBILITY SameMinorVersion)
