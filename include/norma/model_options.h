@@ -54,6 +54,8 @@ struct ModelOptions {
   bool speculate = true;
   /// A smaller model with the same vocabulary, to make the guesses.
   std::filesystem::path draft_model = {};
+  /// If not, a `draft_model` that cannot be used is left out, with a notice.
+  bool requires_draft_model = true;
 
   Overrides overrides = {};  ///< They do not reach the draft model.
   std::vector<Adapter> adapters = {};

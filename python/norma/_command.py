@@ -10,15 +10,23 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from norma._core import Error
 
 PROGRAM = Path(__file__).parent / "bin" / "norma"
 
 
-def pull(name: str, file: str | None, offline: bool, with_tower: bool) -> tuple[Path, Path | None]:
-    """Downloads a model and its tower unless they are cached. The program does it, as the library has no network."""
+class Files(NamedTuple):
+    model: Path
+    tower: Path | None
+    draft_head: Path | None
+
+
+def pull(name: str, file: str | None, offline: bool, with_tower: bool, with_head: bool) -> Files:
+    """Downloads a model and its companions unless they are cached. The program does it: the library has no network."""
     flags = [f"--hf-file={file}"] * bool(file) + ["--offline"] * offline + ["--no-mmproj"] * (not with_tower)
+    flags += ["--no-draft-head"] * (not with_head)
     with subprocess.Popen(
         [PROGRAM, "pull", "--json", *flags, "--", name],
         stdout=subprocess.PIPE,
@@ -35,7 +43,7 @@ def pull(name: str, file: str | None, offline: bool, with_tower: bool) -> tuple[
             process.kill()
     if "path" not in answer:
         raise Error(answer.get("error", f"the download of '{name}' ended with status {status}"))
-    return _path(answer), _path(answer["mmproj"]) if "mmproj" in answer else None
+    return Files(_path(answer), *(_path(answer[key]) if key in answer else None for key in ("mmproj", "draft_head")))
 
 
 def _path(answer: dict[str, str]) -> Path:

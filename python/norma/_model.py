@@ -34,7 +34,10 @@ class Model:
         cls, repo: str, *, file: str | None = None, offline: bool = False, **options: Unpack[ModelOptions]
     ) -> Self:
         """Loads "owner/repo" or "owner/repo:Q4_K_M" from Hugging Face, through the cache of `norma pull`."""
-        path, tower = pull(repo, file, offline, with_tower=options.get("mmproj") in (None, True))
+        with_head = options.get("speculate") not in (False, "off") and not options.get("draft_model")
+        path, tower, head = pull(repo, file, offline, options.get("mmproj") in (None, True), with_head)
+        if head:
+            options["draft_model"], options["requires_draft_model"] = head, False
         if tower:
             options["mmproj"] = tower
         return cls(path, **options)

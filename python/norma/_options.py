@@ -32,6 +32,7 @@ class ModelOptions(TypedDict, total=False):
     cache_bytes: int
     speculate: bool | Literal["auto", "off"]
     draft_model: Path | None
+    requires_draft_model: bool
     mmproj: Path | bool | None
     image_min_tokens: int
     image_max_tokens: int

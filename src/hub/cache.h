@@ -73,6 +73,12 @@ Paths visible_names(const std::filesystem::path& folder);
 /// The same for the files at any depth.
 Paths visible_files(const std::filesystem::path& folder);
 
+/// Empty if there is no file.
+inline std::filesystem::path path_in(const std::filesystem::path& folder,
+                                     const std::optional<std::string>& file) {
+  return file ? folder / *file : std::filesystem::path();
+}
+
 /// Those that have a local repository, in order.
 Paths cached_snapshots(const Settings& settings);
 

@@ -34,11 +34,12 @@ std::string stem_of(const std::string& file) {
   return (shard ? fs::path(shard->stem).filename() : fs::path(file).stem()).string();
 }
 
-/// The files whose names are the model's, but for "mmproj", a quantization, case and punctuation.
+/// The files whose names are the model's, but for a companion's word, a quantization, case and punctuation.
 Paths named_after(Paths files, const std::string& model) {
   const auto core_of = [](const std::string& file) {
     std::string core = in_lower_case(stem_of(file));
-    for (const std::string& part : {std::string("mmproj"), in_lower_case(quantization_of(file))}) {
+    for (const std::string& part :
+         {std::string("mmproj"), draft_head_word(file), in_lower_case(quantization_of(file))}) {
       if (const size_t at = core.rfind(part); at != core.npos) core.erase(at, part.size());
     }
     std::erase_if(core, [](char c) { return c == '-' || c == '_' || c == '.'; });
@@ -46,10 +47,6 @@ Paths named_after(Paths files, const std::string& model) {
   };
   std::erase_if(files, [&](const std::string& file) { return core_of(file) != core_of(model); });
   return files;
-}
-
-fs::path path_in(const fs::path& folder, const std::optional<std::string>& file) {
-  return file ? folder / *file : fs::path();
 }
 
 /// A repository's name may lose its owner and then its "-GGUF". With no tag, it means `default_file`.
@@ -67,6 +64,7 @@ void add_repository(Catalog& models, const std::string& repository, const fs::pa
     model.aliases = {stem_of(file), fs::path(file).filename().string(),
                      fmt::format("{}:{}", repository, file)};
     model.tower = path_in(folder, tower_for(files, file));
+    model.draft_head = path_in(folder, draft_head_for(files, file));
     for (const std::string& spelling : spellings) {
       model.aliases.push_back(fmt::format("{}:{}", spelling, tag));
       if (untagged.empty() || std::ranges::count(untagged, file) > 0) model.aliases.push_back(spelling);
@@ -119,12 +117,17 @@ void follow_base(LocalModel& model, const Catalog& models) {
   model.path = found->path;
   model.adapters = found->adapters;
   model.tower = found->tower;
+  model.draft_head = found->draft_head;
 }
 
 }  // namespace
 
 void LocalModel::add_companions(ModelOptions& options) const {
   for (const fs::path& adapter : adapters) options.adapters.push_back({adapter});
+  if (!draft_head.empty() && options.draft_model.empty() && options.speculate) {
+    options.draft_model = draft_head;
+    options.requires_draft_model = false;
+  }
   if (tower.empty() || !options.mmproj.empty()) return;
   options.mmproj = tower;
   options.requires_mmproj = false;
@@ -159,13 +162,16 @@ Catalog models_in_folder(const fs::path& folder) {
     const Paths files = possible_models(all);
     for (const std::string& file : files) {
       const bool is_alone = files.size() == 1 && !name_if_alone.empty();
-      std::optional<std::string> tower = tower_for(named_after(all, file), file);
-      if (!tower && !name_if_alone.empty()) tower = tower_for(all, file);
+      const auto companion = [&](auto choose) {
+        const std::optional<std::string> named = choose(named_after(all, file), file);
+        return path_in(place, named || name_if_alone.empty() ? named : choose(all, file));
+      };
       models.push_back({.name = is_alone ? name_if_alone : stem_of(file),
                         .origin = Origin::Folder,
                         .path = place / file,
                         .aliases = {stem_of(file), file},
-                        .tower = path_in(place, tower)});
+                        .tower = companion(tower_for),
+                        .draft_head = companion(draft_head_for)});
     }
   };
   add_files(folder, "");

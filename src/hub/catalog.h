@@ -35,9 +35,12 @@ struct LocalModel {
   std::vector<std::string> aliases = {};
   Recipe recipe = {};
   std::vector<std::filesystem::path> adapters = {};
-  std::filesystem::path tower = {};  // For images. Empty unless one lies beside it.
 
-  /// Adds its adapters, and its tower unless the options name one.
+  // Each is empty unless one lies beside it.
+  std::filesystem::path tower = {};  // For images.
+  std::filesystem::path draft_head = {};
+
+  /// Adds its adapters, and its tower and draft head unless the options name their own or do not speculate.
   void add_companions(ModelOptions& options) const;
 
   /// In either case, and with or without a registry's host or ":latest".
@@ -52,7 +55,7 @@ using Catalog = std::vector<LocalModel>;
 Catalog catalog(const Settings& settings, Catalog given = {});
 
 /// Each GGUF model in the folder or in a subfolder. One that has a subfolder to itself takes its name.
-/// A tower goes with the models of its subfolder, or else with those that it is named after.
+/// A tower or a draft head goes with the models of its subfolder, or else with those that it is named after.
 Catalog models_in_folder(const std::filesystem::path& folder);
 
 /// Null if none answers to the name. An Error if several do, and it is not the full name of one.

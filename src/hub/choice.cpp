@@ -46,6 +46,8 @@ int bits_per_weight(const std::string& path) {
   return bits;
 }
 
+std::string folder_of(const std::string& file) { return file.substr(0, file.rfind('/') + 1); }
+
 }  // namespace
 
 Paths possible_models(const Paths& files) { return those_that(files, std::not_fn(names_companion)); }
@@ -95,11 +97,25 @@ std::optional<std::string> tower_for(const Paths& files, const std::string& mode
   const Paths towers =
       those_that(files, [](const std::string& file) { return mentions_part(file, "mmproj"); });
   if (towers.empty()) return std::nullopt;
-  const auto folder_of = [](const std::string& file) { return file.substr(0, file.rfind('/') + 1); };
   return std::ranges::min(towers, {}, [&](const std::string& file) {
     const int bits = bits_per_weight(file);
     return std::tuple(folder_of(file) != folder_of(model), bits == 0 ? 0 : std::abs(bits - 16), file.size());
   });
+}
+
+std::optional<std::string> draft_head_for(const Paths& files, const std::string& model) {
+  if (names_companion(model)) return std::nullopt;
+  for (const std::string_view word : draft_head_words) {
+    const Paths heads = those_that(files, [&](const std::string& file) {
+      return draft_head_word(file) == word && model.starts_with(folder_of(file));
+    });
+    if (heads.empty()) continue;
+    return std::ranges::min(heads, {}, [&](const std::string& file) {
+      return std::tuple(-std::ssize(folder_of(file)), quantization_of(file) != quantization_of(model),
+                        std::abs(bits_per_weight(file) - bits_per_weight(model)));
+    });
+  }
+  return std::nullopt;
 }
 
 std::string tag_for(const Paths& files, const std::string& file) {

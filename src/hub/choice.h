@@ -24,6 +24,10 @@ Paths files_tagged(const Paths& files, const std::string& tag);
 /// The image tower among `files` that goes best with `model`: the nearest by folder, and then one in 16 bits.
 std::optional<std::string> tower_for(const Paths& files, const std::string& model);
 
+/// The draft head among `files` for `model`: MTP before DFlash before EAGLE-3, in its folder or the nearest
+/// above, and nearest to its quantization.
+std::optional<std::string> draft_head_for(const Paths& files, const std::string& model);
+
 /// The tag that means `file` alone: its quantization, or failing that its path.
 std::string tag_for(const Paths& files, const std::string& file);
 

@@ -145,6 +145,16 @@ bool names_companion(const std::string& path) {
          (!file.empty() && is_among(prefixes, file.front())) || is_in_folder_of_companions(path);
 }
 
+std::string draft_head_word(const std::string& path) {
+  const Words file = PathWords(path).file;
+  for (const char* word : draft_head_words) {
+    const std::string capitals = in_capitals(word);
+    const auto found = std::ranges::find(file, capitals);
+    if (found != file.end() && (found == file.begin() || is_among(sure_words, capitals))) return word;
+  }
+  return "";
+}
+
 int companion_hints(const std::string& path) {
   const auto is_hint = [](const std::string& word) {
     return is_among(hints, word) || is_among(sure_words, word);

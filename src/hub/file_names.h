@@ -2,6 +2,7 @@
 
 // What publishers' names for GGUF files say of them.
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,12 @@ bool mentions_part(const std::string& path, const std::string& part);
 /// Whether the path is surely that of a companion: a file that only accompanies a model, such as a draft
 /// head, a projector or an importance matrix.
 bool names_companion(const std::string& path);
+
+/// In the names of the draft heads that norma runs, best first.
+inline constexpr std::array draft_head_words{"mtp", "dflash", "eagle3"};
+
+/// The one of those that makes the path a companion's, or else nothing.
+std::string draft_head_word(const std::string& path);
 
 /// How many of the path's words hint at a companion, but are in models' names too: "m-MTP-Q8_0.gguf" is a
 /// draft head in some repositories, and in others a model with the head built in.

@@ -112,6 +112,20 @@ std::optional<std::string> cached_tower(const LocalRepo& local, const std::strin
   return file && has_sound_copy(local, *file) ? file : std::nullopt;
 }
 
+std::optional<std::string> cached_head(const LocalRepo& local, const std::string& model) {
+  const auto file = draft_head_for(local.files(), model);
+  return file && has_sound_copy(local, *file) ? file : std::nullopt;
+}
+
+/// It comes before its model, so that a download that is interrupted in either goes on at the next run.
+void try_to_download_head(const Settings& settings, const Remote& remote, const LocalRepo& local,
+                          const std::string& model) try {
+  if (const auto head = draft_head_for(whole_gguf_files(remote.paths()), model))
+    download_gguf(remote, local, *head);
+} catch (const Error& error) {
+  if (settings.on_progress) settings.on_progress({fmt::format("No draft head: {}", error.what()), 0, 0});
+}
+
 bool offers_tower(const Remote& remote, const LocalRepo& local) {
   const std::filesystem::path config = remote.download("config.json", local.downloads());
   const bool has_tower = convert::has_tower(local.downloads());
@@ -161,7 +175,7 @@ void check_has_checkpoint(const ModelName& name, const Paths& paths) {
 }
 
 std::string fetch_model(const Settings& settings, const LocalRepo& local, const ModelName& name,
-                        Tower tower) {
+                        Companions wanted) {
   const Remote remote(settings, name);
   Paths files = whole_gguf_files(remote.paths());
   if (const auto damaged = damaged_default(local, name); damaged && std::ranges::count(files, *damaged) > 0) {
@@ -179,8 +193,9 @@ std::string fetch_model(const Settings& settings, const LocalRepo& local, const 
 
     const auto lock = local.lock();
     if (converts) {
-      file = convert_remote(settings, remote, local, name, tower);
+      file = convert_remote(settings, remote, local, name, wanted.tower);
     } else {
+      if (wanted.draft_head) try_to_download_head(settings, remote, local, file);
       download_gguf(remote, local, file);
       // Names can mislead, and a file's header has the last word.
       if (!name.names_file() && local.contents(file) == Contents::Companion) {
@@ -188,7 +203,7 @@ std::string fetch_model(const Settings& settings, const LocalRepo& local, const 
         continue;
       }
       const auto its_tower = tower_for(whole_gguf_files(remote.paths()), file);
-      if (its_tower && tower != Tower::None) download_gguf(remote, local, *its_tower);
+      if (its_tower && wanted.tower != Tower::None) download_gguf(remote, local, *its_tower);
     }
     if (name.tag.empty()) local.set_default_file(file);
     return file;
@@ -224,7 +239,10 @@ uint64_t remove_from(const LocalRepo& local, const ModelName& name) {
     const std::string file = choose_file(name, local.files());
     local.remove(file);
     const auto tower = tower_for(local.files(), file);
-    if (tower && !names_companion(file) && possible_models(local.files()).empty()) local.remove(*tower);
+    if (!names_companion(file) && possible_models(local.files()).empty()) {
+      if (tower) local.remove(*tower);
+      while (const auto head = draft_head_for(local.files(), file)) local.remove(*head);
+    }
   }
   return before - bytes_under(local.folder());
 }
@@ -232,11 +250,13 @@ uint64_t remove_from(const LocalRepo& local, const ModelName& name) {
 }  // namespace
 
 std::filesystem::path resolve(const Settings& settings, std::string_view model, std::string_view file) {
-  return resolve(settings, model, file, Tower::None).model;
+  return resolve(settings, model, file, {}).model;
 }
 
-ModelFiles resolve(const Settings& settings, std::string_view model, std::string_view file, Tower tower) {
+ModelFiles resolve(const Settings& settings, std::string_view model, std::string_view file,
+                   Companions wanted) {
   return using_cache([&] {
+    const Tower tower = wanted.tower;
     ModelName name = ModelName::parse(settings.endpoint, model, file);
     if (name.tag == "latest") name.tag.clear();  // Ollama's clients add that to a name without a tag.
     const LocalRepo local(settings, name.snapshot());
@@ -246,10 +266,11 @@ ModelFiles resolve(const Settings& settings, std::string_view model, std::string
                              (tower == Tower::Needed || tower_for(local.files(), *found));
     if (!found && settings.offline) found = choose_offline(local, name);
     if (!found || (lacks_tower && !settings.offline))
-      found = fetch_model(settings, local, name, lacks_tower ? Tower::Needed : tower);
+      found = fetch_model(settings, local, name, {lacks_tower ? Tower::Needed : tower, wanted.draft_head});
     const auto its_tower = tower == Tower::None ? std::nullopt : cached_tower(local, *found);
-    return ModelFiles{local.folder() / *found,
-                      its_tower ? local.folder() / *its_tower : std::filesystem::path()};
+    const auto its_head = wanted.draft_head ? cached_head(local, *found) : std::nullopt;
+    return ModelFiles{local.folder() / *found, path_in(local.folder(), its_tower),
+                      path_in(local.folder(), its_head)};
   });
 }
 

@@ -46,12 +46,21 @@ std::filesystem::path resolve(const Settings& settings, std::string_view model, 
 /// When a model's image tower is fetched: never, whenever the model itself is, or whenever it is missing.
 enum class Tower { None, WithModel, Needed };
 
-struct ModelFiles {
-  std::filesystem::path model;
-  std::filesystem::path tower = {};  // Empty if there is none.
+/// What is wanted beside a model.
+struct Companions {
+  Tower tower = Tower::None;
+  bool draft_head = false;  // It is fetched whenever the model itself is. A failure leaves it out.
 };
 
-ModelFiles resolve(const Settings& settings, std::string_view model, std::string_view file, Tower tower);
+struct ModelFiles {
+  std::filesystem::path model;
+  // Empty if there is none.
+  std::filesystem::path tower = {};
+  std::filesystem::path draft_head = {};
+};
+
+ModelFiles resolve(const Settings& settings, std::string_view model, std::string_view file,
+                   Companions wanted);
 
 struct CachedModel {
   std::string name;
@@ -63,8 +72,8 @@ struct CachedModel {
 /// In order of repository.
 std::vector<CachedModel> list(const Settings& settings);
 
-/// Deletes a model, or all that is cached of "owner/repo" at any revision. A tower goes with the last model.
-/// Returns the bytes freed.
+/// Deletes a model, or all that is cached of "owner/repo" at any revision. Towers and draft heads go with
+/// the last model. Returns the bytes freed.
 uint64_t remove(const Settings& settings, std::string_view model);
 
 }  // namespace norma::hub

@@ -21,7 +21,8 @@ def locate(model: str | os.PathLike[str]) -> Path:
     name = os.fspath(model)
     if not name.startswith("hf:"):
         return Path(name)
-    return pull(name if name.startswith("hf://") else name.removeprefix("hf:"), None, False, with_tower=False)[0]
+    repository = name if name.startswith("hf://") else name.removeprefix("hf:")
+    return pull(repository, None, False, with_tower=False, with_head=False).model
 
 
 def device_for(actor_options: Mapping[str, Any]) -> Literal["cpu", "cuda"]:

@@ -94,6 +94,26 @@ std::shared_ptr<const gguf::File> open_draft(const ModelOptions& options) {
   return options.draft_model.empty() ? nullptr : engine::open_model(options.draft_model, {});
 }
 
+/// A draft model that nobody asked for is left out, if the model loads without it but not with it.
+auto with_draft_if_it_works(const ModelOptions& options, const std::function<void(std::string_view)>& notify,
+                            auto load) {
+  ModelOptions strict = options;
+  strict.requires_draft_model = true;
+  try {
+    return load(strict);
+  } catch (const Error& error) {
+    strict.draft_model.clear();
+    auto alone = load(strict);
+    if (notify)
+      notify(fmt::format("'{}' is not used: {}", options.draft_model.filename().string(), error.what()));
+    return alone;
+  }
+}
+
+bool has_optional_draft(const ModelOptions& options) {
+  return !options.draft_model.empty() && !options.requires_draft_model;
+}
+
 }  // namespace
 
 class [[gnu::visibility("hidden")]] Model::Parts {
@@ -269,6 +289,11 @@ class [[gnu::visibility("hidden")]] Model::Parts {
 };
 
 Model::Model(const std::filesystem::path& path, const ModelOptions& options, const Callbacks& callbacks) {
+  if (has_optional_draft(options)) {
+    const auto load = [&](const ModelOptions& chosen) { return Model(path, chosen, callbacks).parts_; };
+    parts_ = with_draft_if_it_works(options, options.on_notice ? options.on_notice : callbacks.on_log, load);
+    return;
+  }
   const gguf::File stored(path);
   const auto file = engine::open_model(stored, options.overrides);
   const auto draft = open_draft(options);
@@ -392,6 +417,9 @@ Ticket Model::submit(const Prompt& prompt, const GenerateOptions& options, Liste
 }
 
 ModelInfo preview(const std::filesystem::path& path, const ModelOptions& options) {
+  if (has_optional_draft(options))
+    return with_draft_if_it_works(options, {},
+                                  [&](const ModelOptions& chosen) { return preview(path, chosen); });
   const gguf::File stored(path);
   const auto file = engine::open_model(stored, options.overrides);
   engine::LoadOptions quiet = options;

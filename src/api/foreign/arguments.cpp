@@ -111,6 +111,7 @@ ModelOptions model_options(std::string_view text) {
     options.speculate =
         speculate.is_string() ? speculate.one_of({"auto", "off"}) == 0 : speculate.boolean(options.speculate);
     options.draft_model = given["draft_model"].string("");
+    options.requires_draft_model = given["requires_draft_model"].boolean(true);
     if (const Field tower = given["mmproj"]; tower.json().boolean()) {
       options.reads_images = tower.boolean(true);
     } else {

@@ -27,20 +27,25 @@ void pull_command(Flags& flags) {
   std::string file;
   bool as_json = false;
   bool with_tower = true;
+  bool with_head = true;
   flags.option("MODEL", model, "A model on Hugging Face, as owner/repo[@revision][:quant] or its address");
   flags.required();
   flags.option("-hff,--hf-file", file, "The file to take from that repository");
   flags.flag("--offline", settings.offline, "Use only models that are already downloaded");
   flags.flag("--no-mmproj", with_tower, "Leave out the model's image tower", false);
-  flags.flag("--json", as_json, "Print a JSON object with the 'path' and any 'mmproj', or else the 'error'");
+  flags.flag("--no-draft-head", with_head, "Leave out the draft head that is published beside it", false);
+  flags.flag("--json", as_json,
+             "Print a JSON object with the 'path' and any 'mmproj' and 'draft_head', or else the 'error'");
   flags.parse();
 
-  const hub::Tower tower = with_tower ? hub::Tower::WithModel : hub::Tower::None;
-  if (!as_json) return write_answer(hub::resolve(settings, model, file, tower).model.string() + "\n");
+  const hub::Companions wanted{with_tower ? hub::Tower::WithModel : hub::Tower::None, with_head};
+  if (!as_json) return write_answer(hub::resolve(settings, model, file, wanted).model.string() + "\n");
   try {
-    const hub::ModelFiles files = hub::resolve(settings, model, file, tower);
+    const hub::ModelFiles files = hub::resolve(settings, model, file, wanted);
     Object members = members_of_path(files.model.string());
     if (!files.tower.empty()) members.emplace_back("mmproj", members_of_path(files.tower.string()));
+    if (!files.draft_head.empty())
+      members.emplace_back("draft_head", members_of_path(files.draft_head.string()));
     write_answer(Json(std::move(members)).text() + "\n");
   } catch (const Error& error) {
     write_answer(Json(Object{{"error", printable(error.what(), 4000)}}).text() + "\n");

@@ -96,8 +96,8 @@ struct RunFlags {
   Model load(const hub::LocalModel& model, bool is_awaited) const {
     ModelOptions options = generator.model_options();
     tower.apply_to(options, source);
-    model.add_companions(options);
     options.draft_model = generator.draft_path(source);
+    model.add_companions(options);
     options.task = Task::Generate;
     options.sequences = 1;
     options.repack_gradually = is_awaited;
@@ -344,7 +344,8 @@ void run_model_command(Flags& command_flags) {
   const bool has_terminal = os::is_terminal(os::standard_input);
   const bool goes_on = (text.converses || text.interacts) && !text.is_single_turn;
   std::optional<std::string> prompt = text.prompt();
-  const hub::LocalModel model = flags.source.model(flags.tower.wanted(!text.images.empty()));
+  const hub::LocalModel model =
+      flags.source.model({flags.tower.wanted(!text.images.empty()), flags.generator.wants_draft_head()});
   Runner runner(flags, model, prompt || !has_terminal);
   if (!has_terminal && !goes_on) prompt = with_piped_text(prompt);
 

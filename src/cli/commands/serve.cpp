@@ -239,7 +239,8 @@ void serve_command(Flags& flags) {
   if (!given.source.is_empty()) {
     given.router.check_unused();
     return server::serve(std::move(settings), [&] {
-      const hub::LocalModel files = given.source.model(given.tower.wanted());
+      const hub::LocalModel files =
+          given.source.model({given.tower.wanted(), given.generator.wants_draft_head()});
       model = given.completed(std::move(model), store);
       model.path = files.path;
       files.add_companions(model.options);

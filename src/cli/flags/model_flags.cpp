@@ -127,12 +127,16 @@ std::string ModelSource::repository() const {
                                   : repository_.substr(0, repository_.find(':')) + ":" + repository_file_;
 }
 
-hub::LocalModel ModelSource::downloaded(const std::string& name, hub::Tower tower) const {
-  const hub::ModelFiles files = hub::resolve(hub_settings(), name, repository_file_, tower);
-  return {.name = name, .origin = hub::Origin::Cache, .path = files.model, .tower = files.tower};
+hub::LocalModel ModelSource::downloaded(const std::string& name, hub::Companions wanted) const {
+  const hub::ModelFiles files = hub::resolve(hub_settings(), name, repository_file_, wanted);
+  return {.name = name,
+          .origin = hub::Origin::Cache,
+          .path = files.model,
+          .tower = files.tower,
+          .draft_head = files.draft_head};
 }
 
-hub::LocalModel ModelSource::named_model(hub::Tower tower) const {
+hub::LocalModel ModelSource::named_model(hub::Companions wanted) const {
   if (!file_.empty() || !repository_.empty())
     fail("unknown argument '{}', as -m or -hf names the model", printable(name_));
   if (std::error_code missing; std::filesystem::is_regular_file(name_, missing)) return {.path = name_};
@@ -141,18 +145,18 @@ hub::LocalModel ModelSource::named_model(hub::Tower tower) const {
   if (known != nullptr && known->path.empty())
     fail("'{}' is made from '{}', which is gone", known->name, known->base);
   // One in norma's cache may need mending, or its tower.
-  if (known != nullptr) return known->origin == hub::Origin::Cache ? downloaded(known->name, tower) : *known;
+  if (known != nullptr) return known->origin == hub::Origin::Cache ? downloaded(known->name, wanted) : *known;
   if (name_.find('/') != name_.npos && (!name_.ends_with(".gguf") || name_.find(':') != name_.npos))
-    return downloaded(name_, tower);
+    return downloaded(name_, wanted);
   fail("there is no file or model called '{}'; {}", printable(name_),
        models.empty() ? "give owner/repo to download one" : "the models are " + hub::names_in(models));
 }
 
-hub::LocalModel ModelSource::model(hub::Tower tower) const {
-  if (!name_.empty()) return named_model(tower);
+hub::LocalModel ModelSource::model(hub::Companions wanted) const {
+  if (!name_.empty()) return named_model(wanted);
   if (file_.empty() == repository_.empty()) fail("name one model, with -m FILE or -hf OWNER/REPO");
   if (repository_.empty() && !repository_file_.empty()) fail("-hff goes with -hf, not with -m");
-  return repository_.empty() ? hub::LocalModel{.path = file_} : downloaded(repository_, tower);
+  return repository_.empty() ? hub::LocalModel{.path = file_} : downloaded(repository_, wanted);
 }
 
 std::filesystem::path ModelSource::from_hub(std::string_view repository, std::string_view file) const {

@@ -28,8 +28,8 @@ class ModelSource {
   std::string repository() const;
 
   /// With what it has beside its weights. Downloads it if need be.
-  hub::LocalModel model(hub::Tower tower) const;
-  std::filesystem::path path() const { return model(hub::Tower::None).path; }
+  hub::LocalModel model(hub::Companions wanted) const;
+  std::filesystem::path path() const { return model({}).path; }
 
   /// Any other model, with the same token and the same leave to download.
   std::filesystem::path from_hub(std::string_view repository, std::string_view file) const;
@@ -40,8 +40,8 @@ class ModelSource {
   Model load(const std::filesystem::path& path, ModelOptions options) const;
 
  private:
-  hub::LocalModel named_model(hub::Tower tower) const;
-  hub::LocalModel downloaded(const std::string& name, hub::Tower tower) const;
+  hub::LocalModel named_model(hub::Companions wanted) const;
+  hub::LocalModel downloaded(const std::string& name, hub::Companions wanted) const;
 
   std::string name_;
   std::string file_;
@@ -62,6 +62,11 @@ class GeneratorFlags {
 
   /// Without the draft model.
   ModelOptions model_options() const;
+
+  /// Whether one that is published beside the model would be used.
+  bool wants_draft_head() const {
+    return options_.speculate && draft_file_.empty() && draft_repository_.empty();
+  }
 
   /// Empty if there is none. Downloads it if need be.
   std::filesystem::path draft_path(const ModelSource& source) const;

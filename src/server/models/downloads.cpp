@@ -41,7 +41,7 @@ void Downloads::run(std::list<Download>::iterator download, const ProgressCallba
     if (on_progress) on_progress(progress);
   };
   try {
-    hub::resolve(settings, name, {}, tower_);
+    hub::resolve(settings, name, {}, wanted_);
   } catch (const Interrupted&) {
     end("download_failed", {{"stopped", true}});
     throw;

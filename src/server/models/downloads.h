@@ -14,8 +14,8 @@ namespace norma::server {
 class Downloads {
  public:
   /// The settings and the news must outlive it.
-  Downloads(const hub::Settings& hub, ModelNews& news, hub::Tower tower)
-      : hub_(hub), news_(news), tower_(tower) {}
+  Downloads(const hub::Settings& hub, ModelNews& news, hub::Companions wanted)
+      : hub_(hub), news_(news), wanted_(wanted) {}
   /// Stops those in the background.
   ~Downloads();
 
@@ -42,7 +42,7 @@ class Downloads {
 
   const hub::Settings& hub_;
   ModelNews& news_;
-  hub::Tower tower_;
+  hub::Companions wanted_;
   mutable std::mutex mutex_;
   std::list<Download> downloads_;
   std::stop_source end_;

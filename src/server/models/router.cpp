@@ -77,7 +77,8 @@ Router::Router(RouterSettings settings, std::function<void(std::string_view)> lo
       log_(std::move(log)),
       runtime_(shared_runtime(settings_.memory)),
       downloads_(settings_.hub, news_,
-                 settings_.common.options.reads_images ? hub::Tower::WithModel : hub::Tower::None),
+                 {settings_.common.options.reads_images ? hub::Tower::WithModel : hub::Tower::None,
+                  settings_.common.options.speculate}),
       pool_({settings_.memory, settings_.most_loaded, settings_.keep_alive}, log_, news_) {
   const hub::Catalog models = scan();
   for (const Preset& preset : settings_.presets) {
