@@ -13,10 +13,12 @@
 #include "convert/ternary.h"
 #include "convert/tokenizer.h"
 #include "gguf/file.h"
+#include "gguf/layer_name.h"
 #include "gguf/writer.h"
 #include "json/document.h"
 #include "models/architecture.h"
 #include "models/checkpoint/wrappers.h"
+#include "models/heads/design.h"
 
 namespace norma::convert {
 namespace {
@@ -52,23 +54,68 @@ const models::Architecture& architecture_of(const Field& config) {
   return *found;
 }
 
+/// Some heads name the class of a model, and only their "draft_vocab_size" tells them from one.
+const models::HeadDesign* head_design_of(const Field& config) {
+  const std::vector<Field> classes = config["architectures"].elements();
+  const auto name = classes.empty() ? "" : classes[0].get<std::string_view>();
+  for (const models::HeadDesign* design : models::head_designs()) {
+    const auto has = [&](std::string_view each) {
+      return std::ranges::count(design->checkpoint.classes, each) > 0;
+    };
+    if (!name.empty() && (has(name) || (config["draft_vocab_size"] && has(fmt::format("{}/draft", name)))))
+      return design;
+  }
+  return nullptr;
+}
+
+bool is_for_head(const models::Mapping& mapping) { return head_design_of(mapping.whole_config()) != nullptr; }
+
 models::Mapping map_configuration(const fs::path& folder) {
   if (std::error_code error; !fs::is_directory(folder, error)) {
     fail("'{}' is not a folder: a checkpoint is a folder with a config.json", folder.string());
   }
   const Field config = read_document(folder / "config.json");
-  const models::Architecture& architecture = architecture_of(config);
   if (const Field quantization = config["quantization_config"];
       quantization && quantization["quant_method"].get<std::string_view>("") != "mxfp4" &&
       !is_ternary(quantization) && !is_fp8(quantization)) {
     quantization.refuse(
         "only checkpoints in F32, F16, BF16, FP8, MXFP4 or BitNet's ternary can be converted");
   }
+  if (const models::HeadDesign* design = head_design_of(config)) {
+    if (exists(folder / "mask_embedding.pt"))
+      fail("cannot convert a draft head that has a 'mask_embedding.pt'");
+    models::Mapping mapping(design->architecture, config);
+    design->checkpoint.map(mapping);
+    return mapping;
+  }
+  const models::Architecture& architecture = architecture_of(config);
   models::Mapping mapping(architecture.name, config);
   architecture.checkpoint.map(mapping);
   if (models::is_wrapper(mapping.model_class())) map_wrapper(mapping, config);
   if (!is_encoder(mapping)) mapping.expect("is_causal", true);
   map_sentence_settings(mapping, folder);
+  return mapping;
+}
+
+/// MTP layers that do not convert are left out, as the model is whole without them.
+models::Mapping with_mtp_layers(const models::Mapping& mapping,
+                                const std::vector<SourceTensor>& sources) try {
+  constexpr int most_layers = 8;
+  if (is_for_head(mapping) || models::architecture_named(mapping.architecture()).mtp.describe == nullptr)
+    return mapping;
+  models::Mapping wider = mapping;
+  wider.map_mtp_tensors();
+  int count = 0;
+  bool has_projection = false;
+  for (const Target& target : plan_targets(sources, wider)) {
+    const gguf::LayerName name(target.tensor.name);
+    count = std::max(count, name.layer.value_or(0) + 1 - mapping.layers());
+    has_projection |= name.layer == mapping.layers() && name.site == "nextn.eh_proj.weight";
+  }
+  if (!has_projection || count > most_layers) return mapping;
+  wider.map_mtp_keys(count);
+  return wider;
+} catch (const Error&) {
   return mapping;
 }
 
@@ -84,9 +131,12 @@ void add_sampling_defaults(gguf::Metadata& metadata, const Field& generation) {
   }
 }
 
-int vocabulary_size_of(const std::vector<Target>& targets) {
+/// A draft head need not know it, and then has 0.
+int vocabulary_size_of(const std::vector<Target>& targets, const models::Mapping& mapping) {
   const auto embedding = std::ranges::find_if(
       targets, [](const Target& target) { return target.tensor.name == "token_embd.weight"; });
+  if (embedding == targets.end() && is_for_head(mapping))
+    return std::clamp(mapping["vocab_size"].get(0), 0, most_embeddings);
   if (embedding == targets.end()) fail("the checkpoint has no token embedding");
   const gguf::Shape& shape = embedding->tensor.shape;
   if (shape.size() != 2 || shape[1] > most_embeddings)
@@ -131,6 +181,7 @@ gguf::Metadata describe_checkpoint(const fs::path& folder, const models::Mapping
   label_with(metadata, mix);
   add_sampling_defaults(metadata, generation);
   for (const auto& [key, value] : mapping.metadata().entries()) metadata.set(key, value);
+  if (vocabulary_size == 0) return metadata;
   metadata.set(fmt::format("{}.vocab_size", mapping.architecture()), static_cast<uint32_t>(vocabulary_size));
   add_tokenizer(metadata, folder, mapping, generation, vocabulary_size);
   add_sentence_casing(metadata, folder);
@@ -149,7 +200,7 @@ void check_model_loads(const fs::path& path) {
 }  // namespace
 
 void convert_checkpoint(const fs::path& folder, const fs::path& output, const Options& options) {
-  const models::Mapping mapping = map_configuration(folder);
+  models::Mapping mapping = map_configuration(folder);
   check_output_is_no_input(folder, output);
   std::vector<SourceTensor> sources = read_safetensors(folder);
   SourceFiles files;
@@ -162,10 +213,11 @@ void convert_checkpoint(const fs::path& folder, const fs::path& output, const Op
     join_fp8_scales(sources, quantization);
   append_dense_tensors(sources, folder, mapping);
   files.add_those_of(sources);
+  mapping = with_mtp_layers(mapping, sources);
   std::vector<Target> targets = plan_targets(sources, mapping);
   const Mix mix = options.mix.value_or(natural_mix(sources));
   gguf::Metadata metadata =
-      describe_checkpoint(folder, mapping, vocabulary_size_of(targets), options.name, mix);
+      describe_checkpoint(folder, mapping, vocabulary_size_of(targets, mapping), options.name, mix);
   for (const std::string_view key : mapping.keys_from_layers())
     metadata.set(key, take_layer_values(targets, key));
   for (const auto& [tensor, key] : mapping.keys_from_integers())
@@ -185,7 +237,7 @@ void convert_checkpoint(const fs::path& folder, const fs::path& output, const Op
   gguf::Writer writer(output, metadata, tensors);
   const std::string task = fmt::format("Converting to {}", name_of(mix));
   while_unchanged(files, [&] { write_tensors(writer, outputs, task, options.effort); });
-  check_model_loads(writer.temporary_path());
+  if (!is_for_head(mapping)) check_model_loads(writer.temporary_path());  // A head's graph needs its model.
   writer.commit();
 }
 
@@ -210,6 +262,7 @@ bool is_settings_file(std::string_view path) {
                                                "chat_template.jinja",
                                                "preprocessor_config.json",
                                                "processor_config.json",
+                                               "mask_embedding.pt",
                                                "merges.txt",
                                                "vocab.txt"};
   return std::ranges::count(names, path) || is_sentence_settings_file(path) ||

@@ -114,14 +114,17 @@ void read_mxfp4(const Target& target, int64_t first, std::span<std::byte> blocks
   });
 }
 
+/// Those that become I64 are stored less their own places.
 void read_indices(const Target& target, int64_t first, std::span<std::byte> out) {
   const SourceTensor& source = target.parts.front().source;
   const size_t bytes = source.dtype == "I64" ? sizeof(int64_t) : sizeof(int32_t);
-  for (size_t i = 0; i < out.size() / sizeof(int32_t); ++i) {
+  const size_t out_bytes = gguf::info(target.tensor.type).block_bytes;
+  for (size_t i = 0; i < out.size() / out_bytes; ++i) {
     uint64_t index = 0;  // Both formats are little-endian.
     std::memcpy(&index, &source.data[(first + i) * bytes], bytes);
+    if (target.tensor.type == gguf::TensorType::I64) index += first + i;
     if (index > INT32_MAX) fail("'{}' holds an index that is negative or too large", target.tensor.name);
-    std::memcpy(&out[i * sizeof(int32_t)], &index, sizeof(int32_t));
+    std::memcpy(&out[i * out_bytes], &index, out_bytes);
   }
 }
 
@@ -134,7 +137,7 @@ OutputTensor output_for(const Target& target) {
                       }};
   if (target.tensor.type == gguf::TensorType::MXFP4)
     output.read = OutputTensor::ReadBlocks(std::bind_front(read_mxfp4, std::cref(target)));
-  if (target.tensor.type == gguf::TensorType::I32)
+  if (holds_indices(target.tensor.type))
     output.read = OutputTensor::ReadBlocks(std::bind_front(read_indices, std::cref(target)));
   return output;
 }

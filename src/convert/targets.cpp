@@ -27,6 +27,10 @@ SourceName parse_source_name(std::string_view name, const models::Mapping& mappi
     std::string_view word = name.substr(start, name.find('.', start) - start);
     start += word.size() + 1;
     if (parsed.pattern.empty() && mapping.is_model_prefix(word)) continue;
+    if (parsed.pattern.empty() && mapping.is_lone_layer(word)) {
+      parsed.layer = 0;
+      continue;
+    }
     if (parsed.pattern.ends_with("LayerNorm") && word == "gamma") word = "weight";  // As TensorFlow had them.
     if (parsed.pattern.ends_with("LayerNorm") && word == "beta") word = "bias";
     if (constexpr std::string_view shard = "shard_"; word.starts_with(shard))
@@ -51,6 +55,7 @@ struct Member {
   const SourceTensor* source;
   models::Arrangement arrangement;
   bool holds_indices = false;
+  bool holds_offsets = false;
 };
 using Members = std::map<std::optional<int>, Member>;
 
@@ -86,7 +91,8 @@ void add_to_groups(Groups& groups, const SourceTensor& source, const models::Map
     const auto whole = models::View::of(source.shape.empty() ? models::View::Sizes{1} : source.shape);
     const std::string target = fmt::format("{}{}{}", name.layer ? fmt::format("blk.{}.", *name.layer) : "",
                                            rule.to, name.pattern.substr(rule.from.size()));
-    const Member member{&source, rule.transform ? rule.transform(whole) : whole, rule.holds_indices};
+    const Member member{&source, rule.transform ? rule.transform(whole) : whole, rule.holds_indices,
+                        rule.holds_offsets};
     if (member.arrangement.parts.empty()) continue;
     Members& members = groups[{name.layer, target}];
     if (!members.emplace(rule.place ? rule.place : name.member, member).second)
@@ -111,7 +117,8 @@ Target stack_members(const std::string& name, const Members& members) {
   if (first_place) shape.push_back(std::ssize(members));
   using enum gguf::TensorType;
   target.tensor = {name,
-                   first.holds_indices                     ? I32
+                   first.holds_offsets                     ? I64
+                   : first.holds_indices                   ? I32
                    : first.source->checked_type() == MXFP4 ? MXFP4
                                                            : F32,
                    shape};
@@ -145,18 +152,35 @@ bool holds_same_bytes(const SourceTensor& one, const SourceTensor& other) {
   return same;
 }
 
+void erase_if_same(Groups& groups, const Groups::key_type& copy, const Groups::key_type& original) {
+  const auto source = [&](const Groups::key_type& key) { return *groups.at(key).begin()->second.source; };
+  if (groups.contains(copy) && groups.contains(original) && holds_same_bytes(source(copy), source(original)))
+    groups.erase(copy);
+}
+
 /// In a GGUF file, the head is tied to the embedding exactly when it is absent.
 void settle_head(Groups& groups, const models::Mapping& mapping) {
-  const auto embedding = groups.find({std::nullopt, "token_embd.weight"});
-  const auto head = groups.find({std::nullopt, "output.weight"});
+  const Groups::key_type embedding{std::nullopt, "token_embd.weight"};
+  const Groups::key_type head{std::nullopt, "output.weight"};
   if (mapping["tie_word_embeddings"].get(true) || mapping.whole_config()["tie_word_embeddings"].get(false)) {
-    const auto source = [](auto group) { return *group->second.begin()->second.source; };
-    if (head != groups.end() && embedding != groups.end() &&
-        holds_same_bytes(source(head), source(embedding))) {
-      groups.erase(head);
-    }
-  } else if (head == groups.end() && embedding != groups.end() && !is_for_embedding(mapping)) {
+    erase_if_same(groups, head, embedding);
+  } else if (!groups.contains(head) && groups.contains(embedding) && !is_for_embedding(mapping)) {
     fail("the checkpoint has no 'lm_head.weight', though its embedding is not tied");
+  }
+}
+
+/// An MTP layer may have an embedding and a head of its own. Most often they are copies, which are left out.
+void settle_mtp_tables(Groups& groups, int layer) {
+  const auto name = [&](std::string_view tensor) {
+    return Groups::key_type{layer, fmt::format("blk.{}.{}.weight", layer, tensor)};
+  };
+  if (auto embedding = groups.extract(name("token_embd"))) {
+    embedding.key() = name("nextn.embed_tokens");
+    groups.insert(std::move(embedding));
+  }
+  for (const auto& [own, models] :
+       {std::pair{"nextn.embed_tokens", "token_embd.weight"}, {"nextn.shared_head_head", "output.weight"}}) {
+    erase_if_same(groups, name(own), {std::nullopt, models});
   }
 }
 
@@ -177,6 +201,8 @@ std::vector<Target> plan_targets(const std::vector<SourceTensor>& sources, const
       fail("cannot convert the tensor '{}': {}", printable(source.name), error.what());
     }
   }
+  const int last_layer = groups.empty() ? 0 : groups.rbegin()->first.first.value_or(0);
+  for (int layer = 0; layer <= last_layer; ++layer) settle_mtp_tables(groups, layer);
   settle_head(groups, mapping);
 
   std::vector<Target> targets;

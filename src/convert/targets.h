@@ -15,7 +15,7 @@ struct Target {
     models::View view;
   };
 
-  gguf::Tensor tensor;  // Without data. At first its type is F32, unless it is MXFP4 or I32.
+  gguf::Tensor tensor;  // Without data. At first its type is F32, unless it is MXFP4 or holds indices.
   std::vector<Part> parts;
   models::Mapping::Adjustment adjustment = nullptr;
   std::shared_ptr<const std::vector<float>> own_values = {};  // Any that were computed for its parts.

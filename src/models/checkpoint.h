@@ -33,6 +33,7 @@ class Mapping {
     Transform transform = {};
     bool holds_indices = false;
     std::optional<int> place = {};  // In the stack `to`, if no "*" gives it.
+    bool holds_offsets = false;     // Then each index is stored less its own place.
   };
 
   /// A tensor that is computed from the configuration.
@@ -59,6 +60,9 @@ class Mapping {
 
   /// The whole of config.json, where a model with a tower has more than its language model's settings.
   const Field& whole_config() const { return config_; }
+
+  /// Names the part of it that has those settings, if it is there.
+  void find_settings_in(std::string_view part) { settings_part_ = part; }
 
   /// Gives, as a JSON object, what transformers assumes for settings that a file leaves out.
   void assume(std::string_view defaults);
@@ -98,6 +102,10 @@ class Mapping {
   void set_count(std::string_view key, const Field& count) { set_count(key, count.positive()); }
   void set_real(std::string_view key, double real) { set(key, static_cast<float>(real)); }
   void set_real(std::string_view key, const Field& real) { set_real(key, real.get<double>()); }
+
+  void set_mask_token(int token) {
+    metadata_.set("tokenizer.ggml.mask_token_id", static_cast<uint32_t>(token));
+  }
 
   /// The layers, context, widths and heads.
   void map_sizes();
@@ -150,6 +158,12 @@ class Mapping {
   void index_table(std::string_view from, std::string_view to) {
     rules_.push_back({std::string(from), std::string(to), {}, true});
   }
+  /// A draft head's list of the tokens that it guesses among, which becomes I64.
+  void map_draft_tokens() {
+    rules_.push_back({.from = "d2t", .to = "d2t", .holds_indices = true, .holds_offsets = true});
+    drop("t2d");
+  }
+
   /// Makes one member of the stack `to`, whose members may come from tensors of different names.
   void stack_member(std::string_view from, std::string to, int place, Transform transform);
 
@@ -182,6 +196,16 @@ class Mapping {
 
   /// Leaves out the layers after the decoder's, which predict further tokens.
   void drop_extra_layers() { layer_limit_ = layers(); }
+
+  /// What a key that lists the layers says of an MTP layer.
+  void set_for_mtp(std::string_view key, double entry) { mtp_entries_.emplace_back(key, entry); }
+
+  /// The conversion calls these two, if the architecture runs MTP layers and the checkpoint has `count`.
+  void map_mtp_tensors();
+  void map_mtp_keys(int count);
+
+  /// Names the only layer of a model that does not number it.
+  void lone_layer(std::string_view name) { lone_layer_ = name; }
 
   /// Names a part that may start any tensor's name, besides the usual ones such as "model".
   void model_prefix(std::string_view name) { model_prefixes_.push_back(name); }
@@ -232,6 +256,7 @@ class Mapping {
   const std::map<std::string, Merge>& merges() const { return merges_; }
 
   bool is_model_prefix(std::string_view name) const;
+  bool is_lone_layer(std::string_view name) const { return name == lone_layer_; }
 
   /// The GGUF number of an element of `list`, if that is a list of layers.
   std::optional<int> layer_number(std::string_view list, int index) const;
@@ -254,6 +279,7 @@ class Mapping {
 
   std::string_view architecture_;
   Field config_;
+  std::string_view settings_part_ = "text_config";
   Field defaults_;
   std::vector<std::pair<std::string_view, std::string_view>> aliases_;
   gguf::Metadata metadata_;
@@ -266,7 +292,9 @@ class Mapping {
   std::optional<Rule> sharded_table_;
   std::vector<std::string_view> model_prefixes_{"model", "transformer", "language_model"};
   std::vector<std::pair<std::string_view, int>> layer_lists_{{"layers", 0}};
+  std::optional<std::string_view> lone_layer_;
   std::optional<int> layer_limit_;
+  std::vector<std::pair<std::string_view, double>> mtp_entries_;
   std::vector<std::pair<std::string, Adjustment>> adjustments_;
 };
 

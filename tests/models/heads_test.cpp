@@ -78,6 +78,29 @@ TEST(DraftHeads, EveryArchitectureThatRunsMtpLayersHasAFixture) {
   }
 }
 
+/// The goldens are libllama's, for heads whose keys make up for what it lacks.
+TEST(DraftHeads, ThePublishersGraphsHaveAWiderWindowAndGemmasScale) {
+  for (const char* name : {"gemma4-assistant", "dflash-causal"}) {
+    HeadFixture fixture(name);
+    fixture.model_file = std::make_shared<gguf::File>(fixture.model_path);
+    const auto published = read_npy(fixture_folder() / "heads" / fmt::format("{}.publisher.npy", name));
+    EXPECT_LT(largest_difference(draft_logits(cpu::compile, fixture), published), 1e-4) << name;
+    EXPECT_GT(largest_difference(fixture.logits, published), 1e-2) << name;
+  }
+}
+
+TEST(DraftHeads, Eagle3ReadsALowAMiddleAndAHighLayerUnlessItsFileListsThem) {
+  const gguf::File listed = *HeadFixture("eagle3").head_file;
+  gguf::Metadata metadata = listed.metadata();
+  metadata.erase("eagle3.target_layers");
+  plan::Plan model = models::describe(Fixture("gemma3").file, 0);
+  models::attach_head(model, std::make_shared<gguf::File>(listed.with(std::move(metadata))));
+  std::vector<int> results_of;
+  for (const plan::NodeId tap : model.nodes.back().inputs)
+    results_of.push_back(model.nodes[tap].layer.value());
+  EXPECT_THAT(results_of, ::testing::ElementsAre(1, 2, 3));  // Of 7 layers, the inputs of 2, 3 and 4.
+}
+
 TEST(DraftHeads, ABorrowedOutputIsTheModelsOwnMatrix) {
   for (const char* name : {"eagle3", "dflash", "mtp-qwen35", "mtp-qwen35-tied"}) {
     const HeadFixture fixture(name);
@@ -115,6 +138,8 @@ TEST(DraftHeads, OneThatDoesNotFitIsRefusedWithTheDifference) {
                  "width 32, but this model's is 24");
   expect_refusal("gemma2-46-layers", head_with("dflash"), "width 24, but this model's is 8");
   expect_refusal("llama", head_with("dflash"), "input of layer 3, but this model has 2 layers");
+  expect_refusal("deepseek4", head_with("eagle3", {{"eagle3.target_hidden_size", 8}}),
+                 "no single stream enters");
   expect_refusal("t5", head_with("eagle3"), "needs a plain decoder");
   expect_refusal("gemma3", head_with("gemma4-assistant"),
                  "for architecture 'gemma4', but this model's is 'gemma3'");

@@ -65,7 +65,7 @@ DraftedPlan::DraftedPlan(std::shared_ptr<const gguf::File> file, const LoadOptio
     small_model = std::move(draft);
   } else {
     is_head_its_own = !draft;
-    head = models::attach_head(model, std::move(draft));
+    head = models::attach_head(model, draft);
   }
 }
 

@@ -17,7 +17,7 @@ Field Mapping::operator[](std::string_view setting) const {
     if (usual == setting) spelled = spelling;
   }
   // A model that also takes images keeps its language model's settings apart.
-  Field stated = config_["text_config"].otherwise(config_);
+  Field stated = config_[settings_part_].otherwise(config_);
   for (size_t dot = 0; dot != spelled.npos; spelled.remove_prefix(dot + 1)) {
     dot = spelled.find('.');
     stated = stated[spelled.substr(0, dot)];

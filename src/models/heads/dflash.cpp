@@ -2,6 +2,7 @@
 // the keys and values of the text before the block are projected from one fusion of several of the model's
 // layers.
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
@@ -43,6 +44,12 @@ Value dflash_attention(Builder layer, Value x, const NormStyle& norm) {
   return scaled_if_set(attention_output(layer, heads), layer.get("attention.value_scale", 0.0f));
 }
 
+/// The head was trained on what the model's embedding module gives, and Gemma's scales its rows.
+float dflash_embedding_scale(Builder b, const Target& model) {
+  const bool is_scaled = model.architecture().starts_with("gemma") && !b.follows_llama_cpp();
+  return b.get("embedding_scale", is_scaled ? std::sqrt(static_cast<float>(model.width())) : 0.0f);
+}
+
 Value describe_dflash(Builder b, Target& model, DraftHead& head) {
   refuse_dflash_variants(b);
   model.expect_width(b, "embedding_length");
@@ -52,11 +59,11 @@ Value describe_dflash(Builder b, Target& model, DraftHead& head) {
   head.mask = b.metadata().get<int>("tokenizer.ggml.mask_token_id");
   if (head.mask < 0 || head.mask >= b.vocabulary_size())
     fail("the draft head's mask is token {}, but this model has {} tokens", head.mask, b.vocabulary_size());
-  const HeadInputs in = model.feed(b, model.listed_layer_inputs(b), 0);
+  const HeadInputs in = model.feed(b, model.layer_inputs(b.get<std::vector<int>>("target_layers")), 0);
   const NormStyle norm = rms_norm(b);
 
   const Value context = norm(b, "enc.output_norm", linear(b, "fc", in.features, model.width()));
-  Value x = scaled_if_set(model.embedding(b), b.get("embedding_scale", 0.0f));
+  Value x = scaled_if_set(model.embedding(b), dflash_embedding_scale(b, model));
   for (const Builder layer : b.layers()) {
     // The block's context is zeros. Of the model's rows, only the keys and values matter.
     const Value source = scale_parts(norm(layer, "attn_norm", x), in.is_guess) + context;
@@ -68,8 +75,52 @@ Value describe_dflash(Builder b, Target& model, DraftHead& head) {
   return cap_logits(b, scaled_if_set(logits, b.get("logit_scale", 0.0f)), 0);
 }
 
+void map_dflash(Mapping& m) {
+  const auto setting = [&](std::string_view name) { return m["dflash_config"][name].otherwise(m[name]); };
+  m.map_sizes();
+  m.map_rms_epsilon();
+  m.map_rope();
+  m.expect_activation("silu");
+  m.expect("rope_is_neox_style", true);
+  m.set_count("block_size", setting("block_size").get(16));
+  m.set_mask_token(setting("mask_token_id").get<int>());
+  if (m["is_causal"].otherwise(setting("causal")).get(false)) m.set("attention.causal", true);
+
+  std::vector<int> layers;  // The checkpoint counts the layers whose results it reads.
+  for (const Field& id : setting("target_layer_ids").elements())
+    layers.push_back(std::clamp(id.get<int>(), -2, 1 << 16) + 1);
+  if (layers.empty())
+    setting("target_layer_ids").refuse("it should list the model's layers that the head reads");
+  m.set("target_layers", layers);
+
+  if (setting("use_swa").get(false)) {
+    m.set_count("attention.sliding_window", setting("swa_window_size").otherwise(m["sliding_window"]));
+    m.set("attention.sliding_window_pattern", std::vector<bool>(m.layers(), true));
+  } else if (m["sliding_window"] && m["layer_types"]) {
+    m.map_windows(1);
+  }
+  for (const auto& [name, key] : {std::pair{"attention_value_scale", "attention.value_scale"},
+                                  {"input_embedding_scale", "embedding_scale"},
+                                  {"output_multiplier", "logit_scale"},
+                                  {"final_logit_softcapping", "final_logit_softcapping"}}) {
+    if (setting(name)) m.set_real(key, setting(name));
+  }
+
+  m.model_prefix("encoder");
+  m.tensor("fc", "fc");
+  m.tensor("hidden_norm", "enc.output_norm");
+  m.tensor("output_norm_enc", "enc.output_norm");
+  m.tensor("self_attn.attention_sink_bias", "attn_sinks.weight");
+  if (!m["has_embed_tokens"].get(true)) m.drop("embed_tokens");
+  m.map_draft_tokens();
+}
+
 }  // namespace
 
-extern const HeadDesign dflash_design{"dflash", "DFlash", DraftHead::Kind::Block, describe_dflash};
+extern const HeadDesign dflash_design{"dflash",
+                                      "DFlash",
+                                      DraftHead::Kind::Block,
+                                      describe_dflash,
+                                      {map_dflash, {"DFlashDraftModel", "MuseGlimmerAssistantModel"}}};
 
 }  // namespace norma::models

@@ -103,7 +103,7 @@ bool is_draft_head(const gguf::File& file) {
          (has_tensor_with(file, ".nextn.") && !has_tensor_with(file, "blk.0."));
 }
 
-std::optional<DraftHead> attach_head(plan::Plan& model, std::shared_ptr<const gguf::File> file) {
+std::optional<DraftHead> attach_head(plan::Plan& model, const std::shared_ptr<const gguf::File>& file) {
   if (file != nullptr) return head_from(model, *file);
   if (!has_tensor_with(*model.file, ".nextn.")) return std::nullopt;
   try {

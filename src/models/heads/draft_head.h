@@ -49,6 +49,6 @@ bool is_draft_head(const gguf::File& file);
 /// The head in `file`, or with none, in the model's own file if that has one that runs. The model's plan
 /// gains a last output: the features, for all rows. A head in `file` that does not fit is an Error that says
 /// why.
-std::optional<DraftHead> attach_head(plan::Plan& model, std::shared_ptr<const gguf::File> file);
+std::optional<DraftHead> attach_head(plan::Plan& model, const std::shared_ptr<const gguf::File>& file);
 
 }  // namespace norma::models

@@ -77,9 +77,23 @@ Value describe_gemma4_assistant(Builder b, Target& model, DraftHead& /*head*/) {
   return linear(b, b.has("output.weight") ? "output" : "token_embd", x, b.vocabulary_size()).named("output");
 }
 
+void map_gemma4_assistant(Mapping& m) {
+  map_gemma4(m);
+  m.set_count("embedding_length_out", m.whole_config()["backbone_hidden_size"]);
+  m.set_count("attention.shared_kv_layers", m.layers());
+  m.set_count("nextn_predict_layers", m.layers());
+  m.tensor("pre_projection", "nextn.pre_projection");
+  m.tensor("post_projection", "nextn.post_projection");
+  m.drop("masked_embedding");
+}
+
 }  // namespace
 
-extern const HeadDesign gemma4_assistant_design{"gemma4-assistant", "Gemma 4 assistant",
-                                                DraftHead::Kind::InPlace, describe_gemma4_assistant};
+extern const HeadDesign gemma4_assistant_design{
+    "gemma4-assistant",
+    "Gemma 4 assistant",
+    DraftHead::Kind::InPlace,
+    describe_gemma4_assistant,
+    {map_gemma4_assistant, {"Gemma4AssistantForCausalLM", "Gemma4UnifiedAssistantForCausalLM"}}};
 
 }  // namespace norma::models

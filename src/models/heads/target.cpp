@@ -42,8 +42,8 @@ void Target::expect_width(plan::Builder head, std::string_view key) const {
 }
 
 void Target::expect_architecture(std::string_view name) const {
-  const auto actual = plan_.file->metadata().get<std::string_view>("general.architecture");
-  if (actual != name) fail("the draft head is for architecture '{}', but this model's is '{}'", name, actual);
+  if (architecture() != name)
+    fail("the draft head is for architecture '{}', but this model's is '{}'", name, architecture());
 }
 
 plan::NodeId Target::layer_input(int layer) const {
@@ -64,8 +64,7 @@ plan::NodeId Target::layer_input(int layer) const {
   return stream;
 }
 
-std::vector<plan::NodeId> Target::listed_layer_inputs(plan::Builder head) const {
-  std::vector<int> ids = head.get<std::vector<int>>("target_layers");
+std::vector<plan::NodeId> Target::layer_inputs(std::vector<int> ids) const {
   constexpr size_t most = 64;
   if (ids.empty() || ids.size() > most) {
     fail("the draft head reads {} layers; the limit is 1 to {}", ids.size(), most);

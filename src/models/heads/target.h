@@ -21,6 +21,9 @@ class Target {
   const plan::Plan& plan() const { return plan_; }
   int width() const { return embedding_.table.inputs; }
   int layers() const { return layers_; }
+  std::string_view architecture() const {
+    return plan_.file->metadata().get<std::string_view>("general.architecture");
+  }
 
   /// Fails unless the head's key states the model's width.
   void expect_width(plan::Builder head, std::string_view key) const;
@@ -29,8 +32,8 @@ class Target {
   /// The residual stream as it enters a layer, counted from 0. At layers() it enters the final norm.
   plan::NodeId layer_input(int layer) const;
 
-  /// The same for each of the head's "target_layers". An id there means that layer's input.
-  std::vector<plan::NodeId> listed_layer_inputs(plan::Builder head) const;
+  /// The same for each of a head's "target_layers", where an id means that layer's input.
+  std::vector<plan::NodeId> layer_inputs(std::vector<int> ids) const;
 
   /// The result of the final norm.
   plan::NodeId hidden() const { return plan_.nodes[output_].inputs[0]; }

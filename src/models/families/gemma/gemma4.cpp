@@ -156,6 +156,8 @@ void map_gemma4_layers(Mapping& m) {
   m.set("feed_forward_length", ffn_widths);
 }
 
+}  // namespace
+
 void map_gemma4(Mapping& m) {
   m.alias("hidden_act", "hidden_activation");
   m.alias("num_experts_per_tok", "top_k_experts");
@@ -187,8 +189,6 @@ void map_gemma4(Mapping& m) {
   for (const char* part : {"vision_tower", "embed_vision", "vision_embedder", "audio_tower", "embed_audio"})
     m.drop(part);
 }
-
-}  // namespace
 
 bool gemma4_is_local(Builder layer) {
   return Windows{.size = layer.size("attention.sliding_window")}.is_local(layer);

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "blocks/attention.h"
+#include "models/checkpoint.h"
 
 namespace norma::models {
 
@@ -19,5 +20,7 @@ plan::Value gemma4_queries(plan::Builder layer, plan::Value x, const blocks::Rop
 /// The layer's result, from its input and its attention's heads.
 plan::Value gemma4_after_attention(plan::Builder layer, plan::Value x, plan::Value heads,
                                    std::optional<plan::Value> layer_inputs = {});
+
+void map_gemma4(Mapping& m);
 
 }  // namespace norma::models

@@ -55,6 +55,7 @@ void map_glm_dsa(Mapping& m) {
   map_indexer(m);
   if (const Field weight = m.rope_setting("mscale_all_dim")) weight.refuse();
   map_indexer_types(m);
+  m.set_for_mtp("attention.indexer.types", 1);
 }
 
 }  // namespace

@@ -79,6 +79,7 @@ void map_ling3_limits(Mapping& m, std::string_view key, std::string_view setting
   for (const auto& limit : m[setting].elements()) limits.push_back(static_cast<float>(limit.get(0.0)));
   limits.resize(m.layers());
   m.set(key, limits);
+  m.set_for_mtp(key, 0);
 }
 
 void map_bailingmoe3(Mapping& m) {
@@ -87,6 +88,8 @@ void map_bailingmoe3(Mapping& m) {
   m.map_rope(m["qk_rope_head_dim"].positive());
   m.expect_activation("silu");
   m.drop_extra_layers();
+  m.set_for_mtp("attention.head_count_kv", 1);
+  m.tensor("final_layernorm", "layer_output_norm");
   map_latent_attention(m, "attention");
   if (m["layer_types"]) {
     map_attention_layers(m, 1, "");

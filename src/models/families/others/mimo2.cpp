@@ -70,7 +70,12 @@ void map_mimo2(Mapping& m) {
   m.expect("n_group", 1);
   m.expect("norm_topk_prob", true);
   m.expect("routed_scaling_factor", 1.0);
+
   m.drop("mtp");
+  m.set_for_mtp("attention.sliding_window_pattern", 1);
+  m.set_for_mtp("attention.head_count_kv", 2 * m["num_key_value_heads"].positive());
+  m.tensor("pre_mlp_layernorm", "ffn_norm");
+  m.tensor("final_layernorm", "layer_output_norm");
 }
 
 }  // namespace

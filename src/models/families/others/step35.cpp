@@ -63,6 +63,12 @@ std::vector<Field> step35_list(const Mapping& m, std::string_view setting) {
   return entries;
 }
 
+/// The entry of the first of those, which may be absent.
+Field step35_mtp_entry(const Mapping& m, std::string_view setting) {
+  const std::vector<Field> entries = m[setting].elements();
+  return std::ssize(entries) > m.layers() ? entries[m.layers()] : Field();
+}
+
 void map_step35_attention(Mapping& m) {
   const std::vector<Field> types = step35_list(m, "layer_types");
   const std::vector<Field> bases = step35_list(m, "rope_theta");
@@ -83,6 +89,9 @@ void map_step35_attention(Mapping& m) {
   m.set("attention.head_count", heads);
   m.set_count("attention.sliding_window", m["sliding_window"]);
   m.set("attention.sliding_window_pattern", local);
+  const bool is_mtp_local = step35_mtp_entry(m, "layer_types").get<std::string_view>("") != "full_attention";
+  m.set_for_mtp("attention.sliding_window_pattern", is_mtp_local ? 1 : 0);
+  m.set_for_mtp("attention.head_count", is_mtp_local && local_heads ? local_heads.positive() : m.heads());
   m.expect("query_pre_attn_scalar", static_cast<double>(m.head_size()));
 
   // The file counts the values and divisors of a local layer.
@@ -113,6 +122,7 @@ void map_step35(Mapping& m) {
     std::vector<float> limits;
     for (const Field& limit : step35_list(m, setting)) limits.push_back(static_cast<float>(limit.get(0.0)));
     m.set(key, limits);
+    m.set_for_mtp(key, step35_mtp_entry(m, setting).get(0.0));
   }
   m.tensor("moe.gate", "ffn_gate_inp");
   m.tensor("moe.router_bias", "exp_probs_b.bias");

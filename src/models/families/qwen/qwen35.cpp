@@ -79,6 +79,7 @@ void map_qwen_hybrid(Mapping& m) {
   m.map_rope();
   m.expect_activation("silu");
   m.set("attention.recurrent_layers", m.local_layers(m["full_attention_interval"].positive()));
+  m.set_for_mtp("attention.recurrent_layers", 0);
 
   const int64_t size = m["linear_key_head_dim"].positive();
   m.expect("linear_value_head_dim", size);
