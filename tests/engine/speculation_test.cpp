@@ -67,6 +67,30 @@ TEST(Speculation, OneInterruptedStepDoesNotEndIt) {
   EXPECT_GT(speed_up(rig, cost), 4);
 }
 
+TEST(Speculation, NoisyTimesDoNotMakeACrowdSlower) {
+  const auto time_for = [](bool speculates, double cheap_rows, unsigned seed) {
+    SchedulerOptions options = roomy_options();
+    options.sizes.sequences = 8;
+    Rig rig({.takes_trees = true}, options, {}, {.is_on = speculates});
+    std::minstd_rand random(seed);
+    double total = 0;
+    rig.backend.cost = [&](int width) {
+      const double cost = std::max(1.0, width / cheap_rows);
+      total += cost;
+      return cost * (random() % 30 == 0 ? 2 : 0.88 + 0.24 * static_cast<double>(random() % 100) / 100);
+    };
+    Request request = request_for({1}, 250);
+    request.completions = 8;
+    request.sampling.temperature = 2;
+    rig.run(request);
+    return total;
+  };
+  for (unsigned seed = 1; seed <= 4; ++seed) {
+    EXPECT_LT(time_for(true, 4, seed), 1.03 * time_for(false, 4, seed));
+    EXPECT_LT(time_for(true, 32, seed), 0.8 * time_for(false, 32, seed));
+  }
+}
+
 TEST(Speculation, ADraftModelHelpsWhereTheTextDoesNot) {
   Rig rig(erratic(), roomy_options(), {}, {.is_on = true, .draft_model = erratic()});
   EXPECT_GT(speed_up(rig, cheap_rows), 4);

@@ -49,7 +49,9 @@ std::vector<Hint> Judge::learn(const Ballot& ballot, Token next, float rate) {
     const Weights terms =
         terms_of(vote, &vote == &*std::ranges::find(ballot.votes, vote.hint.token,
                                                     [](const auto& other) { return other.hint.token; }));
-    for (size_t i = 0; i < terms.size(); ++i) weights_[place_of(ballot, vote)][i] += rate * error * terms[i];
+    // Drafters differ most in how well they can be imitated.
+    const float step = (vote.source == Source::imitation ? 10 : 1) * rate * error;
+    for (size_t i = 0; i < terms.size(); ++i) weights_[place_of(ballot, vote)][i] += step * terms[i];
   }
   return found;
 }

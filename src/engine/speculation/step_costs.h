@@ -11,13 +11,14 @@ namespace norma::engine {
 using Stopwatch = std::function<Seconds()>;
 
 /// Learns what a decoding step of each width costs, as a multiple of a step of one row. It compares only
-/// steps that follow each other, so a growing context or a busy machine does not mislead it.
+/// steps that follow each other, so a growing context or a busy machine does not mislead it. One row costs
+/// less than a timing's noise, so this is a Kalman filter, to which neighbouring rows cost about the same.
 class StepCosts {
  public:
   /// A batch of more rows is full: no guess is worth adding to it.
   static constexpr int max_width = plan::max_tree_batch;
 
-  StepCosts() { add_up(); }
+  StepCosts();
 
   double of(int width) const { return totals_[width]; }
 
@@ -33,26 +34,30 @@ class StepCosts {
   void record(int sequences, int width, Seconds time);
 
  private:
+  using ByWidth = std::array<double, max_width + 1>;
+
   struct Step {
     int sequences = 0;
     int width = 0;
     Seconds time{};
   };
 
-  /// What the last row of some width adds.
-  struct Row {
-    double cost = 0;
+  struct Use {
     int samples = 0;
     int64_t steps_unused = 0;
-    int64_t patience = 16;  // Unused for longer, it is measured afresh, in case bad luck made it look dear.
+    int64_t patience = 16;  // Unused for longer, a dear row is measured afresh, in case that was bad luck.
   };
 
   void learn(const Step& narrow, const Step& wide);
   void add_up();
 
-  std::array<Row, max_width + 1> rows_{};
-  std::array<double, max_width + 1> totals_{};
+  ByWidth rows_{};  // What the last row of each width adds.
+  std::array<ByWidth, max_width + 1> covariances_{};
+  std::array<Use, max_width + 1> uses_{};
+  ByWidth totals_{};
   Step last_;
+  int widened_steps_ = 0;  // In a row.
+  int steps_between_probes_ = 1;
 };
 
 }  // namespace norma::engine
