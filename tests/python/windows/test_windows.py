@@ -106,7 +106,7 @@ def test_a_fixture_gives_the_bits_of_linux(both, instruction_sets, tmp_path, fix
         assert windows == linux, isa
 
 
-@pytest.mark.parametrize("mix", ["Q4_K_M"] if IS_QUICK else ["Q8_0", "Q4_0", "Q4_K_M", "Q6_K", "IQ4_XS", "IQ3_S"])
+@pytest.mark.parametrize("mix", ["Q4_K_M"] if IS_QUICK else ["Q8_0", "Q4_0", "Q4_K_M", "Q6_K", "IQ4_XS", "Q2_K"])
 def test_quantized_weights_and_their_logits_are_those_of_linux(both, instruction_sets, tmp_path, mix):
     random = np.random.default_rng(0)
     model = write_model(tmp_path / "wide.gguf", byte_vocabulary(), lambda _, shape: random.normal(0, 0.1, shape), 256)
@@ -129,12 +129,12 @@ def test_every_dll_is_shipped_or_is_the_systems():
         assert [name for name in needed if name not in shipped and not SYSTEM_DLL.fullmatch(name)] == []
 
 
-def test_arguments_are_unicode_and_pipes_are_binary(build_dir, folder):
+def test_arguments_are_unicode_and_pipes_are_binary(build_dir, tiny, folder):
     model = write_scripted_model(folder / "模型.gguf", ["é\n", "中\x1a", "🙂"])
     run = [build_dir / "norma", "run", "-m", model, "--temp", "0"]
     assert subprocess.check_output([*run, "-p", "x"], input=b"") == "é\n中\x1a🙂\n".encode()
 
-    tokenize = [build_dir / "norma", "tokenize", "-m", model, "--ids"]
+    tokenize = [build_dir / "norma", "tokenize", "-m", tiny, "--ids"]
     text = "a\x1ab中🙂"  # In text mode, Ctrl-Z would end the input.
     piped = subprocess.check_output([*tokenize, "--stdin"], input=text.encode())
     assert piped == subprocess.check_output([*tokenize, "-p", text])
