@@ -29,6 +29,28 @@ NORMA_EXPORT std::shared_ptr<engine::Runtime> shared_runtime(uint64_t memory);
 /// or else Cpu. The reference is slow, and there to check against.
 enum class BackendKind { Cpu, Reference, Cuda, Auto, Vulkan };
 
+/// How a model is shared among the GPUs and the CPU. Each is as llama.cpp's flag of that name.
+struct PlacementOptions {
+  /// Each is "PATTERN=DEVICE": a regular expression, and CPU or a GPU such as CUDA1. A matrix goes where the
+  /// first that matches part of its name says.
+  std::vector<std::string> override_tensor = {};
+  int n_cpu_moe = 0;  ///< So many of the first layers, or -1 for all, keep their experts on the CPU.
+  int n_cpu_ffn = 0;  ///< The same for dense feed-forward matrices.
+
+  /// Each GPU's share of the layers. By default that follows its free memory.
+  std::vector<float> tensor_split = {};
+  /// If not, only the `main_gpu` is used.
+  bool splits_layers = true;
+  int main_gpu = 0;
+
+  /// If not, nothing is left on the CPU and no context is shortened for want of a GPU's memory.
+  bool fit = true;
+  /// The MiB to leave free on each GPU, or on all. By default a twentieth, and at most 1,024.
+  std::vector<int> fit_target = {};
+  /// Unless the context is given, it is shortened to this before any weights leave the GPUs.
+  int fit_ctx = 4096;
+};
+
 /// How a model is loaded. A size of 0 is chosen to suit the model and the machine.
 struct ModelOptions {
   static constexpr int max_threads = 1024;
@@ -101,6 +123,9 @@ struct ModelOptions {
   std::shared_ptr<PrefixStore> prefix_store = {};
   /// Lets each request scale the `adapters` in its own way. One whose scale is 0 then still takes time.
   bool switches_adapters = false;
+
+  PlacementOptions placement =
+      {};  ///< But for the choice of GPUs, it does not reach a draft model or a tower.
 };
 
 }  // namespace norma

@@ -50,6 +50,15 @@ class ModelOptions(TypedDict, total=False):
     mlock: bool
     device: Literal["auto", "cpu", "cuda", "vulkan", "reference"]
     gpu_layers: int
+    override_tensor: Sequence[str]
+    n_cpu_moe: int
+    n_cpu_ffn: int
+    tensor_split: Sequence[float]
+    split_mode: Literal["layer", "none"]
+    main_gpu: int
+    fit: bool
+    fit_target: Sequence[int]
+    fit_ctx: int
 
 
 class GenerateOptions(TypedDict, total=False):

@@ -1,8 +1,5 @@
 #include "convert/mix.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include <algorithm>
 #include <charconv>
 #include <memory>
@@ -10,6 +7,7 @@
 #include "base/ascii.h"
 #include "base/printable.h"
 #include "quant/quantize.h"
+#include "text/name_pattern.h"
 
 namespace norma::convert {
 namespace {
@@ -252,20 +250,10 @@ class MixRules {
 
 /// Calls `use` with the place of each matrix whose name has a match.
 void for_each_match(const std::string& pattern, std::span<const gguf::Tensor> tensors, auto use) {
-  const auto text = [](const std::string& string) { return reinterpret_cast<PCRE2_SPTR>(string.data()); };
-  int error = 0;
-  PCRE2_SIZE offset = 0;
-  const std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> code(
-      pcre2_compile(text(pattern), pattern.size(), PCRE2_CASELESS, &error, &offset, nullptr),
-      pcre2_code_free);
-  if (!code) fail("'{}' is not a regular expression", printable(pattern));
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  const text::NamePattern wanted(pattern, text::NamePattern::Case::Ignored);
   bool has_match = false;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const std::string& name = tensors[i].name;
-    if (is_quantizable(tensors[i]) &&
-        pcre2_match(code.get(), text(name), name.size(), 0, 0, match.get(), nullptr) >= 0) {
+    if (is_quantizable(tensors[i]) && wanted.is_in(tensors[i].name)) {
       has_match = true;
       use(i);
     }

@@ -242,11 +242,11 @@ std::string_view verify(std::shared_ptr<const gguf::File> file, engine::LoadOpti
       BackendKind::Reference;  // It settles the plan and the sizes without loading any weights.
   const engine::ModelRunner model(std::move(file), unloaded);
   plan::BackendOptions sizes = model.options();
-  if (options.gpu_layers > 0) options.gpu_layers = -1;
   options.on_notice = {};
   const engine::Runtime& runtime = *model.runtime();
-  const bool is_on_gpu = engine::layers_on_gpu(model.plan(), options, runtime) < 0;
-  plan::Device& device = is_on_gpu ? runtime.gpu(options.backend) : runtime.cpu();
+  plan::Device* const gpu = engine::gpu_for_whole(model.plan(), options, runtime);
+  const bool is_on_gpu = gpu != nullptr;
+  plan::Device& device = is_on_gpu ? *gpu : runtime.cpu();
   // The tolerances allow an encoder's attention no rounding, and on the GPU it goes through a cache.
   if (is_on_gpu && is_encoder(model.plan())) sizes.key_type = sizes.value_type = CacheType::F32;
   const auto on_device = [&](const plan::Plan& plan, const plan::BackendOptions& its_sizes) {

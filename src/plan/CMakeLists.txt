@@ -1,1 +1,1 @@
-norma_layer(plan USES norma_quant)
+norma_layer(plan USES norma_quant PRIVATE Threads::Threads)

@@ -34,6 +34,16 @@ class Device {
 
   /// Throws OutOfMemory if the plan does not fit.
   virtual std::unique_ptr<Backend> compile(Plan plan, const BackendOptions& options) = 0;
+
+  /// The same for plans that never run at once. They may share Footprint::buffers, so the outputs of one last
+  /// only until any of them runs.
+  virtual std::vector<std::unique_ptr<Backend>> compile_together(std::vector<Plan> plans,
+                                                                 const BackendOptions& options) {
+    std::vector<std::unique_ptr<Backend>> backends;
+    backends.reserve(plans.size());
+    for (Plan& plan : plans) backends.push_back(compile(std::move(plan), options));
+    return backends;
+  }
 };
 
 }  // namespace norma::plan

@@ -1,6 +1,7 @@
 #include "plan/footprint.h"
 
 #include <algorithm>
+#include <set>
 
 namespace norma::plan {
 namespace {
@@ -41,6 +42,27 @@ bool keys_start_with_values(const Plan& plan, const Node& store) {
 
 }  // namespace
 
+int pages_in_windows(int window, const BackendOptions& options) {
+  const int64_t spans = std::min(options.sequences, options.batch_size);
+  const int64_t pages =
+      spans * (pages_for(std::min(window, options.context)) + 2) + pages_for(options.batch_size);
+  return static_cast<int>(std::min<int64_t>(pages, INT_MAX));
+}
+
+void Footprint::add(const Footprint& other) {
+  weights += other.weights - std::min(buffers, other.buffers);
+  page += other.page;
+  sequence += other.sequence;
+  windowed += other.windowed;
+  window = std::max(window, other.window);
+  buffers = std::max(buffers, other.buffers);
+}
+
+uint64_t Footprint::with_pages(uint64_t pages, const BackendOptions& options) const {
+  return weights + (page - windowed) * pages +
+         windowed * std::min<uint64_t>(pages, pages_in_windows(window, options));
+}
+
 uint64_t CacheForm::bytes(const StoreKv& shape) const {
   return cached_bytes(keys, shape.key_size) + (values_are_keys ? 0 : cached_bytes(values, shape.value_size));
 }
@@ -70,6 +92,16 @@ int window_of(const Plan& plan, NodeId store) {
     widest = std::max(widest, window->size);
   }
   return widest;
+}
+
+uint64_t bytes_of_matrices(const Plan& plan) {
+  std::set<Matrix> seen;
+  uint64_t bytes = 0;
+  for (const Node& node : plan.nodes) {
+    const Matrix* matrix = node.traits().weights;
+    if (matrix != nullptr && seen.insert(*matrix).second) bytes += matrix->bytes();
+  }
+  return bytes;
 }
 
 Footprint footprint(const Plan& plan, const BackendOptions& options) {

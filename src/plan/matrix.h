@@ -16,6 +16,7 @@ struct Matrix {
   const std::byte* data;
 
   size_t row_bytes() const { return gguf::row_bytes(type, inputs); }
+  size_t bytes() const { return row_bytes() * outputs * count; }
   const std::byte* row(int index, int matrix = 0) const {
     return data + matrix * stride + index * row_bytes();
   }

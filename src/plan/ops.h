@@ -475,7 +475,7 @@ struct Route {
 };
 
 /// (x, choices): for each chosen expert e, weight[e] x * scales[e] + bias[e], end to end. x is one vector
-/// for all of them, or one for each.
+/// for all of them, or one for each. On the host, an e that is the number of experts gives zeros.
 struct ExpertMatMul {
   Matrix weight;
   Floats scales;  // Empty for none.

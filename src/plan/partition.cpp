@@ -2,34 +2,107 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace norma::plan {
 namespace {
 
-Plan without_nodes(const Plan& plan) {
-  return {.vocabulary_size = plan.vocabulary_size,
-          .file = plan.file,
-          .context = plan.context,
-          .is_prefix_lm = plan.is_prefix_lm,
-          .needs_f32_keys = plan.needs_f32_keys,
-          .sees_images_whole = plan.sees_images_whole,
-          .own_weights = plan.own_weights};
+bool is_placed(const Node& node) {
+  const Traits traits = node.traits();
+  return traits.stage != Traits::Stage::Source && !traits.is_cache;
 }
+
+/// Gathers nodes into segments. Each place has one that is open, until another place reads from it. They are
+/// numbered as they close, so each reads only from earlier ones.
+class Grouping {
+ public:
+  Grouping(const Plan& plan, std::span<const size_t> places) : plan_(plan), group_of_(plan.size()) {
+    for (NodeId id = 0; id < plan.size(); ++id) {
+      if (is_placed(plan.nodes[id])) add(id, places[id]);
+    }
+    if (groups_.empty()) groups_.push_back({places.front()});
+    for (size_t group = 0; group < groups_.size(); ++group) close(group);
+  }
+
+  /// Of each segment.
+  const std::vector<size_t>& places() const { return closed_places_; }
+
+  std::optional<size_t> segment_of(NodeId id) const {
+    return group_of_[id] ? groups_[*group_of_[id]].segment : std::nullopt;
+  }
+
+ private:
+  struct Group {
+    size_t place;
+    std::optional<size_t> segment = {};
+    bool multiplies = false;
+    std::set<size_t> follows = {};  // The places that it reads from, however indirectly.
+  };
+
+  /// A cache is filled by whichever segment reads it.
+  void find_sources(NodeId id, std::vector<size_t>& sources) const {
+    for (const NodeId input : plan_.nodes[id].inputs) {
+      if (const auto group = group_of_[input]) {
+        sources.push_back(*group);
+      } else {
+        find_sources(input, sources);
+      }
+    }
+  }
+
+  /// Whether a group has work that can be done while `source` answers an earlier one of its place.
+  bool could_run_beside(const Group& group, size_t source) const {
+    const Group& other = groups_[source];
+    return group.multiplies && !other.segment && other.place != group.place &&
+           other.follows.contains(group.place);
+  }
+
+  void add(NodeId id, size_t place) {
+    std::vector<size_t> sources;
+    find_sources(id, sources);
+    const auto last = last_at_.find(place);
+    const bool joins = last != last_at_.end() && !groups_[last->second].segment &&
+                       std::ranges::none_of(sources, [&](size_t source) {
+                         return could_run_beside(groups_[last->second], source);
+                       });
+    for (const size_t source : sources) {
+      if (groups_[source].place != place) close(source);
+    }
+    if (!joins) {
+      if (last != last_at_.end()) close(last->second);
+      last_at_[place] = groups_.size();
+      groups_.push_back({place});
+    }
+    const size_t own = last_at_[place];
+    for (const size_t source : sources) {
+      if (source == own) continue;
+      groups_[own].follows.insert(groups_[source].follows.begin(), groups_[source].follows.end());
+      groups_[own].follows.insert(groups_[source].place);
+    }
+    groups_[own].multiplies |= plan_.nodes[id].traits().weights != nullptr;
+    group_of_[id] = own;
+  }
+
+  void close(size_t group) {
+    if (groups_[group].segment) return;
+    groups_[group].segment = closed_places_.size();
+    closed_places_.push_back(groups_[group].place);
+  }
+
+  const Plan& plan_;
+  std::vector<Group> groups_;
+  std::vector<std::optional<size_t>> group_of_;
+  std::map<size_t, size_t> last_at_;  // By place.
+  std::vector<size_t> closed_places_;
+};
 
 class Cutter {
  public:
-  Cutter(const Plan& plan, const Placement& placement) : plan_(plan), homes_(plan.size()) {
-    std::vector<Partition::Segment>& segments = cut_.segments;
-    for (NodeId id = 0; id < plan.size(); ++id) {
-      const Traits traits = plan.nodes[id].traits();
-      if (traits.stage == Traits::Stage::Source || traits.is_cache) continue;
-      Device* device = &placement(id);
-      if (segments.empty() || segments.back().device != device)
-        segments.push_back({device, without_nodes(plan)});
-      homes_[id] = segments.size() - 1;
-    }
-    if (segments.empty()) segments.push_back({&placement(0), without_nodes(plan)});
-    copies_.resize(segments.size());
+  Cutter(const Plan& plan, std::span<const size_t> places) : plan_(plan), homes_(plan.size()) {
+    const Grouping grouping(plan, places);
+    for (const size_t place : grouping.places()) cut_.segments.push_back({place, without_nodes(plan)});
+    for (NodeId id = 0; id < plan.size(); ++id) homes_[id] = grouping.segment_of(id);
+    copies_.resize(cut_.segments.size());
   }
 
   Partition run() && {
@@ -61,18 +134,30 @@ class Cutter {
     } else if (const auto* given = std::get_if<Input>(&node.op)) {
       node.op = add_input(segment, plan_.inputs[given->port], {std::nullopt, given->port});
     }
-    for (NodeId& input : node.inputs) input = value_in(segment, input);
+    const bool has_two_entries = node.traits().is_cache && node.inputs.front() != node.inputs.back();
+    for (NodeId& input : node.inputs)
+      input = has_two_entries && &input == node.inputs.data() ? keys_in(segment, input)
+                                                              : value_in(segment, input);
     return copies_[segment][id] = cut_.segments[segment].plan.add(std::move(node));
   }
 
-  Input add_input(size_t segment, const std::string& name, Partition::Port source) {
+  /// How a cache is kept depends on how its keys are joined, so each segment that has it joins them again.
+  NodeId keys_in(size_t segment, NodeId id) {
+    if (homes_[id] == segment || !std::holds_alternative<Rearrange>(plan_.nodes[id].op))
+      return value_in(segment, id);
+    Node joined = plan_.nodes[id];
+    for (NodeId& input : joined.inputs) input = value_in(segment, input);
+    return cut_.segments[segment].plan.add(std::move(joined));
+  }
+
+  Input add_input(size_t segment, const std::string& name, Port source) {
     Partition::Segment& taker = cut_.segments[segment];
     taker.plan.inputs.push_back(name);
     taker.sources.push_back(source);
     return {taker.sources.size() - 1};
   }
 
-  Partition::Port add_output(size_t segment, Output output) {
+  Port add_output(size_t segment, Output output) {
     output.node = value_in(segment, output.node);
     std::vector<Output>& outputs = cut_.segments[segment].plan.outputs;
     auto same = std::ranges::find(outputs, output);
@@ -88,12 +173,39 @@ class Cutter {
 
 }  // namespace
 
-Partition partition(const Plan& plan, const Placement& placement) { return Cutter(plan, placement).run(); }
+Plan without_nodes(const Plan& plan) {
+  return {.vocabulary_size = plan.vocabulary_size,
+          .file = plan.file,
+          .context = plan.context,
+          .is_prefix_lm = plan.is_prefix_lm,
+          .needs_f32_keys = plan.needs_f32_keys,
+          .sees_images_whole = plan.sees_images_whole,
+          .own_weights = plan.own_weights};
+}
+
+Partition partition(const Plan& plan, std::span<const size_t> places, std::vector<Device*> devices) {
+  Partition cut = Cutter(plan, places).run();
+  cut.devices = std::move(devices);
+  return cut;
+}
+
+Partition partition(const Plan& plan, const Placement& placement) {
+  std::vector<size_t> places(plan.size());
+  std::vector<Device*> devices;
+  for (NodeId id = 0; id < plan.size(); ++id) {
+    if (!is_placed(plan.nodes[id])) continue;
+    Device* device = &placement(id);
+    places[id] = std::ranges::find(devices, device) - devices.begin();
+    if (places[id] == devices.size()) devices.push_back(device);
+  }
+  if (devices.empty()) devices.push_back(&placement(0));
+  return partition(plan, places, std::move(devices));
+}
 
 Plan Partition::share_of(const Device& device) const {
   Plan share = without_nodes(segments.front().plan);
   for (const Segment& segment : segments) {
-    if (segment.device != &device) continue;
+    if (devices[segment.place] != &device) continue;
     const NodeId first = share.size();
     for (Node node : segment.plan.nodes) {
       for (NodeId& input : node.inputs) input += first;
@@ -103,13 +215,12 @@ Plan Partition::share_of(const Device& device) const {
   return share;
 }
 
-NodeId start_of_last_layers(const Plan& plan, int layers) {
-  int count = 0;
-  for (const Node& node : plan.nodes) count = std::max(count, node.layer.value_or(-1) + 1);
-  if (layers >= count) return 0;
-  const auto start =
-      std::ranges::find_if(plan.nodes, [&](const Node& node) { return node.layer >= count - layers; });
-  return static_cast<NodeId>(start - plan.nodes.begin());
+Footprint Partition::footprint_at(size_t place, const BackendOptions& options) const {
+  Footprint all{};
+  for (const Segment& segment : segments) {
+    if (segment.place == place) all.add(devices[place]->footprint(segment.plan, options));
+  }
+  return all;
 }
 
 }  // namespace norma::plan

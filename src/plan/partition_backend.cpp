@@ -1,119 +1,79 @@
 #include <algorithm>
-#include <bit>
+#include <set>
 
+#include "plan/experts.h"
 #include "plan/partition.h"
 
 namespace norma::plan {
 namespace {
 
-class PartitionBackend final : public Backend {
- public:
-  PartitionBackend(Partition partition, BackendOptions options)
-      : ports_(std::move(partition.outputs)), outputs_(ports_.size()) {
-    for (Partition::Segment& segment : partition.segments) {
-      Link& link = links_.emplace_back(Link{.sources = std::move(segment.sources)});
-      for (size_t port = 0; port < segment.plan.outputs.size(); ++port)
-        link.widths.push_back(segment.plan.output_width(port));
-      link.backend = segment.device->compile(std::move(segment.plan), options);
-      for (const auto packed : link.backend->host_weights().packed) options.weight_memory.take(packed.size());
-    }
+/// With fewer tokens, a piece takes about as long as reading the weights, which each piece does again.
+int least_piece_of(const Plan& plan) {
+  constexpr int tokens_for_a_matrix = 128;
+  constexpr int tokens_for_an_expert = 16;
+  int least = tokens_for_a_matrix;
+  for (const ExpertBlock& block : expert_blocks(plan))
+    least = std::max(least, tokens_for_an_expert * block.count / block.used);
+  return least;
+}
+
+int places_with_state(const Partition& partition) {
+  std::set<size_t> places;
+  for (const Partition::Segment& segment : partition.segments) {
+    if (std::ranges::any_of(segment.plan.nodes, [](const Node& node) { return node.traits().keeps_state(); }))
+      places.insert(segment.place);
   }
-
-  Outputs run(std::span<const Span> batch) override {
-    for (Link& link : links_) link.outputs = link.backend->run(with_inputs(batch, link));
-    std::ranges::transform(ports_, outputs_.begin(), [this](Partition::Port port) {
-      return links_[port.segment.value()].outputs[port.index];
-    });
-    return outputs_;
-  }
-
-  bool takes_trees() const override {
-    return std::ranges::all_of(links_, [](const Link& link) { return link.backend->takes_trees(); });
-  }
-
-  void keep(std::span<const int> last) override {
-    for (const Link& link : links_) link.backend->keep(last);
-  }
-
-  void copy_page(int from, int to) override {
-    for (const Link& link : links_) link.backend->copy_page(from, to);
-  }
-
-  void release_page(int page, PagePart part) override {
-    for (const Link& link : links_) link.backend->release_page(page, part);
-  }
-
-  /// Each segment's state, after its length.
-  void save_state(int sequence, Floats& state) const override {
-    state.clear();
-    Floats part;
-    for (const Link& link : links_) {
-      link.backend->save_state(sequence, part);
-      state.push_back(std::bit_cast<float>(static_cast<uint32_t>(part.size())));
-      state.insert(state.end(), part.begin(), part.end());
-    }
-  }
-
-  void restore_state(int sequence, std::span<const float> state) override {
-    for (const Link& link : links_) {
-      const auto length = std::bit_cast<uint32_t>(state.front());
-      link.backend->restore_state(sequence, state.subspan(1, length));
-      state = state.subspan(1 + length);
-    }
-  }
-
-  HostWeights host_weights() const override {
-    HostWeights all;
-    for (const Link& link : links_) all.add(link.backend->host_weights());
-    return all;
-  }
-
- private:
-  struct Link {
-    std::vector<Partition::Port> sources;
-    std::vector<size_t> widths = {};  // Of its outputs.
-    std::unique_ptr<Backend> backend = {};
-
-    // For this batch.
-    std::vector<Span> spans = {};
-    std::vector<InputRows> inputs = {};
-    Outputs outputs = {};
-  };
-
-  /// The rows are not copied: a back end's outputs last until it runs again.
-  std::span<const Span> with_inputs(std::span<const Span> batch, Link& link) const {
-    const std::span<const Partition::Port> sources = link.sources;
-    link.spans.assign(batch.begin(), batch.end());
-    link.inputs.resize(batch.size() * sources.size());
-    size_t first_row = 0;
-    for (size_t i = 0; i < batch.size(); ++i) {
-      const Span& span = batch[i];
-      const std::span inputs = std::span(link.inputs).subspan(i * sources.size(), sources.size());
-      std::ranges::transform(sources, inputs.begin(), [&](Partition::Port source) {
-        if (!source.segment) return span.inputs[source.index];
-        const Link& earlier = links_[*source.segment];
-        return InputRows{earlier.outputs[source.index].data() + first_row * earlier.widths[source.index],
-                         span.size()};
-      });
-      if (!sources.empty()) link.spans[i].inputs = inputs;
-      first_row += span.size();
-    }
-    return link.spans;
-  }
-
-  std::vector<Link> links_;
-  std::vector<Partition::Port> ports_;
-  std::vector<std::span<const float>> outputs_;
-};
+  return static_cast<int>(places.size());
+}
 
 }  // namespace
 
-std::unique_ptr<Backend> compile(Partition partition, BackendOptions options) {
+PipelineStage stage_for(const Partition::Segment& segment) {
+  PipelineStage stage{.lane = segment.place, .sources = segment.sources};
+  for (const Output& output : segment.plan.outputs)
+    stage.outputs.push_back({segment.plan.nodes[output.node].width, output.rows});
+  return stage;
+}
+
+Pipeline pipeline_for(const Partition& partition, int stages) {
+  Pipeline pipeline{.outputs = partition.outputs, .depth = 2 * std::max(stages, 1)};
+  int least_piece = 0;
+  for (const Partition::Segment& segment : partition.segments) {
+    least_piece = std::max(least_piece, least_piece_of(segment.plan));
+    for (const Node& node : segment.plan.nodes) {
+      const auto* input = std::get_if<Input>(&node.op);
+      if (input == nullptr || segment.sources[input->port].segment) continue;
+      const size_t port = segment.sources[input->port].index;
+      pipeline.input_widths.resize(std::max(pipeline.input_widths.size(), port + 1));
+      pipeline.input_widths[port] = node.width;
+    }
+  }
+  if (stages > 1) pipeline.least_piece = least_piece;
+  return pipeline;
+}
+
+std::unique_ptr<Backend> compile(Partition partition, const BackendOptions& options) {
   if (partition.segments.size() == 1) {
     Partition::Segment& only = partition.segments.front();
-    return only.device->compile(std::move(only.plan), options);
+    return partition.devices[only.place]->compile(std::move(only.plan), options);
   }
-  return std::make_unique<PartitionBackend>(std::move(partition), std::move(options));
+  Pipeline pipeline = pipeline_for(partition, places_with_state(partition));
+  for (const Partition::Segment& segment : partition.segments) pipeline.stages.push_back(stage_for(segment));
+  // The host comes first among the places, and a GPU is likelier to have no room.
+  for (size_t place = partition.devices.size(); place-- > 0;) {
+    std::vector<Plan> plans;
+    for (Partition::Segment& segment : partition.segments) {
+      if (segment.place == place) plans.push_back(std::move(segment.plan));
+    }
+    if (plans.empty()) continue;
+    std::vector<std::unique_ptr<Backend>> backends =
+        partition.devices[place]->compile_together(std::move(plans), options);
+    auto next = backends.begin();
+    for (PipelineStage& stage : pipeline.stages) {
+      if (stage.lane == place) stage.backend = std::move(*next++);
+    }
+  }
+  return pipelined(std::move(pipeline));
 }
 
 }  // namespace norma::plan

@@ -43,7 +43,8 @@ TEST_F(CudaBackend, TakesTheLastLayersFromAnotherBackEnd) {
     const plan::Plan plan = fixture.plan();
     reference::Device host;
     cuda::Device gpu = first_gpu();
-    const plan::NodeId cut = start_of_last_layers(plan, 2);
+    const int layers = *std::ranges::max(plan.nodes, {}, &plan::Node::layer).layer + 1;
+    const auto cut = std::ranges::find(plan.nodes, layers - 2, &plan::Node::layer) - plan.nodes.begin();
     const plan::Partition halves = partition(plan, [&](plan::NodeId id) -> plan::Device& {
       return id < cut ? static_cast<plan::Device&>(host) : gpu;
     });
@@ -86,18 +87,28 @@ TEST_F(CudaBackend, CopiesBackOnlyTheBestOutputsIfAskedTo) {
   EXPECT_EQ(largest_difference(run(1, 1000), std::span(table).subspan(width, width)), 0);
 }
 
-TEST_F(CudaBackend, SaysWhatHasNoKernelOfItsOwn) {
-  const auto x = random_rows(1, 256);
-  for (const auto type : {gguf::TensorType::Q4_K, gguf::TensorType::Q6_K, gguf::TensorType::BF16})
-    maker.add(plan::MatMul{maker.random_matrix(type, 256, 1)}, {x}, 1);
-  EXPECT_THAT(first_gpu().notices(maker.plan(), options), ::testing::IsEmpty());
-  maker.add(plan::MatMul{maker.random_matrix(gguf::TensorType::IQ4_XS, 256, 1)}, {x}, 1);
-  options.key_type = CacheType::Q8_0;
-  using ::testing::HasSubstr;
-  EXPECT_THAT(
-      first_gpu().notices(maker.plan(), options),
-      ::testing::UnorderedElementsAre(HasSubstr("IQ4_XS; it runs on the GPU widened from 4.25 to 8.50"),
-                                      HasSubstr("q8_0 cache; it is kept on the GPU as f16")));
+TEST_F(CudaBackend, NoWeightTypeGrowsByOverATenth) {
+  const auto bytes_for = [&](gguf::TensorType type, int outputs) {
+    maker = {};
+    const plan::Matrix weight{type, 2048, outputs, 1, 0, nullptr};
+    maker.add(plan::MatMul{weight}, {random_rows(1, 2048)}, outputs);
+    const plan::Footprint bytes = first_gpu().footprint(maker.plan(), options);
+    return static_cast<double>(bytes.weights - bytes.buffers) / static_cast<double>(weight.bytes());
+  };
+  for (const gguf::TensorType type : gguf::all_types())
+    EXPECT_LT(bytes_for(type, 4096), 1.1) << gguf::info(type).name;
+}
+
+TEST_F(CudaBackend, AQuantizedCacheTakesItsOwnBits) {
+  const auto x = random_rows(1, 128);
+  maker.add(plan::Attention{1, 1}, {x, maker.add(plan::StoreKv{1, 128, 128}, {x, x}, 0)}, 128);
+  const auto bits_with = [&](CacheType type) {
+    options.key_type = options.value_type = type;
+    return 8.0 * static_cast<double>(cuda::footprint(maker.plan(), options).page) /
+           (plan::page_size * 2 * 128);
+  };
+  EXPECT_EQ(bits_with(CacheType::Q8_0), 8.75);
+  EXPECT_EQ(bits_with(CacheType::Q4_0), 4.75);
 }
 
 /// These look inside the runtime, so they are always emulated.
@@ -148,9 +159,37 @@ TEST_F(CudaHost, KnowsItsFootprintAndGivesItBack) {
     const plan::Plan plan = Fixture(name).plan();
     const plan::Footprint bytes = cuda::footprint(plan, options);
     auto backend = cuda::compile_on(runtime, plan, options);
-    EXPECT_EQ(runtime->used(), bytes.weights + options.pages * bytes.page) << name;
+    EXPECT_EQ(runtime->used(), bytes.with_pages(options.pages, options)) << name;
     backend.reset();
     EXPECT_EQ(runtime->used(), 0);
+  }
+}
+
+/// Three sequences take turns in room for one's window, and nobody says which pages are dead.
+TEST_F(CudaHost, KeepsOnlyWindowsOnTheDeviceAndTheRestOnTheHost) {
+  constexpr int tokens = 320;
+  const auto x = random_rows(tokens, 8);
+  const auto attend = [&](plan::Mask mask) {
+    return maker.add(plan::Attention{1, 0.3f, mask}, {x, maker.add(plan::StoreKv{1, 8, 8}, {x, x}, 0)}, 8);
+  };
+  maker.add(plan::Add{}, {attend(plan::Window{60}), attend(plan::Causal{})}, 8);
+  const plan::Floats expected = in_steps(*compiled(maker.plan()), options, counting(tokens), {tokens / 2});
+
+  options = {.batch_size = 40, .context = tokens, .sequences = 1, .pages = 16};
+  const plan::Footprint bytes = cuda::footprint(maker.plan(), options);
+  const auto backend = cuda::compile_on(runtime, maker.plan(), options);
+  EXPECT_EQ(runtime->used(), bytes.weights + (16 + 4) * bytes.page / 2);
+  std::vector<int> pages[] = {{0, 1, 2, 3, 4}, {5, 6, 7, 8, 9}, {10, 11, 12, 13, 14}};
+  const std::vector<Token> all = counting(tokens);
+  for (int at = 0; at < tokens; at += 40) {
+    if (at == 160) backend->copy_page(std::exchange(pages[0][2], 15), 15);
+    for (const std::vector<int>& own : pages) {
+      const plan::Span span{0, own, at, std::span(all).subspan(at, 40), 1};
+      ASSERT_EQ(
+          largest_difference(backend->run({&span, 1}).front(), std::span(expected).subspan((at + 39) * 8, 8)),
+          0)
+          << at;
+    }
   }
 }
 

@@ -54,21 +54,25 @@ std::string failure_of(std::string_view trial, Fault fault) {
 TEST(CudaCheck, PassesASoundGpuHavingLaunchedEveryKernelWithEveryFormat) {
   bool warms_up = false;
   std::set<size_t> warmed;
-  std::map<size_t, std::set<std::pair<int, Scaling>>> formats;
+  std::map<size_t, std::set<std::tuple<int, Scaling, int>>> formats;
   const auto watch = [&](Launch& launch) {
     if (warms_up) warmed.insert(launch.kernel.index());
     in_each<Product>([&](Product& product) {
-      const Format format = product.outputs[0].linears[0].weights.format;
-      formats[launch.kernel.index()].emplace(format.bits, format.scaling);
+      const PackedMatrix& weights = product.outputs[0].linears[0].weights;
+      formats[launch.kernel.index()].emplace(weights.format.bits, weights.format.scaling,
+                                             weights.compact.format);
     })(launch);
   };
   const Verdict verdict = check(std::make_shared<FaultyRuntime>(h100(), watch), trials(),
                                 [&](const Trial& trial) { warms_up = trial.warms_up; });
   ASSERT_EQ(verdict.to_line(), "passed\n");
   EXPECT_EQ(warmed.size(), std::variant_size_v<Kernel>);
-  EXPECT_EQ(formats[Kernel(NarrowProduct{}).index()].size(), format_count);
-  EXPECT_EQ(formats[Kernel(WideProduct{}).index()].size(), format_count);
-  EXPECT_EQ(formats[Kernel(MediumProduct{}).index()].size(), format_count - 1);  // F32 has two planes.
+  EXPECT_EQ(formats[Kernel(NarrowProduct{}).index()].size(), formats_beside_compact);
+  EXPECT_EQ(formats[Kernel(WideProduct{}).index()].size(), formats_beside_compact);
+  EXPECT_EQ(formats[Kernel(MediumProduct{}).index()].size(),
+            formats_beside_compact - 1);  // F32 has two planes.
+  EXPECT_EQ(formats[Kernel(CompactNarrowProduct{}).index()].size(), compact_format_count);
+  EXPECT_EQ(formats[Kernel(CompactMediumProduct{}).index()].size(), compact_format_count);
 }
 
 /// It has less shared memory, and no group mmas.

@@ -77,6 +77,60 @@ TEST_F(CudaSequences, AttentionMatchesTheReferenceWithTheSameBitsInAnyBatch) {
   }
 }
 
+/// With a window of 1, attention gives back each token's values as they were cached.
+TEST_F(CudaSequences, AQuantizedCacheRoundsAsItsBitsAllow) {
+  constexpr int tokens = 66;
+  constexpr int size = 168;
+  // In standard deviations: a step of 2.4 / 127 for bytes, and for 4 bits a little over the best that there
+  // is.
+  for (const auto& [type, error] : {std::pair{CacheType::Q8_0, 0.006}, {CacheType::Q4_0, 0.09}}) {
+    for (const float spread : {1e-20f, 1e20f}) {
+      maker = {};
+      const plan::Floats values = maker.normal(size_t{tokens} * size, spread);
+      const auto keys = random_rows(tokens, 8);
+      const auto cache = maker.add(plan::StoreKv{1, 8, size}, {keys, maker.rows(values, size)}, 0);
+      maker.add(plan::Attention{1, 1, plan::Window{1}}, {keys, cache}, size);
+      options.value_type = type;
+      plan::Floats misses = fast(maker.plan(), tokens);
+      for (size_t i = 0; i < misses.size(); ++i) misses[i] = (misses[i] - values[i]) / spread;
+      EXPECT_LT(root_mean_square(misses), error);
+    }
+  }
+}
+
+/// The reference is given what the cache holds, as a window of 1 shows it without tensor cores.
+TEST_F(CudaSequences, AttentionOverAQuantizedCacheMatchesTheReferenceWithTheSameBitsInAnyBatch) {
+  constexpr int tokens = 135;
+  constexpr int size = 40;
+  const plan::Floats queries = maker.normal(size_t{tokens} * 2 * size);
+  const plan::Floats keys = maker.normal(size_t{tokens} * size);
+  const plan::Floats values = maker.normal(size_t{tokens} * size);
+  const auto plan_of = [&](const plan::Floats& its_keys, const plan::Floats& its_values, plan::Attention op) {
+    maker = {};
+    const auto cache = maker.add(plan::StoreKv{1, size, size},
+                                 {maker.rows(its_keys, size), maker.rows(its_values, size)}, 0);
+    maker.add(op, {maker.rows(queries, op.heads * size), cache}, op.heads * size);
+    return maker.plan();
+  };
+  const auto as_cached = [&](const plan::Floats& entries, CacheType type) {
+    options.key_type = CacheType::F32;
+    options.value_type = type;
+    return fast(plan_of(keys, entries, {1, 1, plan::Window{1}}), tokens);
+  };
+  for (const auto [of_keys, of_values] :
+       {std::array{CacheType::Q8_0, CacheType::Q4_0}, {CacheType::Q4_0, CacheType::F16}}) {
+    const plan::Floats cached_keys = as_cached(keys, of_keys);
+    const plan::Floats cached_values = as_cached(values, of_values);
+    use_cache(CacheType::F32);
+    const plan::Floats expected = slow(plan_of(cached_keys, cached_values, {2, 0.2f}), tokens);
+    options.key_type = of_keys;
+    options.value_type = of_values;
+    EXPECT_LT(largest_difference(repeatably(plan_of(keys, values, {2, 0.2f}), tokens, {1, 62, 1, 1, 66, 1}),
+                                 expected),
+              attention_tolerance());
+  }
+}
+
 TEST_F(CudaSequences, AttentionKeepsSequencesApart) {
   add_attention({.heads = 4, .scale = 0.3f}, {2, 16, 16}, 100);
   EXPECT_EQ(largest_difference(among_others(*compiled(maker.plan()), options, counting(100)),
@@ -109,7 +163,6 @@ TEST_F(CudaSequences, ACacheOfHalvesHoldsKeysAndValuesFarOutsideTheirRange) {
     use_cache(CacheType::F32);
     const plan::Floats exact = slow(maker.plan(), tokens);
     for (const auto [keys, values] : {std::array{CacheType::F16, CacheType::F16},
-                                      {CacheType::Q8_0, CacheType::Q8_0},
                                       {CacheType::F16, CacheType::F32},
                                       {CacheType::F32, CacheType::F16}}) {
       options.key_type = keys;

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "backends/cpu/backend.h"
+#include "plan/experts.h"
 #include "plan/passes.h"
 #include "support/architectures.h"
 #include "support/fixtures.h"
@@ -37,6 +38,37 @@ TEST_P(Partitioned, AnyPlacementGivesTheSameBits) {
   });
   EXPECT_GT(cut.segments.size(), 2);
   EXPECT_EQ(rows_from(*compile(cut, options)), rows_from(*cpu::compile(plan, options)));
+}
+
+TEST_P(Partitioned, HasTheSameBitsInPiecesOnThreeDevices) {
+  if (fixture.prompt > 0) return;  // Its halves are partitioned one by one.
+  std::array<cpu::Device, 3> devices;
+  std::vector<size_t> places(plan.size());
+  for (plan::NodeId id = 0; id < plan.size(); ++id) places[id] = 3 * id / plan.size();
+  const plan::Partition cut = partition(plan, places);
+  ASSERT_LE(cut.segments.size(), 3);
+  plan::Pipeline pipeline = pipeline_for(cut, 3);
+  pipeline.least_piece = 2;
+  for (const plan::Partition::Segment& segment : cut.segments)
+    pipeline.stages.emplace_back(stage_for(segment)).backend =
+        devices[segment.place].compile(segment.plan, options);
+  EXPECT_EQ(rows_from(*pipelined(std::move(pipeline))), rows_from(*cpu::compile(plan, options)));
+}
+
+TEST_P(Partitioned, DividingItsExpertsOnlyReordersASum) {
+  std::vector<plan::Division> divisions;
+  for (const plan::ExpertBlock& block : expert_blocks(plan)) {
+    if (block.can_be_divided)
+      divisions.push_back({block, 1 + static_cast<int>(divisions.size()) % (block.count - 1)});
+  }
+  if (divisions.empty()) return;
+  std::array<cpu::Device, 2> devices;
+  std::vector<size_t> places(plan.size(), 1);
+  const plan::Plan divided = with_experts_divided(plan, divisions, 0, places);
+  EXPECT_EQ(bytes_of_matrices(divided), bytes_of_matrices(plan));
+  const plan::Partition cut = partition(divided, places, {devices.data(), &devices[1]});
+  EXPECT_LT(largest_difference(rows_from(*compile(cut, options)), rows_from(*cpu::compile(plan, options))),
+            1e-4);
 }
 
 TEST_P(Partitioned, HasTheHiddenStateThatItsHeadReads) {

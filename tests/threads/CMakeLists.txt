@@ -13,12 +13,13 @@ endforeach()
 
 add_executable(test_threads EXCLUDE_FROM_ALL
   ../cpu/thread_pool_test.cpp ../engine/engine_test.cpp ../engine/scheduler_test.cpp ../engine/text_queue_test.cpp
-  ../support/allocations.cpp)
+  ../engine/pipeline_test.cpp "${PROJECT_SOURCE_DIR}/src/plan/pipeline.cpp" ../support/allocations.cpp)
 target_include_directories(test_threads PRIVATE ..)
 target_compile_definitions(test_threads PRIVATE NORMA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(test_threads PRIVATE
   threads_engine threads_cpu norma_engine norma_cpu norma_models GTest::gmock_main)
-target_link_options(test_threads PRIVATE -fsanitize=thread)
+# Its own copy of the pipeline takes the place of that in the plan's library.
+target_link_options(test_threads PRIVATE -fsanitize=thread LINKER:--allow-multiple-definition)
 
 foreach(target threads_engine threads_cpu test_threads)
   target_compile_options(${target} PRIVATE -O0 -fsanitize=thread)

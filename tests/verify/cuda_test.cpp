@@ -1,5 +1,7 @@
 // The engine with BackendKind::Cuda, on the emulator.
 
+#include <ranges>
+
 #include "api/foreign/foreign.h"
 #include "backends/cuda/backend.h"
 #include "backends/cuda/device.h"
@@ -65,14 +67,15 @@ TEST(Cuda, FitsTheContextToItsMemoryAndSaysWhatItChanges) {
   const plan::Plan plan = Fixture("llama").plan();
   std::string notices;
   engine::LoadOptions options = ModelOptions{.sequences = 1,
-                                             .value_type = CacheType::Q8_0,
+                                             .value_type = CacheType::F32,
                                              .backend = on_cuda,
                                              .on_notice = [&](std::string_view line) { notices += line; }};
-  const plan::Footprint bytes = cuda::footprint(plan, engine::ModelRunner(plan, options).options());
-  EXPECT_THAT(notices, ::testing::HasSubstr("kept on the GPU as f16"));
+  options.placement.fit_target = {0};
+  const plan::Footprint bytes = cuda::Device().footprint(plan, engine::ModelRunner(plan, options).options());
+  EXPECT_THAT(notices, ::testing::HasSubstr("without its tensor cores"));
 
   const cuda::DeviceInfo usual = emulated_gpu.device;
-  emulated_gpu.device.free_memory = bytes.weights + 3 * bytes.page;
+  emulated_gpu.device.free_memory = bytes.weights + 2 * bytes.page;
   EXPECT_EQ(engine::ModelRunner(plan, options).options().context, 2 * plan::page_size);
   EXPECT_THAT(notices, ::testing::HasSubstr("room for a context of 128 tokens"));
   options.context = Fixture::context;
@@ -95,7 +98,8 @@ TEST(Cuda, NamesOnceEachKindOfOpThatItLeavesToTheCpu) {
       notices_of("bloom", -1),
       ElementsAre("CUDA has no kernel for attention with a bias by distance, as in 'blk.0.attn', so the "
                   "CPU runs that"));
-  EXPECT_THAT(notices_of("apertus", 1), ElementsAre(HasSubstr("xIELU, as in 'blk.1.")));
+  EXPECT_THAT(notices_of("apertus", 1),
+              ElementsAre(HasSubstr("the CPU"), HasSubstr("CUDA0"), HasSubstr("xIELU, as in 'blk.1.")));
   EXPECT_THAT(notices_of("llama", -1), ElementsAre());
 }
 
@@ -106,20 +110,22 @@ TEST(Cuda, TakesAsManyLayersAsFitUnlessTold) {
                                              .sequences = 1,
                                              .backend = BackendKind::Auto,
                                              .on_notice = [&](std::string_view line) { notices += line; }};
+  options.placement.fit_target = {0};
+  options.cache_tokens = plan::page_size;
   const plan::BackendOptions sizes = engine::ModelRunner(plan, options).options();
   const engine::Runtime runtime;
   const auto layers_in_room_for = [&](int layers, int more_bytes) {
     const plan::Partition split = engine::split_by_layers(plan, layers, runtime.cpu(), runtime.gpu(on_cuda));
-    const plan::Footprint bytes = cuda::footprint(split.segments.back().plan, sizes);
-    emulated_gpu.device.free_memory = bytes.weights + bytes.page / 4 * 5 + more_bytes;
-    return engine::layers_on_gpu(plan, options, runtime);
+    emulated_gpu.device.free_memory = split.footprint_at(1, sizes).with_pages(1, sizes) + more_bytes;
+    const engine::Layout layout = engine::choose_layout(plan, options, runtime);
+    return std::ranges::count(layout.layers | std::views::take(2), 1, &engine::Layout::Layer::place);
   };
   const cuda::DeviceInfo usual = emulated_gpu.device;
-  EXPECT_EQ(layers_in_room_for(-1, 0), -1);
+  EXPECT_EQ(layers_in_room_for(-1, 0), 2);
   EXPECT_EQ(notices, "");
   EXPECT_EQ(layers_in_room_for(1, 0), 1);
-  EXPECT_THAT(notices, ::testing::HasSubstr("holds 1 of the model's layers; the CPU runs the rest"));
   EXPECT_TRUE(engine::ModelRunner(plan, options).is_on_gpu());
+  EXPECT_THAT(notices, ::testing::HasSubstr("MiB free) runs layer 1; the head"));
   EXPECT_NE(inspection::verify(plan.file, options, [](const inspection::Check&) {}), "CUDA");
   EXPECT_EQ(layers_in_room_for(1, -1), 0);
   EXPECT_FALSE(engine::ModelRunner(plan, options).is_on_gpu());

@@ -1,4 +1,4 @@
-// The linker takes these three functions, and so has no need of the back end's own.
+// The linker takes these functions, and so has no need of the back end's own.
 
 #include "verify/emulated_gpu.h"
 
@@ -11,15 +11,21 @@ namespace norma::cuda {
 
 using testing::emulated_gpu;
 
-Identity first_identity() {
+int count_gpus() {
   if (emulated_gpu.device.multiprocessors == 0) fail("the driver is too old");
-  return {"emulator", emulated_gpu.driver};
+  return 1 + static_cast<int>(emulated_gpu.others.size());
+}
+
+Identity identity_of(int gpu) {
+  count_gpus();
+  return {"emulator", emulated_gpu.driver + std::string(gpu, '+')};
 }
 
 std::string_view check_program() { return emulated_gpu.check_program; }
 
-std::shared_ptr<Runtime> open_runtime() {
-  auto runtime = std::make_shared<emulator::EmulatedRuntime>(emulator::Order::Forward, emulated_gpu.device);
+std::shared_ptr<Runtime> open_runtime(int gpu) {
+  auto runtime = std::make_shared<emulator::EmulatedRuntime>(
+      emulator::Order::Forward, gpu == 0 ? emulated_gpu.device : emulated_gpu.others.at(gpu - 1), gpu);
   runtime->take_memory(emulated_gpu.taken_unseen);
   return std::make_shared<emulator::FaultyRuntime>(runtime, [](const Launch& launch) {
     if (std::holds_alternative<NarrowProduct>(launch.kernel))

@@ -1,6 +1,7 @@
 // What the engine makes of the self-check's verdict. A shell script stands in for the check's program.
 
 #include "backends/cuda/trust/trust.h"
+#include "backends/cuda/device.h"
 
 #include <fstream>
 
@@ -37,7 +38,7 @@ class CudaTrust : public ::testing::Test {
 
   void use_cache(std::string_view name) const { ::setenv("NORMA_CACHE", (scratch / name).c_str(), 1); }
 
-  static cuda::Record record() { return {cuda::first_identity(), emulated_gpu.check_program}; }
+  static cuda::Record record() { return {cuda::identity_of(0), emulated_gpu.check_program}; }
 
   /// A process knows nothing of a cache that it has not used.
   void as_in_a_new_process() {
@@ -110,7 +111,7 @@ TEST_F(CudaTrust, ALackOfMemoryIsNotRememberedAndUndoesNoVerdict) {
   scratch.write("verdict", "failed: norms: wrong\n");
   EXPECT_THAT(notices_on_the_cpu(), HasSubstr("norms"));
   scratch.write("verdict", "undecided: too little memory is free\n");
-  EXPECT_THAT(cuda::check_again, FailsWith("too little memory is free"));
+  EXPECT_THAT([] { cuda::check_again(); }, FailsWith("too little memory is free"));
   as_in_a_new_process();
   EXPECT_THAT(notices_on_the_cpu(), HasSubstr("norms"));
 }
@@ -144,13 +145,16 @@ TEST_F(CudaTrust, FreeMemoryIsCountedAfterTheFirstLaunchesEvenIfThePassIsRemembe
       ModelOptions{.context = 1 << 20, .sequences = 1, .backend = BackendKind::Auto};
   const plan::Plan long_plan = engine::checked_plan(plan.file, options);
   const plan::BackendOptions sizes = engine::fitted_options(long_plan, options, UINT64_MAX);
-  const plan::Footprint bytes = cuda::footprint(long_plan, sizes);
-  const uint64_t room_for_all = bytes.weights + bytes.page * sizes.pages / 4 * 5;
+  const uint64_t room_for_all = cuda::Device().footprint(long_plan, sizes).with_pages(sizes.pages, sizes);
+  options.placement.fit_target = {0};
+  const auto place_of_first = [&] {
+    return engine::choose_layout(long_plan, options, engine::Runtime()).layers[0].place;
+  };
   emulated_gpu.device.free_memory = room_for_all + (1 << 20);
   emulated_gpu.reserved_at_first_product = 2 << 20;
-  EXPECT_GT(engine::layers_on_gpu(long_plan, options, engine::Runtime()), 0);
+  EXPECT_EQ(place_of_first(), engine::host_place);
   emulated_gpu.device.free_memory = room_for_all;
-  EXPECT_EQ(engine::layers_on_gpu(long_plan, options, engine::Runtime()), -1);
+  EXPECT_EQ(place_of_first(), 1);
   EXPECT_EQ(checks(), 0);
 }
 

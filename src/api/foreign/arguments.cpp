@@ -56,6 +56,23 @@ KeyOverrides::mapped_type read_key_value(const Field& field) {
   return *value.string();
 }
 
+PlacementOptions read_placement(const Field& options) {
+  PlacementOptions placement;
+  for (const Field& rule : options["override_tensor"].elements())
+    placement.override_tensor.push_back(rule.string());
+  options["n_cpu_moe"].read(placement.n_cpu_moe, -1);
+  options["n_cpu_ffn"].read(placement.n_cpu_ffn, -1);
+  for (const Field& share : options["tensor_split"].elements())
+    share.read(placement.tensor_split.emplace_back(), 0);
+  if (const Field mode = options["split_mode"]) placement.splits_layers = mode.one_of({"layer", "none"}) == 0;
+  options["main_gpu"].read(placement.main_gpu, 0);
+  placement.fit = options["fit"].boolean(placement.fit);
+  for (const Field& margin : options["fit_target"].elements())
+    margin.read(placement.fit_target.emplace_back(), 0);
+  options["fit_ctx"].read(placement.fit_ctx, 1);
+  return placement;
+}
+
 Overrides read_overrides(const Field& options) {
   Overrides overrides{.rope_scaling = named(options["rope_scaling"], rope_scaling_names)};
   for (const auto& [key, value] : options["override_kv"].members())
@@ -130,6 +147,7 @@ ModelOptions model_options(std::string_view text) {
     options.mmap = given["mmap"].boolean(options.mmap);
     options.mlock = given["mlock"].boolean(options.mlock);
     given["gpu_layers"].read(options.gpu_layers, -1);
+    options.placement = read_placement(given);
     return options;
   });
 }

@@ -16,17 +16,18 @@ namespace {
 
 class CpuBackend final : public plan::Backend {
  public:
-  CpuBackend(const Kernels& kernels, std::shared_ptr<ThreadPool> pool, plan::Plan plan,
-             const plan::BackendOptions& options)
+  CpuBackend(const Kernels& kernels, std::shared_ptr<ThreadPool> pool, std::shared_ptr<Buffers> buffers,
+             plan::Plan plan, const plan::BackendOptions& options)
       : plan_(plan::drop_unwanted_rows(std::move(plan))),
         schedule_(plan::fuse(plan_)),
         pool_(std::move(pool)),
+        buffers_(std::move(buffers)),
         work_{plan_,
               options,
               kernels,
               Weights(plan_, kernels, *pool_, options),
               KvCache(plan_, kernels.attention, options),
-              Places(plan_, schedule_, options),
+              Places(plan_, schedule_, options, *buffers_),
               plan::Batch(plan_, options.batch_size),
               Rotations(options.batch_size)},
         outputs_(plan_.outputs.size()) {
@@ -53,7 +54,7 @@ class CpuBackend final : public plan::Backend {
           });
       if (options.profile != nullptr) steps_.push_back(checkpoint_step(work_, stage));
     }
-    work_.scratch.allocate(options.threads);
+    work_.scratch.allocate(options.threads, *buffers_);
   }
 
   plan::Outputs run(std::span<const plan::Span> batch) override {
@@ -101,6 +102,7 @@ class CpuBackend final : public plan::Backend {
   plan::Plan plan_;
   plan::Schedule schedule_;
   std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<Buffers> buffers_;
   Workspace work_;
   std::vector<std::unique_ptr<Step>> steps_;
   std::unique_ptr<Step> keeping_;
@@ -122,10 +124,24 @@ plan::Footprint Device::footprint(const plan::Plan& plan, const plan::BackendOpt
 }
 
 std::unique_ptr<plan::Backend> Device::compile(plan::Plan plan, const plan::BackendOptions& options) {
+  std::vector<plan::Plan> only;
+  only.push_back(std::move(plan));
+  return std::move(compile_together(std::move(only), options).front());
+}
+
+std::vector<std::unique_ptr<plan::Backend>> Device::compile_together(std::vector<plan::Plan> plans,
+                                                                     const plan::BackendOptions& options) {
   if (!pool_) pool_ = std::make_shared<ThreadPool>(options.threads);
   plan::BackendOptions shared = options;
   shared.threads = pool_->size();
-  return std::make_unique<CpuBackend>(kernels_, pool_, std::move(plan), shared);
+  const auto buffers = std::make_shared<Buffers>();
+  std::vector<std::unique_ptr<plan::Backend>> backends;
+  for (plan::Plan& plan : plans) {
+    buffers->start_again();
+    backends.push_back(std::make_unique<CpuBackend>(kernels_, pool_, buffers, std::move(plan), shared));
+    for (const auto packed : backends.back()->host_weights().packed) shared.weight_memory.take(packed.size());
+  }
+  return backends;
 }
 
 std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) {

@@ -25,6 +25,8 @@ class Device final : public plan::Device {
   plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options) const override;
 
   std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) override;
+  std::vector<std::unique_ptr<plan::Backend>> compile_together(std::vector<plan::Plan> plans,
+                                                               const plan::BackendOptions& options) override;
 
   const Kernels& kernels() const { return kernels_; }
 

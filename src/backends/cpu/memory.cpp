@@ -17,4 +17,14 @@ Memory::Memory(size_t bytes, Use use) {
 
 void Memory::release(size_t offset, size_t bytes) const { os::release_pages({data_ + offset, bytes}); }
 
+std::byte* Buffers::take(size_t bytes) {
+  auto& [all, taken] = by_size_[bytes];
+  if (taken == all.size()) all.emplace_back(bytes);
+  return all[taken++].data();
+}
+
+void Buffers::start_again() {
+  for (auto& [bytes, buffers] : by_size_) buffers.taken = 0;
+}
+
 }  // namespace norma::cpu

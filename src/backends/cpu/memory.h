@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <vector>
 
 #include "base/os/memory.h"
 
@@ -25,6 +27,22 @@ class Memory {
  private:
   os::Mapping mapping_;
   std::byte* data_ = nullptr;
+};
+
+/// Memory that holds nothing from one run to the next, so that back ends which take turns can share it.
+class Buffers {
+ public:
+  /// One that has not been taken since the last start_again().
+  std::byte* take(size_t bytes);
+  void start_again();
+
+ private:
+  struct OfOneSize {
+    std::vector<Memory> all;
+    size_t taken = 0;
+  };
+
+  std::map<size_t, OfOneSize> by_size_;
 };
 
 constexpr size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }

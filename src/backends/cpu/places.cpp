@@ -7,7 +7,8 @@
 
 namespace norma::cpu {
 
-Places::Places(const plan::Plan& plan, const plan::Schedule& schedule, const plan::BackendOptions& options)
+Places::Places(const plan::Plan& plan, const plan::Schedule& schedule, const plan::BackendOptions& options,
+               Buffers& buffers)
     : places_(plan.nodes.size()) {
   std::vector<std::optional<plan::Lifetime>> shared = schedule.lifetimes;
   std::map<plan::NodeId, size_t> local_offsets;
@@ -17,7 +18,7 @@ Places::Places(const plan::Plan& plan, const plan::Schedule& schedule, const pla
     const size_t bytes = plan.nodes[id].width * sizeof(float);
     std::optional<plan::Lifetime>& lifetime = shared[id];
     if (const auto* constant = std::get_if<plan::Constant>(&plan.nodes[id].op)) {
-      places_[id] = {buffers_.emplace_back(bytes).floats()};
+      places_[id] = {constants_.emplace_back(bytes).floats()};
       std::ranges::copy(constant->values, places_[id].data);
       lifetime.reset();
     } else if (lifetime && lifetime->last_read == lifetime->made) {
@@ -29,13 +30,16 @@ Places::Places(const plan::Plan& plan, const plan::Schedule& schedule, const pla
     }
   }
 
+  const auto take = [&](size_t floats) {
+    return reinterpret_cast<float*>(buffers.take(floats * sizeof(float)));
+  };
   for (const plan::Buffer& buffer : share_buffers(plan, shared)) {
     const size_t width = buffer.width;
-    const Place rows{buffers_.emplace_back(width * options.batch_size * sizeof(float)).floats(), width};
+    const Place rows{take(width * options.batch_size), width};
     for (const plan::NodeId id : buffer.values) places_[id] = rows;
   }
 
-  float* locals = buffers_.emplace_back(local_floats * options.threads * sizeof(float)).floats();
+  float* locals = take(local_floats * options.threads);
   for (const auto& [id, offset] : local_offsets) places_[id] = {locals + offset, 0, local_floats};
 }
 

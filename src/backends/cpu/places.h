@@ -23,13 +23,14 @@ struct Place {
 /// has one for each thread. The others have rows end to end, in shared buffers.
 class Places {
  public:
-  Places(const plan::Plan& plan, const plan::Schedule& schedule, const plan::BackendOptions& options);
+  Places(const plan::Plan& plan, const plan::Schedule& schedule, const plan::BackendOptions& options,
+         Buffers& buffers);
 
   const Place& operator[](plan::NodeId id) const { return places_[id]; }
 
  private:
   std::vector<Place> places_;
-  std::vector<Memory> buffers_;
+  std::vector<Memory> constants_;
 };
 
 }  // namespace norma::cpu

@@ -9,6 +9,7 @@ namespace {
 constexpr int max_group_rows = 256;
 
 /// Sorts a batch's slots by the matrix that each is multiplied by. A slot is one expert of one token.
+/// Those that name the matrix after the last are in no group.
 class SlotGroups {
  public:
   struct Group {
@@ -17,7 +18,7 @@ class SlotGroups {
     int count;
   };
 
-  SlotGroups(int max_slots, int matrices) : slots_(max_slots), ends_(matrices) {
+  SlotGroups(int max_slots, int matrices) : slots_(max_slots), ends_(matrices + 1) {
     groups_.reserve(matrices + max_slots / max_group_rows);
   }
 
@@ -32,7 +33,9 @@ class SlotGroups {
     }
 
     groups_.clear();
-    for (int matrix = 0, first = 0; first < slots; ++matrix) {
+    const int multiplied = ends_[ends_.size() - 2];
+    idle_ = std::span(slots_).first(slots).subspan(multiplied);
+    for (int matrix = 0, first = 0; first < multiplied; ++matrix) {
       for (int parts = (ends_[matrix] - first + max_group_rows - 1) / max_group_rows; parts > 0; --parts) {
         groups_.push_back({matrix, first, (ends_[matrix] - first) / parts});
         first += groups_.back().count;
@@ -41,6 +44,7 @@ class SlotGroups {
   }
 
   std::span<const Group> groups() const { return groups_; }
+  std::span<const int> idle() const { return idle_; }
   std::span<const int> slots(const Group& group) const {
     return std::span(slots_).subspan(group.first, group.count);
   }
@@ -49,6 +53,7 @@ class SlotGroups {
   std::vector<int> slots_;
   std::vector<int> ends_;
   std::vector<Group> groups_;
+  std::span<const int> idle_;
 };
 
 /// Which vectors of activations are multiplied in two parts: as bytes, and as the bytes of what those leave.
@@ -119,6 +124,10 @@ class ProductStep final : public Step {
     groups_.sort(work_.batch.count(rows_) * slots_per_row_, [this](int slot) {
       return choices_ ? static_cast<int>(choices_->row(slot / slots_per_row_)[slot % slots_per_row_]) : 0;
     });
+    for (const Output& output : outputs_) {
+      const size_t width = output.main.weights->source.outputs;
+      for (const int slot : groups_.idle()) std::fill_n(output.rows + slot * width, width, 0);
+    }
     return static_cast<int>(groups_.groups().size()) * panels_;
   }
 

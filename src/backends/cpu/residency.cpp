@@ -7,10 +7,6 @@
 namespace norma::cpu {
 namespace {
 
-uint64_t bytes_in_file(const plan::Matrix& matrix) {
-  return uint64_t{matrix.row_bytes()} * matrix.outputs * matrix.count;
-}
-
 uint64_t bytes_when_packed(const plan::Matrix& matrix, const Kernels& kernels) {
   const MatMulKernels larger = kernels.matmul_rounding_halves(matrix.type);
   const uint64_t row = larger.panel_bytes(matrix.inputs) / kernels.panel_outputs;
@@ -35,13 +31,13 @@ Residency choose_residency(const plan::Plan& plan, const Kernels& kernels, plan:
     if (matrix == nullptr || !seen.insert(*matrix).second) continue;
     (is_routed(plan, node) ? routed : always_read).push_back(chosen.choices.size());
     chosen.choices.push_back({*matrix, false});
-    chosen.file_bytes += bytes_in_file(*matrix);
+    chosen.file_bytes += matrix->bytes();
   }
 
   const bool file_fits = chosen.file_bytes <= memory.in_all;
   const auto pack_if_it_fits = [&](Residency::Choice& choice) {
     const uint64_t packed = chosen.packed_bytes + bytes_when_packed(choice.matrix, kernels);
-    const uint64_t left = chosen.file_bytes - bytes_in_file(choice.matrix);
+    const uint64_t left = chosen.file_bytes - choice.matrix.bytes();
     if (packed > memory.packed || (file_fits && packed + left > memory.in_all)) return;
     choice.is_packed = true;
     chosen.packed_bytes = packed;

@@ -21,19 +21,19 @@ class Scratch {
   void reserve_shared(size_t bytes) { shared_bytes_ = std::max(shared_bytes_, whole_lines(bytes)); }
   void reserve_per_thread(size_t bytes) { thread_bytes_ = std::max(thread_bytes_, whole_lines(bytes)); }
 
-  void allocate(int threads) {
-    shared_ = Memory(shared_bytes_);
-    per_thread_ = Memory(threads * thread_bytes_);
+  void allocate(int threads, Buffers& buffers) {
+    shared_ = buffers.take(shared_bytes_);
+    per_thread_ = buffers.take(threads * thread_bytes_);
   }
 
-  std::byte* shared() const { return shared_.data(); }
-  std::byte* of_thread(int thread) const { return per_thread_.data() + thread * thread_bytes_; }
+  std::byte* shared() const { return shared_; }
+  std::byte* of_thread(int thread) const { return per_thread_ + thread * thread_bytes_; }
 
  private:
   size_t shared_bytes_ = 0;
   size_t thread_bytes_ = 0;
-  Memory shared_;
-  Memory per_thread_;
+  std::byte* shared_ = nullptr;
+  std::byte* per_thread_ = nullptr;
 };
 
 /// The inputs of a StoreKv, for the guesses of a batch.

@@ -16,14 +16,26 @@ namespace {
 constexpr int most_rows_in_graph = 64;
 constexpr size_t most_graphs = 256;
 
+/// The buffers of back ends that take turns on one runtime.
+struct SharedBuffers {
+  SharedBuffers(std::shared_ptr<Runtime> its_runtime, size_t bytes)
+      : runtime(std::move(its_runtime)), arena(runtime.get()), data(arena.buffer<std::byte>(bytes)) {}
+
+  std::shared_ptr<Runtime> runtime;
+  Arena arena;
+  std::byte* data;
+};
+
 class CudaBackend final : public plan::Backend {
  public:
   /// With no runtime it cannot run, but knows its footprint.
-  CudaBackend(std::shared_ptr<Runtime> runtime, plan::Plan plan, const plan::BackendOptions& options)
+  CudaBackend(std::shared_ptr<Runtime> runtime, plan::Plan plan, const plan::BackendOptions& options,
+              std::shared_ptr<SharedBuffers> shared = {})
       : runtime_(std::move(runtime)),
+        shared_(std::move(shared)),
         plan_(plan::drop_unwanted_rows(std::move(plan))),
         stages_(stages_of(plan_)),
-        work_(runtime_.get(), plan_, stages_, options),
+        work_(runtime_.get(), plan_, stages_, options, shared_ ? shared_->data : nullptr),
         outputs_(work_) {
     for (const Stage& stage : stages_.stages) {
       steps_.push_back(match(
@@ -34,12 +46,20 @@ class CudaBackend final : public plan::Backend {
     work_.allocate_scratch();
   }
 
-  uint64_t bytes() const { return work_.arena.bytes(); }
+  const Arena& arena() const { return work_.arena; }
 
-  uint64_t bytes_on(const DeviceInfo& device) const {
+  /// Together, the graphs of back ends that share buffers are as large as a whole model's.
+  plan::Footprint footprint_in(uint64_t grain) const {
     constexpr int grains_for_graphs = 32;
     const size_t caches = 2 * work_.caches().size() + work_.block_caches().size();
-    return work_.arena.bytes_on(device.grain) + (caches + grains_for_graphs) * (device.grain - 1);
+    const uint64_t lasting = arena().lasting_bytes_on(grain);
+    const uint64_t buffers =
+        std::max(arena().bytes_on(grain) - lasting, arena().buffer_bytes()) + grains_for_graphs * (grain - 1);
+    return {.weights = lasting + caches * (grain - 1) + buffers,
+            .page = page_bytes(),
+            .windowed = work_.windows.page_bytes(),
+            .window = work_.windows.window(),
+            .buffers = buffers};
   }
 
   uint64_t page_bytes() const {
@@ -51,6 +71,7 @@ class CudaBackend final : public plan::Backend {
   }
 
   plan::Outputs run(std::span<const plan::Span> batch) override {
+    work_.windows.prepare(*runtime_, batch);
     Shape shape = work_.batch.upload(*runtime_, batch);
     shape.best_only = shape.best_only && outputs_.is_worth_selecting();
     const int rows = shape.of(plan::Rows::All).count;
@@ -63,9 +84,10 @@ class CudaBackend final : public plan::Backend {
   }
 
   void copy_page(int from, int to) override {
+    work_.windows.copy_page(*runtime_, from, to);
     for (const auto& [id, cache] : work_.caches()) {
       for (const CachePart& part : {cache.keys, cache.values}) {
-        if (part.size == 0) continue;
+        if (part.size == 0 || cache.is_in_slots) continue;
         runtime_->copy(Direction::WithinDevice, cache.head_of(part, to, 0), cache.head_of(part, from, 0),
                        cache.heads * part.head_bytes);
       }
@@ -76,8 +98,8 @@ class CudaBackend final : public plan::Backend {
     }
   }
 
-  /// Every page is allocated at the start.
-  void release_page(int /*page*/, plan::PagePart /*part*/) override {}
+  /// The rest of every page is allocated at the start.
+  void release_page(int page, plan::PagePart /*part*/) override { work_.windows.release_page(page); }
 
   void save_state(int sequence, plan::Floats& state) const override { work_.save_state(sequence, state); }
   void restore_state(int sequence, std::span<const float> state) override {
@@ -109,6 +131,7 @@ class CudaBackend final : public plan::Backend {
   }
 
   std::shared_ptr<Runtime> runtime_;
+  std::shared_ptr<SharedBuffers> shared_;
   plan::Plan plan_;
   Stages stages_;
   Workspace work_;
@@ -122,33 +145,49 @@ plan::BackendOptions without_pages(plan::BackendOptions options) {
   return options;
 }
 
-}  // namespace
+void check_room(const DeviceInfo& device, const plan::Footprint& bytes, const plan::BackendOptions& options) {
+  const uint64_t needed = bytes.with_pages(options.pages, options);
+  if (needed <= device.free_memory) return;
+  throw OutOfMemory(
+      fmt::format("the model needs {} MiB of GPU memory and its KV cache {} MiB, but {} has {} MiB free; "
+                  "lower -ngl or -c",
+                  mebibytes(bytes.weights), mebibytes(needed - bytes.weights), device.name,
+                  mebibytes(device.free_memory)));
+}
 
-DeviceInfo first_device() { return open_runtime()->device(); }
+}  // namespace
 
 plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options) {
   const CudaBackend counted(nullptr, plan, without_pages(options));
-  return {.weights = counted.bytes(), .page = counted.page_bytes()};
+  plan::Footprint bytes = counted.footprint_in(1);
+  bytes.weights = counted.arena().bytes();
+  return bytes;
 }
 
 plan::Footprint footprint_on(const DeviceInfo& device, const plan::Plan& plan,
                              const plan::BackendOptions& options) {
-  const CudaBackend counted(nullptr, plan, without_pages(options));
-  return {.weights = counted.bytes_on(device), .page = counted.page_bytes()};
+  return CudaBackend(nullptr, plan, without_pages(options)).footprint_in(device.grain);
 }
 
 std::unique_ptr<plan::Backend> compile_on(std::shared_ptr<Runtime> runtime, plan::Plan plan,
                                           const plan::BackendOptions& options) {
-  const plan::Footprint bytes = cuda::footprint(plan, options);
-  const DeviceInfo& device = runtime->device();
-  if (bytes.weights + bytes.page * options.pages > device.free_memory) {
-    throw OutOfMemory(fmt::format(
-        "the model needs {} MiB of GPU memory and its KV cache {} MiB, but {} has {} MiB free; lower -ngl or "
-        "-c",
-        mebibytes(bytes.weights), mebibytes(bytes.page * options.pages), device.name,
-        mebibytes(device.free_memory)));
-  }
+  check_room(runtime->device(), cuda::footprint(plan, options), options);
   return std::make_unique<CudaBackend>(std::move(runtime), std::move(plan), options);
+}
+
+std::vector<std::unique_ptr<plan::Backend>> compile_together_on(const std::shared_ptr<Runtime>& runtime,
+                                                                std::vector<plan::Plan> plans,
+                                                                const plan::BackendOptions& options) {
+  plan::Footprint all{};
+  for (const plan::Plan& plan : plans)
+    all.add(CudaBackend(nullptr, plan, without_pages(options)).footprint_in(1));
+  check_room(runtime->device(), all, options);
+  const auto shared = std::make_shared<SharedBuffers>(runtime, all.buffers);
+  std::vector<std::unique_ptr<plan::Backend>> backends;
+  backends.reserve(plans.size());
+  for (plan::Plan& plan : plans)
+    backends.push_back(std::make_unique<CudaBackend>(runtime, std::move(plan), options, shared));
+  return backends;
 }
 
 }  // namespace norma::cuda

@@ -21,4 +21,9 @@ plan::Footprint footprint_on(const DeviceInfo& device, const plan::Plan& plan,
 std::unique_ptr<plan::Backend> compile_on(std::shared_ptr<Runtime> runtime, plan::Plan plan,
                                           const plan::BackendOptions& options);
 
+/// As Device::compile_together().
+std::vector<std::unique_ptr<plan::Backend>> compile_together_on(const std::shared_ptr<Runtime>& runtime,
+                                                                std::vector<plan::Plan> plans,
+                                                                const plan::BackendOptions& options);
+
 }  // namespace norma::cuda

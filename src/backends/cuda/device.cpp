@@ -6,24 +6,18 @@
 
 #include "backends/cuda/backend.h"
 #include "backends/cuda/coverage.h"
-#include "backends/gpu/packing.h"
 
 namespace norma::cuda {
 
 bool Device::supports(const plan::Op& op) const { return !missing_kernel(op); }
 
 plan::Footprint Device::footprint(const plan::Plan& plan, const plan::BackendOptions& options) const {
-  return footprint_on(open_()->device(), plan, options);
+  std::call_once(is_described_, [this] { description_ = open_()->device(); });
+  return footprint_on(description_, plan, options);
 }
 
 std::vector<std::string> Device::notices(const plan::Plan& plan, const plan::BackendOptions& options) const {
   std::set<std::string> lines;
-  for (const CacheType type : {options.key_type, options.value_type}) {
-    if (type == CacheType::Q8_0 || type == CacheType::Q4_0) {
-      lines.insert(fmt::format("CUDA has no kernel for a {} cache; it is kept on the GPU as f16",
-                               type == CacheType::Q8_0 ? "q8_0" : "q4_0"));
-    }
-  }
   if (options.key_type == CacheType::F32 || options.value_type == CacheType::F32)
     lines.insert("with an f32 cache, attention runs on the GPU without its tensor cores");
   std::set<std::string_view> named;
@@ -34,13 +28,17 @@ std::vector<std::string> Device::notices(const plan::Plan& plan, const plan::Bac
     if (std::holds_alternative<plan::SelectKeys>(node.op) ||
         std::holds_alternative<plan::CompressedAttention>(node.op))
       lines.insert("sparse attention runs on the GPU without its tensor cores");
-    if (const auto widened = widening_of(node)) lines.insert("CUDA has no kernel for " + *widened);
   }
   return {lines.begin(), lines.end()};
 }
 
 std::unique_ptr<plan::Backend> Device::compile(plan::Plan plan, const plan::BackendOptions& options) {
   return compile_on(open_(), std::move(plan), options);
+}
+
+std::vector<std::unique_ptr<plan::Backend>> Device::compile_together(std::vector<plan::Plan> plans,
+                                                                     const plan::BackendOptions& options) {
+  return compile_together_on(open_(), std::move(plans), options);
 }
 
 }  // namespace norma::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 
 #include "backends/cuda/runtime.h"
 #include "plan/device.h"
@@ -10,8 +11,9 @@ namespace norma::cuda {
 /// An NVIDIA GPU. A token's outputs have the same bits in any batch.
 class Device final : public plan::Device {
  public:
-  /// Each back end gets a runtime, and so a stream, of its own.
-  explicit Device(std::function<std::shared_ptr<Runtime>()> open = open_runtime) : open_(std::move(open)) {}
+  /// Each back end gets a runtime, and so a stream, of its own, unless it is compiled together with others.
+  explicit Device(std::function<std::shared_ptr<Runtime>()> open) : open_(std::move(open)) {}
+  explicit Device(int gpu = 0) : Device([gpu] { return open_runtime(gpu); }) {}
 
   std::string_view name() const override { return "CUDA"; }
   bool supports(const plan::Op& op) const override;
@@ -24,9 +26,13 @@ class Device final : public plan::Device {
   std::vector<std::string> notices(const plan::Plan& plan,
                                    const plan::BackendOptions& options) const override;
   std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) override;
+  std::vector<std::unique_ptr<plan::Backend>> compile_together(std::vector<plan::Plan> plans,
+                                                               const plan::BackendOptions& options) override;
 
  private:
   std::function<std::shared_ptr<Runtime>()> open_;
+  mutable std::once_flag is_described_;  // A fit asks for thousands of footprints.
+  mutable DeviceInfo description_{};
 };
 
 }  // namespace norma::cuda

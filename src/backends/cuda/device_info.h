@@ -26,10 +26,11 @@ struct NotBuilt : Error {
 
 using plan::OutOfMemory;
 
-/// The first GPU that CUDA shows. If there is none to use, an Error says why.
-DeviceInfo first_device();
+/// How many GPUs CUDA shows. If there is none, an Error says why.
+int count_gpus();
 
-/// The same GPU, with the same errors. It makes no context, so another process can still have all of the GPU.
-Identity first_identity();
+/// Of one of them, or an Error if it cannot be used. It makes no context, so another process can still have
+/// all of the GPU.
+Identity identity_of(int gpu);
 
 }  // namespace norma::cuda

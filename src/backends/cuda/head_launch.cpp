@@ -47,6 +47,13 @@ bool HeadLaunch::take(plan::NodeId id) {
     paths.push_back(is_new ? count++ : path);
   }
   if (count > HeadPaths::max_paths) return false;
+  if (node.traits().is_cache) {
+    const bool is_in_slots = work_.cache(id).is_in_slots;
+    if (stores_in_slots_.value_or(is_in_slots) != is_in_slots)
+      return false;  // A launch has one table of pages.
+    stores_in_slots_ = is_in_slots;
+    kernel_.batch = work_.view_for(id, node.rows);
+  }
 
   ends_.resize(count);
   for (int i = 0; i < std::ssize(paths); ++i) {

@@ -27,6 +27,7 @@ class HeadLaunch {
   Workspace& work_;
   HeadPaths kernel_;
   std::vector<plan::NodeId> ends_;  // Of each path.
+  std::optional<bool> stores_in_slots_;
 };
 
 }  // namespace norma::cuda

@@ -274,6 +274,9 @@ struct NarrowProduct : Product {
   static constexpr int tiles_in_slot(int chunk_bytes) { return chunk_bytes < 4096 ? 2 : 1; }
 };
 
+/// The same for weights in a CompactFormat.
+struct CompactNarrowProduct : NarrowProduct {};
+
 /// Entries that use the same matrix.
 struct alignas(16) Group {
   int matrix;
@@ -307,6 +310,9 @@ struct SlabProduct : Product {
 
 /// One slab of one plane, in few enough registers for 16 warps to share a multiprocessor.
 struct MediumProduct : SlabProduct {};
+
+/// The same for weights in a CompactFormat.
+struct CompactMediumProduct : SlabProduct {};
 
 /// Two slabs, or one of each of two planes.
 struct WideProduct : SlabProduct {};
@@ -416,6 +422,7 @@ struct PlainAttention : UntiledAttention {};
 /// A plan::CompressedAttention. Its selection is of the blocks.
 struct BlockAttention : UntiledAttention {
   BlockCache blocks;
+  BatchView of_blocks;  // The window's pages are not theirs.
 };
 
 // The rest
@@ -515,9 +522,10 @@ struct PoolColumns {
   Place states, x, gates, out;
 };
 
-using Kernel = std::variant<RowChains, HeadPaths, Turns, StageVectors, NarrowProduct, MediumProduct,
-                            WideProduct, AddSlices, GroupEntries, TiledAttention, ShortAttention, MergePages,
-                            PlainAttention, BlockAttention, ScoreKeys, ScoreBlocks, ChooseGroups, KeepBest,
-                            Convolve, KeepHistory, DeltaRule, ScanColumns, PoolColumns>;
+using Kernel =
+    std::variant<RowChains, HeadPaths, Turns, StageVectors, NarrowProduct, MediumProduct, WideProduct,
+                 CompactNarrowProduct, CompactMediumProduct, AddSlices, GroupEntries, TiledAttention,
+                 ShortAttention, MergePages, PlainAttention, BlockAttention, ScoreKeys, ScoreBlocks,
+                 ChooseGroups, KeepBest, Convolve, KeepHistory, DeltaRule, ScanColumns, PoolColumns>;
 
 }  // namespace norma::cuda

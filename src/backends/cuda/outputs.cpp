@@ -25,7 +25,7 @@ Outputs::Outputs(Workspace& work) : downloaded_(work.plan.outputs.size()) {
   }
   if (!is_worth_selecting()) return;
   const size_t candidates = size_t{KeepBest::best} * selection_.parts() * work.options.batch_size;
-  selection_.out = work.arena.allocate<Candidate>(candidates, "buffers");
+  selection_.out = work.arena.buffer<Candidate>(candidates);
 }
 
 void Outputs::launch(const Shape& shape, Runtime& runtime) const {

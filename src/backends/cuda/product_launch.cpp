@@ -52,6 +52,8 @@ class ProductLauncher {
     return std::span(product_.outputs).first(product_.output_count);
   }
 
+  bool is_compact() const { return product_.outputs[0].linears[0].weights.is_compact(); }
+
   /// With `sorted` entries, each has a vector of its own.
   void stage(bool in_slabs, const Sorted* sorted = nullptr) {
     const ProductInput& input = product_.input;
@@ -137,7 +139,7 @@ class ProductLauncher {
     runtime_.launch({{groups, blocks},
                      warps * warp_size + fetcher_threads,
                      kernel.vectors_offset + vector_bytes,
-                     kernel});
+                     is_compact() ? Kernel{CompactNarrowProduct{kernel}} : kernel});
   }
 
   struct SlabShape {
@@ -188,7 +190,9 @@ class ProductLauncher {
       return int64_t{shape.cycles} * most_blocks_on_one(shape);
     };
     std::optional<SlabShape> best;
-    for (const SlabShape& shape : std::span(shapes).first(product_.input.planes == 1 ? 3 : 1)) {
+    for (const SlabShape& shape : std::span(shapes).first(is_compact()                 ? 2
+                                                          : product_.input.planes == 1 ? 3
+                                                                                       : 1)) {
       if (laid_out(shape).depth > 0 && (!best || cycles_of(shape) < cycles_of(*best))) best = shape;
     }
     return best;
@@ -224,7 +228,9 @@ class ProductLauncher {
                                       shared_bytes_among(shape.resident + 1) + 1024);
     const bool medium = shape.columns == Slab::columns && product_.input.planes == 1;
     runtime_.launch({blocks, shape.warps * warp_size, shared_bytes,
-                     medium ? Kernel{MediumProduct{kernel}} : WideProduct{kernel}});
+                     is_compact() ? Kernel{CompactMediumProduct{kernel}}
+                     : medium     ? Kernel{MediumProduct{kernel}}
+                                  : WideProduct{kernel}});
     if (kernel.slice_sums != nullptr)
       runtime_.launch(
           {{rows_, parts_in(outputs()[0].outputs, max_threads)}, max_threads, 0, AddSlices{kernel}});

@@ -48,7 +48,9 @@ Step product_step(Workspace& work, plan::Rows rows, const FusedProduct& stage) {
     const ProductOutput output = output_of(work, fused);
     blank.input.planes = output.linears[0].weights.format.planes();
     auto product = std::ranges::find_if(products, [&](const Product& other) {
-      return other.input.planes == blank.input.planes && other.output_count < Product::max_outputs;
+      return other.input.planes == blank.input.planes &&
+             other.outputs[0].linears[0].weights.is_compact() == output.linears[0].weights.is_compact() &&
+             other.output_count < Product::max_outputs;
     });
     if (product == products.end()) product = products.insert(product, blank);
     product->outputs[product->output_count++] = output;

@@ -35,7 +35,7 @@ struct CaptureInterrupted : Error {
 };
 
 /// All that the host uses of CUDA.
-class Runtime : public Stream {
+class Runtime : public gpu::Stream {
  public:
   /// As it was when the runtime was opened.
   virtual const DeviceInfo& device() const = 0;
@@ -47,7 +47,7 @@ class Runtime : public Stream {
   virtual std::unique_ptr<Graph> capture(const std::function<void()>& launches) = 0;
 };
 
-/// For first_device(), and with the same errors.
-std::shared_ptr<Runtime> open_runtime();
+/// With the errors of identity_of().
+std::shared_ptr<Runtime> open_runtime(int gpu = 0);
 
 }  // namespace norma::cuda

@@ -41,15 +41,19 @@ Step untiled_step(plan::Rows which, const auto& kernel) {
 
 /// Nothing if shared memory has no room for even one warp.
 std::optional<HalvesAttention> lay_out(const AttentionArguments& attention, const DeviceInfo& device) {
-  const auto& [keys, values, heads] = attention.cache;
+  const CachePart& keys = attention.cache.keys;
+  const CachePart& values = attention.cache.values;
   if (keys.size > device.shared_bytes) return std::nullopt;
   HalvesAttention kernel{attention};
   kernel.keys_offset = HalvesAttention::values_offset +
                        2 * plan::page_size * std::min(values.padded_size, HalvesAttention::columns);
   const int room = device.shared_bytes - kernel.keys_offset;
-  kernel.stages_keys =
-      std::cmp_less_equal(keys.head_bytes + size_t{HalvesAttention::most_warps} * kernel.tile_bytes(), room);
-  kernel.queries_offset = kernel.keys_offset + (kernel.stages_keys ? static_cast<int>(keys.head_bytes) : 0);
+  const int staged_bytes = keys.halves_bytes() + HalvesAttention::units_bytes;
+  // Only halves can be read where they lie.
+  const int least_warps = keys.is_quantized() ? 1 : HalvesAttention::most_warps;
+  kernel.stages_keys = staged_bytes + least_warps * kernel.tile_bytes() <= room;
+  if (keys.is_quantized() && !kernel.stages_keys) return std::nullopt;
+  kernel.queries_offset = kernel.keys_offset + (kernel.stages_keys ? staged_bytes : 0);
   return kernel.tile_bytes() <= room ? std::optional(kernel) : std::nullopt;
 }
 
@@ -135,7 +139,7 @@ struct SequenceStepMaker {
   Place selected_blocks() const { return work.node(id).inputs.size() > 3 ? in(3) : Place{}; }
 
   Step operator()(const plan::Attention& op) const {
-    AttentionArguments attention{.batch = batch,
+    AttentionArguments attention{.batch = work.view_for(work.node(id).inputs[1], which),
                                  .cache = work.cache(work.node(id).inputs[1]),
                                  .queries = in(0),
                                  .out = out(),
@@ -159,7 +163,7 @@ struct SequenceStepMaker {
   }
 
   Step operator()(const plan::CompressedAttention& op) const {
-    const AttentionArguments attention{.batch = batch,
+    const AttentionArguments attention{.batch = work.view_for(work.node(id).inputs[1], which),
                                        .cache = work.cache(work.node(id).inputs[1]),
                                        .queries = in(0),
                                        .out = out(),
@@ -168,7 +172,7 @@ struct SequenceStepMaker {
                                        .scale = op.scale,
                                        .window = op.window,
                                        .sinks = work.floats(op.sinks)};
-    return untiled_step(which, BlockAttention{{attention, selected_blocks()}, blocks()});
+    return untiled_step(which, BlockAttention{{attention, selected_blocks()}, blocks(), batch});
   }
 
   Step operator()(const plan::FullAttention& op) const {

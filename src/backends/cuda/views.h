@@ -14,11 +14,24 @@ namespace norma::cuda {
 struct CachePart {
   std::byte* data;
   int size;
-  bool in_floats;  // If not, in halves, and after them come the units: one for each position.
 
+  /// Of floats, halves or codes. Codes are by band, and their factors follow them. All but floats end in the
+  /// units: one for each position.
+  int bits;
+
+  bool in_floats = bits == 32;
   int padded_size = parts_in(size, 32) * 32;
-  size_t units_offset = size_t{plan::page_size} * padded_size * (in_floats ? 4 : 2);
+  size_t units_offset = factors_offset() + (is_quantized() ? 2 * band_of(0, padded_size) : 0);
   size_t head_bytes = units_offset + (in_floats || size == 0 ? 0 : 4 * plan::page_size);
+
+  constexpr bool is_quantized() const { return bits < 16; }
+  constexpr size_t factors_offset() const { return size_t{plan::page_size} / 8 * padded_size * bits; }
+
+  /// Of a page's entries as halves, without their units.
+  constexpr int halves_bytes() const { return 2 * plan::page_size * padded_size; }
+
+  /// A band is 32 columns of one position.
+  static constexpr int band_of(int slot, int column) { return column / 32 * plan::page_size + slot; }
 
   constexpr std::byte* head_at(int page, int heads, int head) const {
     return data + (static_cast<size_t>(page) * heads + head) * head_bytes;
@@ -29,6 +42,7 @@ struct Cache {
   CachePart keys;
   CachePart values;
   int heads;
+  bool is_in_slots = false;  // Of a WindowPool, in place of pages.
 
   constexpr std::byte* head_of(const CachePart& part, int page, int head) const {
     return part.head_at(page, heads, head);

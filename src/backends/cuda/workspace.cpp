@@ -3,25 +3,51 @@
 #include "plan/footprint.h"
 
 namespace norma::cuda {
+namespace {
+
+int bits_of(CacheType type) {
+  switch (type) {
+    case CacheType::F32:
+      return 32;
+    case CacheType::F16:
+      return 16;
+    case CacheType::Q8_0:
+      return 8;
+    case CacheType::Q4_0:
+      return 4;
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace
 
 Workspace::Workspace(Runtime* runtime, const plan::Plan& its_plan, const Stages& stages,
-                     const plan::BackendOptions& its_options)
-    : gpu::Workspace(runtime, its_plan, stages, its_options) {
+                     const plan::BackendOptions& its_options, std::byte* shared)
+    : gpu::Workspace(runtime, its_plan, stages, its_options, shared), windows(arena, plan, options) {
+  reads = Reads::CompactFormatsToo;
   for (plan::NodeId id = 0; id < plan.size(); ++id) {
     const plan::Op& op = node(id).op;
-    if (const auto* store = std::get_if<plan::StoreKv>(&op)) caches_[id] = new_cache(*store, options.pages);
+    if (const auto* store = std::get_if<plan::StoreKv>(&op)) {
+      const bool is_windowed = window_of(plan, id) > 0;
+      Cache& cache = caches_[id] =
+          new_cache(*store, cache_form(plan, id, options), is_windowed ? windows.slots() : options.pages);
+      cache.is_in_slots = is_windowed;
+      for (const CachePart& part : {cache.keys, cache.values}) {
+        if (is_windowed && part.size > 0) windows.add_part(part.data, cache.heads * part.head_bytes);
+      }
+    }
     if (const auto* store = std::get_if<plan::StoreBlocks>(&op)) block_caches_[id] = new_cache(*store);
   }
 }
 
 /// It starts as zeros, and the columns that pad a head stay so.
-Cache Workspace::new_cache(const plan::StoreKv& op, int pages) {
+Cache Workspace::new_cache(const plan::StoreKv& op, plan::CacheForm form, int pages) {
   const auto part = [&](int size, CacheType type) {
-    CachePart made{nullptr, size, type == CacheType::F32};
+    CachePart made{nullptr, size, bits_of(type)};
     made.data = arena.zeros<std::byte>(made.head_bytes * op.heads * pages, "KV cache");
     return made;
   };
-  return {part(op.key_size, options.key_type), part(op.value_size, options.value_type), op.heads};
+  return {part(op.key_size, form.keys), part(op.value_size, form.values), op.heads};
 }
 
 BlockCache Workspace::new_cache(const plan::StoreBlocks& op) {
@@ -32,7 +58,9 @@ BlockCache Workspace::new_cache(const plan::StoreBlocks& op) {
 
 Cache Workspace::passing_cache(int heads, int size) {
   const auto [entry, is_new] = passing_caches_.try_emplace({heads, size});
-  if (is_new) entry->second = new_cache({heads, size, size}, Batch::encoder_pages(options));
+  const auto unquantized = [](CacheType type) { return type == CacheType::F32 ? type : CacheType::F16; };
+  const plan::CacheForm form{unquantized(options.key_type), unquantized(options.value_type)};
+  if (is_new) entry->second = new_cache({heads, size, size}, form, Batch::encoder_pages(options));
   return entry->second;
 }
 

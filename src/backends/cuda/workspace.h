@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/cuda/runtime.h"
+#include "backends/gpu/window_pool.h"
 #include "backends/gpu/workspace.h"
 
 namespace norma::cuda {
@@ -15,12 +16,17 @@ class Workspace : public gpu::Workspace {
  public:
   /// With no runtime it only counts the bytes.
   Workspace(Runtime* runtime, const plan::Plan& its_plan, const Stages& stages,
-            const plan::BackendOptions& its_options);
+            const plan::BackendOptions& its_options, std::byte* shared = nullptr);
 
   const Cache& cache(plan::NodeId store) const { return caches_.at(store); }
   const std::map<plan::NodeId, Cache>& caches() const { return caches_; }
   const BlockCache& blocks(plan::NodeId store) const { return block_caches_.at(store); }
   const std::map<plan::NodeId, BlockCache>& block_caches() const { return block_caches_; }
+
+  /// With the table of pages that a StoreKv's cache has.
+  BatchView view_for(plan::NodeId store, plan::Rows which) const {
+    return cache(store).is_in_slots ? windows.view(batch.view(which)) : batch.view(which);
+  }
 
   /// Each token's cosines and sines, which the kernels of turns() make at the start of a step.
   Place turns_for(const plan::Rope& op);
@@ -32,6 +38,7 @@ class Workspace : public gpu::Workspace {
   /// Once every step is made.
   void allocate_scratch();
 
+  WindowPool windows;
   Scratch scratch;
   Scratch units;
   Scratch slice_sums;
@@ -39,7 +46,7 @@ class Workspace : public gpu::Workspace {
   Scratch sorted;
 
  private:
-  Cache new_cache(const plan::StoreKv& op, int pages);
+  Cache new_cache(const plan::StoreKv& op, plan::CacheForm form, int pages);
   BlockCache new_cache(const plan::StoreBlocks& op);
 
   std::map<plan::NodeId, Cache> caches_;

@@ -70,6 +70,9 @@ struct Format {
 /// The formats that the kernels are compiled for.
 constexpr int format_count = 11;
 
+/// The first so many are all that a back end needs if it reads the compact ones too.
+constexpr int formats_beside_compact = 8;
+
 constexpr Format format_at(int index) {
   constexpr Format all[format_count] = {{4, Scaling::Plain}, {4, Scaling::Affine}, {6, Scaling::Fine},
                                         {8, Scaling::Plain}, {5, Scaling::Affine}, {16, Scaling::None},

@@ -21,13 +21,26 @@ using Allocation = std::unique_ptr<std::byte, Releaser>;
 /// Owns device memory. Without a stream it only counts, and every pointer is null.
 class Arena {
  public:
-  explicit Arena(Stream* stream) : stream_(stream) {}
+  /// Unless `shared` is null, buffers lie there. It has room for the buffer_bytes() that were counted.
+  explicit Arena(Stream* stream, std::byte* shared = nullptr) : stream_(stream), shared_(shared) {}
 
   Stream* stream() const { return stream_; }
   uint64_t bytes() const { return bytes_; }
 
   /// On a device where an allocation of more than half a grain takes a multiple of it.
   uint64_t bytes_on(uint64_t grain) const;
+
+  /// Of all the buffers, end to end.
+  uint64_t buffer_bytes() const { return buffer_bytes_; }
+
+  /// As bytes_on(), for all but the buffers.
+  uint64_t lasting_bytes_on(uint64_t grain) const;
+
+  /// For what need not outlast a run, so that back ends which take turns can share it.
+  template <class T>
+  T* buffer(size_t count) {
+    return reinterpret_cast<T*>(allocate_buffer(count * sizeof(T)));
+  }
 
   /// Null for a count of 0. If there is no room, an Error names the `purpose`.
   template <class T>
@@ -54,10 +67,15 @@ class Arena {
 
  private:
   std::byte* allocate_bytes(size_t bytes, std::string_view purpose);
+  std::byte* allocate_buffer(size_t bytes);
+  std::byte* on_device(size_t bytes, std::string_view purpose);
 
   Stream* stream_;
+  std::byte* shared_;
   uint64_t bytes_ = 0;
+  uint64_t buffer_bytes_ = 0;
   std::vector<uint64_t> sizes_;
+  std::vector<uint64_t> buffer_sizes_;
   std::vector<Allocation> allocations_;
 };
 

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backends/gpu/compact_packing.h"
 #include "base/ordered_work.h"
 #include "quant/dequantize.h"
 #include "quant/groups.h"
@@ -119,15 +120,17 @@ class RowPacker {
 };
 
 /// `tile` counts through all the matrices. The last row also fills the rows that are left over.
+const std::byte* row_of_tile(const plan::Matrix& matrix, int64_t tile, int row) {
+  const int tiles = tiles_for(matrix.outputs);
+  return matrix.row(std::min<int>(tile % tiles * tile_outputs + row, matrix.outputs - 1),
+                    static_cast<int>(tile / tiles));
+}
+
 template <Format format>
 void pack_tile(const plan::Matrix& matrix, int64_t tile, std::byte* out, float* units) {
-  const int tiles = tiles_for(matrix.outputs);
   RowPacker<format> rows[2] = {RowPacker<format>(matrix), RowPacker<format>(matrix)};
   for (int g = 0; g < 8; ++g) {
-    for (int r = 0; r < 2; ++r) {
-      const int output = std::min<int>(tile % tiles * tile_outputs + 8 * r + g, matrix.outputs - 1);
-      units[8 * r + g] = rows[r].read(matrix.row(output, static_cast<int>(tile / tiles)));
-    }
+    for (int r = 0; r < 2; ++r) units[8 * r + g] = rows[r].read(row_of_tile(matrix, tile, 8 * r + g));
     for (int first = 0; first < parts_in(matrix.inputs, chunk_inputs) * chunk_inputs; first += lane_inputs) {
       uint32_t words[format.words()] = {};
       uint32_t shared[2] = {};
@@ -211,30 +214,50 @@ std::optional<std::string> widening_of(const plan::Node& node) {
                      packed);
 }
 
-PackedMatrix pack(const plan::Matrix& matrix, Arena& arena, int threads) {
-  const Format format = format_for(matrix.type);
+PackedMatrix pack(const plan::Matrix& matrix, Arena& arena, int threads, Reads reads) {
+  PackedMatrix packed{.format = format_for(matrix.type),
+                      .chunk_bytes = format_for(matrix.type).chunk_bytes()};
+  const CompactPacker* compact = reads == Reads::CompactFormatsToo ? CompactPacker::of(matrix.type) : nullptr;
+  if (compact != nullptr) {
+    packed.chunk_bytes = compact->format().chunk_bytes();
+    packed.compact = compact->codes();
+    packed.compact.codebook = arena.copy_of<uint32_t>(compact->codebook());
+  }
   const int64_t tiles = int64_t{tiles_for(matrix.outputs)} * matrix.count;
-  const int64_t tile_bytes = int64_t{parts_in(matrix.inputs, chunk_inputs)} * format.chunk_bytes();
+  const int64_t tile_bytes = int64_t{parts_in(matrix.inputs, chunk_inputs)} * packed.chunk_bytes;
   auto* chunks = arena.allocate<std::byte>(tiles * tile_bytes, "weights");
+  auto* units_on_device = arena.allocate<float>(tiles * tile_outputs, "weights");
+  packed.chunks = chunks;
+  packed.units = units_on_device;
+  if (chunks == nullptr) return packed;
   std::vector<float> units(tiles * tile_outputs);
 
   constexpr int64_t piece_bytes = 1 << 19;
   const int in_piece = static_cast<int>(std::max<int64_t>(1, piece_bytes / tile_bytes));
-  const int pieces = chunks == nullptr ? 0 : parts_in(tiles, in_piece);
+  const int pieces = parts_in(tiles, in_piece);
   std::vector<std::vector<std::byte>> buffers(threads);
   const auto make = [&](int64_t piece, int thread) {
     const int64_t first = piece * in_piece;
     const int64_t count = std::min<int64_t>(in_piece, tiles - first);
-    buffers[thread].resize(count * tile_bytes);
-    for (int64_t i = 0; i < count; ++i)
-      tile_packer(format)(matrix, first + i, &buffers[thread][i * tile_bytes],
-                          &units[(first + i) * tile_outputs]);
+    buffers[thread].assign(count * tile_bytes, {});
+    for (int64_t tile = first; tile < first + count; ++tile) {
+      std::byte* out = &buffers[thread][(tile - first) * tile_bytes];
+      float* own_units = &units[tile * tile_outputs];
+      if (compact == nullptr) {
+        tile_packer(packed.format)(matrix, tile, out, own_units);
+        continue;
+      }
+      for (int row = 0; row < tile_outputs; ++row)
+        own_units[row] =
+            compact->put_row(row_of_tile(matrix, tile, row), matrix.inputs, row % 8, row / 8, out);
+    }
   };
   const auto upload = [&](int64_t piece, int thread) {
     arena.upload(chunks + piece * in_piece * tile_bytes, buffers[thread]);
   };
-  if (pieces > 0) work_in_order(pieces, threads, make, upload);
-  return {chunks, arena.copy_of<float>(units), format, format.chunk_bytes()};
+  work_in_order(pieces, threads, make, upload);
+  arena.upload(units_on_device, std::as_bytes(std::span(units)));
+  return packed;
 }
 
 }  // namespace norma::gpu

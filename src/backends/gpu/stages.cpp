@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/compact_packing.h"
 #include "backends/gpu/packing.h"
 #include "base/match.h"
 
@@ -9,6 +10,10 @@ namespace norma::gpu {
 namespace {
 
 using plan::NodeId;
+
+bool share_a_format(gguf::TensorType a, gguf::TensorType b) {
+  return format_for(a) == format_for(b) && compact_format_for(a) == compact_format_for(b);
+}
 
 class StageMaker {
  public:
@@ -105,7 +110,7 @@ class StageMaker {
     for (const auto& [result, up, gate] : stage.outputs) {
       if (!gate) {
         product.outputs.push_back(with_followers({result, up}));
-      } else if (*gate != up && format_for(weights(*gate)->type) == format_for(weights(up)->type)) {
+      } else if (*gate != up && share_a_format(weights(*gate)->type, weights(up)->type)) {
         product.outputs.push_back(
             with_followers({result, *gate, up, std::get<plan::Glu>(node(result).op).function}));
       } else {

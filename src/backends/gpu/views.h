@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "backends/gpu/formats.h"
+#include "backends/gpu/compact_formats.h"
 
 namespace norma::gpu {
 
@@ -47,12 +47,15 @@ struct BatchView {
 inline constexpr int best_on_device = 64;
 inline constexpr int best_part_size = 4096;
 
-/// Matrices in a Format.
+/// Matrices in a Format, or else in a CompactFormat.
 struct PackedMatrix {
   const std::byte* chunks;  // By matrix, tile and chunk.
   const float* units;       // By matrix and output, in whole tiles.
   Format format;
   int chunk_bytes;
+  CompactCodes compact = {};
+
+  constexpr bool is_compact() const { return compact.format >= 0; }
 };
 
 }  // namespace norma::gpu

@@ -10,11 +10,11 @@
 namespace norma::gpu {
 
 Workspace::Workspace(Stream* stream, const plan::Plan& its_plan, const Stages& stages,
-                     const plan::BackendOptions& its_options)
+                     const plan::BackendOptions& its_options, std::byte* shared)
     : plan(its_plan),
       options(its_options),
       readers(plan),
-      arena(stream),
+      arena(stream, shared),
       batch(arena, plan, options),
       places_(plan.nodes.size()) {
   for (const plan::Buffer& buffer : share_buffers(plan, stages.lifetimes)) {
@@ -41,7 +41,7 @@ Workspace::Workspace(Stream* stream, const plan::Plan& its_plan, const Stages& s
 }
 
 Place Workspace::new_rows(int width) {
-  return {arena.allocate<float>(static_cast<size_t>(width) * options.batch_size, "buffers"), width, width};
+  return {arena.buffer<float>(static_cast<size_t>(width) * options.batch_size), width, width};
 }
 
 Place Workspace::state_of(plan::NodeId id) const {
@@ -53,7 +53,7 @@ Place Workspace::state_of(plan::NodeId id) const {
 PackedMatrix Workspace::weights(const plan::Matrix& matrix) {
   const auto [entry, is_new] = weights_.try_emplace(matrix);
   if (!is_new) return entry->second;
-  entry->second = pack(matrix, arena, options.threads);
+  entry->second = pack(matrix, arena, options.threads, reads);
   if (arena.stream() != nullptr && options.on_loaded)
     options.on_loaded(matrix.row_bytes() * matrix.outputs * matrix.count);
   return entry->second;

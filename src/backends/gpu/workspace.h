@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/gpu/batch.h"
+#include "backends/gpu/packing.h"
 #include "backends/gpu/stages.h"
 #include "plan/norm_parts.h"
 
@@ -12,7 +13,7 @@ namespace norma::gpu {
 class Scratch {
  public:
   void reserve(size_t bytes) { bytes_ = std::max(bytes_, bytes); }
-  void allocate(Arena& arena) { data_ = arena.allocate<std::byte>(bytes_, "buffers"); }
+  void allocate(Arena& arena) { data_ = arena.buffer<std::byte>(bytes_); }
 
   template <class T>
   T* as() const {
@@ -28,9 +29,9 @@ class Scratch {
 /// while they are made.
 class Workspace {
  public:
-  /// With no stream it only counts the bytes.
+  /// With no stream it only counts the bytes. `shared` is as in Arena.
   Workspace(Stream* stream, const plan::Plan& its_plan, const Stages& stages,
-            const plan::BackendOptions& its_options);
+            const plan::BackendOptions& its_options, std::byte* shared = nullptr);
 
   const plan::Node& node(plan::NodeId id) const { return plan.nodes[id]; }
   Place place(plan::NodeId id) const { return places_[id]; }
@@ -60,6 +61,7 @@ class Workspace {
   const plan::Readers readers;
   Arena arena;
   Batch batch;
+  Reads reads = Reads::Formats;
 
  private:
   std::vector<Place> places_;

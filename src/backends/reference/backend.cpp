@@ -521,6 +521,7 @@ class TokenPass {
       const int choice = i / weight.outputs;
       const int output = i % weight.outputs;
       const int expert = static_cast<int>(input(1)[choice]);
+      if (expert == weight.count) return 0.0;
       const float* x = &input(0)[one_for_all ? 0 : choice * weight.inputs];
       return dot(row_of(weight, output, expert).data(), x, weight.inputs) *
                  (op.scales.empty() ? 1 : op.scales[expert]) +

@@ -144,11 +144,14 @@ void Flags::list(std::string_view names, std::vector<int>& target, std::string_v
   parser_->last->default_str(fmt::format("{}", fmt::join(target, ",")));
 }
 
+void Flags::flag(std::string_view names, const std::function<void()>& use, std::string_view help) {
+  parser_->add(names, parser_->app.add_flag_callback(Parser::last_spelling(names), use, std::string(help)))
+      ->trigger_on_parse();
+}
+
 template <class T>
 void Flags::flag(std::string_view names, T& target, std::string_view help, bool value) {
-  const auto set = [&target, value] { target = value; };
-  parser_->add(names, parser_->app.add_flag_callback(Parser::last_spelling(names), set, std::string(help)))
-      ->trigger_on_parse();
+  flag(names, [&target, value] { target = value; }, help);
 }
 
 template void Flags::flag(std::string_view, bool&, std::string_view, bool);

@@ -71,6 +71,9 @@ class Flags {
   template <class T>
   void flag(std::string_view names, T& target, std::string_view help, bool value = true);
 
+  /// The same, which calls `use`.
+  void flag(std::string_view names, const std::function<void()>& use, std::string_view help);
+
   /// A flag that, like --help, prints an answer in place of running the command.
   void query(std::string_view names, std::string (*answer)(), std::string_view help);
 

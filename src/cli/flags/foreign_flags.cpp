@@ -19,20 +19,17 @@ constexpr ForeignFlag flags[] = {
     {"-b --batch-size -tb --threads-batch --threads-http --cpu-strict --cpu-strict-batch --prio --prio-batch "
      "--poll --poll-batch --numa -np --parallel",
      One},
-    {"-fa --flash-attn -fit --fit", Optional},
+    {"-fa --flash-attn", Optional},
     {"--warmup --no-warmup -cb --cont-batching -nocb --no-cont-batching -bs --backend-sampling", None},
     {"-C --cpu-mask -Cr --cpu-range -Cb --cpu-mask-batch -Crb --cpu-range-batch", One, Noted,
      "taskset chooses the processors"},
 
     // Loading and placing the weights.
-    {"-sm --split-mode -fitt --fit-target -fitc --fit-ctx -lzm --lazy-mode --moe-cache-mib "
-     "--moe-cache-cpu-share",
-     One},
+    {"-lzm --lazy-mode --moe-cache-mib --moe-cache-cpu-share", One},
     {"-kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload --no-host --check-tensors -dio "
      "--direct-io -ndio --no-direct-io",
      None},
-    {"-mg --main-gpu", One, Noted, "CUDA_VISIBLE_DEVICES chooses the GPU", "0"},
-    {"--rpc", One, Noted, "the model runs on this machine alone"},
+    {"--rpc", One, Noted, "mpirun and --mpi share a model among machines"},
     {"--sleep-idle-seconds", One, Noted, "the model stays loaded", "-1"},
     {"--ple --shard", One, Refused, "a model's shards must lie beside the first"},
     {"-dr --docker-repo", One, Refused, "name a model with -m or -hf"},

@@ -8,6 +8,7 @@
 #include "base/printable.h"
 #include "cli/flags/lora_flags.h"
 #include "cli/flags/override_flags.h"
+#include "cli/flags/placement_flags.h"
 #include "cli/flags/words.h"
 #include "cli/io/console.h"
 
@@ -192,16 +193,12 @@ void add_model_options(Flags& flags, ModelOptions& options) {
   add_cache_type_flag(flags, "-ctv,--cache-type-v", options.value_type, "values");
   add_loading_flags(flags, options);
   add_device_flags(flags, options);
+  add_placement_flags(flags, options.placement);
   add_lora_flags(flags, options.adapters);
 }
 
 GeneratorFlags::GeneratorFlags(Flags& flags) {
   add_model_options(flags, options_);
-  const auto spread = [this](const std::string& share) { is_spread_ |= share != "0"; };
-  flags.flag("-cmoe,--cpu-moe", is_spread_,
-             "The GPU takes only the whole layers that fit, whatever -ngl says");
-  flags.option("-ncmoe,-ncffn,--n-cpu-ffn,--n-cpu-moe", "N", spread, "The same, unless N is 0");
-  flags.option("-ot,-ts,--tensor-split,--override-tensor", "TEXT", spread, "The same");
   flags.choice("--speculate", options_.speculate, {{"auto", true}, {"off", false}},
                "Check guessed tokens along with each new one. The text is the same either way");
   flags.option("-md,--spec-draft-model,--model-draft", draft_file_,
@@ -209,15 +206,6 @@ GeneratorFlags::GeneratorFlags(Flags& flags) {
   flags.single();
   flags.option("-hfd,-hfrd,--spec-draft-hf,--hf-repo-draft", draft_repository_, "The same, on Hugging Face");
   flags.single();
-}
-
-ModelOptions GeneratorFlags::model_options() const {
-  ModelOptions options = options_;
-  if (is_spread_ && options.gpu_layers != 0) {
-    options.gpu_layers = -1;
-    if (options.backend == BackendKind::Cuda) options.backend = BackendKind::Auto;
-  }
-  return options;
 }
 
 std::filesystem::path GeneratorFlags::draft_path(const ModelSource& source) const {

@@ -61,7 +61,10 @@ class GeneratorFlags {
   explicit GeneratorFlags(Flags& flags);
 
   /// Without the draft model.
-  ModelOptions model_options() const;
+  ModelOptions model_options() const { return options_; }
+
+  /// For changes that are not the flags'.
+  ModelOptions& options() { return options_; }
 
   /// Whether one that is published beside the model would be used.
   bool wants_draft_head() const {
@@ -75,8 +78,6 @@ class GeneratorFlags {
   ModelOptions options_;
   std::string draft_file_;
   std::string draft_repository_;
-  /// Lines for llama.cpp give -ngl 99 for a model that is too large, and then put some tensors elsewhere.
-  bool is_spread_ = false;
 };
 
 }  // namespace norma::cli

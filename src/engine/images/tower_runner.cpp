@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/loading/placement.h"
 #include "quant/dequantize.h"
 
 namespace norma::engine {
@@ -18,7 +19,7 @@ LoadOptions options_for_tower(const plan::Plan& plan, LoadOptions options) {
   options.adapters.clear();
   options.key_type = options.value_type =
       options.key_type == CacheType::F32 ? CacheType::F32 : CacheType::F16;
-  if (options.gpu_layers > 0) options.gpu_layers = -1;
+  place_as_companion(options);
   return options;
 }
 

@@ -11,10 +11,13 @@
 namespace norma::engine {
 namespace {
 
-/// The matrices `in_place`, the embedding tables, and the tensors of which the plan has no matrix.
-std::vector<Bytes> parts_still_read(const plan::Plan& plan, std::set<plan::Matrix> in_place) {
+/// The matrices `in_place`, the embedding tables, and for a whole model the tensors of which it has no
+/// matrix.
+std::vector<Bytes> parts_still_read(const plan::Plan& plan, std::set<plan::Matrix> in_place, bool is_whole) {
   std::set<const std::byte*> starts;
   for (const plan::Node& node : plan.nodes) {
+    if (const auto* ngrams = std::get_if<plan::EmbedNgrams>(&node.op); ngrams != nullptr && !is_whole)
+      in_place.insert(ngrams->table);
     const auto* embed = std::get_if<plan::Embed>(&node.op);
     const plan::Matrix* matrix = embed != nullptr ? &embed->table : node.traits().weights;
     if (matrix == nullptr) continue;
@@ -27,6 +30,7 @@ std::vector<Bytes> parts_still_read(const plan::Plan& plan, std::set<plan::Matri
     for (int i = 0; i < matrix.count; ++i)
       parts.emplace_back(matrix.row(0, i), matrix.row(matrix.outputs, i));
   }
+  if (!is_whole) return parts;
   for (const gguf::Tensor& tensor : plan.file->tensors()) {
     if (starts.lower_bound(tensor.data.data()) == starts.lower_bound(std::to_address(tensor.data.end())))
       parts.push_back(tensor.data);
@@ -82,8 +86,8 @@ class WatchingBackend final : public BackendWrapper {
 void hold_in_memory(std::span<const LoadedPlan> loaded, const LoadOptions& options) {
   if (options.mmap && !options.mlock) return;
   std::vector<Bytes> parts;
-  for (const auto& [plan, host] : loaded) {
-    for (const Bytes part : parts_still_read(plan, host.in_file)) {
+  for (const auto& [plan, host, is_whole] : loaded) {
+    for (const Bytes part : parts_still_read(plan, host.in_file, is_whole)) {
       const auto is_same = [=](Bytes other) {
         return other.data() == part.data() && other.size() == part.size();
       };
@@ -92,11 +96,12 @@ void hold_in_memory(std::span<const LoadedPlan> loaded, const LoadOptions& optio
     if (options.mmap) leave_out_ngram_tables(plan, parts);
   }
   check_room(bytes_in(parts), options.mmap ? "do without mlock" : "leave mmap on");
-  for (const auto& [plan, host] : loaded) {
+  for (const auto& [plan, host, is_whole] : loaded) {
     if (!options.mmap) plan.file->detach(parts);
   }
   if (!options.mlock) return;
-  for (const auto& [plan, host] : loaded) parts.insert(parts.end(), host.packed.begin(), host.packed.end());
+  for (const auto& [plan, host, is_whole] : loaded)
+    parts.insert(parts.end(), host.packed.begin(), host.packed.end());
   lock_in_memory(parts, options);
 }
 

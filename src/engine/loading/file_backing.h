@@ -11,6 +11,7 @@ namespace norma::engine {
 struct LoadedPlan {
   const plan::Plan& plan;
   plan::HostWeights host;
+  bool is_whole = true;  // One machine's share of a model needs none of the file's other tensors.
 };
 
 /// Obeys `options.mmap` and `options.mlock`. A GPU has copied whatever else the plan multiplies.

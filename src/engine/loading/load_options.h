@@ -28,6 +28,7 @@ struct LoadOptions : ModelOptions {
   /// For the `prefix_store`: all of the files and options that can change a result.
   std::string identity;
   bool leaves_room_for_draft = false;
+  uint64_t drafter_bytes = 0;     ///< Of its weights, for which the main GPU keeps room.
   bool holds_file_later = false;  ///< The caller loads more from it, and then calls ModelRunner::hold_file().
 
   /// Null if the model reads no images. It is open, so the options that choose it are not read.

@@ -4,6 +4,7 @@
 #include "engine/loading/adapter_switch.h"
 #include "engine/loading/file_backing.h"
 #include "engine/loading/fit.h"
+#include "engine/loading/gpu_fit.h"
 #include "engine/loading/placement.h"
 #include "models/architecture.h"
 #include "models/towers/tower.h"
@@ -22,6 +23,7 @@ plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const LoadOption
   check_size(options.sequences, 1, ModelOptions::max_sequences, "number of sequences");
   check_size(options.cache_tokens, 0, ModelOptions::max_cache_tokens, "number of tokens in the cache");
   check_size(options.gpu_layers, -1, ModelOptions::max_context, "number of GPU layers");
+  check_placement(options.placement);
   plan::Plan plan = while_unchanged(*file, [&] {
     return models::describe(file, options.context, output, options.tower ? options.tower->width() : 0);
   });
@@ -47,34 +49,44 @@ void ModelRunner::hold_file(const LoadOptions& options, const ModelRunner* head)
 }
 
 void ModelRunner::load(const LoadOptions& options) {
+  if (const std::unique_ptr<Cluster> cluster = runtime_->take_cluster()) {
+    Cluster::Spread spread = cluster->spread(plan_, options, *runtime_);
+    backend_ = std::move(spread.backend);
+    options_ = spread.sizes;
+    is_on_gpu_ = spread.is_on_gpu;
+    return promise_memory(spread.on_host, options);
+  }
   // Another process may take the GPU's memory between the count and the load.
-  const bool may_take_fewer = options.backend == BackendKind::Auto && options.gpu_layers < 0;
   constexpr int most_tries = 3;
   for (int tries = 0; tries < most_tries; ++tries) {
-    const int layers = layers_on_gpu(plan_, options, *runtime_);
+    const Layout layout = choose_layout(plan_, options, *runtime_);
     try {
-      return load(options, layers);
+      return load(options, layout);
     } catch (const plan::OutOfMemory& error) {
-      if (!may_take_fewer) throw;
+      if (!is_fitted(options)) throw;
       options.notify(
           fmt::format("{}; {}", error.what(), tries + 1 < most_tries ? "trying again" : "the CPU runs it"));
     }
   }
-  load(options, 0);
+  load(options, host_layout(plan_, options, *runtime_));
 }
 
-void ModelRunner::load(const LoadOptions& options, int gpu_layers) {
-  Placed placed = place(plan_, gpu_layers, options, *runtime_);
+void ModelRunner::load(const LoadOptions& options, const Layout& layout) {
+  Placed placed = place(plan_, layout, options, *runtime_);
   options_ = placed.sizes;
   const auto compile_part = [&](const plan::Plan& part, const plan::BackendOptions& sizes) {
-    return compile(place_nodes(part, gpu_layers, options, *runtime_), sizes);
+    return compile(arranged(part, layout, options.placement), sizes);
   };
   backend_ = is_encoder_decoder(plan_) ? compile_encoder_decoder(plan_, options_, compile_part)
                                        : compile(std::move(placed.partition), options_);
+  is_on_gpu_ = layout.uses_gpu();
+  promise_memory(placed.on_host, options);
+}
+
+void ModelRunner::promise_memory(const plan::Plan& on_host, const LoadOptions& options) {
   // A cache whose size was given may be larger than memory, as it need never fill.
   const uint64_t most = options.leaves_room_for_draft ? runtime_->free_memory() / 5 * 4 : UINT64_MAX;
-  promised_memory_ = runtime_->promise(std::min(memory_to_promise(placed.on_host, options_), most));
-  is_on_gpu_ = gpu_layers != 0;
+  promised_memory_ = runtime_->promise(std::min(memory_to_promise(on_host, options_), most));
 }
 
 void ModelRunner::expect_logits() const {

@@ -8,6 +8,8 @@
 
 namespace norma::engine {
 
+struct Layout;
+
 /// Checks the options, and describes one output of the model with its adapters.
 plan::Plan checked_plan(std::shared_ptr<const gguf::File> file, const LoadOptions& options,
                         std::string_view output = plan::port::result);
@@ -56,7 +58,8 @@ class ModelRunner {
 
  private:
   void load(const LoadOptions& options);
-  void load(const LoadOptions& options, int gpu_layers);
+  void load(const LoadOptions& options, const Layout& layout);
+  void promise_memory(const plan::Plan& on_host, const LoadOptions& options);
 
   std::shared_ptr<Runtime> runtime_;
   std::shared_ptr<void> promised_memory_;

@@ -2,25 +2,26 @@
 
 // Which device runs each node of a model.
 
-#include <optional>
-
+#include "engine/loading/layout.h"
 #include "engine/loading/load_options.h"
 #include "engine/loading/runtime.h"
-#include "plan/partition.h"
 
 namespace norma::engine {
 
-/// So many of the last layers, or -1 for all, go to the GPU, but for the ops that it does not support.
-plan::Partition split_by_layers(const plan::Plan& plan, int layers, plan::Device& host, plan::Device& gpu);
+/// Those that the options allow. Under Auto, a notice says why there is none if the machine has one.
+std::vector<plan::Device*> usable_gpus(const LoadOptions& options, const Runtime& runtime);
 
-/// The most pages of the KV cache that a GPU should be given beside its segments, or nothing if they do not
-/// fit.
-std::optional<uint64_t> room_in_pages(const plan::Partition& partition, const plan::Device& gpu,
-                                      const plan::BackendOptions& sizes);
+/// All of it on the processor, or on the reference.
+Layout host_layout(const plan::Plan& plan, const LoadOptions& options, const Runtime& runtime);
 
-/// How many layers go to the GPU: 0 for none, or -1 for all. Unless told, Auto takes as many as leave room
-/// for the cache. A GPU that does not pass its self-check gets none, which for Cuda is an Error.
-int layers_on_gpu(const plan::Plan& plan, const LoadOptions& options, const Runtime& runtime);
+/// A GPU that does not pass its self-check gets nothing, which is an Error unless the back end is Auto.
+Layout choose_layout(const plan::Plan& plan, const LoadOptions& options, const Runtime& runtime);
+
+/// For a draft model or a tower: as much as fits, on the main GPU.
+void place_as_companion(LoadOptions& options);
+
+/// The GPU on which a companion would run whole, or null.
+plan::Device* gpu_for_whole(const plan::Plan& plan, LoadOptions options, const Runtime& runtime);
 
 /// A model's plan on its devices, with sizes that fit them all.
 struct Placed {
@@ -29,10 +30,8 @@ struct Placed {
   plan::Plan on_host;
 };
 
-Placed place(const plan::Plan& plan, int gpu_layers, const LoadOptions& options, const Runtime& runtime);
-
-/// Only its partition.
-plan::Partition place_nodes(const plan::Plan& plan, int gpu_layers, const LoadOptions& options,
-                            const Runtime& runtime);
+/// Reports where its parts are, unless one device has them all.
+Placed place(const plan::Plan& plan, const Layout& layout, const LoadOptions& options,
+             const Runtime& runtime);
 
 }  // namespace norma::engine

@@ -12,11 +12,28 @@
 #include "base/os/machine.h"
 
 namespace norma::engine {
+namespace {
+
+std::string describe_cuda_gpus() {
+  std::string lines;
+  for (int index = 0, count = 1; index < count; ++index) {
+    try {
+      count = cuda::count_gpus();
+      const cuda::DeviceInfo gpu = cuda::trusted_device(index);
+      lines += fmt::format("cuda: {}, {} MiB, {} MiB free\n", gpu.name, mebibytes(gpu.memory),
+                           mebibytes(gpu.free_memory));
+    } catch (const Error& error) {
+      lines += fmt::format("cuda: not available: {}\n", error.what());
+    }
+  }
+  return lines;
+}
+
+}  // namespace
 
 Runtime::Runtime(std::optional<uint64_t> budget)
     : cpu_(std::make_unique<cpu::Device>()),
       reference_(std::make_unique<reference::Device>()),
-      gpu_(std::make_unique<cuda::Device>()),
       budget_(budget) {}
 
 std::vector<plan::Device*> Runtime::gpus(BackendKind kind) const {
@@ -42,9 +59,22 @@ std::vector<plan::Device*> Runtime::vulkan_gpus(BackendKind kind) const {
   return devices;
 }
 
+/// One that fails is left out, unless all do.
 std::vector<plan::Device*> Runtime::cuda_gpus() const {
-  cuda::trusted_device();
-  return {gpu_.get()};
+  const std::scoped_lock lock(finding_gpus_);
+  std::vector<plan::Device*> trusted;
+  std::exception_ptr first_error;
+  for (int gpu = 0, count = cuda::count_gpus(); gpu < count; ++gpu) {
+    if (gpu == std::ssize(cuda_gpus_)) cuda_gpus_.push_back(std::make_unique<cuda::Device>(gpu));
+    try {
+      cuda::trusted_device(gpu);
+      trusted.push_back(cuda_gpus_[gpu].get());
+    } catch (const Error&) {
+      if (!first_error) first_error = std::current_exception();
+    }
+  }
+  if (trusted.empty() && first_error) std::rethrow_exception(first_error);
+  return trusted;
 }
 
 uint64_t Runtime::free_memory() const {
@@ -62,22 +92,14 @@ std::string describe_devices() {
   cpu::Device processor;
   const std::string first = fmt::format("cpu:  {} kernels, {} cores, {} MiB\n", processor.name(),
                                         os::usable_cores(), mebibytes(processor.free_memory()));
-  try {
-    const cuda::DeviceInfo gpu = cuda::trusted_device();
-    return first +
-           fmt::format("cuda: {}, {} MiB, {} MiB free\n", gpu.name, mebibytes(gpu.memory),
-                       mebibytes(gpu.free_memory)) +
-           vulkan::describe_gpus(processor);
-  } catch (const Error& error) {
-    return first + fmt::format("cuda: not available: {}\n", error.what()) + vulkan::describe_gpus(processor);
-  }
+  return first + describe_cuda_gpus() + vulkan::describe_gpus(processor);
 }
 
 std::string recheck_devices() {
   cpu::Device processor;
   const bool has_vulkan_gpu = vulkan::check_again(processor);
   try {
-    cuda::check_again();
+    for (int gpu = 0; gpu < cuda::count_gpus(); ++gpu) cuda::check_again(gpu);
   } catch (const Error&) {
     if (!has_vulkan_gpu) throw;
   }

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "norma/model_options.h"
+#include "engine/loading/cluster.h"
 #include "plan/device.h"
 
 namespace norma::engine {
@@ -18,6 +18,10 @@ class Runtime {
  public:
   /// With a budget, it is for several models, whose owner keeps the ledger.
   explicit Runtime(std::optional<uint64_t> budget = {});
+
+  /// The next model to load is spread over a cluster. Its draft model and its tower then stay here.
+  void join(std::unique_ptr<Cluster> cluster) { cluster_ = std::move(cluster); }
+  std::unique_ptr<Cluster> take_cluster() { return std::move(cluster_); }
 
   std::optional<uint64_t> budget() const { return budget_; }
 
@@ -47,10 +51,12 @@ class Runtime {
 
   std::unique_ptr<plan::Device> cpu_;
   std::unique_ptr<plan::Device> reference_;
-  std::unique_ptr<plan::Device> gpu_;
+  mutable std::mutex finding_gpus_;
+  mutable std::vector<std::unique_ptr<plan::Device>> cuda_gpus_;
   std::optional<uint64_t> budget_;
   mutable std::mutex opening_vulkan_;
   mutable std::map<BackendKind, std::vector<std::unique_ptr<plan::Device>>> vulkan_gpus_;
+  std::unique_ptr<Cluster> cluster_;
   std::mutex loading_;
   std::atomic<uint64_t> promised_ = 0;
 };

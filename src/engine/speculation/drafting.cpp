@@ -1,6 +1,7 @@
 #include "engine/speculation/drafting.h"
 
 #include "engine/loading/fit.h"
+#include "engine/loading/placement.h"
 #include "engine/speculation/draft_model.h"
 #include "engine/speculation/head_drafter.h"
 
@@ -11,7 +12,7 @@ LoadOptions small_model_options(LoadOptions options) {
   options.context = options.cache_tokens = 0;
   options.adapters.clear();
   options.tower.reset();
-  if (options.gpu_layers > 0) options.gpu_layers = -1;
+  place_as_companion(options);
   return options;
 }
 
@@ -71,6 +72,8 @@ DraftedPlan::DraftedPlan(std::shared_ptr<const gguf::File> file, const LoadOptio
 
 LoadOptions DraftedPlan::beside_drafter(LoadOptions options) const {
   options.leaves_room_for_draft = head || small_model;
+  if (head) options.drafter_bytes = bytes_of_matrices(head->plan);
+  if (small_model) options.drafter_bytes = plan::footprint({.file = small_model}, {}).weights;
   options.holds_file_later = head.has_value();
   if (head) options.packed_weights = std::make_shared<plan::PackedWeights>();
   return options;

@@ -18,10 +18,11 @@ enum class Order { Forward, Backward };
 /// Few multiprocessors, so that small matrices fill it as large ones fill a real device.
 inline DeviceInfo small_h100() { return {"the emulator", 2, 227 << 10, 1 << 30, 1 << 30}; }
 
-/// Work is put off until the host waits, so a missing wait shows.
+/// Work is put off until the host waits, so a missing wait shows. A GPU may touch no other's memory. Runtimes
+/// on several threads take turns.
 class EmulatedRuntime final : public Runtime {
  public:
-  explicit EmulatedRuntime(Order order = Order::Forward, DeviceInfo device = small_h100());
+  explicit EmulatedRuntime(Order order = Order::Forward, DeviceInfo device = small_h100(), int gpu = 0);
 
   const DeviceInfo& device() const override { return device_; }
   void* allocate(Memory kind, size_t bytes) override;
@@ -57,6 +58,7 @@ class EmulatedRuntime final : public Runtime {
 
   Order order_;
   DeviceInfo device_;
+  int gpu_;
   uint64_t used_ = 0;
   std::deque<Work> queue_;
   std::optional<std::vector<Work>> captured_;

@@ -136,6 +136,12 @@ inline uint32_t subtract_halves(uint32_t a, uint32_t b) { return fma_halves(b, t
 inline uint32_t multiply_halves(uint32_t a, uint32_t b) { return fma_halves(a, b, to_halves(-0.0f, -0.0f)); }
 
 inline uint32_t rotate_right(uint32_t word, int bits) { return std::rotr(word, bits); }
+inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t nibbles) {
+  uint32_t word = 0;
+  for (int i = 0; i < 4; ++i)
+    word |= ((uint64_t{high} << 32 | low) >> (nibbles >> 4 * i & 7) * 8 & 0xFF) << 8 * i;
+  return word;
+}
 inline uint32_t both(uint32_t word, int which) { return (word >> 16 * which & 0xFFFF) * 0x10001; }
 inline uint32_t bits_of(float value) { return std::bit_cast<uint32_t>(value); }
 inline float float_of(uint32_t bits) { return std::bit_cast<float>(bits); }

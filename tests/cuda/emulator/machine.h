@@ -43,6 +43,9 @@ inline bool has_turn = false;
 
 // memory.cpp. Device addresses are not mapped, so following one without load() or store() crashes.
 
+/// That of the runtime which has its turn.
+inline int current_gpu = 0;
+
 void* new_allocation(size_t bytes);
 
 /// Returns its size.

@@ -39,6 +39,7 @@ struct Region {
   size_t copied = 0;                    // From the start, by the host. Weights need no more than this.
   std::unique_ptr<Cell[], Free> cells;  // Once anything else is written.
   size_t cell_bytes = 2;
+  int gpu = current_gpu;
 
   std::span<Cell> cells_at(size_t offset, size_t count) const {
     const int shift = cell_bytes == 2 ? 1 : 2;
@@ -81,6 +82,7 @@ Location locate(const void* address, size_t size, size_t alignment) {
   Region& region = regions[bits >> offset_bits];
   if (offset + size > region.size)
     fault(fmt::format("{} bytes at {} are out of the bounds of {}", size, offset, region.size));
+  if (region.gpu != current_gpu && &region != regions.data()) fault("an address is another GPU's");
   if ((offset & (alignment - 1)) != 0) fault(fmt::format("{} bytes at {} are misaligned", size, offset));
   return {region, offset};
 }

@@ -1,10 +1,22 @@
 #include <cstring>
+#include <mutex>
 #include <utility>
 
 #include "base/error.h"
 #include "cuda/emulator/machine.h"
 
 namespace norma::cuda::emulator {
+namespace {
+
+/// The machine's state is global.
+[[nodiscard]] std::unique_lock<std::mutex> turn_for(int gpu) {
+  static std::mutex machine;
+  std::unique_lock turn(machine);
+  current_gpu = gpu;
+  return turn;
+}
+
+}  // namespace
 
 class EmulatedRuntime::EmulatedGraph final : public Graph {
  public:
@@ -22,8 +34,8 @@ class EmulatedRuntime::EmulatedGraph final : public Graph {
   std::vector<Work> kernels_;
 };
 
-EmulatedRuntime::EmulatedRuntime(Order order, DeviceInfo device)
-    : order_(order), device_(std::move(device)) {}
+EmulatedRuntime::EmulatedRuntime(Order order, DeviceInfo device, int gpu)
+    : order_(order), device_(std::move(device)), gpu_(gpu) {}
 
 void EmulatedRuntime::refuse_while_capturing(const char* action) const {
   if (captured_) fail("a graph is being captured, so the host may not {}", action);
@@ -34,6 +46,7 @@ void* EmulatedRuntime::allocate(Memory kind, size_t bytes) {
   if (kind == Memory::Pinned) return std::memset(new std::byte[bytes], 0xFF, bytes);
   if (used_ + bytes > device_.free_memory) return nullptr;
   used_ += bytes;
+  const auto turn = turn_for(gpu_);
   return new_allocation(bytes);
 }
 
@@ -44,6 +57,7 @@ void EmulatedRuntime::release(Memory kind, void* data) noexcept {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next wait fails in the same way.
   }
   if (kind == Memory::Pinned) return delete[] static_cast<std::byte*>(data);
+  const auto turn = turn_for(gpu_);
   used_ -= delete_allocation(data);
 }
 
@@ -101,6 +115,7 @@ std::unique_ptr<Graph> EmulatedRuntime::capture(const std::function<void()>& lau
 void EmulatedRuntime::wait() {
   refuse_while_capturing("wait");
   ++counts_.waits;
+  const auto turn = turn_for(gpu_);
   for (; !queue_.empty(); queue_.pop_front()) {
     try {
       if (failure_.empty()) queue_.front()();

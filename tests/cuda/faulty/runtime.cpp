@@ -10,7 +10,8 @@
 
 namespace norma::cuda {
 
-std::shared_ptr<Runtime> open_runtime() {
+std::shared_ptr<Runtime> open_runtime(int gpu) {
+  if (gpu != 0) fail("there is no GPU {}", gpu);
   const std::string fault = environment_value("NORMA_TEST_FAULT");
   if (fault == "busy") fail("CUDA could not select the GPU: it is busy");
   return std::make_shared<emulator::FaultyRuntime>(

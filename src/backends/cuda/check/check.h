@@ -10,6 +10,8 @@
 
 namespace norma::cuda {
 
+inline std::vector<Trial> trials() { return gpu::trials(Reads::CompactFormatsToo); }
+
 /// gpu::check() of this back end.
 Verdict check(const std::shared_ptr<Runtime>& runtime, std::span<const Trial> trials,
               const std::function<void(const Trial&)>& on_start = {});

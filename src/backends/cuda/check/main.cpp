@@ -1,4 +1,5 @@
 // norma-gpu-check, the program in which the library runs the self-check. It exits with 0 if the GPU passes.
+// That is the first, unless the name by which it is run ends in a dash and another number.
 
 // It is run from memory, where it cannot find the copy of fmt that a wheel brings, so it has its own.
 #ifndef FMT_HEADER_ONLY
@@ -10,6 +11,7 @@
 #include <cstdio>
 
 #include "backends/cuda/check/check.h"
+#include "base/number.h"
 #include "base/os/process.h"
 
 namespace norma::cuda {
@@ -22,9 +24,9 @@ void say(const std::string& line) {
   std::fflush(stdout);
 }
 
-Verdict check_first_device() {
+Verdict check_gpu(int gpu) {
   try {
-    return check(open_runtime(), trials(),
+    return check(open_runtime(gpu), trials(),
                  [](const Trial& trial) { say(fmt::format("{}{}\n", trial_prefix, trial.name)); });
   } catch (const std::exception& error) {  // The GPU is busy, say, or the host has no memory.
     return {Verdict::Outcome::Undecided, error.what()};
@@ -34,9 +36,11 @@ Verdict check_first_device() {
 }  // namespace
 }  // namespace norma::cuda
 
-int main() {
+int main(int count, char** words) {
   norma::os::end_with_parent();  // Or a kernel that never ends would outlive whoever waits for it.
-  const norma::cuda::Verdict verdict = norma::cuda::check_first_device();
+  const std::string_view name = count > 0 ? words[0] : "";
+  const int gpu = norma::number_in<int>(name.substr(name.rfind('-') + 1)).value_or(0);
+  const norma::cuda::Verdict verdict = norma::cuda::check_gpu(gpu);
   norma::cuda::say(verdict.to_line());
   return verdict.outcome == norma::cuda::Verdict::Outcome::Passed ? 0 : 1;
 }

@@ -48,13 +48,14 @@ NORMA_DEVICE void attend(const HalvesAttention& attention) {
   for (int page = first_page;; ++page) {
     const int parity = (page - first_page) % 2;
     const int next_place = place_of(lesser(page + 1, last_page));
-    if (attention.stages_keys) await_signal(StagedPage::keys_signal(), parity);
+    staged.widen(place);
+    if (staged.fetches_keys()) await_signal(StagedPage::keys_signal(), parity);
     tile.score(page, staged.keys(place));
     if (page < last_page) {
       sync_block();
       staged.fetch_keys<once>(place = next_place);
     }
-    await_signal(StagedPage::values_signal(), parity);
+    if (staged.fetches_values()) await_signal(StagedPage::values_signal(), parity);
     tile.mix_values(page);
     if (page == last_page) break;
     sync_block();

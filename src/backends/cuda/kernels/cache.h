@@ -2,8 +2,7 @@
 
 // Single entries of the KV cache.
 
-#include "backends/cuda/kernels/functions.h"
-#include "backends/cuda/kernels/quads.h"
+#include "backends/cuda/kernels/quantized_cache.h"
 
 namespace norma::cuda {
 
@@ -20,8 +19,10 @@ NORMA_DEVICE Slot slot_of(const BatchView& batch, const Row& row, int position) 
 NORMA_DEVICE float load_cached(const CachePart& part, const std::byte* head, int slot, int column) {
   const int index = Cache::index_of(slot, column);
   if (part.in_floats) return load(as<float>(head) + index);
-  return from_half(load(as<uint16_t>(head) + index)) *
-         load(as<float>(head + part.units_offset) + Cache::unit_index(slot));
+  const float in_units = part.is_quantized() ? load_quantized(part, head, CachePart::band_of(slot, column),
+                                                              column % band_columns)
+                                             : from_half(load(as<uint16_t>(head) + index));
+  return in_units * load(as<float>(head + part.units_offset) + Cache::unit_index(slot));
 }
 
 /// Stores one head's key or value, which a team holds. Its last quad ends in zeros, as the padding does.

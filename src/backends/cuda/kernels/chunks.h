@@ -53,10 +53,15 @@ NORMA_DEVICE void accumulate(float (&sums)[4], const WeightQuarter<planes>& a,
 template <int bits, Scaling scaling>
 class Chunk {
  public:
-  static constexpr int bytes = Format{bits, scaling}.chunk_bytes();
   static constexpr int planes = Format{bits, scaling}.planes();
+  static constexpr int tiles_in_slot = NarrowProduct::tiles_in_slot(Format{bits, scaling}.chunk_bytes());
 
-  NORMA_DEVICE explicit Chunk(const std::byte* chunk) {
+  NORMA_DEVICE static int bytes(const PackedMatrix& /*weights*/) {
+    constexpr int known = Format{bits, scaling}.chunk_bytes();
+    return known;
+  }
+
+  NORMA_DEVICE Chunk(const std::byte* chunk, const PackedMatrix& /*weights*/) {
     constexpr Format format{bits, scaling};
     NORMA_DEVICE_UNROLL for (int i = 0; i + 4 <= word_count; i += 4) {
       const Words four = load(as<Words>(chunk + format.offset_of(lane(), i)));
@@ -110,13 +115,11 @@ class Chunk {
       const uint32_t offsets = multiply_halves(scales, power_halves(bits - 1 + code_bit - 24) | halves_sign);
       return fma_halves(codes, both(fitted(scales), which), both(offsets, which));
     } else {
-      uint32_t line = own[scaling == Scaling::General ? 2 * row + sixteen : 0];
-      if constexpr (scaling == Scaling::Affine) {
-        constexpr uint32_t steps = (power_halves(0) & 0xFFFF) | power_halves(-14) << 16;
-        constexpr uint32_t starts = (power_halves(10) & 0xFFFF) | power_halves(-4) << 16 | halves_sign;
-        static_assert(min_scale_factor == 0x1p14f);
-        line = multiply_halves(fma_halves(bytes_plus_1024(line, row), steps, starts), shared_[row]);
-      }
+      constexpr uint32_t steps = (power_halves(0) & 0xFFFF) | power_halves(-14) << 16;
+      constexpr uint32_t starts = (power_halves(10) & 0xFFFF) | power_halves(-4) << 16 | halves_sign;
+      static_assert(scaling == Scaling::Affine && min_scale_factor == 0x1p14f);
+      const uint32_t line =
+          multiply_halves(fma_halves(bytes_plus_1024(own[0], row), steps, starts), shared_[row]);
       return fma_halves(codes, both(fitted(line), 0), both(line, 1));
     }
   }
@@ -129,7 +132,7 @@ class Chunk {
 template <int index = 0, class Body>
 NORMA_DEVICE void with_chunk_type(Format format, Body body) {
   constexpr Format known = format_at(index);
-  if constexpr (index + 1 < format_count) {
+  if constexpr (index + 1 < formats_beside_compact) {
     if (format.bits != known.bits || format.scaling != known.scaling)
       return with_chunk_type<index + 1>(format, body);
   }

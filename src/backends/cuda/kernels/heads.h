@@ -104,7 +104,9 @@ NORMA_DEVICE void run_heads(const HeadPaths& job) {
     if (path.normalized) normalize_head<usual>(path.norm, own, head, path.size);
     rotation.apply(head);
     const auto y = held_head<usual>(head, path.size);
-    if (path.cached.data != nullptr) {
+    if (path.cached.data != nullptr && path.cached.is_quantized()) {
+      store_quantized(path.cached, path.cached.head_at(slot.page, path.heads, own), slot.index, head);
+    } else if (path.cached.data != nullptr) {
       store_cached(path.cached, path.cached.head_at(slot.page, path.heads, own), slot.index, y);
     } else {
       y.each([&](int at, Quad quad) { quads.write(path.out.row(block_x()) + own * path.size, at, quad); });

@@ -3,7 +3,7 @@
 // Products for a few tokens, where the time goes on reading weights. A block's fetcher keeps a ring in shared
 // memory full of them, and starts to before the last kernel has ended. Up to 8 tokens share each mma.
 
-#include "backends/cuda/kernels/chunks.h"
+#include "backends/cuda/kernels/compact_chunks.h"
 #include "backends/cuda/kernels/product_ends.h"
 #include "backends/cuda/kernels/routing.h"
 
@@ -32,6 +32,7 @@ class NarrowBlock {
         pairs_(pace().pairs + (share_.block < pace().extra ? 1 : 0)),
         place_{{pace().slots}} {}
 
+  template <bool compact>
   NORMA_DEVICE void run() {
     make_signals(shared_memory() + NarrowProduct::signals_offset, place_.slots,
                  NarrowProduct::tiles_in_slot(weights().chunk_bytes));
@@ -50,8 +51,8 @@ class NarrowBlock {
     find_vectors();
     NORMA_DEVICE_ROLLED for (int done = 0;;) {
       const int pairs = lesser(1 << product_.round_shift, pairs_ - done);
-      with_chunk_type(weights().format,
-                      [&]<class Chunk>(std::type_identity<Chunk>) { multiply<Chunk>(pairs); });
+      with_chunks_of<compact>(weights(),
+                              [&]<class Chunk>(std::type_identity<Chunk>) { multiply<Chunk>(pairs); });
       sync_block();
       finish(ending, addend);
       done += pairs;
@@ -136,10 +137,18 @@ class NarrowBlock {
   NORMA_DEVICE void add_slot(float (*sums)[4], const ActivationQuarter<Chunk::planes> (&activations)[4],
                              bool has) {
     await_signal(place_.filled(), place_.parity);
-    if (has) {
-      const auto own = [&](int tile) {
-        return Chunk(place_.chunks(tile, Chunk::bytes) + warp() * Chunk::bytes);
-      };
+    const auto own = [&](int tile) {
+      const int bytes = Chunk::bytes(weights());
+      return Chunk(place_.chunks(tile, bytes) + warp() * bytes, weights());
+    };
+    if constexpr (is_compact<Chunk>) {  // There are no registers for both.
+      NORMA_DEVICE_UNROLL for (int tile = 0; tile < count; ++tile) {
+        if (!has) break;
+        const Chunk chunk = own(tile);
+        NORMA_DEVICE_UNROLL for (int i = 0; i < 4; ++i)
+            accumulate(sums[tile], chunk.quarter(i), activations[i]);
+      }
+    } else if (has) {
       const Chunk chunks[2] = {own(0), own(count - 1)};
       NORMA_DEVICE_UNROLL for (int i = 0; i < 4 * count; ++i) {
         accumulate(sums[i % count], chunks[i % count].quarter(i / count), activations[i / count]);
@@ -152,7 +161,7 @@ class NarrowBlock {
 
   template <class Chunk>
   NORMA_DEVICE void multiply(int pairs) {
-    constexpr int together = NarrowProduct::tiles_in_slot(Chunk::bytes);
+    constexpr int together = Chunk::tiles_in_slot;
     const int chunks = product_.input.chunks;
     NORMA_DEVICE_ROLLED for (int pair = 0; pair < pairs; ++pair) {
       float sums[2][4] = {};
@@ -225,6 +234,7 @@ class NarrowBlock {
   const std::byte* vector_ = nullptr;  // This lane's first inputs.
 };
 
-NORMA_DEVICE void run(const NarrowProduct& product) { NarrowBlock(product).run(); }
+NORMA_DEVICE void run(const NarrowProduct& product) { NarrowBlock(product).run<false>(); }
+NORMA_DEVICE void run(const CompactNarrowProduct& product) { NarrowBlock(product).run<true>(); }
 
 }  // namespace norma::cuda

@@ -34,7 +34,7 @@ struct BlockEntries {
   Row row;
 
   NORMA_DEVICE int place_of(int block) const {
-    return place_of_block(attention.batch, row, attention.blocks, block);
+    return place_of_block(attention.of_blocks, row, attention.blocks, block);
   }
   NORMA_DEVICE float product(const float* query, int place) const {
     return dot_with_block(query, attention.blocks, place);

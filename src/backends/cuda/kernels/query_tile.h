@@ -63,7 +63,7 @@ class QueryTile {
   NORMA_DEVICE void score(int page, const std::byte* keys) {
     if (!has(0)) return;
     multiply_keys(keys);
-    const Units units(keys + attention_.cache.keys.units_offset);
+    const Units units(keys + attention_.cache.keys.halves_bytes());
     NORMA_DEVICE_UNROLL for (int r = 0; r < 2; ++r) {
       if (has(r)) weigh(r, page, units);
     }

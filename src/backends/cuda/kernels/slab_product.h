@@ -4,7 +4,7 @@
 // activations are fetched into shared memory ahead of their use. Each weight is unpacked once for 64 or 128
 // tokens.
 
-#include "backends/cuda/kernels/chunks.h"
+#include "backends/cuda/kernels/compact_chunks.h"
 #include "backends/cuda/kernels/product_ends.h"
 
 namespace norma::cuda {
@@ -92,8 +92,8 @@ struct ChunkOrder {
   }
 };
 
-/// `medium` is for a MediumProduct.
-template <bool medium>
+/// `medium` is for a MediumProduct, and `compact` for a CompactMediumProduct.
+template <bool medium, bool compact = false>
 class SlabBlock {
  public:
   NORMA_DEVICE static void run(const SlabProduct& product) {
@@ -146,7 +146,7 @@ class SlabBlock {
   }
 
   NORMA_DEVICE void prefetch_first_weights() const {
-    const int chunk_bytes = output_.linears[0].weights.chunk_bytes;
+    const int chunk_bytes = matrix().chunk_bytes;
     ChunkOrder order = own_order();
     NORMA_DEVICE_ROLLED for (int i = 1; i < product_.depth && !order.has_ended(); ++i, order.advance())
         prefetch(tile_ + order.chunk * chunk_bytes, chunk_bytes);
@@ -159,11 +159,13 @@ class SlabBlock {
     store(units() + thread(), load(product_.staged.units + place));
   }
 
+  NORMA_DEVICE const PackedMatrix& matrix() const { return output_.linears[0].weights; }
+
   NORMA_DEVICE std::byte* buffer_at(int slot) const { return buffers() + slot * product_.buffer_bytes; }
 
   template <class Chunk>
   NORMA_DEVICE std::byte* weights_at(int slot) const {
-    return buffer_at(slot) + product_.weights_offset + warp() * Chunk::bytes;
+    return buffer_at(slot) + product_.weights_offset + warp() * Chunk::bytes(matrix());
   }
 
   /// Each warp fetches its weights, and each of the first ones half a plane. Columns with no entry keep what
@@ -171,7 +173,8 @@ class SlabBlock {
   template <class Chunk, int slabs>
   NORMA_DEVICE void fetch_chunk(int chunk, int slot) const {
     if (!is_fetching_lane()) return;
-    fetch<false>(weights_at<Chunk>(slot), tile_ + chunk * Chunk::bytes, Chunk::bytes, signal_of(slot));
+    const int bytes = Chunk::bytes(matrix());
+    fetch<false>(weights_at<Chunk>(slot), tile_ + chunk * bytes, bytes, signal_of(slot));
     const int halves = 2 * product_.input.planes;
     if (warp() >= halves) return;
     fetch<false>(buffer_at(slot) + SlabSums<slabs>::offset_of(0, warp(), 0),
@@ -202,17 +205,18 @@ class SlabBlock {
     NORMA_DEVICE_ROLLED for (int slice = order.slice; slice < order.end; ++slice) {
       NORMA_DEVICE_ROLLED do {
         await_signal(signal_of(used.slot), used.parity);
-        const Chunk chunk(weights_at<Chunk>(used.slot));
+        const Chunk chunk(weights_at<Chunk>(used.slot), matrix());
         Unpacked<Chunk::planes> weights{
             {chunk.quarter(0), chunk.quarter(1), chunk.quarter(2), chunk.quarter(3)}};
         weights.pin_all();
         if (!is_behind) meet();
-        sums.start(weights, buffer_at(used.slot));
+        // Group mmas would be made to wait for one another in a kernel that has calls.
+        compact ? sums.add(weights, buffer_at(used.slot)) : sums.start(weights, buffer_at(used.slot));
         fetch_next();
         order.advance();
         used.advance();
         if (is_behind && !order.has_ended()) meet();
-        await_group_mmas();
+        if constexpr (!compact) await_group_mmas();
         weights.pin_all();
       }
       while (order.slice == slice);
@@ -224,7 +228,7 @@ class SlabBlock {
   template <int slabs>
   NORMA_DEVICE void make_sums() const {
     SlabSums<slabs> totals;
-    with_chunk_type(output_.linears[0].weights.format, [&]<class Chunk>(std::type_identity<Chunk>) {
+    with_chunks_of<compact>(matrix(), [&]<class Chunk>(std::type_identity<Chunk>) {
       if constexpr (Chunk::planes * slabs == (medium ? 1 : 2)) multiply<Chunk>(totals);
     });
     sync_block();
@@ -272,6 +276,7 @@ class SlabBlock {
 };
 
 NORMA_DEVICE void run(const MediumProduct& product) { SlabBlock<true>::run(product); }
+NORMA_DEVICE void run(const CompactMediumProduct& product) { SlabBlock<true, true>::run(product); }
 NORMA_DEVICE void run(const WideProduct& product) { SlabBlock<false>::run(product); }
 
 NORMA_DEVICE void run(const AddSlices& product) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/teams.h"
+#include "backends/cuda/kernels/quantized_cache.h"
 
 namespace norma::cuda {
 
@@ -27,9 +27,26 @@ class StagedPage {
   /// Each signal stands for the entries and their units.
   static constexpr int fetches = 2;
 
+  NORMA_DEVICE bool fetches_keys() const { return attention_.stages_keys && !cache().keys.is_quantized(); }
+  NORMA_DEVICE bool fetches_values() const { return !cache().values.is_quantized(); }
+
+  /// What is quantized is not fetched. All threads turn it into halves, once they are done with the last
+  /// page.
+  NORMA_DEVICE void widen(int place) const {
+    const CachePart& of_keys = cache().keys;
+    const CachePart& of_values = cache().values;
+    if (!of_keys.is_quantized() && !of_values.is_quantized()) return;
+    std::byte* to = shared_memory() + attention_.keys_offset;
+    if (of_keys.is_quantized())
+      widen_page(of_keys, cached(of_keys, place), 0, of_keys.padded_size, to, to + of_keys.halves_bytes());
+    if (of_values.is_quantized())
+      widen_page(of_values, cached(of_values, place), first_column, columns, values(), value_units());
+    sync_block();
+  }
+
   template <bool once>
   NORMA_DEVICE void fetch_keys(int place) const {
-    if (warp() != 0 || !is_fetching_lane() || !attention_.stages_keys) return;
+    if (warp() != 0 || !is_fetching_lane() || !fetches_keys()) return;
     std::byte* to = shared_memory() + attention_.keys_offset;
     const std::byte* from = cached(cache().keys, place);
     const int bytes = static_cast<int>(cache().keys.units_offset);
@@ -39,7 +56,7 @@ class StagedPage {
 
   template <bool once>
   NORMA_DEVICE void fetch_values(int place) const {
-    if (warp() != warps() - 1 || !is_fetching_lane()) return;
+    if (warp() != warps() - 1 || !is_fetching_lane() || !fetches_values()) return;
     const std::byte* from = cached(cache().values, place);
     fetch<once>(values(), from + 2 * Cache::index_of(0, first_column), 2 * plan::page_size * columns,
                 values_signal());

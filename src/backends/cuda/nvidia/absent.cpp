@@ -10,8 +10,9 @@ namespace {
 
 }  // namespace
 
-std::shared_ptr<Runtime> open_runtime() { refuse(); }
-Identity first_identity() { refuse(); }
+std::shared_ptr<Runtime> open_runtime(int /*gpu*/) { refuse(); }
+int count_gpus() { refuse(); }
+Identity identity_of(int /*gpu*/) { refuse(); }
 std::string_view check_program() { refuse(); }
 
 }  // namespace norma::cuda

@@ -32,19 +32,24 @@ void check(cudaError_t status, const char* action) {
   throw Error(message);
 }
 
-cudaDeviceProp first_properties() {
+int count_gpus() {
   int count = 0;
   check(cudaGetDeviceCount(&count), "find a GPU");
+  return count;
+}
+
+cudaDeviceProp properties_of(int gpu) {
+  count_gpus();  // Its errors say more.
   cudaDeviceProp properties;
-  check(cudaGetDeviceProperties(&properties, 0), "describe the GPU");
+  check(cudaGetDeviceProperties(&properties, gpu), "describe the GPU");
   if (properties.major < 8) fail("the compute capability of the {} is below 8.0", properties.name);
   return properties;
 }
 
 bool may_overlap_launches() { return std::getenv("NORMA_CUDA_SERIAL") == nullptr; }
 
-Identity first_identity() {
-  const cudaDeviceProp properties = first_properties();
+Identity identity_of(int gpu) {
+  const cudaDeviceProp properties = properties_of(gpu);
   int version = 0;
   check(cudaDriverGetVersion(&version), "describe the driver");
   std::string uuid;

@@ -9,8 +9,8 @@ namespace norma::cuda {
 /// Unless the call succeeded, throws an OutOfMemory, a CaptureInterrupted, or else a plain Error.
 void check(cudaError_t status, const char* action);
 
-/// Of the first GPU. It is an Error if there is none that has the instructions that the kernels need.
-cudaDeviceProp first_properties();
+/// It is an Error if the GPU lacks the instructions that the kernels need.
+cudaDeviceProp properties_of(int gpu);
 
 bool may_overlap_launches();
 

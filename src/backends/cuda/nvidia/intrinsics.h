@@ -274,6 +274,11 @@ NORMA_DEVICE uint32_t rotate_right(uint32_t word, int bits) {
   return word;
 }
 
+/// Of the 8 bytes of two words, those that the low 3 bits of each of 4 nibbles name.
+NORMA_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t nibbles) {
+  return __byte_perm(low, high, nibbles & 0x7777);
+}
+
 /// The low or the high half of a word, twice.
 NORMA_DEVICE uint32_t both(uint32_t word, int which) {
   uint16_t halves[2];

@@ -19,6 +19,10 @@ constexpr int most_registers<HeadPaths> = 64;
 template <>
 constexpr int most_registers<NarrowProduct> = 112;
 template <>
+constexpr int most_registers<CompactNarrowProduct> = 112;
+template <>
+constexpr int most_registers<CompactMediumProduct> = 168;
+template <>
 constexpr int most_registers<ShortAttention> = 168;
 template <>
 constexpr int most_registers<WideProduct> = 255;
@@ -33,49 +37,51 @@ __global__ void __maxnreg__(most_registers<Arguments>) kernel(const __grid_const
 namespace {
 
 /// The calling thread may be a host's that has chosen another device, which it gets back.
-class OnFirstDevice {
+class OnDevice {
  public:
-  OnFirstDevice() {
+  explicit OnDevice(int gpu) : gpu_(gpu) {
     check(cudaGetDevice(&before_), "select the GPU");
-    check(cudaSetDevice(0), "select the GPU");
+    check(cudaSetDevice(gpu), "select the GPU");
   }
-  OnFirstDevice(const OnFirstDevice&) = delete;
-  OnFirstDevice& operator=(const OnFirstDevice&) = delete;
-  ~OnFirstDevice() {
-    if (before_ != 0) cudaSetDevice(before_);
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice() {
+    if (before_ != gpu_) cudaSetDevice(before_);
   }
 
  private:
+  int gpu_;
   int before_ = 0;
 };
 
 class NvidiaGraph final : public Graph {
  public:
-  NvidiaGraph(cudaGraph_t graph, cudaStream_t stream) : stream_(stream) {
+  NvidiaGraph(cudaGraph_t graph, int gpu, cudaStream_t stream) : gpu_(gpu), stream_(stream) {
     check(cudaGraphInstantiate(&ready_, graph, 0), "prepare a graph");
   }
   ~NvidiaGraph() override { cudaGraphExecDestroy(ready_); }
 
   void launch() override {
-    const OnFirstDevice selected;
+    const OnDevice selected(gpu_);
     check(cudaGraphLaunch(ready_, stream_), "launch a graph");
   }
 
  private:
   cudaGraphExec_t ready_ = nullptr;
+  int gpu_;
   cudaStream_t stream_;
 };
 
 class NvidiaRuntime final : public Runtime {
  public:
-  NvidiaRuntime() {
-    const cudaDeviceProp properties = first_properties();
-    const OnFirstDevice selected;
+  explicit NvidiaRuntime(int gpu) : gpu_(gpu) {
+    const cudaDeviceProp properties = properties_of(gpu);
+    const OnDevice selected(gpu_);
     size_t free = 0;
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "measure the GPU's memory");
     int kilohertz = 0;
-    check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, 0), "describe the GPU");
+    check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, gpu), "describe the GPU");
     const double bandwidth = 2e3 * kilohertz * properties.memoryBusWidth / 8;  // Two transfers a cycle.
     device_ = {properties.name,
                properties.multiProcessorCount,
@@ -92,7 +98,7 @@ class NvidiaRuntime final : public Runtime {
   const DeviceInfo& device() const override { return device_; }
 
   void* allocate(Memory kind, size_t bytes) override {
-    const OnFirstDevice selected;
+    const OnDevice selected(gpu_);
     void* data = nullptr;
     const cudaError_t status =
         kind == Memory::Device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes);
@@ -110,12 +116,12 @@ class NvidiaRuntime final : public Runtime {
   }
 
   void zero(void* data, size_t bytes) override {
-    const OnFirstDevice selected;
+    const OnDevice selected(gpu_);
     check(cudaMemsetAsync(data, 0, bytes, stream_), "clear memory");
   }
 
   void copy(Direction direction, void* to, const void* from, size_t bytes) override {
-    const OnFirstDevice selected;
+    const OnDevice selected(gpu_);
     const cudaMemcpyKind kind = direction == Direction::ToDevice ? cudaMemcpyHostToDevice
                                 : direction == Direction::ToHost ? cudaMemcpyDeviceToHost
                                                                  : cudaMemcpyDeviceToDevice;
@@ -133,12 +139,12 @@ class NvidiaRuntime final : public Runtime {
     config.stream = stream_;
     config.attrs = &overlap;
     config.numAttrs = overlaps_ ? 1 : 0;
-    const OnFirstDevice selected;
+    const OnDevice selected(gpu_);
     std::visit([&](const auto& arguments) { start(config, arguments); }, launch.kernel);
   }
 
   std::unique_ptr<Graph> capture(const std::function<void()>& launches) override {
-    const OnFirstDevice selected;
+    const OnDevice selected(gpu_);
     check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "capture a graph");
     cudaGraph_t graph = nullptr;
     try {
@@ -150,7 +156,7 @@ class NvidiaRuntime final : public Runtime {
     }
     check(cudaStreamEndCapture(stream_, &graph), "capture a graph");
     const std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)> owner(graph, cudaGraphDestroy);
-    return std::make_unique<NvidiaGraph>(graph, stream_);
+    return std::make_unique<NvidiaGraph>(graph, gpu_, stream_);
   }
 
   void wait() override { check(cudaStreamSynchronize(stream_), "run the model"); }
@@ -178,6 +184,7 @@ class NvidiaRuntime final : public Runtime {
     overlaps_ = overlaps_ && attributes.ptxVersion >= 90;
   }
 
+  int gpu_;
   DeviceInfo device_;
   cudaStream_t stream_ = nullptr;
   bool overlaps_ = may_overlap_launches();
@@ -185,6 +192,6 @@ class NvidiaRuntime final : public Runtime {
 
 }  // namespace
 
-std::shared_ptr<Runtime> open_runtime() { return std::make_shared<NvidiaRuntime>(); }
+std::shared_ptr<Runtime> open_runtime(int gpu) { return std::make_shared<NvidiaRuntime>(gpu); }
 
 }  // namespace norma::cuda

@@ -29,9 +29,10 @@ Verdict follow(os::Child& child, Patience patience) {
 
 }  // namespace
 
-Verdict verdict_of(std::string_view program, Patience patience) {
+Verdict verdict_of(std::string_view program, Patience patience, int gpu) {
   try {
-    os::Child child("norma-gpu-check", program);  // The GPU's memory is free again once it has ended.
+    // The GPU's memory is free again once it has ended.
+    os::Child child(fmt::format("norma-gpu-check-{}", gpu), program);
     return follow(child, patience);
   } catch (const std::system_error& error) {
     return {Outcome::Undecided, fmt::format("its process could not start: {}", error.code().message())};

@@ -22,6 +22,6 @@ struct Patience {
 };
 
 /// Runs such a program, and returns when its process has ended. A crash or a hang in a trial is a failure.
-Verdict verdict_of(std::string_view program, Patience patience = {});
+Verdict verdict_of(std::string_view program, Patience patience = {}, int gpu = 0);
 
 }  // namespace norma::cuda

@@ -24,8 +24,8 @@ Known& known_of(const Record& record) {
   return all[{record.path(), record.key()}];
 }
 
-Verdict new_verdict(const Identity& gpu, const Record& record) {
-  Verdict verdict = verdict_of(check_program());
+Verdict new_verdict(int index, const Identity& gpu, const Record& record) {
+  Verdict verdict = verdict_of(check_program(), {}, index);
   if (verdict.outcome == Verdict::Outcome::Undecided)
     fail("the {} could not take its self-check ({})", gpu.name, verdict.reason);
   record.write(verdict);
@@ -34,33 +34,33 @@ Verdict new_verdict(const Identity& gpu, const Record& record) {
 
 }  // namespace
 
-DeviceInfo trusted_device() {
-  const Identity gpu = first_identity();
+DeviceInfo trusted_device(int index) {
+  const Identity gpu = identity_of(index);
   const Record record(gpu, check_program());
   const std::lock_guard lock(mutex);
   Known& known = known_of(record);
   if (!known.verdict) known.verdict = record.read();
-  if (!known.verdict) known.verdict = new_verdict(gpu, record);
+  if (!known.verdict) known.verdict = new_verdict(index, gpu, record);
   if (known.verdict->outcome != Verdict::Outcome::Passed) {
     fail("the {} failed its self-check ({}; 'norma --recheck-devices' repeats it)", gpu.name,
          known.verdict->reason);
   }
   if (!known.is_warm) {
     try {
-      warm_up(open_runtime());
+      warm_up(open_runtime(index));
     } catch (const OutOfMemory&) {
       throw OutOfMemory(fmt::format("the {} has too little memory free to launch the kernels", gpu.name));
     }
     known.is_warm = true;
   }
-  return first_device();
+  return open_runtime(index)->device();
 }
 
-void check_again() {
-  const Identity gpu = first_identity();
+void check_again(int index) {
+  const Identity gpu = identity_of(index);
   const Record record(gpu, check_program());
   const std::lock_guard lock(mutex);
-  known_of(record).verdict = new_verdict(gpu, record);
+  known_of(record).verdict = new_verdict(index, gpu, record);
 }
 
 }  // namespace norma::cuda

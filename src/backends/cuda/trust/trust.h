@@ -6,12 +6,12 @@
 
 namespace norma::cuda {
 
-/// first_device(), if it passes. Otherwise an Error says why not. Every kernel has been launched, so what is
+/// A GPU, if it passes. Otherwise an Error says why not. Every kernel has been launched, so what is
 /// counted as free will stay so.
-DeviceInfo trusted_device();
+DeviceInfo trusted_device(int index = 0);
 
-/// Replaces the verdict on the first GPU. If the check cannot be made, an Error says why, and nothing
+/// Replaces the verdict on a GPU. If the check cannot be made, an Error says why, and nothing
 /// changes.
-void check_again();
+void check_again(int index = 0);
 
 }  // namespace norma::cuda

@@ -1,9 +1,11 @@
 #include "backends/gpu/check/trials.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
-#include "backends/gpu/packing.h"
+#include "backends/gpu/compact_packing.h"
+#include "quant/blocks.h"
 
 namespace norma::gpu {
 namespace {
@@ -57,19 +59,21 @@ std::vector<Norm> every_norm(Maker& maker, int size) {
 
 // Products
 
-void add_a_trial_for_each_format(std::vector<Trial>& all) {
+void add_a_trial_for_each_format(std::vector<Trial>& all, Reads reads) {
   std::vector<Format> formats;
   for (const TensorType type : gguf::all_types()) {
-    if (std::ranges::count(formats, format_for(type)) > 0) continue;
-    formats.push_back(format_for(type));
-    const auto make = [type](Maker& maker, int tokens) -> Shown {
-      return {product(maker, random_rows(maker, tokens, 256), type, 8 * tile_outputs)};
+    // One function unpacks a compact format for both its kernels, whatever their blocks.
+    const bool is_compact = reads == Reads::CompactFormatsToo && compact_format_for(type);
+    if (!is_compact && std::ranges::count(formats, format_for(type)) > 0) continue;
+    if (!is_compact) formats.push_back(format_for(type));
+    const auto make = [=](Maker& maker, int tokens) -> Shown {
+      return {product(maker, random_rows(maker, tokens, 256), type, (is_compact ? 2 : 8) * tile_outputs)};
     };
     all.push_back({.name = std::string(gguf::info(type).name) + " products",
                    .make = make,
-                   .tokens = prompt_tokens,
+                   .tokens = is_compact ? 17 : prompt_tokens,
                    .tolerance = type == TensorType::F32 ? in_floats : in_halves,
-                   .warms_up = type == TensorType::Q4_0});
+                   .warms_up = type == TensorType::Q4_0 || (is_compact && type == TensorType::MXFP4)});
   }
 }
 
@@ -194,6 +198,33 @@ Trial::Make attention(int size, plan::Rope::Layout layout, plan::Attention op) {
   };
 }
 
+/// Its keys and values are what such a cache holds exactly: in each band of 32, bytes that reach 127, or the
+/// Hadamard transform of IQ4_NL's levels.
+Trial::Make attention_without_rounding(plan::CacheType cache) {
+  return [cache](Maker& maker, int tokens) -> Shown {
+    constexpr int size = 64;
+    constexpr unsigned band = 32;
+    const auto entries = [&] {
+      plan::Floats codes = maker.normal(static_cast<size_t>(tokens) * size);
+      for (size_t i = 0; i < codes.size(); ++i) {
+        const float level = cache == plan::CacheType::Q8_0
+                                ? std::clamp(std::round(40 * codes[i]), -126.0f, 126.0f)
+                                : quant::iq4_levels[std::clamp(static_cast<int>(8 + 3 * codes[i]), 1, 15)];
+        codes[i] = (i % band == i / band % band ? -127 : level) / 64;
+      }
+      plan::Floats values = codes;
+      for (size_t i = 0; cache == plan::CacheType::Q4_0 && i < values.size(); ++i) {
+        values[i] = 0;
+        for (unsigned j = 0; j < band; ++j)
+          values[i] += codes[i / band * band + j] * (std::popcount(i & j) % 2 == 0 ? 0.25f : -0.25f);
+      }
+      return maker.rows(values, size);
+    };
+    const NodeId stored = maker.add(plan::StoreKv{1, size, size}, {entries(), entries()}, 0);
+    return {maker.add(plan::Attention{2, 0.2f}, {random_rows(maker, tokens, 2 * size), stored}, 2 * size)};
+  };
+}
+
 Shown encoder_attention(Maker& maker, int tokens) {
   const auto heads = [&](int count) { return random_rows(maker, tokens, count * 32); };
   const plan::FullAttention local{.heads = 2, .scale = 0.2f, .sharing = 2, .radius = 9};
@@ -243,7 +274,7 @@ Shown recurrences(Maker& maker, int tokens) {
 
 }  // namespace
 
-std::vector<Trial> trials() {
+std::vector<Trial> trials(Reads reads) {
   using enum Trial::Path;
   using enum plan::CacheType;
   using enum plan::Rope::Layout;
@@ -258,7 +289,7 @@ std::vector<Trial> trials() {
       {"recurrences", recurrences, 6, in_floats, AmongOthers, F16, warms_up},
       {"attention", attention(128, Halves, {}), prompt_tokens, in_halves, InSteps, F16, warms_up},
       {"attention in a window", attention(40, Adjacent, windowed), prompt_tokens, in_halves, AmongOthers},
-      {"attention with a q8_0 cache", attention(64, Halves, {}), 12, in_halves, InSteps, Q8_0},
+      {"attention with a q8_0 cache", attention_without_rounding(Q8_0), 12, in_halves, InSteps, Q8_0},
       {"attention with an f32 cache", attention(16, Adjacent, windowed), prompt_tokens, in_floats, InSteps,
        F32},
       {"an encoder's attention", encoder_attention, prompt_tokens, in_halves, AmongOtherTexts},
@@ -268,7 +299,10 @@ std::vector<Trial> trials() {
       {"feed-forward blocks", feed_forward, prompt_tokens, in_halves},
       {"experts", experts, prompt_tokens, in_halves, InSteps, F16, warms_up},
       {"long products", long_product, 17, in_halves, InSteps, F16, warms_up}};
-  add_a_trial_for_each_format(all);
+  if (reads == Reads::CompactFormatsToo)
+    all.push_back(
+        {"attention with a q4_0 cache", attention_without_rounding(Q4_0), 12, in_halves, InSteps, Q4_0});
+  add_a_trial_for_each_format(all, reads);
   return all;
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/gpu/packing.h"
 #include "plan/backend.h"
 #include "plan/maker.h"
 
@@ -28,6 +29,6 @@ struct Trial {
   bool warms_up = false;  // Those that do are enough to launch every kernel.
 };
 
-std::vector<Trial> trials();
+std::vector<Trial> trials(Reads reads = Reads::Formats);
 
 }  // namespace norma::gpu
