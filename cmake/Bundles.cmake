@@ -49,6 +49,6 @@ file(CONFIGURE OUTPUT "${nothing}" CONTENT "")
 # Layers that say "using namespace plan" come before those whose names that would make ambiguous.
 norma_bundle(text text base gguf image grammar jinja chat)
 norma_bundle(engine reference cpu gpu cuda cuda_check cuda_trust plan engine)
-norma_bundle(command cli server hub)
+norma_bundle(command cli server hub cluster)
 norma_bundle(models models blocks api)
 norma_bundle(tools convert measure inspection)

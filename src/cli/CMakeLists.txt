@@ -5,7 +5,7 @@ pkg_check_modules(libedit QUIET IMPORTED_TARGET GLOBAL libedit)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(main|line_editor|plain_line_editor).cpp$")
 norma_layer(cli SOURCES ${sources}
-  PRIVATE norma_api norma_server norma_engine norma_cpu norma_models norma_chat norma_convert norma_inspection norma_measure norma_hub CLI11::CLI11 norma_json)
+  PRIVATE norma_api norma_server norma_engine norma_cluster norma_cpu norma_models norma_chat norma_convert norma_inspection norma_measure norma_hub CLI11::CLI11 norma_json)
 if(libedit_FOUND)
   target_sources(norma_cli PRIVATE io/line_editor.cpp)
   target_link_libraries(norma_cli PRIVATE PkgConfig::libedit)

@@ -12,7 +12,8 @@ FRONT_ENDS += [f"src/cli/commands/{command}.cpp" for command in ("run", "serve",
 GENERAL = re.compile(r"(norma|base|json|hub)/.*|text/utf8\.h|page_files\.inc")
 OWN = re.compile(r"(server|cli|api/(events|foreign|json))/.*")
 # The list of commands leads to the tools, and a check of an output's path has to know how shards are named.
-NOT_FOLLOWED = {"src/cli/commands/commands.cpp", "src/cli/io/output_path.cpp"}
+# MPI's other ranks have no front end, and run only some layers.
+NOT_FOLLOWED = {"src/cli/commands/commands.cpp", "src/cli/io/output_path.cpp", "src/cli/flags/mpi_flags.cpp"}
 
 
 def headers_beneath(start):

@@ -16,7 +16,7 @@ SOURCES = [
 # Any header that is neither one of these nor the C++ library's, which have no suffix, is taken for the system's.
 PORTABLE = re.compile(
     r"(boost|CLI|curl|fmt|nanobind|nlohmann|norma|openssl|vulkan|webp)/.*|cuda.*"
-    r"|(arm_neon|gif_lib|histedit|immintrin|jerror|jpeglib|pcre2|png|stddef|stdint|utf8proc)\.h|(?!csignal)\w+"
+    r"|(arm_neon|gif_lib|histedit|immintrin|jerror|jpeglib|mpi|pcre2|png|stddef|stdint|utf8proc)\.h|(?!csignal)\w+"
 )
 SYSTEM_MACRO = re.compile(r"\b(__linux__|__unix__|__APPLE__|_WIN32|_WIN64|__GLIBC__|__ANDROID__|__FreeBSD__)\b")
 

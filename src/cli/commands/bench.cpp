@@ -10,6 +10,7 @@
 #include "base/option_names.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/tools.h"
+#include "cli/flags/mpi_flags.h"
 #include "cli/io/console.h"
 #include "engine/loading/feed.h"
 #include "json/field.h"
@@ -209,6 +210,7 @@ void bench_command(Flags& flags) {
   flags.choice("-o,--output", as_json, {{"md", false}, {"json", true}}, "The format; md by default");
   flags.flag("--profile", profiling, "Show where the time goes, against this machine's limits");
   add_model_options(flags, options);
+  MpiFlags mpi(flags);
   flags.parse();
   sizes.check();
   // llama-bench would time each value.
@@ -225,6 +227,7 @@ void bench_command(Flags& flags) {
   options.sequences = sizes.most_streams();
   options.profile = profiling ? &profile : nullptr;
   options.batch_size = std::max(options.batch_size, sizes.most_streams());
+  const auto job = mpi.join(source, options);
   const std::string path = source.path().string();
   engine::ModelRunner model(open_file(source, path), options);
   if (model.options().pages < plan::pages_for(options.context) * sizes.most_streams())

@@ -6,6 +6,7 @@
 #include "base/printable.h"
 #include "base/suggestion.h"
 #include "cli/flags/flags.h"
+#include "cli/flags/mpi_flags.h"
 #include "cli/io/console.h"
 #include "engine/loading/model_runner.h"
 
@@ -78,6 +79,8 @@ int run_command(std::span<char* const> arguments) {
     write_answer("");
     return 0;
   } catch (const HelpShown&) {
+    return 0;
+  } catch (const WorkDone&) {
     return 0;
   } catch (const FailureShown&) {
     return 1;

@@ -1,6 +1,7 @@
 #include "base/output_file.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/tools.h"
+#include "cli/flags/mpi_flags.h"
 #include "cli/io/npy.h"
 #include "cli/io/output_path.h"
 #include "engine/loading/feed.h"
@@ -17,8 +18,10 @@ void logits_command(Flags& flags) {
   flags.option("-o,--output", path, "The .npy file to write: float32, with a row for each position");
   flags.required();
   add_model_options(flags, options);
+  MpiFlags mpi(flags);
   flags.parse();
 
+  const auto job = mpi.join(source, options);
   const std::filesystem::path model_path = source.path();
   check_replaces_no_input(path, {model_path}, options.adapters);
   engine::ModelRunner model(open_file(source, model_path), options);

@@ -7,6 +7,7 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/chat_flags.h"
 #include "cli/flags/model_flags.h"
+#include "cli/flags/mpi_flags.h"
 #include "cli/flags/output_flags.h"
 #include "cli/flags/sampling_flags.h"
 #include "cli/flags/tower_flags.h"
@@ -83,6 +84,7 @@ struct RunFlags {
   explicit RunFlags(Flags& flags)
       : source(flags),
         generator(flags),
+        mpi(flags),
         tower(flags),
         output(flags),
         text(flags, output),
@@ -136,6 +138,7 @@ struct RunFlags {
 
   ModelSource source;
   GeneratorFlags generator;
+  MpiFlags mpi;
   TowerFlags tower;
   OutputFlags output;
   PromptFlags text;
@@ -340,6 +343,7 @@ void run_model_command(Flags& command_flags) {
   command_flags.parse();
   const PromptFlags& text = flags.text;
   if (text.converses && text.is_raw) fail("give -cnv or -no-cnv, not both");
+  const auto job = flags.mpi.join(flags.source, flags.generator.options());
 
   const bool has_terminal = os::is_terminal(os::standard_input);
   const bool goes_on = (text.converses || text.interacts) && !text.is_single_turn;

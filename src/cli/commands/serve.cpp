@@ -6,6 +6,7 @@
 #include "cli/flags/chat_flags.h"
 #include "cli/flags/environment_flags.h"
 #include "cli/flags/model_flags.h"
+#include "cli/flags/mpi_flags.h"
 #include "cli/flags/output_flags.h"
 #include "cli/flags/preset_file.h"
 #include "cli/flags/router_flags.h"
@@ -44,6 +45,7 @@ struct ServeFlags {
   explicit ServeFlags(Flags& flags)
       : source(flags),
         generator(flags),
+        mpi(flags),
         tower(flags),
         output(flags),
         sampling(flags),
@@ -143,6 +145,7 @@ struct ServeFlags {
 
   ModelSource source;
   GeneratorFlags generator;
+  MpiFlags mpi;
   TowerFlags tower;
   OutputFlags output;
   SamplingFlags sampling;
@@ -234,6 +237,7 @@ void serve_command(Flags& flags) {
       write_answer(Json(Object{{"url", url}, {"port", port}}).text() + "\n");
     };
   }
+  const auto job = given.mpi.join(given.source, given.generator.options());
   server::ModelSettings model = given.model_settings();
   const std::shared_ptr<PrefixStore> store = given.prefix_store();
   if (!given.source.is_empty()) {
