@@ -16,16 +16,6 @@ namespace {
 constexpr int most_rows_in_graph = 64;
 constexpr size_t most_graphs = 256;
 
-/// The buffers of back ends that take turns on one runtime.
-struct SharedBuffers {
-  SharedBuffers(std::shared_ptr<Runtime> its_runtime, size_t bytes)
-      : runtime(std::move(its_runtime)), arena(runtime.get()), data(arena.buffer<std::byte>(bytes)) {}
-
-  std::shared_ptr<Runtime> runtime;
-  Arena arena;
-  std::byte* data;
-};
-
 class CudaBackend final : public plan::Backend {
  public:
   /// With no runtime it cannot run, but knows its footprint.
@@ -139,11 +129,6 @@ class CudaBackend final : public plan::Backend {
   std::vector<Step> steps_;  // One for each stage.
   std::map<Shape, std::unique_ptr<Graph>> graphs_;
 };
-
-plan::BackendOptions without_pages(plan::BackendOptions options) {
-  options.pages = 0;
-  return options;
-}
 
 void check_room(const DeviceInfo& device, const plan::Footprint& bytes, const plan::BackendOptions& options) {
   const uint64_t needed = bytes.with_pages(options.pages, options);

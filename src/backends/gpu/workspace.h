@@ -25,6 +25,22 @@ class Scratch {
   std::byte* data_ = nullptr;
 };
 
+/// The buffers of back ends that take turns on one stream.
+struct SharedBuffers {
+  SharedBuffers(std::shared_ptr<Stream> its_stream, size_t bytes)
+      : stream(std::move(its_stream)), arena(stream.get()), data(arena.buffer<std::byte>(bytes)) {}
+
+  std::shared_ptr<Stream> stream;
+  Arena arena;
+  std::byte* data;
+};
+
+/// For counting all but the pages.
+inline plan::BackendOptions without_pages(plan::BackendOptions options) {
+  options.pages = 0;
+  return options;
+}
+
 /// What a plan has on the device, but for its caches, whose layout is each back end's own. Steps add to it
 /// while they are made.
 class Workspace {

@@ -40,12 +40,13 @@ std::vector<Step> steps_of(Workspace& work, const gpu::Stages& stages) {
 class VulkanBackend final : public plan::Backend {
  public:
   /// With no stream it cannot run, but knows its footprint.
-  VulkanBackend(std::unique_ptr<Stream> stream, const Abilities& abilities, plan::Plan plan,
-                const plan::BackendOptions& options)
+  VulkanBackend(std::shared_ptr<Stream> stream, const Abilities& abilities, plan::Plan plan,
+                const plan::BackendOptions& options, std::shared_ptr<gpu::SharedBuffers> shared = {})
       : stream_(std::move(stream)),
+        shared_(std::move(shared)),
         plan_(plan::drop_unwanted_rows(std::move(plan))),
         stages_(gpu::stages_of(plan_)),
-        work_(stream_.get(), abilities, plan_, stages_, options),
+        work_(stream_.get(), abilities, plan_, stages_, options, shared_ ? shared_->data : nullptr),
         steps_(steps_of(work_, stages_)),
         copies_(plan_.outputs.size()),
         outputs_(plan_.outputs.size()) {
@@ -56,10 +57,14 @@ class VulkanBackend final : public plan::Backend {
     if (stream_) stream_->settle();
   }
 
+  uint64_t buffer_bytes() const { return work_.arena.buffer_bytes(); }
+
   plan::Footprint footprint() const {
     const uint64_t bytes = work_.arena.bytes_on(Heap::alignment);
-    plan::Footprint counted{.weights = bytes + std::min<uint64_t>(bytes, Heap::largest_block + bytes / 16) +
-                                       Heap::largest_in_block};
+    const uint64_t unused =
+        std::min<uint64_t>(bytes, Heap::largest_block + bytes / 16) + Heap::largest_in_block;
+    // Back ends that share a stream also share its last block.
+    plan::Footprint counted{.weights = bytes + unused, .buffers = buffer_bytes() + unused - bytes / 16};
     for (const auto& [id, cache] : work_.caches()) counted.page += cache.page_bytes + sizeof(shader::Address);
     return counted;
   }
@@ -107,7 +112,8 @@ class VulkanBackend final : public plan::Backend {
     return *recordings_.emplace(shape, stream_->record(launches)).first->second;
   }
 
-  std::unique_ptr<Stream> stream_;
+  std::shared_ptr<Stream> stream_;
+  std::shared_ptr<gpu::SharedBuffers> shared_;
   plan::Plan plan_;
   gpu::Stages stages_;
   Workspace work_;
@@ -121,16 +127,29 @@ class VulkanBackend final : public plan::Backend {
 
 plan::Footprint footprint(const Abilities& abilities, const plan::Plan& plan,
                           const plan::BackendOptions& options) {
-  plan::BackendOptions without_pages = options;
-  without_pages.pages = 0;
-  return VulkanBackend(nullptr, abilities, plan, without_pages).footprint();
+  return VulkanBackend(nullptr, abilities, plan, gpu::without_pages(options)).footprint();
 }
 
 std::unique_ptr<plan::Backend> compile_on(std::shared_ptr<Context> context, const Abilities& abilities,
                                           plan::Plan plan, const plan::BackendOptions& options) {
+  std::vector<plan::Plan> only;
+  only.push_back(std::move(plan));
+  return std::move(compile_together_on(std::move(context), abilities, std::move(only), options).front());
+}
+
+std::vector<std::unique_ptr<plan::Backend>> compile_together_on(std::shared_ptr<Context> context,
+                                                                const Abilities& abilities,
+                                                                std::vector<plan::Plan> plans,
+                                                                const plan::BackendOptions& options) {
   const std::string name = context->adapter().identity.name;
-  auto stream = std::make_unique<Stream>(std::move(context), abilities);
-  const plan::Footprint bytes = footprint(abilities, plan, options);
+  const auto stream = std::make_shared<Stream>(std::move(context), abilities);
+  plan::Footprint bytes{};
+  uint64_t buffer_bytes = 0;
+  for (const plan::Plan& plan : plans) {
+    const VulkanBackend counted(nullptr, abilities, plan, gpu::without_pages(options));
+    bytes.add(counted.footprint());
+    buffer_bytes = std::max(buffer_bytes, counted.buffer_bytes());
+  }
   if (bytes.weights + bytes.page * options.pages > stream->free_memory()) {
     throw plan::OutOfMemory(
         fmt::format("the model needs {} MiB of GPU memory and its KV cache {} MiB, but the {} has {} MiB "
@@ -139,7 +158,15 @@ std::unique_ptr<plan::Backend> compile_on(std::shared_ptr<Context> context, cons
                     mebibytes(stream->free_memory())));
   }
   try {
-    return std::make_unique<VulkanBackend>(std::move(stream), abilities, std::move(plan), options);
+    const auto shared = plans.size() > 1 && buffer_bytes <= abilities.largest_buffer
+                            ? std::make_shared<gpu::SharedBuffers>(stream, buffer_bytes)
+                            : nullptr;
+    std::vector<std::unique_ptr<plan::Backend>> backends;
+    backends.reserve(plans.size());
+    for (plan::Plan& plan : plans)
+      backends.push_back(
+          std::make_unique<VulkanBackend>(stream, abilities, std::move(plan), options, shared));
+    return backends;
   } catch (const plan::OutOfMemory& error) {
     throw plan::OutOfMemory(fmt::format("{}: {}", name, error.what()));
   }

@@ -17,4 +17,10 @@ plan::Footprint footprint(const Abilities& abilities, const plan::Plan& plan,
 std::unique_ptr<plan::Backend> compile_on(std::shared_ptr<Context> context, const Abilities& abilities,
                                           plan::Plan plan, const plan::BackendOptions& options);
 
+/// As Device::compile_together().
+std::vector<std::unique_ptr<plan::Backend>> compile_together_on(std::shared_ptr<Context> context,
+                                                                const Abilities& abilities,
+                                                                std::vector<plan::Plan> plans,
+                                                                const plan::BackendOptions& options);
+
 }  // namespace norma::vulkan

@@ -66,10 +66,20 @@ std::vector<std::string> Device::notices(const plan::Plan& plan, const plan::Bac
   return {lines.begin(), lines.end()};
 }
 
+std::shared_ptr<Context> Device::live_context() {
+  if (!context_ || context_->is_lost()) context_ = std::make_shared<Context>(adapter_);
+  return context_;
+}
+
+std::vector<std::unique_ptr<plan::Backend>> Device::compile_together(std::vector<plan::Plan> plans,
+                                                                     const plan::BackendOptions& options) {
+  const std::scoped_lock lock(compiling_);
+  return compile_together_on(live_context(), adapter_.abilities, std::move(plans), options);
+}
+
 std::unique_ptr<plan::Backend> Device::compile(plan::Plan plan, const plan::BackendOptions& options) {
   const std::scoped_lock lock(compiling_);
-  if (!context_ || context_->is_lost()) context_ = std::make_shared<Context>(adapter_);
-  return compile_on(context_, adapter_.abilities, std::move(plan), options);
+  return compile_on(live_context(), adapter_.abilities, std::move(plan), options);
 }
 
 }  // namespace norma::vulkan

@@ -25,8 +25,12 @@ class Device final : public plan::Device {
   std::vector<std::string> notices(const plan::Plan& plan,
                                    const plan::BackendOptions& options) const override;
   std::unique_ptr<plan::Backend> compile(plan::Plan plan, const plan::BackendOptions& options) override;
+  std::vector<std::unique_ptr<plan::Backend>> compile_together(std::vector<plan::Plan> plans,
+                                                               const plan::BackendOptions& options) override;
 
  private:
+  std::shared_ptr<Context> live_context();
+
   Adapter adapter_;
   std::mutex compiling_;
   std::shared_ptr<Context> context_;

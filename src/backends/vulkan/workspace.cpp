@@ -17,8 +17,8 @@ shader::CachePart cache_part(int offset, int size, CacheType type) {
 }  // namespace
 
 Workspace::Workspace(gpu::Stream* stream, const Abilities& its_abilities, const plan::Plan& its_plan,
-                     const gpu::Stages& stages, const plan::BackendOptions& its_options)
-    : gpu::Workspace(stream, its_plan, stages, its_options), abilities(its_abilities) {
+                     const gpu::Stages& stages, const plan::BackendOptions& its_options, std::byte* shared)
+    : gpu::Workspace(stream, its_plan, stages, its_options, shared), abilities(its_abilities) {
   for (plan::NodeId id = 0; id < plan.size(); ++id) {
     if (const auto* store = std::get_if<plan::StoreKv>(&node(id).op))
       caches_[id] = new_cache(*store, options.pages);

@@ -34,7 +34,7 @@ class Workspace : public gpu::Workspace {
  public:
   /// With no stream it only counts the bytes.
   Workspace(gpu::Stream* stream, const Abilities& its_abilities, const plan::Plan& its_plan,
-            const gpu::Stages& stages, const plan::BackendOptions& its_options);
+            const gpu::Stages& stages, const plan::BackendOptions& its_options, std::byte* shared);
 
   const Cache& cache(plan::NodeId store) const { return caches_.at(store); }
   const std::map<plan::NodeId, Cache>& caches() const { return caches_; }
