@@ -68,4 +68,4 @@ add_library(norma::norma ALIAS norma_shared)
 add_library(norma::static ALIAS norma_static)
 
 # Whatever builds the command leaves a tree that can be installed. They cost only a link.
-add_dependencies(norma norma_shared)
+add_dependencies(norma norma_shared norma_static)

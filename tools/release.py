@@ -12,8 +12,15 @@ from pathlib import Path
 # Every Linux has these, and a GPU's driver needs the system's own.
 SYSTEM_LIBRARY = re.compile(r"(ld-linux.*|lib(c|dl|m|pthread|resolv|rt|gcc_s|stdc\+\+))\.so.*")
 # The packages whose headers or files are compiled into the programs. NOTICE has KaTeX's licence.
-COMPILED_IN = ["libboost1.81-dev", "libcli11-dev", "libfmt-dev", "nlohmann-json3-dev"]
+COMPILED_IN = ["libboost1.81-dev", "libcli11-dev", "libfmt-dev", "libvulkan-dev", "nlohmann-json3-dev"]
 COMPILED_IN_ON_WINDOWS = ["mingw-w64-common", "gcc-mingw-w64-base"]
+
+LAUNCHER = """#!/bin/sh
+# Where /proc is missing, as in a chroot, the loader must be told the program's folder.
+script=$(readlink -f "$0")
+export LD_ORIGIN_PATH="${script%/*/*}/libexec"
+exec "$LD_ORIGIN_PATH/norma" "$@"
+"""
 
 
 def output_of(*command: str | Path) -> str:
@@ -80,6 +87,10 @@ def bundle_for_linux(prefix: Path, root: DebianRoot) -> None:
         output_of("patchelf", "--set-rpath", "$ORIGIN", shutil.copy(library, prefix / "lib/norma" / name))
     for user in program, (prefix / "lib/libnorma.so").resolve():
         output_of("patchelf", "--set-rpath", "$ORIGIN/../lib/norma", user)
+    (prefix / "libexec").mkdir()
+    program.rename(prefix / "libexec/norma")
+    program.write_text(LAUNCHER)
+    program.chmod(0o755)
 
 
 def bundle_for_windows(prefix: Path, libraries: Path) -> None:

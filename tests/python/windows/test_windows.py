@@ -97,7 +97,7 @@ def test_a_fixture_gives_the_bits_of_linux(both, instruction_sets, tmp_path, fix
     """Each has the best kernels, and the others take turns."""
     tokens = [token * 7 % 23 for token in range(24)]
     command = ["logits", "-m", fixture, "--tokens", str(tokens)]
-    if re.search("bert|embed|encoder|mpnet", fixture.stem):
+    if re.search("bert|(gemma|llama)-embed|encoder|mpnet", fixture.stem):
         text = " ".join(f"w{token}" for token in tokens[:12])
         command = ["embed", "-m", with_words(fixture, tmp_path), "--pooling", "mean", "-p", text]
     others = instruction_sets[1:] or instruction_sets
@@ -210,7 +210,7 @@ def has_bytes(path):
 
 
 def test_a_console_is_unicode_and_ctrl_c_stops_only_the_reply(build_dir, tiny):
-    endless = ["--grammar", 'root ::= "é" root', "--ignore-eos"]
+    endless = ["--grammar", 'root ::= "é"+', "--ignore-eos"]
     terminal = PseudoTerminal(build_dir / "norma", "run", "-m", tiny, "-t", 1, "-c", 60000, *endless)
     try:
         terminal.await_prompt("leaves.*>")
