@@ -217,7 +217,7 @@ def test_a_console_is_unicode_and_ctrl_c_stops_only_the_reply(build_dir, tiny):
         terminal.type("/image 没有.png\r")
         terminal.await_prompt("cannot.{1,9}open.{1,9}'没有.png'.*>")
         terminal.type("hello\r")
-        terminal.expect("ééé")
+        terminal.expect("é.*?é.*?é")  # Wine moves the cursor between them.
         terminal.type("\x03")
         terminal.await_prompt("prompt:.*>")
         terminal.type("/bye\r")
