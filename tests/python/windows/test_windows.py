@@ -219,7 +219,7 @@ def test_a_console_is_unicode_and_ctrl_c_stops_only_the_reply(build_dir, tiny):
         terminal.type("hello\r")
         terminal.expect("é.*?é.*?é")  # Wine moves the cursor between them.
         terminal.type("\x03")
-        terminal.await_prompt("prompt:.*>")
+        terminal.await_prompt("stopped.*>")
         terminal.type("/bye\r")
         assert terminal.process.wait(30) == 0
     finally:
