@@ -11,7 +11,7 @@ namespace {
 
 class PackStep final : public Step {
  public:
-  PackStep(const gguf::File& file, std::atomic<bool>& is_damaged) : file_(file), is_damaged_(is_damaged) {}
+  PackStep(const gguf::File* file, std::atomic<bool>& is_damaged) : file_(file), is_damaged_(is_damaged) {}
 
   void add(const PackedMatrix& packed) {
     constexpr size_t piece_bytes = 4 << 20;
@@ -38,7 +38,7 @@ class PackStep final : public Step {
         // While the rows are in the processor's cache.
         if (!quant::all_finite(source.type, {start_of(panel), start_of(panel + 1)})) is_damaged_ = true;
       }
-      file_.release({start_of(first), start_of(first + count)});
+      if (file_ != nullptr) file_->release({start_of(first), start_of(first + count)});
     }
   }
 
@@ -50,7 +50,7 @@ class PackStep final : public Step {
     int count;
   };
 
-  const gguf::File& file_;
+  const gguf::File* file_;  // Null for a plan that owns its weights.
   std::atomic<bool>& is_damaged_;
   std::vector<Piece> pieces_;
 };
@@ -133,7 +133,7 @@ uint64_t Weights::pack_more() {
   if (unpacked_.empty()) return 0;
   const uint64_t enough = (uint64_t{32} << 20) * pool_.size();
   std::atomic<bool> is_damaged = false;
-  auto packing = std::make_unique<PackStep>(*file_, is_damaged);
+  auto packing = std::make_unique<PackStep>(file_, is_damaged);
   uint64_t read = 0;
   auto end = unpacked_.begin();
   for (; end != unpacked_.end() && read < enough; ++end) {
@@ -143,7 +143,8 @@ uint64_t Weights::pack_more() {
   }
   const std::unique_ptr<Step> steps[] = {std::move(packing)};
   pool_.run(steps);
-  if (is_damaged) fail("{}", quant::explained("the weights are not finite", *file_));
+  const std::string damage = "the weights are not finite";
+  if (is_damaged) fail("{}", file_ != nullptr ? quant::explained(damage, *file_) : damage);
   std::for_each(unpacked_.begin(), end, [](PackedMatrix* packed) { packed->is_packed = true; });
   unpacked_.erase(unpacked_.begin(), end);
   return read;

@@ -52,8 +52,9 @@ std::vector<plan::Device*> Runtime::gpus(BackendKind kind) const {
 std::vector<plan::Device*> Runtime::vulkan_gpus(BackendKind kind) const {
   const std::scoped_lock lock(opening_vulkan_);
   auto& opened = vulkan_gpus_[kind];
+  cpu::Device rival;  // Not the models' own, whose first plan settles its number of threads.
   if (opened.empty())
-    opened = vulkan::open_gpus(needs_gpu(kind) ? vulkan::Asked::ByName : vulkan::Asked::ByDefault, *cpu_);
+    opened = vulkan::open_gpus(needs_gpu(kind) ? vulkan::Asked::ByName : vulkan::Asked::ByDefault, rival);
   std::vector<plan::Device*> devices(opened.size());
   std::ranges::transform(opened, devices.begin(), [](const auto& device) { return device.get(); });
   return devices;
