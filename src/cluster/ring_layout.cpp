@@ -76,6 +76,7 @@ Ring ring_for(const plan::Plan& plan, std::span<const uint64_t> memory_by_rank) 
   std::vector<int> input_widths = pipeline_for(ring.partition, 1).input_widths;
 
   std::vector<plan::Port> carried;
+  carried.reserve(input_widths.size());
   for (size_t port = 0; port < input_widths.size(); ++port) carried.push_back({std::nullopt, port});
   const auto width_of = [&](plan::Port port) {
     return port.segment ? segments[*port.segment].plan.output_width(port.index) : input_widths[port.index];

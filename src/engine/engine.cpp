@@ -258,7 +258,7 @@ Sizing foreseen_sizing(std::shared_ptr<const gguf::File> file, LoadOptions optio
 }
 
 Engine::Engine(std::shared_ptr<const gguf::File> file, const LoadOptions& options,
-               std::shared_ptr<const gguf::File> draft) {
+               const std::shared_ptr<const gguf::File>& draft) {
   check_size(options.max_waiting, 0, INT_MAX, "number of requests that may wait");
   const Purpose purpose = purpose_of(*file, options.task, options.pooling);
   if (purpose.task == Task::Generate) {

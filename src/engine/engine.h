@@ -27,7 +27,7 @@ class Engine {
  public:
   /// The files are open, so the options' `overrides` and `draft_model` are not read. `draft` may be null.
   Engine(std::shared_ptr<const gguf::File> file, const LoadOptions& options,
-         std::shared_ptr<const gguf::File> draft = {});
+         const std::shared_ptr<const gguf::File>& draft = {});
   /// Cancels what is unfinished.
   ~Engine();
 

@@ -24,6 +24,9 @@ class Device {
   /// Bytes of its memory that can still be taken.
   virtual uint64_t free_memory() const = 0;
 
+  /// Whether that is the host's memory too, as an integrated GPU's is.
+  virtual bool shares_memory() const { return false; }
+
   /// What a plan would take of that.
   virtual Footprint footprint(const Plan& plan, const BackendOptions& options) const = 0;
 

@@ -18,7 +18,7 @@ class LargeModel {
     key("attention.layer_norm_rms_epsilon", 1e-5f);
   }
 
-  void key(std::string_view name, auto value) {
+  void key(std::string_view name, const auto& value) {
     metadata_.set(fmt::format("{}.{}", architecture_, name), value);
   }
 

@@ -1,6 +1,7 @@
 // Models on the CPU and several emulated GPUs.
 
 #include "engine/loading/placement.h"
+#include "engine/loading/gpu_fit.h"
 
 #include <fmt/ranges.h>
 
@@ -150,6 +151,33 @@ TEST_F(Placing, ASharedExpertNeedNotWaitForTheCpu) {
   EXPECT_THAT(cut.segments[2].plan.nodes,
               ::testing::Contains(::testing::Field(&plan::Node::name, "blk.0.ffn_down_shexp")));
   for (const plan::Port source : cut.segments[2].sources) EXPECT_EQ(source.segment, 0);
+}
+
+TEST_F(Placing, AnIntegratedGpuLeavesMostOfMemoryAndCountsAgainstTheHosts) {
+  struct Gpu final : plan::Device {
+    bool is_integrated = false;
+    std::string_view name() const override { return "GPU"; }
+    uint64_t free_memory() const override { return uint64_t{4} << 30; }
+    bool shares_memory() const override { return is_integrated; }
+    plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& sizes) const override {
+      return plan::footprint(plan, sizes);
+    }
+    std::unique_ptr<plan::Backend> compile(plan::Plan, const plan::BackendOptions&) override {
+      return nullptr;
+    }
+  } gpu;
+  const plan::Plan plan = models::describe(Fixture("llama").file, 1 << 24);
+  options = engine::LoadOptions();
+  const auto sizes_on = [&](bool is_integrated) {
+    gpu.is_integrated = is_integrated;
+    return place(plan, fitted_layout(plan, {&runtime.cpu(), &gpu}, options), options, runtime).sizes;
+  };
+  const plan::BackendOptions discrete = sizes_on(false);
+  const plan::BackendOptions integrated = sizes_on(true);
+  const uint64_t page = plan::footprint(plan, discrete).page;
+  EXPECT_GT(discrete.pages * page, gpu.free_memory() / 4);
+  EXPECT_LE(integrated.pages * page, gpu.free_memory() / 4);
+  EXPECT_LT(integrated.weight_memory.in_all + integrated.pages * page / 2, discrete.weight_memory.in_all);
 }
 
 TEST_F(Placing, LargeModelsFillACardOfAnySize) {

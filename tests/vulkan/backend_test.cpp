@@ -46,7 +46,7 @@ TEST_F(VulkanHost, AStepIsRecordedOnceAndReplayed) {
 TEST_F(VulkanHost, LongWorkIsCutIntoSubmissionsEvenWithinALaunch) {
   maker.add(plan::MatMul{maker.random_matrix(gguf::TensorType::F32, 256, 640)}, {random_rows(32, 256)}, 640);
   vulkan::Abilities abilities = plain_abilities();
-  abilities.most_work_in_submission = 256 * 640 * 32 / 10;
+  abilities.most_work_in_submission = 256 * 64 * 32;
   const auto backend = device_with(abilities).compile(maker.plan(), options);
   count_calls();
   const plan::Floats found = in_chunks(*backend, options, counting(32), 32);

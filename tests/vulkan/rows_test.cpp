@@ -73,7 +73,10 @@ TEST_F(VulkanRows, ANormOfWhatIsNotFiniteIsNotFinite) {
 
 TEST_F(VulkanRows, FunctionsAreRightNearZeroAndFarFromIt) {
   plan::Floats values{0};
-  for (float x = 1e-6f; x < 1e6f; x *= 1.3f) values.insert(values.end(), {x, -x});
+  for (int step = 0; step < 106; ++step) {
+    const float x = 1e-6f * std::pow(1.3f, static_cast<float>(step));
+    values.insert(values.end(), {x, -x});
+  }
   const int width = static_cast<int>(values.size());
   const plan::NodeId x = maker.rows(values, width);
   std::vector<plan::Op> ops{plan::SoftCap{30}, plan::Xielu{0.8f, 0.3f, 0.5f, -1e-6f}, plan::SignedRoot{0.1f},

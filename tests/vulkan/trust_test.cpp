@@ -44,13 +44,14 @@ class VulkanChoice : public ::testing::Test {
 
   std::vector<int> chosen(const std::vector<std::pair<std::string, Adapter::Kind>>& kinds, Asked asked) {
     std::vector<Adapter> all;
+    all.reserve(kinds.size());
     for (const auto& [name, kind] : kinds)
       all.push_back(
           {static_cast<int>(all.size()), gpu::Identity{name}, kind, name == "old" ? "Vulkan 1.2" : ""});
     const auto is_right = [&](const Adapter& adapter) {
       ++checks;
       const std::string& name = adapter.identity.name;
-      if (name == "crashing" && checks == 1) throw std::bad_alloc();
+      if (name == "crashing" && checks <= 2) throw std::bad_alloc();
       return gpu::Verdict{name == "wrong" ? Failed : name == "full" ? Undecided : Passed, "why"};
     };
     const auto is_faster = [](const Adapter& adapter) {
@@ -99,8 +100,9 @@ TEST_F(VulkanChoice, AShortageOfMemoryIsNotRemembered) {
   EXPECT_EQ(checks, 2);
 }
 
-TEST_F(VulkanChoice, ACheckThatNeverEndedIsRepeatedOnlyIfTheDeviceIsNamed) {
-  EXPECT_THROW(chosen({{"crashing", Discrete}}, Asked::ByDefault), std::bad_alloc);
+TEST_F(VulkanChoice, ACheckThatTwiceNeverEndedIsRepeatedOnlyIfTheDeviceIsNamed) {
+  for (int attempt = 0; attempt < 2; ++attempt)
+    EXPECT_THROW(chosen({{"crashing", Discrete}}, Asked::ByDefault), std::bad_alloc);
   EXPECT_THAT([&] { chosen({{"crashing", Discrete}}, Asked::ByDefault); },
               FailsWith("an earlier one did not finish"));
   EXPECT_THAT(chosen({{"crashing", Discrete}}, Asked::ByName), ElementsAre(0));

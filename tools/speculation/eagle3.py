@@ -23,7 +23,7 @@ def rotated(x: Tensor, first: int) -> Tensor:
     return torch.view_as_real(pairs * torch.polar(torch.ones_like(angles), angles)).flatten(-2).to(x.dtype)
 
 
-class Head(nn.Module):
+class Head(nn.Module):  # type: ignore[misc]
     """It keeps the model's embeddings, and the rows of its output for the `tokens`."""
 
     def __init__(self, layers: list[int], spreads: Tensor, embeddings: Tensor, output: Tensor, tokens: Tensor) -> None:
@@ -41,10 +41,9 @@ class Head(nn.Module):
         self.norm = nn.ModuleDict({name: nn.RMSNorm(width, EPSILON) for name in names})
         self._attend_to_self(width)
 
-    @torch.no_grad()
     def _attend_to_self(self, width: int) -> None:
         """The next token reaches the result only through attention, so most heads start by passing it on."""
-        weight = {name: linear.get_parameter("weight") for name, linear in self.linear.items()}
+        weight = {name: linear.get_parameter("weight").detach() for name, linear in self.linear.items()}
         weight["attn_q"][:width] *= 2
         weight["attn_k"][:width] = weight["attn_q"][:width]
         weight["attn_v"][:width] = torch.eye(width, 2 * width)

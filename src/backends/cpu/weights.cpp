@@ -104,7 +104,8 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
   for (const auto& [source, is_packed] : choose_residency(plan, kernels, options.weight_memory).choices) {
     std::weak_ptr<const void> unshared;
     std::weak_ptr<const void>& shared = options.packed_weights ? (*options.packed_weights)[source] : unshared;
-    if ((matrices_[source] = std::static_pointer_cast<const PackedMatrix>(shared.lock()))) continue;
+    matrices_[source] = std::static_pointer_cast<const PackedMatrix>(shared.lock());
+    if (matrices_[source]) continue;
     const MatMulKernels matmul =
         (options.round_halves ? kernels.matmul_rounding_halves : kernels.matmul)(source.type);
     const int panels = (source.outputs + kernels.panel_outputs - 1) / kernels.panel_outputs;

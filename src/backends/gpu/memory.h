@@ -58,7 +58,7 @@ class Arena {
   template <class T>
   T* copy_of(std::span<const T> values) {
     T* data = allocate<T>(values.size(), "weights");
-    if (data != nullptr) upload(data, std::as_bytes(values));
+    if (data != nullptr) upload(static_cast<void*>(data), std::as_bytes(values));
     return data;
   }
 

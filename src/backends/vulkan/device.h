@@ -19,6 +19,7 @@ class Device final : public plan::Device {
   std::string_view name() const override { return "Vulkan"; }
   bool supports(const plan::Op& op) const override;
   uint64_t free_memory() const override { return free_memory_of(adapter_); }
+  bool shares_memory() const override { return adapter_.abilities.shares_memory; }
   plan::Footprint footprint(const plan::Plan& plan, const plan::BackendOptions& options) const override;
 
   /// They also name each kind of op in the plan that it does not support.

@@ -2,6 +2,7 @@
 
 #include "backends/vulkan/device.h"
 #include "backends/vulkan/trust.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/number.h"
 #include "base/os/graphics.h"
@@ -33,6 +34,8 @@ std::string line_for(const Adapter& adapter, const Examiner& examiner) {
 }  // namespace
 
 std::vector<std::unique_ptr<plan::Device>> open_gpus(Asked asked, plan::Device& cpu) {
+  // Then no driver is loaded, as one may crash or hang.
+  if (asked == Asked::ByDefault && environment_value("NORMA_VULKAN_DEVICES") == "none") return {};
   std::vector<Adapter> all = asked == Asked::ByName ? adapters() : adapters_if_any();
   std::vector<std::unique_ptr<plan::Device>> devices;
   if (all.empty() && asked == Asked::ByDefault) return devices;

@@ -13,6 +13,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/number.h"
+#include "base/os/machine.h"
 #include "base/printable.h"
 
 namespace norma::vulkan {
@@ -47,7 +48,8 @@ gpu::Record record_of(const Adapter& adapter, Question question) {
     shaders.append(reinterpret_cast<const char*>(code.data()), code.size_bytes());
   }
   gpu::Identity identity = adapter.identity;
-  if (question == Question::IsFaster) identity.details += ", against the CPU";
+  if (question == Question::IsFaster)
+    identity.details += fmt::format(", against {} cores", os::usable_cores());
   return {identity, shaders};
 }
 
@@ -64,16 +66,17 @@ void erase(const gpu::Record& record) {
   remove(record.path(), ignored);
 }
 
-/// A driver's crash ends the process. The record then says so, and the default device does not try it again.
+/// A driver's crash ends the process, and so does Ctrl-C. After two such ends, the default device gives up.
 Verdict verdict_on(const Adapter& adapter, Question question, Asked asked, const Examiner& examiner) {
+  const Verdict interrupted{Outcome::Failed, "the first did not finish"};
   const Verdict unfinished{Outcome::Failed, "an earlier one did not finish"};
   const gpu::Record record = record_of(adapter, question);
   const std::scoped_lock lock(verdicts_mutex);
   std::optional<Verdict>& known = known_verdict(record);
-  if (!known || known == unfinished) known = record.read();
-  if (known && (known != unfinished || asked == Asked::ByDefault)) return *known;
+  if (!known || known == unfinished || known == interrupted) known = record.read();
+  if (known && known != interrupted && (known != unfinished || asked == Asked::ByDefault)) return *known;
 
-  if (question == Question::IsRight) record.write(unfinished);
+  record.write(known ? unfinished : interrupted);
   const Verdict verdict = (question == Question::IsRight ? examiner.is_right : examiner.is_faster)(adapter);
   if (verdict.outcome == Outcome::Undecided) {
     erase(record);

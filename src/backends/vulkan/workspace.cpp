@@ -36,7 +36,7 @@ Cache Workspace::new_cache(const plan::StoreKv& op, int pages) {
     for (size_t i = 0; i < count; ++i)
       made.pages.push_back(buffer != nullptr ? buffer + i * made.page_bytes : nullptr);
   }
-  made.table = arena.copy_of<std::byte*>(made.pages);
+  made.table = static_cast<const void*>(arena.copy_of<std::byte*>(made.pages));
   return made;
 }
 

@@ -83,6 +83,7 @@ void add_device_flags(Flags& flags, ModelOptions& options) {
     const BackendKind device = device_from(name);
     if (!flags.given("--backend")) {
       options.backend = device;
+      if (name == "CUDA0") options.placement.splits_layers = false;
     } else if (device == BackendKind::Cuda || device == BackendKind::Vulkan) {
       fail("--device names a GPU, but --backend {} runs on the CPU", name_in(backend_names, options.backend));
     }

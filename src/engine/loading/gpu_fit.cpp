@@ -95,7 +95,13 @@ class LayoutFitter {
   /// Given shares count layers, as llama.cpp's do. Those of memory count the matrices' bytes.
   std::vector<double> layer_sizes() const {
     std::vector<double> sizes(layout_.layers.size(), 1);
-    if (given_shares_) return sizes;
+    if (given_shares_) {
+      std::ranges::fill(sizes, 0);  // A rank's plan lacks the layers of the others.
+      for (plan::NodeId id = 0; id < plan_.size(); ++id) {
+        if (plan_.nodes[id].traits().weights != nullptr) sizes[layers_of_nodes_[id]] = 1;
+      }
+      return sizes;
+    }
     const auto overridden = overridden_places(plan_, options_.placement, rooms_.size() - 1);
     for (plan::NodeId id = 0; id < plan_.size(); ++id) {
       const plan::Matrix* matrix = plan_.nodes[id].traits().weights;
@@ -212,8 +218,13 @@ void fit_cache_to_gpus(plan::BackendOptions& sizes, const plan::Partition& parti
   const std::vector<uint64_t> rooms = rooms_on(partition.devices, options);
   const auto all_hold = [&](int pages) {
     const plan::BackendOptions tried = holding(pages, sizes);
-    return std::ranges::all_of(std::views::iota(size_t{1}, rooms.size()),
-                               [&](size_t place) { return has_room(partition, place, tried, rooms[place]); });
+    return std::ranges::all_of(std::views::iota(size_t{1}, rooms.size()), [&](size_t place) {
+      // A GPU takes all its cache at once, so unasked it leaves most of the host's memory to other programs.
+      const bool is_greedy = partition.devices[place]->shares_memory() && options.context == 0 &&
+                             pages > plan::pages_for(4096) &&
+                             partition.footprint_at(place, tried).page * pages > rooms[place] / 4;
+      return !is_greedy && has_room(partition, place, tried, rooms[place]);
+    });
   };
   const int most = std::min(sizes.pages, useful_pages(sizes.context, options.sequences));
   const int least = options.placement.fit ? 0 : std::min(most, plan::pages_for(sizes.context));

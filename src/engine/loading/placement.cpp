@@ -55,6 +55,20 @@ plan::Device* gpu_for_whole(const plan::Plan& plan, LoadOptions options, const R
   return is_whole ? layout.devices[layout.layers.front().place] : nullptr;
 }
 
+namespace {
+
+/// By GPUs that have no memory of their own.
+uint64_t taken_from_host(const Layout& layout, const Placed& placed) {
+  uint64_t taken = 0;
+  for (size_t gpu = 1; gpu < layout.devices.size(); ++gpu) {
+    if (layout.uses(gpu) && layout.devices[gpu]->shares_memory())
+      taken += placed.partition.footprint_at(gpu, placed.sizes).with_pages(placed.sizes.pages, placed.sizes);
+  }
+  return taken;
+}
+
+}  // namespace
+
 Placed place(const plan::Plan& plan, const Layout& layout, const LoadOptions& options,
              const Runtime& runtime) {
   if (layout.uses_gpu() && options.profile != nullptr) fail("only the CPU can be profiled");
@@ -65,6 +79,11 @@ Placed place(const plan::Plan& plan, const Layout& layout, const LoadOptions& op
 
   const int context = placed.sizes.context;
   fit_cache_to_gpus(placed.sizes, placed.partition, options);
+  if (const uint64_t taken = taken_from_host(layout, placed); taken > 0) {
+    const uint64_t left = runtime.free_memory() - std::min(taken, runtime.free_memory());
+    placed.sizes.weight_memory =
+        fitted_options(placed.on_host, options, left, os::usable_address_space()).weight_memory;
+  }
   for (const std::string& line : placement_report(plan, layout, placed.partition, placed.sizes))
     options.notify(line);
   if (placed.sizes.context < context)

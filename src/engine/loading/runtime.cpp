@@ -44,7 +44,8 @@ std::vector<plan::Device*> Runtime::gpus(BackendKind kind) const {
   } catch (const cuda::NotBuilt&) {
     return vulkan_gpus(kind);
   } catch (const Error&) {
-    if (vulkan_gpus(kind).empty()) throw;
+    // Vulkan would find the cards that the variable hides.
+    if (std::getenv("CUDA_VISIBLE_DEVICES") != nullptr || vulkan_gpus(kind).empty()) throw;
     return vulkan_gpus(kind);
   }
 }

@@ -9,7 +9,8 @@ void Guesser::catch_up(std::span<const Token> tokens, const OutcomeListener& on_
     const Ballot& ballot = tree_.nodes()[node].ballot;
     if (on_outcome) on_outcome(ballot, next);
     score(ballot, next);
-    if ((node = tree_.child(node, next)) == 0) break;
+    node = tree_.child(node, next);
+    if (node == 0) break;
   }
   text_.resize(known_);
   text_.insert(text_.end(), news.begin(), news.end());

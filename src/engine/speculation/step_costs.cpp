@@ -102,7 +102,7 @@ void StepCosts::add_up() {
     const double doubt = std::sqrt(std::clamp(covariances_[row][row], 0.0, 0.02));
     const bool is_new = row > last_.sequences && uses_[row].samples == 0;
     double hope = is_new ? rows_[row] / 2 : 0.3 * doubt;
-    if (last_.sequences > 1 && !(is_new && row <= last_.sequences * 3 / 2 + 1))
+    if (last_.sequences > 1 && (!is_new || row > last_.sequences * 3 / 2 + 1))
       hope = row > last_.sequences ? -0.7 * doubt : 0;
     totals_[row] = totals_[row - 1] + std::max(least_row, rows_[row] - hope);
   }

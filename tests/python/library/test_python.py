@@ -393,7 +393,7 @@ def test_a_download_may_lie_in_a_folder_whose_name_is_not_utf8(package, greeter_
         variables = {"NORMA_CACHE": str(cache), "HF_ENDPOINT": hub.url, "no_proxy": "127.0.0.1"}
         for name, value in (variables | {"HF_TOKEN": "", "HF_HUB_OFFLINE": ""}).items():
             monkeypatch.setenv(name, value)
-        path, _ = package._command.pull("acme/tiny", None, False, with_tower=False)
+        path, *_ = package._command.pull("acme/tiny", None, False, with_tower=False, with_head=False)
     assert path.is_relative_to(cache) and path.read_bytes() == greeter_file.read_bytes()
 
 

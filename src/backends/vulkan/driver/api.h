@@ -13,25 +13,29 @@
 
 namespace norma::vulkan {
 
-#define NORMA_VULKAN_FUNCTIONS(EACH)                                                                      \
-  EACH(AllocateCommandBuffers)                                                                            \
-  EACH(AllocateMemory)                                                                                    \
-  EACH(BeginCommandBuffer)                                                                                \
-  EACH(BindBufferMemory) EACH(CmdBindPipeline) EACH(CmdCopyBuffer) EACH(CmdDispatch) EACH(CmdFillBuffer)  \
-      EACH(CmdPipelineBarrier) EACH(CmdPushConstants) EACH(CreateBuffer) EACH(CreateCommandPool)          \
-          EACH(CreateComputePipelines) EACH(CreateDevice) EACH(CreateFence) EACH(CreatePipelineLayout)    \
-              EACH(CreateShaderModule) EACH(DestroyBuffer) EACH(DestroyCommandPool) EACH(DestroyDevice)   \
-                  EACH(DestroyFence) EACH(DestroyPipeline) EACH(DestroyPipelineLayout)                    \
-                      EACH(DestroyShaderModule) EACH(EndCommandBuffer)                                    \
-                          EACH(EnumerateDeviceExtensionProperties) EACH(EnumeratePhysicalDevices)         \
-                              EACH(FreeCommandBuffers) EACH(FreeMemory) EACH(GetBufferDeviceAddress)      \
-                                  EACH(GetBufferMemoryRequirements) EACH(GetDeviceQueue)                  \
-                                      EACH(GetPhysicalDeviceFeatures2)                                    \
-                                          EACH(GetPhysicalDeviceMemoryProperties2)                        \
-                                              EACH(GetPhysicalDeviceProperties2)                          \
-                                                  EACH(GetPhysicalDeviceQueueFamilyProperties)            \
-                                                      EACH(MapMemory) EACH(QueueSubmit) EACH(ResetFences) \
-                                                          EACH(WaitForFences)
+// clang-format off
+#define NORMA_VULKAN_FUNCTIONS(EACH) \
+  EACH(AllocateCommandBuffers) EACH(AllocateMemory) \
+  EACH(BeginCommandBuffer) EACH(BindBufferMemory) \
+  EACH(CmdBindPipeline) EACH(CmdCopyBuffer) \
+  EACH(CmdDispatch) EACH(CmdFillBuffer) \
+  EACH(CmdPipelineBarrier) EACH(CmdPushConstants) \
+  EACH(CreateBuffer) EACH(CreateCommandPool) \
+  EACH(CreateComputePipelines) EACH(CreateDevice) \
+  EACH(CreateFence) EACH(CreatePipelineLayout) \
+  EACH(CreateShaderModule) EACH(DestroyBuffer) \
+  EACH(DestroyCommandPool) EACH(DestroyDevice) \
+  EACH(DestroyFence) EACH(DestroyPipeline) \
+  EACH(DestroyPipelineLayout) EACH(DestroyShaderModule) \
+  EACH(EndCommandBuffer) EACH(EnumerateDeviceExtensionProperties) \
+  EACH(EnumeratePhysicalDevices) EACH(FreeCommandBuffers) \
+  EACH(FreeMemory) EACH(GetBufferDeviceAddress) \
+  EACH(GetBufferMemoryRequirements) EACH(GetDeviceQueue) \
+  EACH(GetPhysicalDeviceFeatures2) EACH(GetPhysicalDeviceMemoryProperties2) \
+  EACH(GetPhysicalDeviceProperties2) EACH(GetPhysicalDeviceQueueFamilyProperties) \
+  EACH(MapMemory) EACH(QueueSubmit) \
+  EACH(ResetFences) EACH(WaitForFences)
+// clang-format on
 
 struct Api {
   VkInstance instance;

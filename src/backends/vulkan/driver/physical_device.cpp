@@ -86,6 +86,7 @@ Adapter PhysicalDevice::adapter() const {
 }
 
 void PhysicalDevice::add_version_1_2(Adapter& adapter) const {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the driver fills it in.
   VkPhysicalDeviceVulkan12Properties driver{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
   VkPhysicalDeviceVulkan11Properties card{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, &driver};
   const VkPhysicalDeviceProperties properties = properties_of(handle_, &card);

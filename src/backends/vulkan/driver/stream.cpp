@@ -85,7 +85,7 @@ void Stream::replay(const Commands& recording) {
   for (VkCommandBuffer buffer : recording.buffers()) context_->submit(buffer, VK_NULL_HANDLE);
 }
 
-void Stream::wait() {
+void Stream::finish() {
   if (!is_busy_) return;
   copies_.publish();
   context_->submit(copies_.end(), fence_);
@@ -94,12 +94,16 @@ void Stream::wait() {
   context_->check(context_->vk.ResetFences(context_->device(), 1, &fence_), "run the model");
   copies_.clear();
   is_busy_ = false;
+}
+
+void Stream::wait() {
+  finish();
   if (const auto complaint = take_complaint()) fail("Vulkan's validation layers say: {}", *complaint);
 }
 
 void Stream::settle() noexcept {
   try {
-    wait();
+    finish();
   } catch (const std::exception&) {
     is_busy_ = false;
   }

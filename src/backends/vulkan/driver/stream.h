@@ -28,6 +28,8 @@ class Stream final : public gpu::Stream {
   void settle() noexcept;
 
  private:
+  void finish();
+
   Heap& heap(gpu::Memory kind) { return kind == gpu::Memory::Device ? on_device_ : pinned_; }
   Heap::Location on_device(const void* data) const;
   void add_copy(const Heap::Location& to, const Heap::Location& from, size_t bytes);
