@@ -10,6 +10,9 @@ foreach(layer engine cpu)
   target_include_directories(threads_${layer} PRIVATE $<TARGET_PROPERTY:norma_${layer},INCLUDE_DIRECTORIES>)
   target_compile_definitions(threads_${layer} PRIVATE $<TARGET_PROPERTY:norma_${layer},COMPILE_DEFINITIONS>)
 endforeach()
+set(isa "${PROJECT_SOURCE_DIR}/src/backends/cpu/isa.cpp")
+get_source_file_property(definitions "${isa}" TARGET_DIRECTORY norma_cpu COMPILE_DEFINITIONS)
+set_source_files_properties("${isa}" PROPERTIES COMPILE_DEFINITIONS "${definitions}")
 
 add_executable(test_threads EXCLUDE_FROM_ALL
   ../cpu/thread_pool_test.cpp ../engine/engine_test.cpp ../engine/scheduler_test.cpp ../engine/text_queue_test.cpp
