@@ -118,9 +118,9 @@ bool has_optional_draft(const ModelOptions& options) {
 
 class [[gnu::visibility("hidden")]] Model::Parts {
  public:
-  Parts(std::shared_ptr<const gguf::File> file, std::shared_ptr<const gguf::File> draft,
+  Parts(std::shared_ptr<const gguf::File> file, const std::shared_ptr<const gguf::File>& draft,
         const engine::LoadOptions& options, uint64_t fingerprint, std::string why_no_images)
-      : engine_(std::move(file), options, std::move(draft)),
+      : engine_(std::move(file), options, draft),
         info_(info_of(engine_.model().file(), engine_.sizing(options), options, fingerprint)),
         public_metadata_(std::make_shared<Metadata::Parts>(Metadata::Parts{metadata()})),
         template_source_(options.chat_template),
