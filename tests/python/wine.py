@@ -13,6 +13,7 @@ SETTINGS = {
     "WINEPREFIX": str(ROOT / "build/wine"),
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",  # The first two would be downloaded.
+    "DISPLAY": "",  # Or making the prefix opens a window.
     "LC_ALL": "C.UTF-8",
 }
 
