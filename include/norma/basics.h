@@ -10,6 +10,8 @@
 #include <string_view>
 #include <utility>
 
+#include "norma/cache_type.h"
+
 /// Marks what the libraries export.
 #define NORMA_EXPORT __attribute__((visibility("default")))
 
@@ -17,10 +19,6 @@ namespace norma {
 
 /// An index into a model's vocabulary.
 using Token = int32_t;
-
-/// How keys or values are cached: in 16, 32, about 8 or about 4 bits. The names are llama.cpp's, and the
-/// encoding is each back end's own.
-enum class CacheType { F16, F32, Q8_0, Q4_0 };
 
 /// Bad input or a failure of the system. The message is one line that names the cause.
 class NORMA_EXPORT Error : public std::runtime_error {

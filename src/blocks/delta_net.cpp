@@ -22,7 +22,7 @@ DeltaSizes delta_sizes(Builder layer) {
   const int key_heads = layer.size("ssm.group_count");
   const int heads = layer.size("ssm.time_step_rank");
   const int width = layer.size("ssm.inner_size");
-  if (size > plan::GatedDelta::max_head_size || key_heads > heads || int64_t{heads} * size != width) {
+  if (size > plan::max_recurrent_head || key_heads > heads || int64_t{heads} * size != width) {
     fail("a delta net of width {} cannot have {} heads and {} key heads of size {}", width, heads, key_heads,
          size);
   }

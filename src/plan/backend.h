@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "norma/basics.h"
+#include "plan/kernel_terms.h"
 #include "plan/matrix.h"
 
 namespace norma::plan {
@@ -19,9 +20,6 @@ namespace norma::plan {
 struct OutOfMemory : Error {
   using Error::Error;
 };
-
-/// Positions in a page of the KV cache.
-constexpr int page_size = 64;
 
 constexpr int pages_for(int positions) { return (positions + page_size - 1) / page_size; }
 
@@ -94,8 +92,6 @@ constexpr int max_tree_batch = 32;
 
 /// For each of a plan's outputs, its rows in the batch's order.
 using Outputs = std::span<const std::span<const float>>;
-
-using norma::CacheType;
 
 struct Profile;
 

@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "plan/backend.h"
-#include "plan/cache_limits.h"
 #include "plan/plan.h"
 
 namespace norma::plan {

@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "plan/norm_parts.h"
+#include "plan/kernel_terms.h"
 
 #ifdef __CUDACC__
 #define NORMA_IN_KERNELS __device__ __forceinline__

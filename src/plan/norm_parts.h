@@ -6,21 +6,11 @@
 
 #include "base/match.h"
 #include "norma/norm_kinds.h"
+#include "plan/kernel_terms.h"
 
 namespace norma::plan {
 
-/// A norm taken apart for a kernel. This is the one place that turns kinds into arithmetic.
-struct NormParts {
-  bool centred;
-  float epsilon;
-  const float* weight = nullptr;
-  const float* bias = nullptr;   // Only ever beside a weight.
-  int parameters = 0;            // The length of each.
-  float largest_bias = 0;        // In magnitude.
-  bool one_plus_weight = false;  // Only the public functions set it: a file's weights have the 1 folded in.
-};
-
-/// Nothing for the identity. The parts point into `norm`.
+/// The one place that turns kinds into arithmetic. The identity has no parts. They point into `norm`.
 inline std::optional<NormParts> parts_of(const Norm& norm) {
   using Parts = std::optional<NormParts>;
   const auto length = [](const std::vector<float>& weight) { return static_cast<int>(weight.size()); };

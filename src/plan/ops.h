@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "norma/norm_kinds.h"
+#include "plan/kernel_terms.h"
 #include "plan/matrix.h"
 
 namespace norma::plan {
@@ -88,7 +89,7 @@ struct LongRotation {
 
 /// (x): in each head, rotates the n = `frequencies.size()` pairs that start at `first`.
 struct Rope {
-  enum class Layout { Adjacent, Halves };  // Pairs (2i, 2i + 1), or (i, i + n).
+  using Layout = RopeLayout;
   Layout layout;
   Rotation rotation;
   int head_size;
@@ -295,8 +296,6 @@ struct CausalConv {
 ///   S <- S + k (sigmoid(beta[h]) * (v - S^T k))^T
 /// The head's result is S^T q / sqrt(head_size).
 struct GatedDelta {
-  static constexpr int max_head_size = 1024;
-
   int key_heads;
   int value_heads;
   int head_size;
@@ -336,19 +335,8 @@ struct SelectiveScan {
 ///   S <- diag(exp(decays)) S + k v^T + eraser (S^T probe)^T
 /// The head's result is S^T q.
 struct LinearAttention {
-  static constexpr int max_head_size = 1024;
-
   int heads;
   int head_size;
-};
-
-enum class Activation {
-  Silu,
-  Gelu,  // The tanh form.
-  Sigmoid,
-  ReluSquared,
-  GeluErf,   // x times the normal distribution function.
-  Softplus,  // ln(1 + e^x).
 };
 
 /// (x)
@@ -359,14 +347,6 @@ struct Activate {
 /// (gate, up): function(gate) * up.
 struct Glu {
   Activation function;
-};
-
-/// (x): beta x + positive x^2 above 0, and beta x + negative (exp(min(x, epsilon)) - 1 - x) elsewhere.
-struct Xielu {
-  float positive;
-  float negative;
-  float beta;
-  float epsilon;
 };
 
 /// (x): x ^ exponent. It is meant for a few values, such as a length for each head.

@@ -1,5 +1,7 @@
 #include "plan/traits.h"
 
+#include "base/match.h"
+
 namespace norma::plan {
 namespace {
 
@@ -81,7 +83,7 @@ Traits traits_of(const LinearAttention& op) {
 }  // namespace
 
 Traits traits(const Op& op) {
-  return std::visit([](const auto& each) { return traits_of(each); }, op);
+  return dispatch([](const auto& each) { return traits_of(each); }, op);
 }
 
 }  // namespace norma::plan

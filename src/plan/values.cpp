@@ -218,8 +218,8 @@ Value gated_delta(GatedDelta op, Value qkv, Value alpha, Value beta) {
   if (op.value_heads % op.key_heads != 0) {
     fail("{} value heads cannot share {} key heads evenly", op.value_heads, op.key_heads);
   }
-  if (op.head_size > GatedDelta::max_head_size) {
-    fail("the model's delta net has heads of {}; the limit is {}", op.head_size, GatedDelta::max_head_size);
+  if (op.head_size > max_recurrent_head) {
+    fail("the model's delta net has heads of {}; the limit is {}", op.head_size, max_recurrent_head);
   }
   if (op.lower_bound == 0 && std::ranges::max(op.decay) > 0)
     fail("the model's delta net has a decay rate above 0");
@@ -243,8 +243,8 @@ Value selective_scan(SelectiveScan op, Value xbc, Value steps) {
 }
 
 Value linear_attention(int head_size, const std::vector<Value>& inputs) {
-  if (head_size > LinearAttention::max_head_size)
-    fail("the model has heads of {}; the limit is {}", head_size, LinearAttention::max_head_size);
+  if (head_size > max_recurrent_head)
+    fail("the model has heads of {}; the limit is {}", head_size, max_recurrent_head);
   const Value queries = inputs.front();
   for (const Value input : inputs) expect_width(input, queries.width);
   return apply(LinearAttention{part_width(queries, head_size, "values in a head"), head_size}, inputs,

@@ -6,9 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "plan/backend.h"
-#include "plan/norm_parts.h"
-#include "plan/ops.h"
+#include "gguf/tensor_type.h"
+#include "plan/kernel_terms.h"
 
 namespace norma::cpu {
 
@@ -25,7 +24,7 @@ struct RowKernels {
   void (*glu)(plan::Activation function, const float* gate, const float* up, float* out, int size);
 
   /// Turns the first 2 * `pairs` values. `turns` holds a cosine for each of them, then a signed sine.
-  void (*rope)(plan::Rope::Layout layout, const float* x, const float* turns, int pairs, float* out);
+  void (*rope)(plan::RopeLayout layout, const float* x, const float* turns, int pairs, float* out);
 
   /// Rounds each 32 values to 8 bits and a scale, as matrix products do.
   void (*quantize)(const float* x, int size, int8_t* codes, float* scales);

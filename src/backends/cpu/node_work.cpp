@@ -10,7 +10,9 @@
 #include "backends/cpu/recurrent_step.h"
 #include "backends/cpu/routing.h"
 #include "backends/cpu/sparse_step.h"
+#include "base/match.h"
 #include "base/rounded.h"
+#include "plan/norm_parts.h"
 #include "quant/dequantize.h"
 
 namespace norma::cpu {
@@ -335,7 +337,7 @@ struct WorkMaker {
 
 NodeWork work_for(Workspace& work, NodeId id) {
   const WorkMaker make{work, id};
-  return std::visit([&](const auto& op) -> NodeWork { return make(op); }, work.plan.nodes[id].op);
+  return dispatch([&](const auto& op) -> NodeWork { return make(op); }, work.plan.nodes[id].op);
 }
 
 }  // namespace norma::cpu

@@ -274,7 +274,7 @@ struct SequenceStepMaker {
 }  // namespace
 
 Step sequence_step(Workspace& work, plan::NodeId id) {
-  return std::visit(SequenceStepMaker{work, id}, work.node(id).op);
+  return dispatch(SequenceStepMaker{work, id}, work.node(id).op);
 }
 
 }  // namespace norma::cuda

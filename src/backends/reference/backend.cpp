@@ -107,7 +107,7 @@ class TokenPass {
   Floats run_node(NodeId id, SpanValues values) {
     id_ = id;
     values_ = values;
-    return std::visit([this](const auto& op) { return compute(op); }, node().op);
+    return dispatch([this](const auto& op) { return compute(op); }, node().op);
   }
 
  private:

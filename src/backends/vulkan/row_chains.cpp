@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "base/error.h"
+#include "base/match.h"
 
 namespace norma::vulkan {
 namespace {
@@ -158,7 +159,7 @@ void RowChains::add_nodes(std::span<const plan::NodeId> nodes) {
   for (const std::vector<plan::NodeId>& chain : gpu::chains_among(work_.plan, nodes)) {
     current_ = chains_.size();
     chains_.push_back({chain});
-    for (const plan::NodeId id : chain) std::visit(RowOpAdder{*this, work_, id}, work_.node(id).op);
+    for (const plan::NodeId id : chain) dispatch(RowOpAdder{*this, work_, id}, work_.node(id).op);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "backends/vulkan/steps.h"
 #include "base/error.h"
+#include "base/match.h"
 
 namespace norma::vulkan {
 namespace {
@@ -193,7 +194,7 @@ struct SequenceStepMaker {
 }  // namespace
 
 Step sequence_step(Workspace& work, plan::NodeId id) {
-  return {work.node(id).rows, std::visit(SequenceStepMaker{work, id}, work.node(id).op)};
+  return {work.node(id).rows, dispatch(SequenceStepMaker{work, id}, work.node(id).op)};
 }
 
 }  // namespace norma::vulkan

@@ -17,6 +17,9 @@ struct alignas(32) ByteRecord {
   static constexpr int groups = chunk_size / coding.group;
   static constexpr int spans = coding.nested && !coding.sliced ? 1 : chunk_slices;
 
+  static constexpr bool can_pair =
+      lanes == 16 && coding.group == slice_size && coding.zero + coding.reach <= 32;
+
   /// What is added to the codes of a pair's first and second quads. A code of up to 15 and an activation from
   /// -113 to 127 then add up to an unsigned byte and to a signed one, as do one of 31 and one from -97.
   static constexpr int highest_code = coding.zero + coding.reach <= 16 ? 15 : 31;
@@ -40,8 +43,9 @@ struct alignas(32) ByteRecord {
   /// -zero * the sum of each run's activations, as QuadSums. A sum that starts here has the zero taken out.
   int32_t starts[coding.zero != 0 ? chunk_size / 4 / run_quads : 1];
 
-  /// The same for each slice, less the terms that pairs add whatever the weights.
-  int32_t paired_starts[coding.paired ? chunk_slices : 1];
+  /// The same for each slice, less the terms that pairs add whatever the weights. A coding that could be
+  /// paired has room for them too, so that its products can read the paired records.
+  int32_t paired_starts[can_pair ? chunk_slices : 1];
 
   /// Each group's sum, for its min. Integers are in the order 0, 2, 1, 3, which is how mins unpack.
   std::conditional_t<coding.nested, int16_t, float> sums[coding.mins ? groups : 1];

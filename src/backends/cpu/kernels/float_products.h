@@ -91,7 +91,7 @@ struct FloatProducts {
   using Bits = typename Format::Bits;
   using Record = FloatRecord;
   using Unpacked = UnpackedFloats;
-  static constexpr int direct_rows = 6;
+  static constexpr int direct_rows = min(6, most_direct_rows);
 
   struct Packed {
     const std::byte* data;

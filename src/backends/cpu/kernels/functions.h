@@ -3,7 +3,7 @@
 // Elementary functions and activations, good to a few units in the last place. NaN stays NaN.
 
 #include "backends/cpu/kernels/simd.h"
-#include "plan/ops.h"
+#include "plan/kernel_terms.h"
 
 namespace norma::cpu::NORMA_ISA {
 

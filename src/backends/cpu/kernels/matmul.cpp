@@ -32,7 +32,7 @@ MatMulKernels common() {
 /// Each count of rows that is multiplied without unpacking first is another loop to compile.
 template <class Products>
 struct FewLoops : Products {
-  static constexpr int direct_rows = 2;
+  static constexpr int direct_rows = min(2, most_direct_rows);
 };
 
 template <class Format>
@@ -61,8 +61,13 @@ MatMulKernels exact() {
 
 template <bool is_faster = has_fast_words>
 MatMulKernels rounded_where_faster(gguf::TensorType type) {
-  if constexpr (is_faster)
-    return rounded_or<UnpackedRounded<RoundedRecord>, RoundedRecord>(type, matmul_kernels);
+  using Type = gguf::TensorType;
+  if constexpr (is_faster) {
+    if (type == Type::Q8_0) return kernels_of<RoundedProducts<RoundedBytes>>();
+    MatMulKernels halves = kernels_of<RoundedProducts<RoundedHalves<F16Format>>>();
+    if (type == Type::BF16) halves.pack = RoundedHalves<BF16Format>::pack;
+    if (type == Type::F16 || type == Type::BF16) return halves;
+  }
   return matmul_kernels(type);
 }
 
@@ -116,9 +121,9 @@ MatMulKernels matmul_kernels(gguf::TensorType type) {
     case Type::IQ4_NL:
       return uncommon<IQ4_NL>();
     case Type::IQ4_XS:
-      return uncommon<IQ4_XS>();
+      return common<IQ4_XS>();
     case Type::MXFP4:
-      return uncommon<MXFP4>();
+      return common<MXFP4>();
     case Type::NVFP4:
       return uncommon<NVFP4>();
     case Type::Q1_0:

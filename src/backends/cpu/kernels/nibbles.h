@@ -5,7 +5,7 @@
 // scores, and the mixed values are rotated back.
 
 #include "backends/cpu/kernels/cache.h"
-#include "plan/cache_limits.h"
+#include "plan/kernel_terms.h"
 
 namespace norma::cpu::NORMA_ISA {
 

@@ -91,7 +91,7 @@ struct Paired : Format {
     paired.paired = true;
     return paired;
   }();
-  static_assert(coding.group == slice_size && coding.zero + coding.reach <= 32);
+  static_assert(ByteRecord<coding>::can_pair);
 };
 
 template <class Format>
@@ -99,13 +99,13 @@ struct PairedProducts : ByteProducts<Paired<Format>> {
   using Unpacked = PairedBytes<Paired<Format>::coding>;
 };
 
-template <class Format>
+template <class Format, gguf::TensorType type>
 MatMulKernels paired() {
-  using Plain = ByteProducts<Paired<Format>>;
-  MatMulKernels kernels = kernels_of<Plain>();
+  MatMulKernels kernels = matmul_kernels(type);
+  kernels.encoding = encoding_of<typename PairedProducts<Format>::Record>();
   kernels.multiply = [](const Product& product) {
     constexpr int rows_worth_pairing = 24;
-    if (product.row_count < rows_worth_pairing) return multiply_strip<Plain>(product);
+    if (product.row_count < rows_worth_pairing) return matmul_kernels(type).multiply(product);
     sweep_panels<PairedProducts<Format>>(product);
   };
   return kernels;
@@ -115,11 +115,11 @@ MatMulKernels paired() {
 
 MatMulKernels paired_bytes(gguf::TensorType type) {
   using Type = gguf::TensorType;
-  if (type == Type::Q4_0) return paired<Q4_0>();
-  if (type == Type::Q4_K) return paired<Q4_K>();
-  if (type == Type::Q5_0) return paired<Q5_0>();
-  if (type == Type::Q5_K) return paired<Q5_K>();
-  if (type == Type::MXFP4) return paired<MXFP4>();
+  if (type == Type::Q4_0) return paired<Q4_0, Type::Q4_0>();
+  if (type == Type::Q4_K) return paired<Q4_K, Type::Q4_K>();
+  if (type == Type::Q5_0) return paired<Q5_0, Type::Q5_0>();
+  if (type == Type::Q5_K) return paired<Q5_K, Type::Q5_K>();
+  if (type == Type::MXFP4) return paired<MXFP4, Type::MXFP4>();
   return matmul_kernels(type);
 }
 

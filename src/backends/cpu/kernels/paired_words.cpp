@@ -10,8 +10,6 @@ namespace {
 constexpr size_t words_in(int values) { return parts_needed(values, slice_size) * size_t{slice_pairs}; }
 
 struct PairedRecord : RoundedRecord {
-  uint32_t pair_term;
-
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): templates name the record that they want.
   void encode(const float* x, int size) {
     RoundedRecord::encode(x, size);
@@ -24,7 +22,7 @@ struct PairedRecord : RoundedRecord {
   }
 };
 
-class PairedWords : public UnpackedRounded<PairedRecord> {
+class PairedWords : public UnpackedRounded {
  public:
   template <int rows>
   void unpack_and_add(auto packed, const Tile& tile) {
@@ -39,7 +37,7 @@ class PairedWords : public UnpackedRounded<PairedRecord> {
 
   template <int rows>
   void add_to(const Tile& tile) const {
-    add_rounded_tile<rows, PairedRecord>(*this, tile, [&](const auto& x, auto& sums) {
+    add_rounded_tile<rows>(*this, tile, [&](const auto& x, auto& sums) {
       for_each_sum<rows>([&](int row, int v) { sums[row][v] = as<I32>(starts_[v] - x[row]->pair_term); });
       const size_t words = words_in(tile.size);
       size_t i = 0;
@@ -54,7 +52,7 @@ class PairedWords : public UnpackedRounded<PairedRecord> {
 
   /// A row's third word comes half a tile after its pair, when that has been added.
   template <bool has_pair, bool has_third, int rows>
-  void add_words(const PairedRecord* const (&x)[rows], size_t i, I32 (&sums)[rows][panel_vectors]) const {
+  void add_words(const RoundedRecord* const (&x)[rows], size_t i, I32 (&sums)[rows][panel_vectors]) const {
     NORMA_UNROLL for (int row = 0; row < rows; ++row) {
       NORMA_UNROLL for (int v = 0; v < has_pair * panel_vectors; ++v) {
         sums[row][v] = pinned(dot_pairs(sums[row][v], plus(word(v, i), x[row]->word(i + 1)),
@@ -69,10 +67,24 @@ class PairedWords : public UnpackedRounded<PairedRecord> {
   U32 starts_[panel_vectors];
 };
 
+template <class Packed, gguf::TensorType type>
+MatMulKernels paired(MatMulKernels plain) {
+  plain.encoding = encoding_of<PairedRecord>();
+  plain.multiply = [](const Product& product) {
+    if (product.row_count <= most_direct_rows) return matmul_kernels_rounding_halves(type).multiply(product);
+    sweep_panels<RoundedProducts<Packed, PairedWords>>(product);
+  };
+  return plain;
+}
+
 }  // namespace
 
 MatMulKernels paired_words(gguf::TensorType type) {
-  return rounded_or<PairedWords, PairedRecord>(type, paired_bytes);
+  using Type = gguf::TensorType;
+  const MatMulKernels plain = matmul_kernels_rounding_halves(type);
+  if (type == Type::Q8_0) return paired<RoundedBytes, Type::Q8_0>(plain);
+  if (type == Type::F16 || type == Type::BF16) return paired<RoundedHalves<F16Format>, Type::F16>(plain);
+  return paired_bytes(type);
 }
 
 }  // namespace norma::cpu::NORMA_ISA

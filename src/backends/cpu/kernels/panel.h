@@ -13,9 +13,6 @@ constexpr int panel_outputs = panel_vectors * lanes;
 
 constexpr int strip_size = strip_panels * panel_outputs;
 
-/// So many rows are multiplied as the weights come from memory, which overlaps the two.
-constexpr int most_direct_rows = lanes == 16 ? 8 : 5;
-
 /// Weights that will soon be needed, in each of the memory's streams.
 struct ReadAhead {
   const std::byte* first;

@@ -116,7 +116,7 @@ class DeltaBlock {
 
  private:
   static constexpr int most_tokens = 64;
-  static constexpr int most_decays = by_row ? 4 * plan::GatedDelta::max_head_size : most_tokens + 1;
+  static constexpr int most_decays = by_row ? 4 * plan::max_recurrent_head : most_tokens + 1;
 
   int decays_in_token() const { return by_row ? head_.size : 1; }
 
@@ -276,7 +276,7 @@ void scan_head(const ScanPart& head) { run_blocks<ScanBlock>(head, ScanBlock::ve
 /// for the next.
 template <bool erases>
 [[gnu::flatten]] void attend_linearly_with(const LinearHead& given) {
-  constexpr int largest = plan::LinearAttention::max_head_size;
+  constexpr int largest = plan::max_recurrent_head;
   const LinearHead head = given;
   const ptrdiff_t size = head.size;
   const int strips = parts_needed(head.size, state_strip);

@@ -24,6 +24,7 @@ NORMA_INLINE T rounding_step(T largest, T squares, float length) {
 struct alignas(cache_line) RoundedRecord {
   int16_t codes[chunk_size];  // In the order of a WordRecord.
   float scale;
+  uint32_t pair_term;  // Only for paired_words.cpp.
 
   I32 word(size_t index) const { return broadcast(codes + 2 * index); }
 
@@ -169,10 +170,10 @@ class RoundedBytes : public PackedChunk<Q8_0> {
 };
 
 /// `find_sums(records, sums)` makes the integer sums.
-template <int rows, class Record>
+template <int rows>
 void add_rounded_tile(const auto& weights, const Tile tile, auto find_sums) {
-  const Record* x[rows];
-  NORMA_UNROLL for (int row = 0; row < rows; ++row) x[row] = tile.record<Record>(row);
+  const RoundedRecord* x[rows];
+  NORMA_UNROLL for (int row = 0; row < rows; ++row) x[row] = tile.record<RoundedRecord>(row);
   I32 sums[rows][panel_vectors];
   find_sums(x, sums);
   const F32 scales[] = {weights.scale(0), weights.scale(1)};
@@ -181,9 +182,9 @@ void add_rounded_tile(const auto& weights, const Tile tile, auto find_sums) {
   });
 }
 
-template <int rows, class Record, class Weights>
+template <int rows, class Weights>
 void add_rounded_products(const Weights& weights, const Tile tile) {
-  add_rounded_tile<rows, Record>(weights, tile, [&](const auto& x, auto& sums) {
+  add_rounded_tile<rows>(weights, tile, [&](const auto& x, auto& sums) {
     for_each_sum<rows>([&](int row, int v) { sums[row][v] = I32{}; });
     for_each_slice<1>(parts_needed(tile.size, slice_size), [&](size_t slice) {
       NORMA_UNROLL for (int i = 0; i < slice_pairs; ++i) {
@@ -196,7 +197,6 @@ void add_rounded_products(const Weights& weights, const Tile tile) {
   });
 }
 
-template <class Record>
 class UnpackedRounded {
  public:
   static constexpr int tile_rows = word_tile_rows;
@@ -205,12 +205,12 @@ class UnpackedRounded {
   void unpack_and_add(auto packed, const Tile& tile) {
     const Filling<decltype(packed.as_words(0))> filling{packed.as_words(tile.size), *this};
     NORMA_UNROLL for (int v = 0; v < panel_vectors; ++v) scales_[v] = filling.scale(v);
-    add_rounded_products<rows, Record>(filling, tile);
+    add_rounded_products<rows>(filling, tile);
   }
 
   template <int rows>
   void add_to(const Tile& tile) const {
-    add_rounded_products<rows, Record>(*this, tile);
+    add_rounded_products<rows>(*this, tile);
   }
 
   F32 scale(int v) const { return scales_[v]; }
@@ -233,27 +233,17 @@ class UnpackedRounded {
   F32 scales_[panel_vectors];
 };
 
-template <class PackedWeights, class UnpackedWeights, class ItsRecord>
+template <class PackedWeights, class UnpackedWeights = UnpackedRounded>
 struct RoundedProducts {
-  using Record = ItsRecord;
+  using Record = RoundedRecord;
   using Packed = PackedWeights;
   using Unpacked = UnpackedWeights;
   static constexpr int direct_rows = most_direct_rows;
 
   template <int rows>
   static void add_directly(Packed packed, const Tile& tile) {
-    add_rounded_products<rows, Record>(packed.as_words(tile.size), tile);
+    add_rounded_products<rows>(packed.as_words(tile.size), tile);
   }
 };
-
-/// Any other type gets the kernels of `others`.
-template <class Unpacked, class Record>
-MatMulKernels rounded_or(gguf::TensorType type, MatMulKernels (*others)(gguf::TensorType)) {
-  if (type == gguf::TensorType::Q8_0) return kernels_of<RoundedProducts<RoundedBytes, Unpacked, Record>>();
-  if (type != gguf::TensorType::F16 && type != gguf::TensorType::BF16) return others(type);
-  MatMulKernels kernels = kernels_of<RoundedProducts<RoundedHalves<F16Format>, Unpacked, Record>>();
-  if (type == gguf::TensorType::BF16) kernels.pack = RoundedHalves<BF16Format>::pack;
-  return kernels;
-}
 
 }  // namespace norma::cpu::NORMA_ISA

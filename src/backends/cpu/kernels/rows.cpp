@@ -76,13 +76,13 @@ bool has_outliers(const float* x, int size) {
   return largest_magnitude(x, size) * static_cast<float>(size) > ratio * sum_of_lanes(sums);
 }
 
-void turn_pairs(plan::Rope::Layout layout, const float* x, const float* turns, int pairs, float* out) {
+void turn_pairs(plan::RopeLayout layout, const float* x, const float* turns, int pairs, float* out) {
   const float* sines = turns + 2 * pairs;
   switch (layout) {
-    case plan::Rope::Layout::Adjacent:
+    case plan::RopeLayout::Adjacent:
       return for_each_vector(
           2 * pairs, [=](auto at) { at.put(out, fma(swap_lanes<1>(at(x)), at(sines), at(x) * at(turns))); });
-    case plan::Rope::Layout::Halves:
+    case plan::RopeLayout::Halves:
       return for_each_vector(pairs, [=](auto at) {
         at.put(out, fma(at(x + pairs), at(sines), at(x) * at(turns)));
         at.put(out + pairs, fma(at(x), at(sines + pairs), at(x + pairs) * at(turns + pairs)));

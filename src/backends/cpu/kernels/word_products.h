@@ -103,7 +103,7 @@ struct WordProducts {
   using Record = WordRecord;
   using Packed = PackedChunk<Format>;
   using Unpacked = UnpackedWords;
-  static constexpr int direct_rows = 6;
+  static constexpr int direct_rows = min(6, most_direct_rows);
 
   template <int rows>
   static void add_directly(Packed packed, const Tile& tile) {

@@ -10,6 +10,7 @@ namespace norma::cpu::NORMA_ISA {
 
 constexpr int byte_tile_rows = 6;
 constexpr int word_tile_rows = 8;
+constexpr int most_direct_rows = 8;
 constexpr int memory_streams = 1;
 constexpr SignedBytes signed_bytes = SignedBytes::Offset;
 constexpr bool has_fast_words = true;

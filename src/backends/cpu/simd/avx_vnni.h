@@ -9,6 +9,7 @@ namespace norma::cpu::NORMA_ISA {
 
 constexpr int byte_tile_rows = 6;
 constexpr int word_tile_rows = 6;
+constexpr int most_direct_rows = 5;
 constexpr int memory_streams = 4;
 constexpr SignedBytes signed_bytes = SignedBytes::Offset;
 

@@ -7,8 +7,12 @@
 namespace norma::cpu::NORMA_ISA {
 
 /// How many rows of activations a tile has, beside two vectors of weights.
-constexpr int byte_tile_rows = 4;
+constexpr int byte_tile_rows = 2;
 constexpr int word_tile_rows = 4;
+
+/// So many rows are multiplied as the weights come from memory, which overlaps the two. Here the arithmetic
+/// is too slow for that to matter.
+constexpr int most_direct_rows = 1;
 
 /// In how many streams a core reads memory fastest: 1, or one for each panel of a strip. Four are a third
 /// faster on Zen 3, and one is a fifth faster on Zen 5.
