@@ -4,6 +4,7 @@
 
 #include "cpu/plans.h"
 #include "norms/definition.h"
+#include "plan/norm_parts.h"
 
 namespace norma::testing {
 namespace {

@@ -55,5 +55,5 @@ endif()
 configure_file(spirv.cpp.in spirv.cpp @ONLY)
 add_library(norma_spirv STATIC "${CMAKE_CURRENT_BINARY_DIR}/spirv.cpp" ${compiled})
 set_target_properties(norma_spirv PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF) # It is not linted.
-target_include_directories(norma_spirv PRIVATE "${PROJECT_BINARY_DIR}/layers/vulkan")
-target_link_libraries(norma_spirv PRIVATE norma_gpu)
+# Linking to a layer would make the shaders, and so all that is above them, wait until it is built.
+target_include_directories(norma_spirv PRIVATE $<TARGET_PROPERTY:norma_vulkan,INCLUDE_DIRECTORIES>)

@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/functions.h"
 #include "backends/cpu/kernels/nibbles.h"
 #include "backends/cpu/kernels/table.h"
+#include "backends/cpu/kernels/word_pairs.h"
 
 namespace norma::cpu::NORMA_ISA {
 namespace {
@@ -18,6 +19,8 @@ struct alignas(cache_line) Desk {
   float scores[max_queries][row_size];  // Then, in place, the weights as the value cache multiplies them.
   float query_scales[max_queries];
   float weight_scales[max_queries];
+  uint32_t query_terms[max_queries];  // These two are those of word_pairs.h.
+  uint32_t weight_terms[max_queries];
   I32 transposed[segment_size / 2][panel_vectors];  // A panel of values that lie in the keys.
 };
 
@@ -46,19 +49,16 @@ struct PagesAhead {
   const std::byte* pages[memory_streams];
   size_t step;  // For each word multiplied.
 
-  template <int rows, class Vector>
-  void add_panel(Vector (&sums)[rows][panel_vectors], auto layout, const std::byte* panel, int first, int end,
-                 auto x) {
+  auto reader(auto layout, const std::byte* panel) {
     constexpr int lines = parts_needed(decltype(layout)::word_bytes, cache_line);
-    const auto read = [this, layout, panel, each = step / lines](size_t i, int v) {
+    return [this, layout, panel, each = step / lines](size_t i, int v) {
       if (v < lines) {
         const std::byte*& next = pages[i % memory_streams];
-        memory_streams == 1 ? prefetch(next) : prefetch_far(next);
+        prefetch_far(next);
         next += each;
       }
       return layout(panel, i, v);
     };
-    add_products(sums, first, end, read, x);
   }
 };
 
@@ -71,10 +71,17 @@ NORMA_INLINE void zip_halves(I32 a, I32 b, I32 (&zipped)[2]) {
   }(std::make_integer_sequence<int, 2 * lanes>{});
 }
 
+/// As in word_pairs.h. It takes a stretch to be one page.
+template <class Cache>
+constexpr bool can_pair = lanes == 16 && stretch == page_size && std::is_same_v<Cache, IntegerCache>;
+
+constexpr int page_words = page_size / 2;
+
 class TileAttention {
  public:
-  TileAttention(const QueryTile& tile, std::byte* scratch)
+  TileAttention(const QueryTile& tile, std::byte* scratch, bool may_pair)
       : tile_(tile),
+        pairs_(may_pair && tile.count > word_tile_rows),
         desk_(*reinterpret_cast<Desk*>(scratch)),
         queries_(reinterpret_cast<float*>(scratch + sizeof(Desk))),
         query_stride_(padded(tile.keys.size)),
@@ -111,6 +118,20 @@ class TileAttention {
     int from;
     int to;
   };
+
+  /// Shorter tiles are too rare to have loops of their own.
+  template <class Cache, int rows>
+  bool is_paired() const {
+    return can_pair<Cache> && rows == word_tile_rows && pairs_;
+  }
+
+  /// Only whole pages of values are paired.
+  bool is_whole_page(int at) const { return at >= first_ && at + page_size <= end_; }
+
+  const std::byte* values_at(int position, size_t offset) const {
+    if (!tile_.values.is_in_keys) return page_of(tile_.values, position) + offset;
+    return reinterpret_cast<const std::byte*>(desk_.transposed[(position - start_) / 2]);
+  }
 
   float* query(int row) const { return queries_ + row * query_stride_; }
   float* mixed(int row) const { return mixed_ + row * mixed_stride_; }
@@ -158,6 +179,10 @@ class TileAttention {
         values = query(row);
       }
       desk_.query_scales[row] = tile_.scale * encode_query<Cache>(values, tile_.keys.size, query(row));
+      if (can_pair<Cache> && pairs_) {
+        const I32 terms = add_row_terms(I32{}, query(row), parts_needed(tile_.keys.size, 2));
+        desk_.query_terms[row] = sum_of_lanes(as<U32>(terms));
+      }
     }
   }
 
@@ -173,9 +198,21 @@ class TileAttention {
                  panel_outputs * sizeof(float));
       }
       const F32 key_scales[] = {scales_at(tile_.keys, layout, at), scales_at(tile_.keys, layout, at + lanes)};
+      U32 starts[panel_vectors] = {};
+      if constexpr (can_pair<Cache>) {
+        if (pairs_)
+          subtract_panel_terms(starts, layout.words, [&](size_t i, int v) { return layout(panel, i, v); });
+      }
       for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
         typename Cache::Vector sums[rows][panel_vectors] = {};
-        ahead.add_panel(sums, layout, panel, 0, layout.words, [&](int row) { return query(first + row); });
+        const auto queries = [&](int row) { return query(first + row); };
+        if (!is_paired<Cache, rows>()) {
+          add_products(sums, 0, layout.words, ahead.reader(layout, panel), queries);
+        } else if constexpr (can_pair<Cache>) {
+          for_each_sum<rows>(
+              [&](int row, int v) { sums[row][v] = as<I32>(starts[v] - desk_.query_terms[first + row]); });
+          add_paired_products(sums, layout.words, ahead.reader(layout, panel), queries);
+        }
         float* scores = &desk_.scores[first][at - start_];
         const float* scales = desk_.query_scales + first;
         for_each_sum<rows>([&](int row, int v) {
@@ -299,7 +336,8 @@ class TileAttention {
     if constexpr (Cache::scaled) {
       // A key's elements may be twice as large as a value's.
       const float limit = tile_.values.is_in_keys ? Cache::weights_limit / 2 : Cache::weights_limit;
-      desk_.weight_scales[row] = max(max_of_lanes(heaviest) / INT16_MAX, sum_of_lanes(weights_sum) / limit);
+      desk_.weight_scales[row] =
+          max(max_of_lanes(heaviest) / IntegerCache::element_limit, sum_of_lanes(weights_sum) / limit);
     }
     return sum_of_lanes(total);
   }
@@ -307,12 +345,27 @@ class TileAttention {
   template <class Cache>
   [[gnu::flatten, gnu::noinline]] void mix() {
     const ValueLayout<Cache> layout(tile_.values.size);
+    const bool pairs = can_pair<Cache> && pairs_;
+    for (int row = 0; pairs && row < tile_.count; ++row) {
+      I32 terms{};
+      for (int at = 0; at < segment_size; at += page_size) {
+        if (is_whole_page(start_ + at)) terms = add_row_terms(terms, desk_.scores[row] + at / 2, page_words);
+      }
+      desk_.weight_terms[row] = sum_of_lanes(as<U32>(terms));
+    }
     for (int from = first_ / stretch * stretch; from < end_; from += stretch) {
       PagesAhead ahead = pages_after(tile_.values, from, layout);
       for (int panel = 0; panel < layout.panels; ++panel) {
         if (tile_.values.is_in_keys) transpose_keys(from, panel);
-        for_each_tile<word_tile_rows>(
-            tile_.count, [&]<int rows>(int first) { mix_tile<rows>(layout, ahead, from, panel, first); });
+        U32 starts[panel_vectors] = {};
+        if constexpr (can_pair<Cache>) {
+          const std::byte* values = values_at(from, panel * layout.panel_bytes());
+          if (pairs && is_whole_page(from))
+            subtract_panel_terms(starts, page_words, [&](size_t i, int v) { return layout(values, i, v); });
+        }
+        for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
+          mix_tile<rows>(layout, ahead, from, panel, first, starts);
+        });
       }
     }
   }
@@ -338,7 +391,8 @@ class TileAttention {
 
   /// Between stretches, the sums wait unscaled where the results will be.
   template <int rows, class Cache>
-  void mix_tile(ValueLayout<Cache> layout, PagesAhead& ahead, int from, int panel, int first) {
+  void mix_tile(ValueLayout<Cache> layout, PagesAhead& ahead, int from, int panel, int first,
+                const U32 (&starts)[panel_vectors]) {
     using Vector = typename Cache::Vector;
     constexpr bool is_whole = stretch == segment_size;
     const auto place = [out = mixed(first) + panel * panel_outputs, stride = mixed_stride_](int row, int v) {
@@ -350,17 +404,28 @@ class TileAttention {
 
     for (int at = max(from, first_ / page_size * page_size); at < min(end_, from + stretch);
          at += page_size) {
-      const std::byte* values = tile_.values.is_in_keys
-                                    ? reinterpret_cast<const std::byte*>(desk_.transposed[(at - start_) / 2])
-                                    : page_of(tile_.values, at) + panel * layout.panel_bytes();
-      const float* weights = desk_.scores[first] + (at - start_) / per_word<Cache>;
-      ahead.add_panel(sums, layout, values, max(first_ - at, 0) / per_word<Cache>,
-                      parts_needed(min(end_ - at, page_size), per_word<Cache>),
-                      [=](int row) { return weights + row * Desk::row_size; });
+      const auto values = ahead.reader(layout, values_at(at, panel * layout.panel_bytes()));
+      const auto weights = [top = desk_.scores[first] + (at - start_) / per_word<Cache>](int row) {
+        return top + row * Desk::row_size;
+      };
+      if (!is_paired<Cache, rows>() || !is_whole_page(at)) {
+        add_products(sums, max(first_ - at, 0) / per_word<Cache>,
+                     parts_needed(min(end_ - at, page_size), per_word<Cache>), values, weights);
+      } else if constexpr (can_pair<Cache>) {
+        add_paired_products(sums, page_words, values, weights);
+        for_each_sum<rows>(
+            [&](int row, int v) { sums[row][v] = as<I32>(as<U32>(sums[row][v]) + starts[v]); });
+      }
     }
 
     if (!is_whole && from + stretch < end_)
       return for_each_sum<rows>([&](int row, int v) { store(place(row, v), sums[row][v]); });
+    if constexpr (can_pair<Cache>) {
+      if (is_paired<Cache, rows>())
+        for_each_sum<rows>([&](int row, int v) {
+          sums[row][v] = as<I32>(as<U32>(sums[row][v]) - desk_.weight_terms[first + row]);
+        });
+    }
     const float* scales = desk_.weight_scales + first;
     for_each_sum<rows>([&](int row, int v) {
       store(place(row, v), __builtin_convertvector(sums[row][v], F32) * scales[row]);
@@ -368,6 +433,7 @@ class TileAttention {
   }
 
   const QueryTile& tile_;
+  bool pairs_;
   Desk& desk_;
   float* queries_;
   ptrdiff_t query_stride_;
@@ -381,12 +447,13 @@ class TileAttention {
   int end_ = 0;
 };
 
+template <bool may_pair>
 void attend_to_segments(const QueryTile& tile, int first, int end, Partial* partials, std::byte* scratch) {
   for (int row = 0; row < tile.count; ++row) {
     prefetch(reinterpret_cast<const std::byte*>(tile.queries[row].values), tile.keys.size * sizeof(float));
     prefetch(reinterpret_cast<const std::byte*>(partials[row].mixed), tile.values.size * sizeof(float));
   }
-  TileAttention attention(tile, scratch);
+  TileAttention attention(tile, scratch, may_pair);
   for (int segment = first; segment < end; ++segment) attention.add_segment(segment, partials);
 }
 
@@ -409,8 +476,14 @@ size_t attention_scratch_bytes(int key_size, int value_size) {
 }  // namespace
 
 AttentionKernels attention_kernels() {
-  return {cache_kernels<KeyLayout>, cache_kernels<ValueLayout>, attention_scratch_bytes, attend_to_segments,
-          merge_partial};
+  return {cache_kernels<KeyLayout>, cache_kernels<ValueLayout>, attention_scratch_bytes,
+          attend_to_segments<false>, merge_partial};
+}
+
+AttentionKernels paired_attention_kernels() {
+  AttentionKernels kernels = attention_kernels();
+  kernels.attend = attend_to_segments<true>;
+  return kernels;
 }
 
 }  // namespace norma::cpu::NORMA_ISA

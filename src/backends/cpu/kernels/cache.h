@@ -29,7 +29,8 @@ struct IntegerCache {
   static constexpr bool scaled = true;
 
   /// A query's or key's largest element, and its length. By Cauchy's inequality a score then fits in 31 bits.
-  static constexpr float element_limit = INT16_MAX;
+  /// Two elements can be added, as can a weight and a value.
+  static constexpr float element_limit = INT16_MAX / 2;
   static constexpr float length_limit = 46000;
 
   /// A value's magnitude, and the sum of a segment's weights. Their product fits in 31 bits.

@@ -128,6 +128,7 @@ Kernels paired_kernels() {
   table.name = NORMA_ISA_NAME "_zen";
   table.matmul = paired_bytes;
   table.matmul_rounding_halves = paired_words;
+  table.attention = paired_attention_kernels();
   return table;
 }
 

@@ -23,6 +23,7 @@ Kernels kernels();
 // Only for AVX-512.
 Kernels amx_kernels();
 Kernels paired_kernels();
+AttentionKernels paired_attention_kernels();
 MatMulKernels paired_bytes(gguf::TensorType type);
 MatMulKernels paired_words(gguf::TensorType type);
 
