@@ -90,6 +90,7 @@ models::Mapping map_configuration(const fs::path& folder) {
   }
   const models::Architecture& architecture = architecture_of(config);
   models::Mapping mapping(architecture.name, config);
+  choose_thinker(mapping);
   architecture.checkpoint.map(mapping);
   if (models::is_wrapper(mapping.model_class())) map_wrapper(mapping, config);
   if (!is_encoder(mapping)) mapping.expect("is_causal", true);

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import torch
@@ -61,7 +62,9 @@ def record(case: Case) -> Golden:
         integers = {name: saved[name].tolist() for name in shapes if name in saved and saved[name].dtype == np.int64}
         golden = Golden(config, shapes, offsets, np.empty(0, np.float32), case.zeroed, integers)
         golden.write_checkpoint(folder)
-        model, report = model_class.from_pretrained(
+        # Qwen2.5-Omni's own loader wants a file of voices, and gives no report.
+        loader: Any = super(model_class, model_class) if "thinker_config" in config else model_class
+        model, report = loader.from_pretrained(
             folder,
             config=config_class.from_pretrained(folder),
             dtype=torch.float32,
@@ -74,5 +77,5 @@ def record(case: Case) -> Golden:
         tokens = torch.tensor([TOKENS])
         all_prompt = {"token_type_ids": torch.ones_like(tokens)} if config.get("prefix_lm") else {}
         with torch.no_grad():
-            golden.logits = model(tokens, use_cache=False, **all_prompt).logits[0].numpy()
+            golden.logits = getattr(model, "thinker", model)(tokens, use_cache=False, **all_prompt).logits[0].numpy()
     return golden

@@ -17,11 +17,14 @@ Field Mapping::operator[](std::string_view setting) const {
     if (usual == setting) spelled = spelling;
   }
   // A model that also takes images keeps its language model's settings apart.
-  Field stated = config_[settings_part_].otherwise(config_);
-  for (size_t dot = 0; dot != spelled.npos; spelled.remove_prefix(dot + 1)) {
-    dot = spelled.find('.');
-    stated = stated[spelled.substr(0, dot)];
-  }
+  const auto follow = [](Field field, std::string_view path) {
+    for (size_t dot = 0; dot != path.npos; path.remove_prefix(dot + 1)) {
+      dot = path.find('.');
+      field = field[path.substr(0, dot)];
+    }
+    return field;
+  };
+  const Field stated = follow(follow(config_, settings_part_).otherwise(config_), spelled);
   return stated.exists() || !defaults_[setting].exists() ? stated : defaults_[setting];
 }
 

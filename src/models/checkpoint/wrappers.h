@@ -1,6 +1,7 @@
 #pragma once
 
-// The classes of transformers that only put an image tower before a decoder, which may be any of several.
+// The classes of transformers that only put an image tower or an audio encoder before a decoder, which may be
+// any of several.
 
 #include <string_view>
 
@@ -15,5 +16,8 @@ std::string_view wrapped_class(std::string_view model_type);
 
 /// Follows the decoder's own mapping, and leaves out all other tensors. `config` is the wrapper's.
 void map_wrapper(Mapping& m, const Field& config);
+
+/// Goes before the decoder's own mapping. Of Qwen's Omni models, it takes the part that writes text.
+void choose_thinker(Mapping& m);
 
 }  // namespace norma::models

@@ -69,9 +69,10 @@ void map_qwen2moe(Mapping& m) {
 
 extern const Architecture qwen2{"qwen2", describe_qwen2, {map_qwen2, {"Qwen2ForCausalLM"}}};
 extern const Architecture qwen2moe{"qwen2moe", describe_qwen2moe, {map_qwen2moe, {"Qwen2MoeForCausalLM"}}};
-extern const Architecture qwen2vl{
-    "qwen2vl",
-    describe_qwen2vl,
-    {map_qwen2vl, {"Qwen2VLForConditionalGeneration", "Qwen2_5_VLForConditionalGeneration"}}};
+extern const Architecture qwen2vl{"qwen2vl",
+                                  describe_qwen2vl,
+                                  {map_qwen2vl,
+                                   {"Qwen2VLForConditionalGeneration", "Qwen2_5_VLForConditionalGeneration",
+                                    "Qwen2_5OmniForConditionalGeneration", "Qwen2_5OmniModel"}}};
 
 }  // namespace norma::models

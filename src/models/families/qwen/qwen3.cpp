@@ -95,6 +95,8 @@ extern const Architecture qwen3moe{"qwen3moe", describe_qwen3moe, {map_qwen3moe,
 extern const Architecture qwen3vl{
     "qwen3vl", describe_qwen3vl, {map_qwen3vl, {"Qwen3VLForConditionalGeneration"}}};
 extern const Architecture qwen3vlmoe{
-    "qwen3vlmoe", describe_qwen3vlmoe, {map_qwen3vlmoe, {"Qwen3VLMoeForConditionalGeneration"}}};
+    "qwen3vlmoe",
+    describe_qwen3vlmoe,
+    {map_qwen3vlmoe, {"Qwen3VLMoeForConditionalGeneration", "Qwen3OmniMoeForConditionalGeneration"}}};
 
 }  // namespace norma::models
