@@ -33,7 +33,7 @@ CLOSING = """\
 
 Run the commands above after `scripts/venv fixtures`, with `build/venv/bin/python`. With `--record MACHINE`, each
 updates its rows of that machine's table on this page. The modules `every_type`, `serving`, `several_models`,
-`tokenizing`, `norms` and `front_ends` in `tools.bench` time other parts.
+`tokenizing` and `norms` in `tools.bench` time other parts.
 """
 
 

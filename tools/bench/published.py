@@ -82,6 +82,7 @@ PUBLISHED = {
                         .key("pooling_type", 1),
 
     # A few layers of each large model, and a small vocabulary so that the head does not outweigh them.
+    "qwen3-0.6b-cut":    qwen3(Sizes(2, 1024, 16, 8, 128, 3072, 10880, 40960)).tied(),
     "qwen3-4b-cut":      qwen3(Sizes(6, 2560, 32, 8, 128, 9728, 25344, 40960)).tied(),
     "llama-3.2-3b-cut":  llama(Sizes(6, 3072, 24, 8, 128, 8192, 27648, 131072)).tied(),
     "danube3-4b-cut":    llama(Sizes(6, 3840, 32, 8, 120, 10240, 8000, 8192)),
