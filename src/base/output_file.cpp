@@ -19,7 +19,7 @@ std::filesystem::path replaceable(const std::filesystem::path& path) {
   const auto status = std::filesystem::symlink_status(path, error);
   if (!status_known(status)) fail("cannot write '{}': {}", path.string(), error.message());
   // A rename would replace the link itself, be it /dev/stdout, and leave its target as it was.
-  if (is_symlink(status)) fail("cannot write '{}': it is a symbolic link, so name its target", path.string());
+  if (os::is_link(path)) fail("cannot write '{}': it is a symbolic link, so name its target", path.string());
   if (path.empty() || (exists(status) && !is_regular_file(status))) {
     fail("cannot write '{}': it is not a regular file", path.string());
   }

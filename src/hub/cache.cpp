@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "base/os/paths.h"
 #include "base/output_file.h"
 #include "gguf/shard.h"
 #include "hub/names.h"
@@ -15,7 +16,8 @@ namespace fs = std::filesystem;
 
 void append_visible_files(Paths& files, const fs::path& folder, const fs::path& below) {
   for (const std::string& name : visible_names(folder / below)) {
-    if (std::error_code gone; is_directory(symlink_status(folder / below / name, gone))) {
+    if (std::error_code gone;
+        is_directory(folder / below / name, gone) && !os::is_link(folder / below / name)) {
       append_visible_files(files, folder, below / name);
     } else {
       files.push_back((below / name).generic_string());
@@ -126,7 +128,7 @@ void LocalRepo::publish(const fs::path& finished, const std::string& file) const
 }
 
 void LocalRepo::withdraw(const std::string& file) const {
-  if (!is_regular_file(symlink_status(folder_ / file))) return;
+  if (os::is_link(folder_ / file) || !is_regular_file(folder_ / file)) return;
   create_directories((downloads() / file).parent_path());
   fs::rename(folder_ / file, downloads() / file);
 }
@@ -167,7 +169,7 @@ uint64_t bytes_under(const fs::path& path) {
   if (const uint64_t size = file_size(path, gone); !gone) return size;
   uint64_t total = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator(path, gone)) {
-    if (!entry.is_symlink(gone)) total += bytes_under(entry);
+    if (!os::is_link(entry)) total += bytes_under(entry);
   }
   return total;
 }

@@ -19,6 +19,9 @@ std::filesystem::path certificates_file();
 /// cause.
 bool rename_file(const std::filesystem::path& from, const std::filesystem::path& to);
 
+/// Whether the last name is a symbolic link, or on Windows a junction. There, std::filesystem sees neither.
+bool is_link(const std::filesystem::path& path);
+
 /// Whether names joined by '/' mean just that here, and no drive, device, stream or other name.
 bool is_ordinary_path(std::string_view names);
 

@@ -146,6 +146,13 @@ def test_errors_name_the_path_and_the_cause(norma, folder):
     assert "is a folder" in norma("tokenize", "-m", folder, "-p", "a", check=False).stderr
 
 
+def test_an_output_may_not_be_a_link(norma, tiny, tmp_path, folder):
+    (tmp_path / "link").symlink_to(folder)  # Wine shows a link to a file as the file itself.
+    write = ["logits", "-m", tiny, "--tokens", "1", "-o"]
+    assert "is a symbolic link" in norma(*write, tmp_path / "link", check=False).stderr
+    assert "is not a regular file" in norma(*write, folder, check=False).stderr
+
+
 def test_a_template_spells_the_date_as_on_linux(norma, tiny):
     spelling = "%F %-d %-m %e %b %D %u %%"
     template = f"{{{{ raise_exception(strftime_now('{spelling}')) }}}}"

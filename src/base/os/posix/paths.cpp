@@ -28,6 +28,11 @@ std::filesystem::path certificates_file() {
   return {};
 }
 
+bool is_link(const std::filesystem::path& path) {
+  std::error_code missing;
+  return is_symlink(path, missing);
+}
+
 bool is_ordinary_path(std::string_view /*names*/) { return true; }
 
 }  // namespace norma::os

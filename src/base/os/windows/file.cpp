@@ -169,6 +169,21 @@ bool rename_file(const std::filesystem::path& from, const std::filesystem::path&
   return rename_as_posix(from, to) || ::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING) != 0;
 }
 
+bool is_link(const std::filesystem::path& path) {
+  const DWORD attributes = ::GetFileAttributesW(path.c_str());
+  if (attributes == INVALID_FILE_ATTRIBUTES || (attributes & FILE_ATTRIBUTE_REPARSE_POINT) == 0) return false;
+
+  // OneDrive's files and compressed ones are reparse points too, but their tags stand for no other name.
+  FILE_ATTRIBUTE_TAG_INFO point{};
+  const HANDLE file = open_shared(
+      path, {FILE_READ_ATTRIBUTES, OPEN_EXISTING, FILE_FLAG_OPEN_REPARSE_POINT | FILE_FLAG_BACKUP_SEMANTICS});
+  if (file != INVALID_HANDLE_VALUE) {
+    ::GetFileInformationByHandleEx(file, FileAttributeTagInfo, &point, sizeof point);
+    ::CloseHandle(file);
+  }
+  return point.ReparseTag == 0 || IsReparseTagNameSurrogate(point.ReparseTag) != 0;
+}
+
 /// By trying, as network shares and synchronised folders say that they have hard links and then refuse them.
 bool allows_unnamed_files(const std::filesystem::path& folder) try {
   const File trial(folder, File::Mode::create_unnamed);
