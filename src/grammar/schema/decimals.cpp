@@ -15,7 +15,7 @@ namespace {
 
 /// The digits on either side of the point, with no zeros at the end of the fraction.
 struct Digits {
-  explicit Digits(Number number) : whole(decimal_text(std::abs(number))) {
+  explicit Digits(Number number) : whole(decimal_text(std::max(number, -number))) {
     if (const size_t point = whole.find('.'); point != whole.npos) {
       fraction = whole.substr(point + 1);
       whole.resize(point);
@@ -56,7 +56,7 @@ struct Comparison {
 
 /// `side` is 1 for the numbers above the bound and -1 for those below.
 Automaton decimals_beyond(Number bound, int side, bool exclusive) {
-  if (exclusive && bound != 0 && std::abs(bound) < 0x1p53) {
+  if (exclusive && bound != 0 && std::abs(bound.nearest) < 0x1p53) {
     bound = next_number(bound, side);
     exclusive = false;
   }
@@ -193,9 +193,7 @@ class ScientificNumbers {
 
   using State = std::variant<Mantissa, ExponentSign, ExponentDigits>;
 
-  static Scientific shortest(Number number) {
-    return Scientific(fmt::format("{}", static_cast<double>(number)));
-  }
+  static Scientific shortest(Number number) { return Scientific(fmt::format("{}", number.nearest)); }
 
   void follow(const Mantissa& state, const auto& add_edge) const {
     if (state == Mantissa()) add_edge(CharSet('-'), Mantissa{.is_negative = true});
@@ -257,19 +255,31 @@ class ScientificNumbers {
 
 }  // namespace
 
-std::string decimal_text(Number number) {
-  if (number == 0) return "0";
-  std::array<char, 400> text;
-  char* const end = text.data() + text.size();
-  if (number == std::floor(number))
-    return {text.data(), std::to_chars(text.data(), end, number, std::chars_format::fixed, 0).ptr};
-  return {text.data(),
-          std::to_chars(text.data(), end, static_cast<double>(number), std::chars_format::fixed).ptr};
+Number Number::of_integer(__int128_t integer) {
+  Number number(static_cast<double>(integer));
+  number.rest = static_cast<int>(integer - static_cast<__int128_t>(number.nearest));
+  return number;
 }
 
-Number next_number(Number bound, int side) {
-  return std::nextafter(static_cast<double>(bound), side * HUGE_VAL);
+Number Number::operator-() const {
+  Number negated(-nearest);
+  negated.rest = -rest;
+  return negated;
 }
+
+bool Number::is_whole() const { return nearest == std::floor(nearest); }
+
+std::string decimal_text(Number number) {
+  if (number == 0) return "0";
+  if (number.rest != 0) return fmt::format("{}", static_cast<__int128_t>(number.nearest) + number.rest);
+  std::array<char, 400> text;
+  char* const end = text.data() + text.size();
+  if (number.is_whole())
+    return {text.data(), std::to_chars(text.data(), end, number.nearest, std::chars_format::fixed, 0).ptr};
+  return {text.data(), std::to_chars(text.data(), end, number.nearest, std::chars_format::fixed).ptr};
+}
+
+Number next_number(Number bound, int side) { return std::nextafter(bound.nearest, side * HUGE_VAL); }
 
 Automaton decimals_above(Number bound, bool exclusive) { return decimals_beyond(bound, 1, exclusive); }
 Automaton decimals_below(Number bound, bool exclusive) { return decimals_beyond(bound, -1, exclusive); }

@@ -10,8 +10,18 @@ namespace norma::grammar {
 // These judge numbers written as JSON does, but with no exponent. What they make of other text is not
 // defined.
 
-/// Holds every 64-bit integer and every double.
-using Number = long double;
+/// Holds every 64-bit integer and every double, as a long double does not on macOS.
+struct Number {
+  Number(double real) : nearest(real) {}
+  static Number of_integer(__int128_t integer);
+
+  Number operator-() const;
+  auto operator<=>(const Number&) const = default;
+  bool is_whole() const;
+
+  double nearest;
+  int rest = 0;  ///< By how much an integer exceeds that.
+};
 
 std::string decimal_text(Number number);
 

@@ -69,9 +69,9 @@ JsonKind kind_of(const Json& value) {
 }
 
 Number number_of(const Json& value) {
-  if (const int64_t* integer = value.integer()) return static_cast<Number>(*integer);
+  if (const int64_t* integer = value.integer()) return Number::of_integer(*integer);
   const auto wide = value.wide_digits() ? number_in<uint64_t>(*value.wide_digits()) : std::nullopt;
-  return wide ? static_cast<Number>(*wide) : *value.real();
+  return wide ? Number::of_integer(*wide) : *value.real();
 }
 
 bool is_flag(const Json& value, bool flag) { return value.boolean() && *value.boolean() == flag; }

@@ -237,7 +237,7 @@ class KeywordReader {
 
   Cases multiple_of_number(Number factor) {
     constexpr uint32_t digits_that_adouble_keeps = 15;
-    if (holds && factor == std::floor(factor)) {
+    if (holds && factor.is_whole()) {
       rules.is_whole = true;
       if (factor == 1) return done();
     } else {
