@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/os/machine.h"
+#include "base/os/threads.h"
 #include "engine/embedding/embedder.h"
 #include "engine/generation/scheduler.h"
 #include "engine/images/image_encoder.h"
@@ -110,14 +111,14 @@ class Engine::Worker {
         scheduler_(new_scheduler()),
         capacity_(size_t{0} + options.max_waiting + model_.options().sequences),
         statistics_(scheduler_->statistics()),
-        thread_([this](const std::stop_token& stop) { work(stop); }) {}
+        thread_([this](const std::stop_token& stop) { os::with_deep_stack([&] { work(stop); }); }) {}
 
   const ModelRunner& model() const { return model_; }
   const DraftedModel& models() const { return models_; }
   std::span<const Adapter> switchable_adapters() const { return switchable_; }
   const InputProcessor& inputs() const { return inputs_; }
   const ImageEncoder* images() const { return images_.get(); }
-  bool is_this_thread() const { return std::this_thread::get_id() == thread_.get_id(); }
+  bool is_this_thread() const { return std::this_thread::get_id() == worker_; }
 
   void submit(const std::shared_ptr<Job>& job) {
     const std::scoped_lock lock(mutex_);
@@ -148,6 +149,7 @@ class Engine::Worker {
   }
 
   void work(const std::stop_token& stop) {
+    worker_ = std::this_thread::get_id();
     std::unique_lock lock(mutex_);
     const auto has_work = [this] { return !unfinished_.empty() || (scheduler_ && scheduler_->is_storing()); };
     while (arrival_.wait(lock, stop, has_work)) {
@@ -236,6 +238,7 @@ class Engine::Worker {
   std::set<std::shared_ptr<Job>> unfinished_;
   Statistics statistics_;
 
+  std::atomic<std::thread::id> worker_;
   std::jthread thread_;
 };
 

@@ -20,6 +20,7 @@
 #include "base/error.h"
 #include "base/os/signals.h"
 #include "base/os/sockets.h"
+#include "base/os/threads.h"
 #include "base/printable.h"
 
 namespace norma::http {
@@ -310,7 +311,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   bool start_handler() {
     keeps_alive_ = parser_->keep_alive() && !parser_->is_http_1_0 && !site_.draining;
     try {
-      handler_ = std::thread(&Connection::handle, this);
+      handler_ = std::thread(os::with_deep_stack, [this] { handle(); });
       ++site_.handlers;
       phase_ = Phase::answering;
     } catch (const std::system_error& error) {

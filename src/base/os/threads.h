@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <bitset>
+#include <functional>
 
 #if defined(__GLIBCXX__)
 #include <cxxabi.h>
@@ -21,6 +22,10 @@ bool move_off(const Processors& taken, int threads);
 /// Like value.wait() and value.notify_all(), which in g++ 12 can lose a notice where there are no futexes.
 void wait_while(const std::atomic<int>& value, int old);
 void wake_all(std::atomic<int>& value);
+
+/// For the body of a thread that follows templates, grammars or schemas, whose limits on nesting count on
+/// a megabyte of stack. Where new threads have less, as on macOS, `work` runs on another that this waits for.
+void with_deep_stack(const std::function<void()>& work);
 
 /// While it lives, another thread's request to cancel this one is put off.
 class Uncancellable {

@@ -1,5 +1,7 @@
 #include "engine/constraints/slow_mask.h"
 
+#include "base/os/threads.h"
+
 namespace norma::engine {
 
 void SlowMask::Bell::ring() {
@@ -15,13 +17,15 @@ void SlowMask::Bell::wait(Seconds patience) {
 
 SlowMask::SlowMask(Job& job, Completion& completion, SlowLane& lane, const MemoryBudget& memory, Bell& bell)
     : job_(job), thread_([&](const std::stop_token& stop) {
-        try {
-          MemoryBudget::Lease lease(memory);
-          lane.run({.time_used = job.slow_time, .memory = lease, .stop = stop},
-                   [&] { completion.prepare(); });
-        } catch (const std::exception&) {
-          failure_ = std::current_exception();
-        }
+        os::with_deep_stack([&] {
+          try {
+            MemoryBudget::Lease lease(memory);
+            lane.run({.time_used = job.slow_time, .memory = lease, .stop = stop},
+                     [&] { completion.prepare(); });
+          } catch (const std::exception&) {
+            failure_ = std::current_exception();
+          }
+        });
         is_done_ = true;
         bell.ring();
       }) {

@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "base/os/memory.h"
+#include "base/os/threads.h"
 #include "server/refusal.h"
 
 namespace norma::server {
@@ -65,7 +66,7 @@ ModelPool::ModelPool(Limits limits, const std::function<void(std::string_view)>&
     : limits_(limits),
       log_(log),
       news_(news),
-      thread_([this](const std::stop_token& stop) { manage(stop); }) {}
+      thread_([this](const std::stop_token& stop) { os::with_deep_stack([&] { manage(stop); }); }) {}
 
 std::shared_ptr<ModelPool::Place> ModelPool::open_place(const std::string& name) const {
   const auto found = std::ranges::find_if(

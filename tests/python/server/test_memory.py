@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from server_support import Server, byte_vocabulary, ids_of, read_all, wait_until, write_random_model
+from server_support import TEMPLATE, Server, byte_vocabulary, ids_of, read_all, wait_until, write_random_model
 
 LABEL = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 HOSTNAME = rf"^(?=.{{1,253}}$){LABEL}(?:\.{LABEL})*$"
@@ -33,10 +33,10 @@ def serve_within(build_dir, tmp_path, random_model):
     """Serves under a limit on address space, in MiB."""
     servers = []
 
-    def start(mebibytes, *flags, source=("-m", random_model), env=None):
+    def start(mebibytes, *flags, source=("-m", random_model), env=None, stack_kibibytes=8192):
         program = tmp_path / "limited"
         program.write_text(
-            f'#!/bin/sh\nulimit -S -s 8192\nulimit -v {mebibytes << 10}\nexec "{build_dir}/norma" "$@"\n'
+            f'#!/bin/sh\nulimit -S -s {stack_kibibytes}\nulimit -v {mebibytes << 10}\nexec "{build_dir}/norma" "$@"\n'
         )
         program.chmod(0o755)
         servers.append(Server(program, *source, *flags, env=env))
@@ -134,3 +134,16 @@ def test_a_costly_pattern_is_overtaken(serve, random_model):
         server.wait_for_load(1)
         server.post("/completion", prompt="a", n_predict=310, ignore_eos=True)  # In step, it would end last.
         assert not select.select([costly], [], [], 0)[0]
+
+
+def test_limits_on_nesting_hold_where_threads_have_small_stacks(serve_within):
+    """As on macOS, where they have 512 KiB."""
+    endless = "{% macro m() %}{{ m() }}{% endmacro %}{% if messages[0].content == 'deep' %}{{ m() }}{% endif %}"
+    server = serve_within(8192, "--chat-template", endless + TEMPLATE, stack_kibibytes=256)
+    deep = {"messages": [{"role": "user", "content": "deep"}]}
+    assert "nesting is deeper" in server.http.post("/v1/chat/completions", json=deep).text
+
+    chain = [f'r{level} ::= r{level + 1} "x"' for level in range(2100)]
+    grammar = "\n".join(['root ::= r0 "p" | "a" r0 "q"', *chain, 'r2100 ::= "a"+ "b"'])
+    body = {"prompt": "a", "grammar": grammar, "logit_bias": [[ids_of("b")[0], False]], "max_tokens": 9}
+    assert "nests over 2000" in server.http.post("/v1/completions", json=body).text

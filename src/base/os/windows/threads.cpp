@@ -10,6 +10,9 @@ void wait_while(const std::atomic<int>& value, int old) {
 
 void wake_all(std::atomic<int>& value) { ::WakeByAddressAll(&value); }
 
+/// Every thread's stack is as large as the program's header says.
+void with_deep_stack(const std::function<void()>& work) { work(); }
+
 // Windows cancels no thread.
 Uncancellable::Uncancellable() = default;
 Uncancellable::~Uncancellable() = default;
