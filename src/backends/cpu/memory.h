@@ -12,8 +12,8 @@ namespace norma::cpu {
 /// Zeroed memory, aligned to a page, that takes up none until it is touched. Large blocks get huge pages.
 class Memory {
  public:
-  /// Holes in a huge page do not stay empty.
-  enum class Use { Dense, WithHoles };
+  /// Holes in a huge page do not stay empty. What is soon to be Filled may take up all its memory at once.
+  enum class Use { Filled, Dense, WithHoles };
 
   Memory() = default;
   explicit Memory(size_t bytes, Use use = Use::Dense);

@@ -117,7 +117,7 @@ Weights::Weights(const plan::Plan& plan, const Kernels& kernels, ThreadPool& poo
     bytes_ += packed.banks * packed.bank_bytes();
   }
 
-  own_->memory = Memory(bytes_);
+  own_->memory = Memory(bytes_, Memory::Use::Filled);
   static const std::set<int> nodes = os::usable_nodes();
   os::interleave_pages({own_->memory.data(), bytes_}, nodes);
   for (std::byte* next = own_->memory.data(); PackedMatrix * packed : unpacked_) {

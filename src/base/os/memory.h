@@ -24,7 +24,11 @@ Mapping map_file(const File& file, size_t bytes);
 /// Zeros, which take up no memory until they are touched.
 Mapping map_zeros(size_t bytes);
 
-/// Puts such zeros at the same addresses. False on failure.
+/// Zeros in huge pages that all take up memory at once, for a system that has no other kind. Null on other
+/// systems, or if the user has no right to them, or too few are free.
+Mapping map_pinned_huge_pages(size_t bytes);
+
+/// Puts zeros like those of map_zeros() at the same addresses. False on failure.
 bool replace_with_zeros(const Mapping& mapping);
 
 void allow_huge_pages(std::span<std::byte> part, bool is_allowed);

@@ -27,6 +27,8 @@ Mapping map_zeros(size_t bytes) {
   return owning(::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, zero_pages, -1, 0), bytes);
 }
 
+Mapping map_pinned_huge_pages(size_t /*bytes*/) { return nullptr; }
+
 bool replace_with_zeros(const Mapping& mapping) {
   const size_t bytes = mapping.get_deleter().bytes;
   return ::mmap(mapping.get(), bytes, PROT_READ | PROT_WRITE, zero_pages | MAP_FIXED, -1, 0) != MAP_FAILED;

@@ -4,8 +4,12 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 
 #include "base/os/windows/win32.h"
+
+// It needs windows.h.
+#include <psapi.h>
 
 namespace norma::os {
 namespace {
@@ -18,6 +22,38 @@ std::atomic<std::byte*> lost_mapping = nullptr;
 
 void* zeros_at(void* start, size_t bytes) {
   return ::VirtualAlloc(start, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+}
+
+/// While it lives, the process uses its account's right to "Lock pages in memory", if that has it.
+class RightToLockPages {
+ public:
+  RightToLockPages() {
+    TOKEN_PRIVILEGES wanted{1, {{{}, SE_PRIVILEGE_ENABLED}}};
+    is_held_ = ::OpenProcessToken(::GetCurrentProcess(), TOKEN_ADJUST_PRIVILEGES | TOKEN_QUERY, &token_) &&
+               ::LookupPrivilegeValueW(nullptr, L"SeLockMemoryPrivilege", &wanted.Privileges[0].Luid) &&
+               ::AdjustTokenPrivileges(token_, FALSE, &wanted, sizeof before_, &before_, &before_bytes_) &&
+               ::GetLastError() == ERROR_SUCCESS;  // It also succeeds when it has granted nothing.
+  }
+  RightToLockPages(const RightToLockPages&) = delete;
+  RightToLockPages& operator=(const RightToLockPages&) = delete;
+  ~RightToLockPages() {
+    if (is_held_) ::AdjustTokenPrivileges(token_, FALSE, &before_, 0, nullptr, nullptr);
+    if (token_ != nullptr) ::CloseHandle(token_);
+  }
+
+  bool is_held() const { return is_held_; }
+
+ private:
+  HANDLE token_ = nullptr;
+  TOKEN_PRIVILEGES before_{};
+  DWORD before_bytes_ = 0;
+  bool is_held_ = false;
+};
+
+bool is_in_large_page(const std::byte* address) {
+  PSAPI_WORKING_SET_EX_INFORMATION page{.VirtualAddress = const_cast<std::byte*>(address)};
+  return ::QueryWorkingSetEx(::GetCurrentProcess(), &page, sizeof page) && page.VirtualAttributes.Valid &&
+         page.VirtualAttributes.LargePage;
 }
 
 }  // namespace
@@ -40,6 +76,17 @@ Mapping map_file(const File& file, size_t bytes) {
 
 Mapping map_zeros(size_t bytes) { return {static_cast<std::byte*>(zeros_at(nullptr, bytes)), Unmap{bytes}}; }
 
+Mapping map_pinned_huge_pages(size_t bytes) {
+  static std::mutex mutex;  // All threads share the right.
+  const std::scoped_lock lock(mutex);
+  const size_t page = ::GetLargePageMinimum();
+  const RightToLockPages right;
+  if (page == 0 || !right.is_held()) return nullptr;
+  const size_t whole = (bytes + page - 1) / page * page;
+  void* start = ::VirtualAlloc(nullptr, whole, MEM_RESERVE | MEM_COMMIT | MEM_LARGE_PAGES, PAGE_READWRITE);
+  return {static_cast<std::byte*>(start), Unmap{whole}};
+}
+
 bool replace_with_zeros(const Mapping& mapping) {
   if (!::UnmapViewOfFile(mapping.get())) return false;
   if (zeros_at(mapping.get(), mapping.get_deleter().bytes) != nullptr) return true;
@@ -58,6 +105,7 @@ void release_pages(std::span<const std::byte> part) {
 }
 
 std::error_code lock_pages(std::span<const std::byte> part) {
+  if (is_in_large_page(part.data())) return {};  // Those are never paged out.
   // A process can lock no more than the least size of its working set.
   SIZE_T least = 0;
   SIZE_T most = 0;
