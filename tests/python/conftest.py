@@ -6,13 +6,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from wine import WINDOWS_DIR, running_wine, write_launcher
+from wine import KNOWN_FAULTS, LINUX_ONLY, WINDOWS_DIR, reason_for, running_wine, write_launcher
 
 from tools.checkpoints.golden import Golden
 
 ROOT = Path(__file__).resolve().parents[2]
 os.environ["LLAMA_ARG_CACHE_DISK"] = "0"  # Or one test's server would find the prefixes of another's.
 os.environ["NORMA_VULKAN_DEVICES"] = "none"  # Tests that want a GPU ask for one.
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if WINDOWS_DIR else []:
+        if reason := reason_for(item.nodeid, LINUX_ONLY):
+            item.add_marker(pytest.mark.skip(reason))
+        if reason := reason_for(item.nodeid, KNOWN_FAULTS):
+            item.add_marker(pytest.mark.xfail(reason=reason))
 
 
 @pytest.fixture(scope="session")

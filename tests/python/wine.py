@@ -17,6 +17,40 @@ SETTINGS = {
     "LC_ALL": "C.UTF-8",
 }
 
+# Parts of the names of tests that only Linux can pass, by the reason.
+LINUX_ONLY = {
+    "Windows has no MPI": ["test_mpi.py"],
+    "it types at libedit, and tests/python/windows has the console": ["test_terminal.py"],
+    "it copies the program, which here is a script": ["test_another_build_misses"],
+    "it needs Linux's modes, links, pipes, signals or words for errors": [
+        "test_entries_reveal_nothing",
+        "test_odd_files_among_the_models",
+        "test_health_is_503",
+        "test_what_stops_a_server_from_starting",
+    ],
+    "it escapes a space with a backslash, which on Windows ends a folder": ["test_the_command_and_ollamas_generate"],
+    "Wine's Vulkan needs a display": ["server/test_vulkan.py"],
+    "it sets a limit of Linux's on the process": [
+        "runs_out_of_memory",
+        "small_stacks",
+        "take_turns_for_memory",
+        "limit_on_address_space",
+        "keeps_no_memory_from_others",
+    ],
+}
+# What the Windows build gets wrong. docs/install.md has these.
+KNOWN_FAULTS = {
+    "MinGW's std::filesystem has a file's time in whole seconds": [
+        "test_the_least_recently_used_go_first_and_from_their_ends",
+        "test_a_model_that_fails_or_changes_harms_no_other",
+    ],
+    "a deleted model is listed until its file is closed": ["test_ollamas_client_pulls_copies_creates_and_deletes"],
+}
+
+
+def reason_for(test, reasons):
+    return next((reason for reason, names in reasons.items() if any(name in test for name in names)), None)
+
 
 @contextlib.contextmanager
 def running_wine():

@@ -182,10 +182,13 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False)
 
+    def ask_to_stop(self):
+        self.process.send_signal(signal.SIGINT if WINDOWS_DIR else signal.SIGTERM)  # Wine makes Ctrl-C of the first.
+
     def stop(self):
         """Ends the server, and returns its exit status."""
         self.http.close()
-        self.process.send_signal(signal.SIGINT if WINDOWS_DIR else signal.SIGTERM)  # Wine makes Ctrl-C of the first.
+        self.ask_to_stop()
         try:
             return self.process.wait(PATIENCE)
         finally:

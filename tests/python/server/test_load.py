@@ -106,7 +106,7 @@ def begin_draining(server):
     server.wait_for_load(1, 1)
     idle = server.connect()
     read_all(server.begin("/tokenize", content=""))  # So the idle one has been accepted.
-    server.process.terminate()
+    server.ask_to_stop()
     wait_until(lambda: "Finishing" in server.log[-1])
     assert read_all(idle) == b""
     with pytest.raises(ConnectionRefusedError):
@@ -125,7 +125,7 @@ def test_sigterm_finishes_the_requests_in_hand(serve, random_model):
 def test_a_second_signal_drops_them(serve, random_model):
     server = serve(random_model, "-np", 1)
     connections = begin_draining(server)
-    server.process.terminate()
+    server.ask_to_stop()
     assert [read_all(connection) for connection in connections] == [b"", b""]
     assert server.process.wait(PATIENCE) == 0
 

@@ -323,7 +323,7 @@ def test_llama_servers_routes_download_with_events(router, hub):
         assert awaited("model_remove")["model"] == "acme/tiny:Q8_0"
         server.post("/models", model="acme/absent")
         assert "acme/absent" in awaited("download_failed")["data"]["error"]
-        server.process.terminate()
+        server.ask_to_stop()
         assert server.process.wait(PATIENCE) == 0  # Though a client is listening.
 
 
