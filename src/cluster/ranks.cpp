@@ -9,6 +9,7 @@
 #include "cluster/wire.h"
 #include "engine/loading/file_backing.h"
 #include "engine/loading/fit.h"
+#include "engine/loading/gpu_fit.h"
 #include "engine/loading/placement.h"
 #include "engine/loading/placement_report.h"
 #include "gguf/fingerprint.h"
@@ -54,7 +55,11 @@ Offer offer_of(const Network& network, const gguf::File& file, const engine::Loa
               runtime.free_memory()};
   engine::LoadOptions quiet = options;
   quiet.on_notice = {};  // It is told when the layers are placed.
-  for (const plan::Device* gpu : usable_gpus(quiet, runtime)) offer.gpu_memory += gpu->free_memory();
+  const std::vector<plan::Device*> gpus = usable_gpus(quiet, runtime);
+  for (size_t gpu = 0; gpu < gpus.size(); ++gpu) {
+    if (engine::sole_gpu(options.placement).value_or(gpu) == gpu)
+      offer.gpu_memory += gpus[gpu]->free_memory();
+  }
   return offer;
 }
 

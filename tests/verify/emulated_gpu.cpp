@@ -24,6 +24,7 @@ Identity identity_of(int gpu) {
 std::string_view check_program() { return emulated_gpu.check_program; }
 
 std::shared_ptr<Runtime> open_runtime(int gpu) {
+  emulated_gpu.opened.insert(gpu);
   auto runtime = std::make_shared<emulator::EmulatedRuntime>(
       emulator::Order::Forward, gpu == 0 ? emulated_gpu.device : emulated_gpu.others.at(gpu - 1), gpu);
   runtime->take_memory(emulated_gpu.taken_unseen);

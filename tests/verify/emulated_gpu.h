@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "cuda/emulator/emulator.h"
 
 namespace norma::testing {
@@ -15,6 +17,7 @@ struct EmulatedGpu {
   std::string check_program = "#!/bin/sh\necho passed";
   uint64_t taken_unseen = 0;  // As if by another process, once the free memory has been counted.
   uint64_t reserved_at_first_product = 0;
+  std::set<int> opened = {};
 };
 
 inline EmulatedGpu emulated_gpu;

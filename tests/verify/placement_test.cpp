@@ -5,6 +5,8 @@
 
 #include <fmt/ranges.h>
 
+#include "cluster/ring.h"
+#include "engine/loading/device_names.h"
 #include "engine/loading/model_runner.h"
 #include "plan/experts.h"
 #include "support/errors.h"
@@ -48,6 +50,13 @@ class Placing : public ::testing::Test {
       }
     }
     return places;
+  }
+
+  /// For the CPU, and then for each GPU.
+  std::vector<int> layers_by_place(const plan::Plan& plan) const {
+    std::vector<int> layers(4);
+    for (const size_t place : places_of(plan, "attn_q")) ++layers[place];
+    return layers;
   }
 
   engine::Runtime runtime;
@@ -106,11 +115,7 @@ TEST_F(Placing, AsMemoryShrinksExpertsLeaveBeforeAnyLayerDoes) {
 
 TEST_F(Placing, SharesAreLlamaCpps) {
   const plan::Plan plan = Fixture("gemma3-62-layers").plan();
-  const auto counts = [&] {
-    std::vector<int> layers(4);
-    for (const size_t place : places_of(plan, "attn_q")) ++layers[place];
-    return layers;
-  };
+  const auto counts = [&] { return layers_by_place(plan); };
   options.placement.tensor_split = {3, 1};  // Of 63, with the head, those below 47.25 go to the first.
   EXPECT_THAT(counts(), ElementsAre(0, 48, 14, 0));
   options.gpu_layers = 7;
@@ -126,6 +131,51 @@ TEST_F(Placing, SharesAreLlamaCpps) {
   const std::vector<int> by_memory = counts();
   EXPECT_NEAR(by_memory[1], 16, 1);
   EXPECT_NEAR(by_memory[3], 31, 1);
+}
+
+TEST_F(Placing, SharesDivideOnlyARanksOwnLayers) {
+  const cluster::Ring ring =
+      cluster::ring_for(Fixture("gemma3-62-layers").plan(), std::vector<uint64_t>{1, 1});
+  options.placement.tensor_split = {1, 1};
+  for (const auto& segment : ring.partition.segments) {
+    const std::vector<int> layers = layers_by_place(segment.plan);
+    EXPECT_GT(layers[1], 10);
+    EXPECT_NEAR(layers[1], layers[2], 2);
+  }
+}
+
+TEST_F(Placing, OnlyTheDevicesThatAreNamedAreUsed) {
+  const plan::Plan plan = Fixture("gemma3-62-layers").plan();
+  const auto layers_on = [&](const std::vector<std::string>& names, const PlacementOptions& beside = {}) {
+    options.placement = beside;
+    EXPECT_TRUE(engine::keep_to_devices(names, options));
+    return layers_by_place(plan);
+  };
+  EXPECT_THAT(layers_on({"CUDA0"}), ElementsAre(0, 62, 0, 0));
+  EXPECT_THAT(layers_on({"CUDA1"}), ElementsAre(0, 0, 62, 0));
+  EXPECT_THAT(layers_on({"CUDA0", "CUDA2"}), ElementsAre(0, 32, 0, 30));
+  EXPECT_THAT(layers_on({"CUDA1", "CUDA2"}, {.tensor_split = {3, 1}}), ElementsAre(0, 0, 48, 14));
+  EXPECT_THAT(layers_on({"CUDA1", "CUDA2"}, {.splits_layers = false, .main_gpu = 1}),
+              ElementsAre(0, 0, 0, 62));
+  EXPECT_THAT(layers_on({"none"}), ElementsAre(62, 0, 0, 0));
+  EXPECT_THAT([&] { layers_on({"CUDA3"}); }, FailsWith("the main GPU is 3, but the last is 2"));
+  EXPECT_THAT([&] { layers_on({"CUDA1"}, {.main_gpu = 1}); }, FailsWith("the last that -dev lists is 0"));
+}
+
+TEST_F(Placing, AModelOnOneGpuOpensNoOther) {
+  options.placement = {.splits_layers = false, .main_gpu = 1};
+  const engine::ModelRunner model(Fixture("llama").plan(), options);
+  EXPECT_THAT(emulated_gpu.opened, ElementsAre(1));
+}
+
+TEST_F(Placing, LayersThatWereAskedForLeaveAUsefulContext) {
+  const plan::Plan plan = models::describe(Fixture("llama").file, 1 << 14);
+  emulated_gpu.others.clear();
+  options = ModelOptions{.threads = 1, .sequences = 1, .gpu_layers = 99};
+  options.placement.fit_target = {1 << 20};  // All of it, so only what is needed is taken.
+  EXPECT_EQ(engine::ModelRunner(plan, options).options().context, 4096);
+  options.placement.fit_ctx = 512;
+  EXPECT_EQ(engine::ModelRunner(plan, options).options().context, 512);
 }
 
 TEST_F(Placing, TheFirstOverrideThatMatchesWins) {

@@ -188,13 +188,18 @@ class LayoutFitter {
 
 }  // namespace
 
+std::optional<size_t> sole_gpu(const PlacementOptions& options) {
+  if (options.splits_layers || !options.override_tensor.empty()) return std::nullopt;
+  return options.main_gpu;
+}
+
 std::vector<uint64_t> rooms_on(std::span<plan::Device* const> devices, const LoadOptions& options) {
   constexpr uint64_t widest_margin = uint64_t{1} << 30;
   const PlacementOptions& asked = options.placement;
   std::vector<uint64_t> rooms(devices.size());
   for (size_t gpu = 0; gpu + 1 < devices.size(); ++gpu) {
     const bool is_main = std::cmp_equal(gpu, asked.main_gpu);
-    if (!asked.splits_layers && !is_main && asked.override_tensor.empty()) continue;
+    if (sole_gpu(asked) && !is_main) continue;
     const uint64_t free = devices[1 + gpu]->free_memory();
     const size_t target = asked.fit_target.size() == 1 ? 0 : gpu;
     uint64_t margin = target < asked.fit_target.size() ? uint64_t{1} * asked.fit_target[target] << 20
@@ -227,7 +232,9 @@ void fit_cache_to_gpus(plan::BackendOptions& sizes, const plan::Partition& parti
     });
   };
   const int most = std::min(sizes.pages, useful_pages(sizes.context, options.sequences));
-  const int least = options.placement.fit ? 0 : std::min(most, plan::pages_for(sizes.context));
+  // Layers that were asked for leave a useful context, or else the load fails.
+  const int kept = options.gpu_layers > 0 ? std::min(sizes.context, options.placement.fit_ctx) : 0;
+  const int least = std::min(most, plan::pages_for(options.placement.fit ? kept : sizes.context));
   const int more = options.pages() > 0
                        ? 0
                        : most_that_fit(most - least, [&](int pages) { return all_hold(least + pages); });

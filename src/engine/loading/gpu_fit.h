@@ -7,6 +7,9 @@
 
 namespace norma::engine {
 
+/// The number of the only GPU that may be used, if the options allow just one.
+std::optional<size_t> sole_gpu(const PlacementOptions& options);
+
 /// For the place of each of the `devices`, the bytes that a model may take there. The host has none.
 std::vector<uint64_t> rooms_on(std::span<plan::Device* const> devices, const LoadOptions& options);
 

@@ -13,10 +13,10 @@
 namespace norma::engine {
 std::vector<plan::Device*> usable_gpus(const LoadOptions& options, const Runtime& runtime) {
   if (options.gpu_layers == 0) return {};
-  if (needs_gpu(options.backend)) return runtime.gpus(options.backend);
+  if (needs_gpu(options.backend)) return runtime.gpus(options.backend, sole_gpu(options.placement));
   if (options.backend != BackendKind::Auto || options.profile != nullptr) return {};
   try {
-    return runtime.gpus(options.backend);
+    return runtime.gpus(options.backend, sole_gpu(options.placement));
   } catch (const Error& error) {
     options.notify(fmt::format("{}, so the CPU runs the model", error.what()));
     return {};
@@ -34,7 +34,7 @@ Layout choose_layout(const plan::Plan& plan, const LoadOptions& options, const R
   devices.insert(devices.begin(), &runtime.cpu());
   Layout layout = fitted_layout(plan, std::move(devices), options);
   if (!layout.uses_gpu()) {
-    const plan::Device& first = *layout.devices[1];
+    const plan::Device& first = *layout.devices[1 + sole_gpu(options.placement).value_or(0)];
     options.notify(fmt::format("the GPU has {} MiB free, which holds no layer, so the CPU runs the model",
                                mebibytes(first.free_memory())));
   }

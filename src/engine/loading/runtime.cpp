@@ -36,11 +36,11 @@ Runtime::Runtime(std::optional<uint64_t> budget)
       reference_(std::make_unique<reference::Device>()),
       budget_(budget) {}
 
-std::vector<plan::Device*> Runtime::gpus(BackendKind kind) const {
+std::vector<plan::Device*> Runtime::gpus(BackendKind kind, std::optional<size_t> sole) const {
   if (kind == BackendKind::Vulkan) return vulkan_gpus(kind);
-  if (kind == BackendKind::Cuda) return cuda_gpus();
+  if (kind == BackendKind::Cuda) return cuda_gpus(sole);
   try {
-    return cuda_gpus();
+    return cuda_gpus(sole);
   } catch (const cuda::NotBuilt&) {
     return vulkan_gpus(kind);
   } catch (const Error&) {
@@ -62,14 +62,16 @@ std::vector<plan::Device*> Runtime::vulkan_gpus(BackendKind kind) const {
 }
 
 /// One that fails is left out, unless all do.
-std::vector<plan::Device*> Runtime::cuda_gpus() const {
+std::vector<plan::Device*> Runtime::cuda_gpus(std::optional<size_t> sole) const {
   const std::scoped_lock lock(finding_gpus_);
   std::vector<plan::Device*> trusted;
   std::exception_ptr first_error;
   for (int gpu = 0, count = cuda::count_gpus(); gpu < count; ++gpu) {
+    if (sole && trusted.size() > *sole) break;
     if (gpu == std::ssize(cuda_gpus_)) cuda_gpus_.push_back(std::make_unique<cuda::Device>(gpu));
     try {
-      cuda::trusted_device(gpu);
+      cuda::expect_trusted(gpu);
+      if (!sole || trusted.size() == *sole) cuda::trusted_device(gpu);
       trusted.push_back(cuda_gpus_[gpu].get());
     } catch (const Error&) {
       if (!first_error) first_error = std::current_exception();

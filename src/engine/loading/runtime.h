@@ -33,10 +33,11 @@ class Runtime {
 
   /// The GPUs that a kind of back end may use, best first: all of one API, and past their self-checks. If
   /// there is none, an Error says why, except that Auto gets an empty list where there is nothing to tell.
-  std::vector<plan::Device*> gpus(BackendKind kind) const;
+  /// If only the `sole` one will be used, CUDA opens no other, and the list may end with it.
+  std::vector<plan::Device*> gpus(BackendKind kind, std::optional<size_t> sole = {}) const;
 
   /// The first of them, of which there must be one.
-  plan::Device& gpu(BackendKind kind) const { return *gpus(kind).at(0); }
+  plan::Device& gpu(BackendKind kind) const { return *gpus(kind, 0).at(0); }
 
   /// What the system has free, less what has been promised, or else no more than the budget.
   uint64_t free_memory() const;
@@ -46,7 +47,7 @@ class Runtime {
   std::shared_ptr<void> promise(uint64_t bytes);
 
  private:
-  std::vector<plan::Device*> cuda_gpus() const;
+  std::vector<plan::Device*> cuda_gpus(std::optional<size_t> sole) const;
   std::vector<plan::Device*> vulkan_gpus(BackendKind kind) const;
 
   std::unique_ptr<plan::Device> cpu_;

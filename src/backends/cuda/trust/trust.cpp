@@ -34,7 +34,7 @@ Verdict new_verdict(int index, const Identity& gpu, const Record& record) {
 
 }  // namespace
 
-DeviceInfo trusted_device(int index) {
+void expect_trusted(int index) {
   const Identity gpu = identity_of(index);
   const Record record(gpu, check_program());
   const std::lock_guard lock(mutex);
@@ -45,7 +45,14 @@ DeviceInfo trusted_device(int index) {
     fail("the {} failed its self-check ({}; 'norma --recheck-devices' repeats it)", gpu.name,
          known.verdict->reason);
   }
-  if (!known.is_warm) {
+}
+
+DeviceInfo trusted_device(int index) {
+  expect_trusted(index);
+  const Identity gpu = identity_of(index);
+  const Record record(gpu, check_program());
+  const std::lock_guard lock(mutex);
+  if (Known& known = known_of(record); !known.is_warm) {
     try {
       warm_up(open_runtime(index));
     } catch (const OutOfMemory&) {

@@ -6,8 +6,10 @@
 
 namespace norma::cuda {
 
-/// A GPU, if it passes. Otherwise an Error says why not. Every kernel has been launched, so what is
-/// counted as free will stay so.
+/// Unless a GPU passes, an Error says why not. This process does not open it.
+void expect_trusted(int index);
+
+/// The same, and then every kernel is launched, so that what is counted as free will stay so.
 DeviceInfo trusted_device(int index = 0);
 
 /// Replaces the verdict on a GPU. If the check cannot be made, an Error says why, and nothing
