@@ -1,9 +1,9 @@
 #include "backends/cpu/compressed_step.h"
 
 #include <array>
-#include <atomic>
 #include <cmath>
 
+#include "backends/cpu/choosing_step.h"
 #include "backends/cpu/sparse_step.h"
 #include "base/rounded.h"
 
@@ -52,38 +52,26 @@ void fill_query_panel(const float* queries, int heads, size_t size, float scale,
   }
 }
 
-/// A task is a row. When rows are too few to occupy the threads, it is a share of a row's runs, and the
-/// thread that finishes a row's last share chooses.
-class BlockSelectionStep final : public Step {
+/// A share is some of a row's runs.
+class BlockSelectionStep final : public ChoosingStep {
  public:
   BlockSelectionStep(Workspace& work, plan::NodeId id)
-      : work_(work),
-        node_(work.plan.nodes[id]),
+      : ChoosingStep(work, id, most_blocks(work, id)),
         op_(std::get<plan::SelectBlocks>(node_.op)),
         keys_(std::get<plan::StoreBlocks>(work.plan.input(node_, 2).op)),
-        out_(work.places[id]),
         heads_(work.plan.input(node_, 1).width),
-        padded_heads_(round_up(heads_, work.kernels.panel_outputs)),
-        most_blocks_(work.options.context / keys_.size),
-        shares_left_(work.options.threads) {
-    work.scratch.reserve_shared(work.options.threads * most_blocks_ * sizeof(float));
-    work.scratch.reserve_per_thread(std::max(most_blocks_, padded_heads_ * (keys_.width + 1)) *
+        padded_heads_(round_up(heads_, work.kernels.panel_outputs)) {
+    work.scratch.reserve_per_thread(std::max(most_blocks(work, id), padded_heads_ * (keys_.width + 1)) *
                                     sizeof(float));
   }
 
-  int prepare() override {
-    const int rows = work_.batch.count(node_.rows);
-    shares_ = rows < work_.options.threads ? work_.options.threads : 1;
-    std::ranges::fill(shares_left_, shares_);
-    return rows * shares_;
-  }
-
-  void run(int first_task, int end_task, int thread) override {
-    for (int task = first_task; task < end_task; ++task) run_share(task / shares_, task % shares_, thread);
-  }
-
  private:
-  void run_share(int index, int share, int thread) {
+  static size_t most_blocks(const Workspace& work, plan::NodeId id) {
+    return work.options.context /
+           std::get<plan::StoreBlocks>(work.plan.input(work.plan.nodes[id], 2).op).size;
+  }
+
+  void run_share(int index, int share, int thread) override {
     const VisibleBlocks blocks(work_, node_, index);
     const std::span chosen(out_.row(index), node_.width);
     if (blocks.count() <= node_.width) {
@@ -92,11 +80,10 @@ class BlockSelectionStep final : public Step {
       for (int i = 0; i < blocks.count(); ++i) chosen[i] = static_cast<float>(blocks[i]);
       return;
     }
-    float* scores =
-        reinterpret_cast<float*>(work_.scratch.shared()) + (shares_ == 1 ? thread : index) * most_blocks_;
+    float* scores = scores_of(index, thread);
     auto* scratch = reinterpret_cast<float*>(work_.scratch.of_thread(thread));
     score_share(index, share, blocks, scores, scratch);
-    if (shares_ == 1 || --std::atomic_ref(shares_left_[index]) == 0) choose(blocks, scores, chosen, scratch);
+    if (finish_share(index)) choose(blocks, scores, chosen, scratch);
   }
 
   void score_share(int index, int share, const VisibleBlocks& blocks, float* scores, float* scratch) const {
@@ -109,7 +96,7 @@ class BlockSelectionStep final : public Step {
       fill_query_panel(queries + head * size, heads_ - head, size, 1, lanes, panels + head * size);
 
     const int runs = (blocks.count() + block_run - 1) / block_run;
-    for (int run = runs * share / shares_; run < runs * (share + 1) / shares_; ++run) {
+    for (int run = runs * share / shares(); run < runs * (share + 1) / shares(); ++run) {
       const int first = run * block_run;
       work_.kernels.compressed.score(panels, scratch, static_cast<int>(padded_heads_) / lanes,
                                      blocks.run_from(first), scores + first);
@@ -133,16 +120,10 @@ class BlockSelectionStep final : public Step {
     }
   }
 
-  const Workspace& work_;
-  const plan::Node& node_;
   plan::SelectBlocks op_;
   plan::StoreBlocks keys_;
-  Place out_;
   int heads_;
   size_t padded_heads_;
-  size_t most_blocks_;
-  int shares_ = 1;
-  std::vector<int> shares_left_;  // For each row, when they are shared.
 };
 
 /// A task is a panel of one row's heads. It takes the window, and then the runs of blocks in order.

@@ -1,43 +1,30 @@
 #include "backends/cpu/ranked_step.h"
 
 #include <algorithm>
-#include <atomic>
 #include <limits>
 #include <numeric>
+
+#include "backends/cpu/choosing_step.h"
 
 namespace norma::cpu {
 namespace {
 
-/// A task is a row. When rows are too few to occupy the threads, it is a share of a row's blocks, and the
-/// thread that finishes a row's last share chooses.
-class RankingStep final : public Step {
+/// A share is some of a row's blocks.
+class RankingStep final : public ChoosingStep {
  public:
-  RankingStep(Workspace& work, plan::NodeId id)
-      : work_(work),
-        node_(work.plan.nodes[id]),
-        op_(std::get<plan::RankBlocks>(node_.op)),
-        out_(work.places[id]),
-        count_(node_.width / op_.heads),
-        most_blocks_(work.options.context / op_.size + 1),
-        shares_left_(work.options.threads) {
+  RankingStep(Workspace& work, plan::NodeId id, const plan::RankBlocks& op)
+      : ChoosingStep(work, id, most_blocks(work, op) * op.heads), op_(op), count_(node_.width / op_.heads) {
     const size_t encoded_floats = op_.heads + work.plan.input(node_, 0).width;
-    work.scratch.reserve_shared(work.options.threads * most_blocks_ * op_.heads * sizeof(float));
-    work.scratch.reserve_per_thread(std::max(most_blocks_ * sizeof(int), encoded_floats * sizeof(float)));
-  }
-
-  int prepare() override {
-    const int rows = work_.batch.count(node_.rows);
-    shares_ = rows < work_.options.threads ? work_.options.threads : 1;
-    std::ranges::fill(shares_left_, shares_);
-    return rows * shares_;
-  }
-
-  void run(int first_task, int end_task, int thread) override {
-    for (int task = first_task; task < end_task; ++task) run_share(task / shares_, task % shares_, thread);
+    work.scratch.reserve_per_thread(
+        std::max(most_blocks(work, op) * sizeof(int), encoded_floats * sizeof(float)));
   }
 
  private:
-  void run_share(int index, int share, int thread) {
+  static size_t most_blocks(const Workspace& work, const plan::RankBlocks& op) {
+    return work.options.context / op.size + 1;
+  }
+
+  void run_share(int index, int share, int thread) override {
     const plan::Row& row = work_.batch.rows(node_.rows)[index];
     const int blocks = row.position / op_.size + 1;
     if (blocks <= count_) {
@@ -46,12 +33,11 @@ class RankingStep final : public Step {
     }
 
     const int rivals = blocks - op_.local;
-    const auto start_of = [&](int64_t which) { return static_cast<int>(rivals * which / shares_); };
+    const auto start_of = [&](int64_t which) { return static_cast<int>(rivals * which / shares()); };
     const int first = start_of(share);
     const int end = start_of(share + 1);
     const size_t heads = op_.heads;
-    float* tops = reinterpret_cast<float*>(work_.scratch.shared()) +
-                  (shares_ == 1 ? thread : index) * most_blocks_ * heads;
+    float* tops = scores_of(index, thread);
     std::byte* scratch = work_.scratch.of_thread(thread);
     const IndexQuery query{.values = work_.places[node_.inputs[0]].row(index),
                            .heads = op_.heads,
@@ -64,7 +50,7 @@ class RankingStep final : public Step {
                                       std::min(row.position + 1, end * op_.size), tops,
                                       reinterpret_cast<float*>(scratch));
     }
-    if (shares_ > 1 && --std::atomic_ref(shares_left_[index]) > 0) return;
+    if (!finish_share(index)) return;
     for (size_t head = 0; head < heads; ++head)
       choose(tops + head, std::span(reinterpret_cast<int*>(scratch), rivals),
              out_.row(index) + head * count_);
@@ -88,14 +74,8 @@ class RankingStep final : public Step {
     std::iota(chosen + best.size(), chosen + count_, static_cast<float>(order.size()));
   }
 
-  const Workspace& work_;
-  const plan::Node& node_;
   plan::RankBlocks op_;
-  Place out_;
   int count_;  // Of the blocks that a head chooses.
-  size_t most_blocks_;
-  int shares_ = 1;
-  std::vector<int> shares_left_;  // For each row, when they are shared.
 };
 
 /// A task is one row's queries for one head of the cache. Each run of consecutive blocks is attended to as a
@@ -166,7 +146,7 @@ class RankedAttentionStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> ranking_step(Workspace& work, plan::NodeId id) {
-  return std::make_unique<RankingStep>(work, id);
+  return std::make_unique<RankingStep>(work, id, std::get<plan::RankBlocks>(work.plan.nodes[id].op));
 }
 
 std::unique_ptr<Step> ranked_attention_step(Workspace& work, plan::NodeId id) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/choosing_step.h"
 #include "backends/cpu/stored_partials.h"
 #include "base/rounded.h"
 
@@ -24,36 +25,20 @@ void list_positions(std::span<float> chosen, int block, int keys) {
     column = at < keys ? static_cast<float>(at++) : plan::SelectKeys::none;
 }
 
-/// A task is a row. When rows are too few to occupy the threads, it is a share of a row's pages, and the
-/// thread that finishes a row's last share chooses.
-class SelectionStep final : public Step {
+/// A share is some of a row's pages.
+class SelectionStep final : public ChoosingStep {
  public:
   SelectionStep(Workspace& work, plan::NodeId id)
-      : work_(work),
-        node_(work.plan.nodes[id]),
-        out_(work.places[id]),
+      : ChoosingStep(work, id, round_up(work.options.context, page_size)),
         heads_(work.plan.input(node_, 1).width),
-        block_(std::get<plan::SelectKeys>(node_.op).block),
-        score_floats_(round_up(work.options.context, page_size)),
-        shares_left_(work.options.threads) {
+        block_(std::get<plan::SelectKeys>(node_.op).block) {
     const size_t encoded_floats = heads_ + work.plan.input(node_, 0).width;
-    work.scratch.reserve_shared(work.options.threads * score_floats_ * sizeof(float));
-    work.scratch.reserve_per_thread(std::max(score_floats_, encoded_floats) * sizeof(float));
-  }
-
-  int prepare() override {
-    const int rows = work_.batch.count(node_.rows);
-    shares_ = rows < work_.options.threads ? work_.options.threads : 1;
-    std::ranges::fill(shares_left_, shares_);
-    return rows * shares_;
-  }
-
-  void run(int first_task, int end_task, int thread) override {
-    for (int task = first_task; task < end_task; ++task) run_share(task / shares_, task % shares_, thread);
+    work.scratch.reserve_per_thread(
+        std::max<size_t>(round_up(work.options.context, page_size), encoded_floats) * sizeof(float));
   }
 
  private:
-  void run_share(int index, int share, int thread) {
+  void run_share(int index, int share, int thread) override {
     const plan::Row& row = work_.batch.rows(node_.rows)[index];
     const int keys = row.position + 1;
     const std::span chosen(out_.row(index), node_.width);
@@ -64,8 +49,7 @@ class SelectionStep final : public Step {
       return;
     }
 
-    float* scores =
-        reinterpret_cast<float*>(work_.scratch.shared()) + (shares_ == 1 ? thread : index) * score_floats_;
+    float* scores = scores_of(index, thread);
     auto* scratch = reinterpret_cast<float*>(work_.scratch.of_thread(thread));
     const IndexQuery query{.values = work_.places[node_.inputs[0]].row(index),
                            .weights = work_.places[node_.inputs[1]].row(index),
@@ -76,23 +60,17 @@ class SelectionStep final : public Step {
                            .keys_in_page = page_size / block_};
     const int blocks = keys / block_;
     const auto start_of = [&](int which) {
-      return plan::pages_for(keys) * which / shares_ * query.keys_in_page;
+      return plan::pages_for(keys) * which / shares() * query.keys_in_page;
     };
     work_.kernels.sparse.score(query, start_of(share), std::min(blocks, start_of(share + 1)), scores,
                                scratch);
-    if (shares_ > 1 && --std::atomic_ref(shares_left_[index]) > 0) return;
+    if (!finish_share(index)) return;
     choose_best(std::span(scores, blocks), chosen.first(node_.width / block_), scratch);
     if (block_ > 1) list_positions(chosen, block_, keys);
   }
 
-  const Workspace& work_;
-  const plan::Node& node_;
-  Place out_;
   int heads_;
   int block_;
-  size_t score_floats_;
-  int shares_ = 1;
-  std::vector<int> shares_left_;  // For each row, when they are shared.
 };
 
 /// A row's selected keys and values are an ordinary short sequence, of which a thread copies one segment at a
