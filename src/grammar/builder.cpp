@@ -5,49 +5,12 @@
 
 #include "base/error.h"
 #include "grammar/effort.h"
-#include "text/sampling/stop_filter.h"
 
 namespace norma::grammar {
 namespace {
 
 /// In edges. This many take a few hundred megabytes at worst.
 constexpr uint64_t largest_grammar = 1 << 22;
-
-/// Follows several strings at once. A state is how much of each the text ends with.
-class StopStates {
- public:
-  explicit StopStates(const std::vector<std::string>& stops) {
-    for (const std::string& stop : stops) {
-      if (!stop.empty()) finders_.emplace_back(stop);
-    }
-    number(std::vector<size_t>(finders_.size()));
-  }
-
-  uint32_t size() const { return states_.size(); }
-
-  /// None if `bytes` complete a string.
-  std::optional<uint32_t> after(uint32_t state, std::string_view bytes) {
-    std::vector<size_t> matched = states_[state];
-    for (size_t i = 0; i < finders_.size(); ++i) {
-      for (const char byte : bytes) {
-        matched[i] = finders_[i].advance(matched[i], byte);
-        if (matched[i] == finders_[i].target().size()) return std::nullopt;
-      }
-    }
-    return number(matched);
-  }
-
- private:
-  uint32_t number(const std::vector<size_t>& state) {
-    const auto [entry, is_new] = numbers_.try_emplace(state, states_.size());
-    if (is_new) states_.push_back(state);
-    return entry->second;
-  }
-
-  std::vector<text::StringFinder> finders_;
-  std::vector<std::vector<size_t>> states_;
-  std::map<std::vector<size_t>, uint32_t> numbers_;
-};
 
 }  // namespace
 
@@ -97,28 +60,6 @@ Symbol Builder::markup(std::string_view text) {
   }
   parts.push_back(literal(text.substr(done)));
   return sequence(parts);
-}
-
-Symbol Builder::free_text(const std::vector<std::string>& stops) {
-  const text::Vocabulary& vocabulary = tokenizer_.vocabulary();
-  StopStates states(stops);
-  Network result;
-  for (uint32_t state = 0; state < states.size(); ++state) {
-    std::map<uint32_t, ByteSet> bytes_to;
-    for (int value = 0; value < 256; ++value) {
-      if (const auto to = states.after(state, std::string(1, static_cast<char>(value))))
-        bytes_to[*to].set(value);
-    }
-    std::map<uint32_t, TokenSet> tokens_to;
-    for (const Token token : vocabulary.special_tokens()) {
-      if (!vocabulary.is_control(token) || vocabulary.ends_generation(token)) continue;
-      if (const auto to = states.after(state, vocabulary.bytes(token))) tokens_to[*to].push_back(token);
-    }
-    for (const auto& [to, set] : bytes_to) result.edges.push_back({state, byte(set), to});
-    for (const auto& [to, set] : tokens_to) result.edges.push_back({state, tokens(set), to});
-    result.accepting.push_back(state);
-  }
-  return network(std::move(result));
 }
 
 Symbol Builder::character(const CharSet& set) {

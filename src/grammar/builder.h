@@ -17,10 +17,10 @@ namespace norma::grammar {
 ///
 ///     Builder b(tokenizer);
 ///     const Symbol call = b.sequence({b.markup("<call>"), json_value(b, schema), b.markup("</call>")});
-///     const Grammar grammar = b.build(b.sequence({b.free_text({"<call>"}), b.repeat(call)}));
+///     const Grammar grammar = b.build(b.repeat(call));
 ///
-/// Text matches tokens by their bytes. Control tokens have none: only tokens(), markup() and free_text()
-/// match them. The token that ends generation needs no mention.
+/// Text matches tokens by their bytes. Control tokens have none: only tokens() and markup() match them.
+/// The token that ends generation needs no mention.
 class Builder {
  public:
   explicit Builder(text::Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
@@ -31,10 +31,6 @@ class Builder {
 
   /// Like literal(), but the names of the vocabulary's markup tokens match only those tokens.
   Symbol markup(std::string_view text);
-
-  /// Any text, the empty one too, in which none of `stops` occurs. It may hold control tokens, read as their
-  /// names, except those that end generation.
-  Symbol free_text(const std::vector<std::string>& stops = {});
 
   /// One character of the set, in UTF-8.
   Symbol character(const CharSet& set);

@@ -63,7 +63,7 @@ TEST_F(Constrained, AMaskHoldsExactlyTheTokensThatAreAllowed) {
                            {.notation = QuotedNotation{"<|turn|>"}}),
       json_value_from_text(b, "{}", {.notation = PythonNotation(), .is_arguments = true}),
       regex(b, "a.{0,2}|[^a].{0,4}"),
-      b.sequence({b.free_text({"abc", "<|turn|>a"}), b.markup("<|turn|>ab")}),
+      gbnf(b, R"(root ::= ([^c] | <|turn|> "b")* <|turn|> "ab")"),
   };
   std::minstd_rand random(1);
   for (const Symbol root : roots) {
@@ -110,13 +110,18 @@ TEST_F(Constrained, GbnfNamesTokens) {
   EXPECT_FALSE(matcher_of(root).allows(token_of_byte('<')));
 }
 
-TEST_F(Constrained, FreeTextGivesWayToWhatFollowsItsStop) {
-  const Symbol root = b.sequence({b.free_text({"<think>", "<|turn|>to"}),
-                                  b.optional(b.choice({b.markup("<think>1"), b.markup("<|turn|>to 2")}))});
-  for (const char* good : {"", "a<thin", "a<think>1", "<|turn|>t<|turn|>to 2"})
-    EXPECT_TRUE(accepts(root, good)) << good;
-  for (const char* bad : {"a<think>", "<think>2", "<|turn|>to 1", "<think>1a"})
-    EXPECT_FALSE(accepts(root, bad)) << bad;
+TEST_F(Constrained, LongListsOfValuesAreNotComparedInPairs) {
+  const auto values = [](int first, std::string_view form) {
+    std::string list;
+    for (int i = first; i < first + 12'000; ++i) list += "," + fmt::format(fmt::runtime(form), i);
+    return "[" + list.substr(1) + "]";
+  };
+  const std::string ones = values(0, R"({{"a": {}, "b": null}})");
+  const std::string others = values(1, R"({{"b": null, "a": {}.0}})");
+  const Symbol root =
+      json_value_from_text(b, fmt::format(R"({{"enum": {}, "not": {{"enum": {}}}}})", ones, others));
+  EXPECT_TRUE(accepts(root, R"({"a": 0, "b": null})"));
+  EXPECT_FALSE(accepts(root, R"({"a": 1, "b": null})"));
 }
 
 TEST_F(Constrained, AmbiguityDoesNotMultiply) {

@@ -135,11 +135,11 @@ bool SchemaCompiler::can_be_unique(const Case& rules, const Case::Census& census
 }
 
 bool SchemaCompiler::has_enough_values(const Case& rules) {
-  std::vector<const Json*> values;
+  ValueSet values;
   for (const Case& item : solver_.solve(SchemaSolver::item_clauses(rules, 0))) {
     if (!item.values) return true;
     for (const Json* one : solver_.valid_values(item)) {
-      if (values.size() < rules.size.min && !is_among(*one, values)) values.push_back(one);
+      if (values.size() < rules.size.min) values.insert(one);
     }
   }
   return values.size() >= rules.size.min;

@@ -100,8 +100,18 @@ std::pair<const Json*, const Json*> item_schemas(const Json& schema) {
 
 std::string shown(const Json& value) { return printable(value.text()); }
 
-bool is_among(const Json& value, std::span<const Json* const> others) {
-  return std::ranges::any_of(others, [&](const Json* other) { return same_value(value, *other); });
+size_t ValueHash::operator()(const Json* value) const {
+  constexpr std::hash<std::string_view> of_text;
+  const auto mixed = [&](size_t first, size_t second) {
+    const size_t both[] = {first, second};
+    return of_text({reinterpret_cast<const char*>(both), sizeof both});
+  };
+  if (value->string()) return of_text(*value->string());
+  if (value->number()) return std::hash<double>()(*value->number());
+  size_t hash = mixed(static_cast<size_t>(kind_of(*value)), is_flag(*value, true));
+  for (const Json& element : elements_of(*value)) hash = mixed(hash, (*this)(&element));
+  for (const Member& member : members_of(*value)) hash += mixed(of_text(member.key), (*this)(&member.value));
+  return hash;
 }
 
 bool same_value(const Json& a, const Json& b) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <utility>
 
 #include "grammar/schema/decimals.h"
@@ -36,7 +37,16 @@ std::pair<const Json*, const Json*> item_schemas(const Json& schema);
 
 /// Equality as JSON Schema has it: the order of an object's members does not count.
 bool same_value(const Json& a, const Json& b);
-bool is_among(const Json& value, std::span<const Json* const> others);
+
+struct ValueHash {
+  size_t operator()(const Json* value) const;
+};
+
+struct SameValue {
+  bool operator()(const Json* a, const Json* b) const { return same_value(*a, *b); }
+};
+
+using ValueSet = std::unordered_set<const Json*, ValueHash, SameValue>;
 
 /// For a message.
 std::string shown(const Json& value);

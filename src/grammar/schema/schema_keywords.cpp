@@ -168,11 +168,12 @@ class KeywordReader {
     for (const Json& entry : name == "const" ? std::span(&value, 1) : elements_of(value)) {
       if (kind_of(entry) == rules.kind) listed.push_back(&entry);
     }
-    solver.spend(listed.size() * (rules.values ? 1 + rules.values->size() : 1) / 64);
+    solver.spend((listed.size() + (rules.values ? rules.values->size() : 0)) / 16);
     if (listed.empty()) return settled(false);
     if (!holds) return none_of_values(listed);
     if (rules.values) {
-      std::erase_if(listed, [&](const Json* entry) { return !is_among(*entry, *rules.values); });
+      const ValueSet earlier(rules.values->begin(), rules.values->end());
+      std::erase_if(listed, [&](const Json* entry) { return !earlier.contains(entry); });
     }
     rules.values = std::move(listed);
     return rules.values->empty() ? Cases() : done();
@@ -180,7 +181,7 @@ class KeywordReader {
 
   Cases none_of_values(const std::vector<const Json*>& listed) {
     if (rules.values || (rules.kind != JsonKind::string && rules.kind != JsonKind::number)) {
-      rules.excluded.insert(rules.excluded.end(), listed.begin(), listed.end());
+      rules.excluded.insert(listed.begin(), listed.end());
       return done();
     }
     rules.range.reset();
@@ -236,12 +237,12 @@ class KeywordReader {
   Cases multiple_of() { return multiple_of_number(number_of(value)); }
 
   Cases multiple_of_number(Number factor) {
-    constexpr uint32_t digits_that_adouble_keeps = 15;
+    constexpr uint32_t digits_that_a_double_keeps = 15;
     if (holds && factor.is_whole()) {
       rules.is_whole = true;
       if (factor == 1) return done();
     } else {
-      rules.size.max = digits_that_adouble_keeps + 1;
+      rules.size.max = digits_that_a_double_keeps + 1;
     }
     rules.range.reset();
     return in_language("multiple " + decimal_text(factor), [&] { return decimal_multiples(factor); }, holds);
@@ -494,9 +495,9 @@ const KeywordReader::Keyword* KeywordReader::find(std::string_view name) {
 
 Cases SchemaSolver::narrow(Case rules, Clause clause) {
   const Json& schema = *clause.schema;
-  spend(1 +
-        (rules.required.size() + rules.property_clauses.size() + (rules.values ? rules.values->size() : 0)) /
-            16);
+  const size_t listed =
+      rules.required.size() + rules.property_clauses.size() + (rules.values ? rules.values->size() : 0);
+  spend(1 + listed / 16 + rules.excluded.size() / 4);  // The case is copied.
   if (schema.boolean()) return *schema.boolean() == clause.holds ? just(std::move(rules)) : Cases();
   if (!schema.object()) {
     std::string mistake = fmt::format("a schema must be an object or a boolean, not {}", shown(schema));

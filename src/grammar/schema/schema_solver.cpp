@@ -138,7 +138,7 @@ bool SchemaSolver::is_valid(const Json& value, const Clauses& clauses) {
 }
 
 bool SchemaSolver::meets(const Json& value, const Case& rules) {
-  if (is_among(value, rules.excluded)) return false;
+  if (!rules.excluded.empty() && rules.excluded.contains(&value)) return false;
   const auto is_in_languages = [&](std::string_view text) {
     return std::ranges::all_of(rules.languages,
                                [&](const Case::Language& one) { return one.automaton->matches(text); });
@@ -157,11 +157,10 @@ bool SchemaSolver::meets(const Json& value, const Case& rules) {
 }
 
 bool SchemaSolver::items_meet(const Array& array, const Case& rules) {
+  ValueSet seen;
   for (size_t i = 0; i < array.size(); ++i) {
     if (!is_valid(array[i], item_clauses(rules, i))) return false;
-    for (size_t j = 0; j < i && rules.has_unique_items; ++j) {
-      if (same_value(array[i], array[j])) return false;
-    }
+    if (rules.has_unique_items && !seen.insert(&array[i]).second) return false;
   }
   return std::ranges::all_of(rules.censuses, [&](const Case::Census& census) {
     size_t count = 0;

@@ -68,7 +68,7 @@ struct Case {
   JsonKind kind;
   /// If set, the value is one of these.
   std::optional<std::vector<const Json*>> values = {};
-  std::vector<const Json*> excluded = {};
+  ValueSet excluded = {};
   /// Of a string's characters, a number's digits, an array's items or an object's properties.
   Bounds size = {};
   /// A string's characters, or a number's decimal text, match them all.
