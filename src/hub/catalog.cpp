@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 #include <set>
 
 #include "base/ascii.h"
@@ -34,19 +35,16 @@ std::string stem_of(const std::string& file) {
   return (shard ? fs::path(shard->stem).filename() : fs::path(file).stem()).string();
 }
 
-/// The files whose names are the model's, but for a companion's word, a quantization, case and punctuation.
-Paths named_after(Paths files, const std::string& model) {
-  const auto core_of = [](const std::string& file) {
-    std::string core = in_lower_case(stem_of(file));
-    for (const std::string& part :
-         {std::string("mmproj"), draft_head_word(file), in_lower_case(quantization_of(file))}) {
-      if (const size_t at = core.rfind(part); at != core.npos) core.erase(at, part.size());
-    }
-    std::erase_if(core, [](char c) { return c == '-' || c == '_' || c == '.'; });
-    return core;
-  };
-  std::erase_if(files, [&](const std::string& file) { return core_of(file) != core_of(model); });
-  return files;
+/// A file's name without a companion's word, a quantization, case and punctuation. A companion that is named
+/// after a model has the same.
+std::string core_of(const std::string& file) {
+  std::string core = in_lower_case(stem_of(file));
+  for (const std::string& part :
+       {std::string("mmproj"), draft_head_word(file), in_lower_case(quantization_of(file))}) {
+    if (const size_t at = core.rfind(part); at != core.npos) core.erase(at, part.size());
+  }
+  std::erase_if(core, [](char c) { return c == '-' || c == '_' || c == '.'; });
+  return core;
 }
 
 /// A repository's name may lose its owner and then its "-GGUF". With no tag, it means `default_file`.
@@ -160,11 +158,17 @@ Catalog models_in_folder(const fs::path& folder) {
   const auto add_files = [&](const fs::path& place, const std::string& name_if_alone) {
     const Paths all = whole_gguf_files(visible_names(place));
     const Paths files = possible_models(all);
+    Paths companions;
+    std::ranges::set_difference(all, files, std::back_inserter(companions));
+    std::map<std::string, Paths> companions_by_core;
+    for (const std::string& file : companions) companions_by_core[core_of(file)].push_back(file);
+
     for (const std::string& file : files) {
       const bool is_alone = files.size() == 1 && !name_if_alone.empty();
+      const Paths& named_after = companions_by_core[core_of(file)];
       const auto companion = [&](auto choose) {
-        const std::optional<std::string> named = choose(named_after(all, file), file);
-        return path_in(place, named || name_if_alone.empty() ? named : choose(all, file));
+        const std::optional<std::string> named = choose(named_after, file);
+        return path_in(place, named || name_if_alone.empty() ? named : choose(companions, file));
       };
       models.push_back({.name = is_alone ? name_if_alone : stem_of(file),
                         .origin = Origin::Folder,

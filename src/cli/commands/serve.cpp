@@ -8,9 +8,9 @@
 #include "cli/flags/model_flags.h"
 #include "cli/flags/mpi_flags.h"
 #include "cli/flags/output_flags.h"
-#include "cli/flags/preset_file.h"
 #include "cli/flags/router_flags.h"
 #include "cli/flags/sampling_flags.h"
+#include "cli/flags/setting_files.h"
 #include "cli/flags/task_flags.h"
 #include "cli/flags/tower_flags.h"
 #include "cli/flags/words.h"
@@ -24,15 +24,6 @@ namespace norma::cli {
 namespace {
 
 constexpr int seconds_in_day = 86400;
-
-/// As in a shell, a comment starts at a # that begins a word.
-std::vector<std::string> keys_in_file(const std::string& path) {
-  std::string keys;
-  for (const std::string& line : list_items(read_setting(path), '\n')) {
-    if (!line.starts_with('#')) keys += line.substr(0, std::min(line.find(" #"), line.find("\t#"))) + '\n';
-  }
-  return list_items(keys, '\n');
-}
 
 template <class T>
 T within(T value, T least, T most, std::string_view flag) {
@@ -83,7 +74,7 @@ struct ServeFlags {
         "--api-key", "KEY", [add_keys](const std::string& keys) { add_keys(list_items(keys, ',')); },
         "A key that clients must give, or several with commas between");
     flags.option(
-        "--api-key-file", "FILE", [add_keys](const std::string& path) { add_keys(keys_in_file(path)); },
+        "--api-key-file", "FILE", [add_keys](const std::string& path) { add_keys(read_api_keys(path)); },
         "The same, one a line; a word that starts with # begins a comment");
     flags.flag("--no-api-key", settings.is_open_to_all, "Listen beyond this machine with no key");
     flags.option("--allow-host", settings.guard.hosts, "A name by which clients reach the server, or *");

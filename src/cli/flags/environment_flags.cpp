@@ -46,17 +46,22 @@ std::string flag_for(std::string_view setting) {
 
 }  // namespace
 
+std::optional<bool> switch_of_setting(std::string_view key, std::string_view value) {
+  const std::optional<bool> is_on = switch_in(in_lower_case(value));
+  if (!is_on && !value.empty())
+    fail("{} is '{}', but must be 1, true, on or enabled, or their opposites", key, printable(value));
+  return is_on;
+}
+
 void add_setting(std::vector<std::string>& words, const Flags& known, std::string_view key,
                  const std::string& value) {
   const std::string name = setting_named_by(key).empty() ? std::string(key) : flag_for(setting_named_by(key));
   const std::string flag = (known.knows("-" + name) && !known.knows("--" + name) ? "-" : "--") + name;
   if (!known.is_switch(flag)) {
     words.insert(words.end(), {flag, value});
-  } else if (const std::optional<bool> is_on = switch_in(value)) {
+  } else if (const std::optional<bool> is_on = switch_of_setting(key, value)) {
     const std::string meant = *is_on ? flag : "--no-" + name;
     if (known.is_switch(meant)) words.push_back(meant);
-  } else if (!value.empty()) {
-    fail("{} is '{}', but must be 1, true, on or enabled, or their opposites", key, printable(value));
   }
 }
 

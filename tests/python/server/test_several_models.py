@@ -252,8 +252,8 @@ def test_odd_files_among_the_models_stop_nothing(router, home, shelf):
 def test_presets_lie_between_the_variables_and_the_command_line(norma, router, home, hub, shelf, tmp_path):
     presets = tmp_path / "presets.ini"
     presets.write_text(
-        "version = 1\n[*]\nc = 128 ; A comment.\nnp = 2\njinja = true\n\n[A]\nLLAMA_ARG_CTX_SIZE = 192\nnp = 9\n"
-        f"[mine]\nmodel = {shelf}/b.gguf\nalias = nick\nload-on-startup = true\n[remote]\nhf-repo = acme/tiny\n"
+        "version = 1\n[*]\nc = 128 ; A comment.\nnp = 2\njinja = true\n\n[A]\t#\nLLAMA_ARG_CTX_SIZE = 192\t;\nnp = 9\n"
+        f"[mine]\nmodel = {shelf}/b.gguf\nalias = nick\nload-on-startup = True\n[remote]\nhf-repo = acme/tiny\n"
     )
     home["LLAMA_ARG_CTX_SIZE"] = "64"
     server = router("--models-preset", presets, "-np", 3)
@@ -263,8 +263,15 @@ def test_presets_lie_between_the_variables_and_the_command_line(norma, router, h
         tokens(server, name)
         props = server.http.get(f"/props?model={name}").json()
         assert (props["default_generation_settings"]["n_ctx"], props["total_slots"]) == (context, 3)
-    presets.write_text("[a]\ntmep = 1\n")
-    assert "in [a] of" in norma("serve", "--port", 0, "--models-preset", presets, env=home, check=False).stderr
+    for line, message in {"tmep = 1": "in [a] of", "load-on-startup = yes": "load-on-startup is 'yes'"}.items():
+        presets.write_text(f"[a]\n{line}\n")
+        assert message in norma("serve", "--port", 0, "--models-preset", presets, env=home, check=False).stderr
+
+
+def test_a_folder_may_hold_thousands_of_models(router, shelf):
+    for number in range(5000):
+        (shelf / f"Some-Model-{number}-Instruct-Q4_K_M.gguf").touch()
+    assert refusal(router(), 404, model="absent").endswith(" and 4963 more")
 
 
 def test_ollamas_client_pulls_copies_creates_and_deletes(router, home, hub):

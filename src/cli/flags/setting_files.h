@@ -1,5 +1,7 @@
 #pragma once
 
+// The files of settings that the server reads. As in a shell, a comment starts only where a word does.
+
 #include <string>
 #include <vector>
 
@@ -16,5 +18,8 @@ struct PresetSection {
 
 /// The first section is "*", which also has any keys that come before a heading.
 std::vector<PresetSection> read_presets(const std::string& path, const Flags& known);
+
+/// One key a line.
+std::vector<std::string> read_api_keys(const std::string& path);
 
 }  // namespace norma::cli
