@@ -7,6 +7,17 @@
 namespace norma::image {
 namespace {
 
+/// Some programs write this chunk after the pixels, which libpng would have to decode to reach it.
+std::string_view exif_in_png(std::string_view file) {
+  // After the signature, each chunk is a length, a type, its data and a checksum.
+  for (size_t at = 8; at + 8 <= file.size() && file.substr(at + 4, 4) != "IEND";) {
+    const size_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(&file[at]));
+    if (file.substr(at + 4, 4) == "eXIf") return file.substr(at + 8, length);
+    at += 12 + length;
+  }
+  return {};
+}
+
 class PngReader {
  public:
   explicit PngReader(std::string_view file) : unread_(file) {}
@@ -14,7 +25,7 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Header open() {
+  Size open() {
     if (info_ == nullptr) throw std::bad_alloc();
     escape_.guard([&] {
       png_set_read_fn(png_, &unread_, read);
@@ -23,16 +34,12 @@ class PngReader {
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, skipped, 3);
       png_read_info(png_, info_);
     });
-    png_uint_32 exif_bytes = 0;
-    png_bytep exif = nullptr;
-    png_get_eXIf_1(png_, info_, &exif_bytes, &exif);
-    return {{static_cast<int>(png_get_image_width(png_, info_)),
-             static_cast<int>(png_get_image_height(png_, info_))},
-            Orientation({reinterpret_cast<const char*>(exif), exif_bytes})};
+    return {static_cast<int>(png_get_image_width(png_, info_)),
+            static_cast<int>(png_get_image_height(png_, info_))};
   }
 
   Pixels decode() {
-    const Size size = open().size;
+    const Size size = open();
     std::vector<uint8_t> rgba(4 * size.area());
     escape_.guard([&] {
       png_set_expand(png_);
@@ -67,7 +74,8 @@ class PngReader {
 
 }  // namespace
 
-const Codec png_codec{[](std::string_view file) { return PngReader(file).open(); },
-                      [](std::string_view file) { return PngReader(file).decode(); }};
+const Codec png_codec{
+    [](std::string_view file) { return Header{PngReader(file).open(), Orientation(exif_in_png(file))}; },
+    [](std::string_view file) { return PngReader(file).decode(); }};
 
 }  // namespace norma::image

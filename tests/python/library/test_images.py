@@ -109,13 +109,14 @@ def exif(orientation):
     return tags
 
 
-def png_of(width, height, depth, colour_type, rows, interlace=0):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
+
+def png_of(width, height, depth, colour_type, rows, interlace=0, after=b""):
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, interlace))
     pixels = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)))
-    return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + header + pixels + after + chunk(b"IEND", b"")
 
 
 PHOTO = picture(48, 32)
@@ -138,6 +139,7 @@ FILES = {
         48, 32, 8, 2, [row for y, x, dy, dx in ADAM7 for row in np.asarray(PHOTO)[y::dy, x::dx]], 1
     ),
     "png turned": saved(PHOTO, "PNG", exif=exif(6)),
+    "png turned at its end": png_of(48, 32, 8, 2, np.asarray(PHOTO), after=chunk(b"eXIf", exif(6).tobytes()[6:])),
     "webp": saved(PHOTO, "WEBP"),
     "webp alpha": saved(VEILED, "WEBP", lossless=True),
     "webp turned": saved(PHOTO, "WEBP", exif=exif(8)),
