@@ -17,6 +17,14 @@ size_t extent_of(const plan::Matrix& matrix) {
   return (matrix.count - 1) * matrix.stride + matrix.outputs * matrix.row_bytes();
 }
 
+/// Whether its type is known, and its extent can be computed.
+bool is_possible(const plan::Matrix& matrix) {
+  constexpr size_t most_bytes = size_t{1} << 60;
+  const gguf::TensorType type = gguf::type_numbered(static_cast<uint32_t>(matrix.type));
+  return gguf::tensor_bytes(type, {matrix.inputs, matrix.outputs, matrix.count}) < most_bytes &&
+         matrix.stride < most_bytes / matrix.count;
+}
+
 }  // namespace
 
 void Writer::append(const void* data, size_t size) {
@@ -43,13 +51,17 @@ void Reader::take(void* data, size_t size) {
 void Reader::read(plan::Matrix& matrix) {
   const auto shape = next<MatrixOnWire>();
   matrix = {shape.type, shape.inputs, shape.outputs, shape.count, shape.stride};
+  if (!is_possible(matrix)) refuse();
   if (shape.tensor) {
     if (file_ == nullptr || *shape.tensor >= file_->tensors().size()) refuse();
     const gguf::Tensor& tensor = file_->tensors()[*shape.tensor];
-    if (tensor.type != matrix.type || shape.offset + extent_of(matrix) > tensor.data.size()) refuse();
+    if (tensor.type != matrix.type || shape.offset > tensor.data.size() ||
+        extent_of(matrix) > tensor.data.size() - shape.offset)
+      refuse();
     matrix.data = tensor.data.data() + shape.offset;
     return;
   }
+  if (extent_of(matrix) > rest_.size()) refuse();
   const auto room = std::make_shared<plan::Floats>(extent_of(matrix) / sizeof(float) + 1);
   take(room->data(), extent_of(matrix));
   matrix.data = std::as_bytes(std::span(*room)).data();

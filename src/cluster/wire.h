@@ -80,10 +80,14 @@ class Reader {
 
   template <class T>
   void read(T& value) {
-    if constexpr (Number<T>) {
+    if constexpr (std::is_same_v<T, bool>) {
+      value = next<uint8_t>() != 0;
+    } else if constexpr (Number<T>) {
       take(&value, sizeof(T));
     } else if constexpr (List<T>) {
-      value.resize(next<size_t>());
+      const auto count = next<size_t>();
+      if (count > rest_.size()) refuse();
+      value.resize(count);
       if constexpr (Number<typename T::value_type>) {
         take(value.data(), std::span(value).size_bytes());
       } else {

@@ -6,6 +6,7 @@
 
 #include "cluster/ranks.h"
 #include "cluster/ring.h"
+#include "cluster/wire.h"
 #include "engine/engine.h"
 #include "engine/loading/model_runner.h"
 #include "norma/results.h"
@@ -135,6 +136,19 @@ TEST(Cluster, SharesOfTheWeightsFollowMemory) {
                 1.0 / 40);
   for (const cluster::Wiring& wiring : ring.wirings)
     EXPECT_EQ(wiring.passed.size(), 1);  // The residual stream.
+}
+
+TEST(Cluster, ADamagedMessageIsRefusedBeforeItsSizesAreAllocated) {
+  const float weight = 1;
+  cluster::Writer writer;
+  writer.write(std::vector{
+      plan::Matrix{gguf::TensorType::F32, 1, 1, 1, 4, std::as_bytes(std::span(&weight, 1)).data()}});
+  // The highest bytes of the list's length, and of the matrix's type, inputs, outputs and count.
+  for (const size_t place : {7, 11, 15, 19, 23}) {
+    std::vector<std::byte> bytes(writer.bytes().begin(), writer.bytes().end());
+    bytes[place] = std::byte{0x7F};
+    EXPECT_THROW(cluster::Reader(bytes).next<std::vector<plan::Matrix>>(), Error) << place;
+  }
 }
 
 TEST(Cluster, RefusesAnotherFileAndTooManyRanks) {
