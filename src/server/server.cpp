@@ -271,9 +271,9 @@ class Api final : public http::Service {
 
 }  // namespace
 
-std::shared_ptr<http::Service> open_service(const ServerSettings& settings, ModelSettings model) {
-  const auto api = std::make_shared<Api>(settings, RequestMemory().handlers, false);
-  api->open(std::move(model));
+std::shared_ptr<http::Service> open_service(const ServerSettings& settings, Served served) {
+  const auto api = std::make_shared<Api>(settings, RequestMemory().handlers, true);
+  api->open(std::move(served));
   return api;
 }
 

@@ -30,8 +30,8 @@ struct ServerSettings {
 /// One model, or all that the user has.
 using Served = std::variant<ModelSettings, RouterSettings>;
 
-/// Every route, with no socket in front. It refers to `settings`.
-std::shared_ptr<http::Service> open_service(const ServerSettings& settings, ModelSettings model);
+/// Every route, with no socket in front. It refers to `settings`, and trusts its caller with the cache.
+std::shared_ptr<http::Service> open_service(const ServerSettings& settings, Served served);
 
 /// Listens, answers 503 while `find_models` runs and a sole model loads, and then serves until SIGTERM or
 /// SIGINT.

@@ -7,9 +7,12 @@
 #include "convert/tokenizer.h"
 #include "engine/images/tower_runner.h"
 #include "engine/loading/feed.h"
+#include "engine/loading/overrides.h"
 #include "fuzz/targets.h"
 #include "image/image.h"
 #include "json/document.h"
+#include "models/ollama/translation.h"
+#include "norma/model.h"
 #include "quant/dequantize.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -58,14 +61,30 @@ void gguf_file(std::string_view input) {
   convert::ImportanceMatrix::read(path).factors_for({"w", gguf::TensorType::F32, {4, 2, 2}});
 }
 
-/// A model up to its weights.
+/// A model up to its weights, which may be one of Ollama's.
 void model_header(std::string_view input) {
-  const auto file = std::make_shared<gguf::File>(scratch_file("model.gguf", with_weights(input)));
+  const auto file = engine::open_model(scratch_file("model.gguf", with_weights(input)), {});
   engine::ModelRunner model(
       file, ModelOptions{
                 .threads = 1, .context = 64, .batch_size = 3, .sequences = 1, .backend = BackendKind::Cpu});
   const Token tokens[] = {0, model.vocabulary_size() - 1, 0};
   engine::Feed(model, 0, 64).append(tokens, 1, [](const auto&) {});
+}
+
+/// A draft head up to its weights. The key "norma.fixture.model" names the fixture that it is for, or else
+/// the file is the model too.
+void draft_head(std::string_view input) {
+  const std::filesystem::path path = scratch_file("head.gguf", with_weights(input));
+  const std::string name(gguf::File(path).metadata().get<std::string_view>("norma.fixture.model", ""));
+  if (name.find('/') != name.npos) return;
+  const Model model(name.empty() ? path : fixture(name), {.threads = 1,
+                                                          .context = 64,
+                                                          .batch_size = 8,
+                                                          .sequences = 1,
+                                                          .draft_model = name.empty() ? "" : path,
+                                                          .backend = BackendKind::Cpu,
+                                                          .on_notice = [](std::string_view) {}});
+  model.complete(std::vector<Token>{1, 2, 3}, {.max_tokens = 4});
 }
 
 /// config.json, a zero byte, and model.safetensors up to its weights. A size of 0 stands for the right one.
@@ -89,9 +108,10 @@ void image_file(std::string_view input) {
   resized(pixels, {7, 5}, image::Filter::Lanczos);
 }
 
-/// An image tower up to its weights.
+/// An image tower up to its weights, or one of Ollama's models that holds one.
 void tower_header(std::string_view input) {
-  const models::Tower tower(gguf::File(scratch_file("tower.gguf", with_weights(input))), {});
+  const gguf::File file(scratch_file("tower.gguf", with_weights(input)));
+  const models::Tower tower(models::ollama::tower_within(file).value_or(file), {});
   const image::Pixels black{{5, 3}};
   const models::Layout layout = tower.processor().layout(black.size);
   if (std::ranges::any_of(layout.sizes, [](image::Size size) { return size.area() > 1 << 14; })) return;

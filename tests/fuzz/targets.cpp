@@ -9,10 +9,24 @@
 #include "text/support.h"
 
 namespace norma::fuzz {
+namespace {
+
+std::filesystem::path scratch_path(std::string_view name) {
+  static const struct Folder {
+    Folder() { create_directory(path); }
+    ~Folder() { remove_all(path); }
+    std::filesystem::path path =
+        std::filesystem::temp_directory_path() / fmt::format("norma-fuzz-{}", getpid());
+  } folder;
+  return folder.path / name;
+}
+
+}  // namespace
 
 Target chosen_target() {
   static constexpr std::pair<std::string_view, Target> targets[] = {{"gguf", gguf_file},
                                                                     {"model", model_header},
+                                                                    {"head", draft_head},
                                                                     {"checkpoint", checkpoint},
                                                                     {"image", image_file},
                                                                     {"tower", tower_header},
@@ -25,7 +39,9 @@ Target chosen_target() {
                                                                     {"regex", regex_pattern},
                                                                     {"schema", json_schema},
                                                                     {"reply", reply},
-                                                                    {"request", request}};
+                                                                    {"request", request},
+                                                                    {"router", router_request},
+                                                                    {"small", small_parsers}};
   const char* wanted = std::getenv("NORMA_FUZZ_TARGET");
   for (const auto& [name, target] : targets) {
     if (wanted != nullptr && name == wanted) return target;
@@ -43,14 +59,21 @@ std::pair<std::string_view, std::string_view> cut_at(std::string_view input, cha
 }
 
 std::filesystem::path scratch_file(std::string_view name, std::string_view bytes) {
-  static const struct Folder {
-    Folder() { create_directory(path); }
-    ~Folder() { remove_all(path); }
-    std::filesystem::path path =
-        std::filesystem::temp_directory_path() / fmt::format("norma-fuzz-{}", getpid());
-  } folder;
-  std::ofstream(folder.path / name, std::ios::binary) << bytes;
-  return folder.path / name;
+  std::filesystem::path path = scratch_path(name);
+  create_directories(path.parent_path());
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+std::filesystem::path empty_scratch_folder(std::string_view name) {
+  std::filesystem::path path = scratch_path(name);
+  remove_all(path);
+  create_directory(path);
+  return path;
+}
+
+std::filesystem::path fixture(std::string_view name) {
+  return fmt::format(NORMA_TESTS_DIR "/fixtures/{}.gguf", name);
 }
 
 const gguf::Metadata& small_vocabulary() {

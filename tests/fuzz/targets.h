@@ -18,6 +18,7 @@ Target chosen_target();
 
 void gguf_file(std::string_view input);
 void model_header(std::string_view input);
+void draft_head(std::string_view input);
 void checkpoint(std::string_view input);
 void image_file(std::string_view input);
 void tower_header(std::string_view input);
@@ -30,6 +31,8 @@ void regex_pattern(std::string_view input);
 void json_schema(std::string_view input);
 void reply(std::string_view input);
 void request(std::string_view input);
+void router_request(std::string_view input);
+void small_parsers(std::string_view input);
 
 // What targets share.
 
@@ -40,6 +43,11 @@ std::pair<std::string_view, std::string_view> cut_at(std::string_view input, cha
 
 /// Writes a file in this process's own folder, and returns its path.
 std::filesystem::path scratch_file(std::string_view name, std::string_view bytes);
+
+std::filesystem::path empty_scratch_folder(std::string_view name);
+
+/// The path of a model in tests/fixtures.
+std::filesystem::path fixture(std::string_view name);
 
 /// Every byte, and some pieces of JSON and of markup.
 const gguf::Metadata& small_vocabulary();

@@ -14,10 +14,12 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-sys.path += [str(ROOT / folder) for folder in (".", *(f"tests/python/{name}" for name in ("chat", "server", "text")))]
+sys.path += [str(ROOT), *(str(ROOT / "tests/python" / name) for name in ("chat", "ollama", "server", "text"))]
 
 import gguf  # noqa: E402
+import invented_templates  # noqa: E402
 import numpy as np  # noqa: E402
+import ollama_files  # noqa: E402
 import server_support  # noqa: E402
 import test_convert_tokenizer  # noqa: E402
 import test_grammars  # noqa: E402
@@ -27,6 +29,7 @@ from PIL import Image  # noqa: E402
 from tools.checkpoints.golden import Golden, write_safetensors  # noqa: E402
 from tools.encoders import tiny  # noqa: E402
 
+FIXTURES = ROOT / "tests/fixtures"
 BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 PIECES = ["▁", "a", "b", "c", "ab", "▁ab", "abc", "é"]
 # SentencePiece's trie, with one rule: a carriage return becomes "b".
@@ -58,15 +61,38 @@ def gguf_files():
     yield struct.pack("<II1sII8f", 1, 1, b"w", 3, 8, *range(8))
 
 
+def header_of(path, change=None):
+    """`change` takes the file's contents."""
+    if change is None:
+        return path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+    contents = ollama_files.OllamaFile.read(path)
+    change(contents)
+    with tempfile.NamedTemporaryFile() as file:
+        return header_of(contents.write(Path(file.name)))
+
+
 def model_headers():
-    for path in sorted(ROOT.glob("tests/fixtures/*.gguf")):
+    for path in sorted(FIXTURES.glob("*.gguf")):
         if "layers" not in path.stem or "listed" in path.stem:
-            yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+            yield header_of(path)
+    for name, change in [
+        ("gemma3", ollama_files.gemma3_vision),
+        ("gemma4-experts", ollama_files.gemma4),
+        ("gpt-oss", ollama_files.gptoss_fused),
+        ("qwen35-listed-layers", ollama_files.qwen35),
+        ("deepseek2-v3-routing", ollama_files.glm4moelite),
+        ("deepseek2-v3-routing", ollama_files.deepseek2),
+        ("qwen3moe", ollama_files.qwen3moe),
+    ]:
+        yield header_of(FIXTURES / f"{name}.gguf", change)
+
+
+def draft_heads():
+    yield from map(header_of, sorted(FIXTURES.glob("heads/*.gguf")))
 
 
 def tower_headers():
-    for path in sorted(ROOT.glob("tests/towers/*/tower.gguf")):
-        yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+    yield from map(header_of, sorted(ROOT.glob("tests/towers/*/tower.gguf")))
 
 
 def images():
@@ -142,6 +168,8 @@ def templates():
     yield from ("{{ " + expression + " }}" for expression in test_jinja.EXPRESSIONS)
     yield from test_jinja.STATEMENTS
     yield server_support.TEMPLATE
+    yield invented_templates.ADDRESSED_TEMPLATE
+    yield from (invented_templates.invented_template(seed).source for seed in range(12))
     yield (
         "{{ tools | tojson }}{% for m in messages %}{{ m.content | trim }}{% for c in m.tool_calls %}<tool_call>\n"
         '{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}}\n</tool_call>'
@@ -187,6 +215,8 @@ def replies():
         (4, 5, "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b<|start|>user"),
         (4, 5, f" to=functions.f<|message|>{arguments}"),
         (0, 6, call.replace("arguments", "parameters")),
+        (0, 7, '<calls>@<invoke name="f">@<s>a@</s>@<l>@<item>1@</item>@<item>@<k>b@</k>@</item>@</l>@</invoke>'),
+        (0, 8, """<calls>[f(s='a\\'é', n=-1, l=[True, None, {"k": 2.5}]), f()]"""),
     ]:
         yield bytes([text_format, call_format, 0]) + reply.encode()
 
@@ -208,7 +238,22 @@ def requests():
     sampling |= {"repeat_penalty": 1.1, "repeat_last_n": 8, "dry_multiplier": 1, "dry_allowed_length": 1, "seed": 2}
     sampling |= {"stop": ["a"], "logit_bias": {"7": 1}, "samplers": ["dry", "top_k"]}
     formatted = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
+    picture = server_support.base64_of(Image.new("RGB", (3, 2)))
+    url = f"data:image/png;base64,{picture}"
+    seen = [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": picture}}]
+    seen += [{"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "a"}}]
+    own_tools = [{"type": "custom", "name": "c", "format": {"type": "grammar", "syntax": "regex", "definition": "a+"}}]
+    own_tools += [{"type": "shell"}, {"type": "apply_patch"}, {"type": "function", "name": "f", "parameters": schema}]
+    allowed = {"type": "allowed_tools", "mode": "required", "tools": [{"type": "function", "name": "f"}]}
     bodies = [
+        ("/v1/chat/completions", {"messages": server_support.about_image(Image.new("RGB", (3, 2)))}),
+        ("/v1/responses", {"input": [{"role": "user", "content": [{"type": "input_image", "image_url": url}]}]}),
+        ("/v1/responses", {"input": "a", "tools": own_tools[::3], "tool_choice": allowed, "store": True}),
+        ("/v1/responses/input_tokens", {"input": "a", "tools": own_tools, "reasoning": {"effort": "low"}}),
+        ("/v1/messages", {"messages": [{"role": "user", "content": seen}], "thinking": {"type": "adaptive"}}),
+        ("/v1/messages/count_tokens", {"messages": hello, "tools": [{"type": "bash_20250124", "name": "bash"}]}),
+        ("/api/generate", {"prompt": "a", "images": [picture], "options": {"mirostat": 2}}),
+        ("/completion", {"prompt": {"prompt_string": "<__media__>a", "multimodal_data": [picture]}}),
         ("/v1/chat/completions", {"messages": called, "tools": tools, "tool_choice": "none", "n": 2}),
         ("/v1/chat/completions", {"messages": hello, "response_format": formatted, "reasoning_effort": "none"}),
         ("/v1/chat/completions", {"messages": hello, "logprobs": True, "top_logprobs": 2, "max_tokens": 3}),
@@ -235,23 +280,59 @@ def requests():
         yield f"GET {path}\nhost:localhost:8080\norigin:http://localhost:8080\nauthorization:Bearer a\n\n"
 
 
+def router_requests():
+    def post(path, **body):
+        return f"POST {path}\n\n{json.dumps(body)}"
+
+    parameters = {"temperature": 0.5, "num_ctx": 64, "num_predict": 2, "stop": ["a", "b"]}
+    create = post("/api/create", model="me/made:v1", system="a", parameters=parameters, **{"from": "served"})
+    for then in [
+        post("/api/generate", model="me/made:v1", prompt="a", keep_alive="1h30.5m"),
+        post("/api/show", name="ME/made:v1", verbose=False, options={"top_k": 1}),
+        post("/api/copy", source="me/made:v1", destination="copy") + "\0GET /api/tags\n\n",
+        'DELETE /api/delete\n\n{"model": "me/made:v1"}',
+    ]:
+        yield f"{create}\0{then}"
+    yield post("/models/load", model="served.gguf") + "\0GET /props?model=served\n\n\0GET /api/ps\n\n"
+    yield post("/api/generate", model="served", keep_alive=-1) + "\0" + post("/models/unload", model="served")
+
+
+def small_inputs():
+    kinds = {"model": "sha256:1", "projector": "sha256:2", "adapter": "sha256:3", "params": "sha256:0"}
+    layers = [{"mediaType": f"application/vnd.ollama.image.{kind}", "digest": blob} for kind, blob in kinds.items()]
+    derived = {"version": 1, "name": "d:latest", "from": "m", "system": "a", "parameters": {"top_k": 1}}
+    names = "a-Q4_K_M.gguf mmproj-a-F16.gguf mtp-a-Q8_0.gguf b-UD-IQ1_S-00001-of-00001.gguf b.eagle3.gguf".split()
+    for parser, text in [
+        (0, '{"a": [1, -2.5e3, 18446744073709551616, Infinity, null, true], "\\u00e9\\ud83d\\ude42\\n": {}, "a": 0}'),
+        (1, "\ufeffversion = 1\r\n[*]\nc = 8 ; A note.\nui = off\n[a:b]\t# Another.\nLLAMA_ARG_CTX_SIZE=1\n"),
+        (1, "[a]\nload-on-startup = true\njinja = on\n"),
+        (2, "\0".join([json.dumps({"layers": layers}), '{"stop": ["a"]}', json.dumps(derived), "\n".join(names)])),
+        (3, "\0\0n"),
+        (4, "\1\0\0"),
+    ]:
+        yield bytes([parser]) + text.encode()
+
+
 # For each target, its seeds and the sources whose strings are its keywords.
 TARGETS = {
     "gguf": (gguf_files, "gguf/*.cpp"),
     "model": (model_headers, "blocks/*.cpp"),
+    "head": (draft_heads, "models/heads/*.cpp"),
     "checkpoint": (checkpoints, "models/**/*.cpp"),
     "image": (images, "image/**/*.cpp"),
     "tower": (tower_headers, "models/towers/*.cpp"),
-    "vocabulary": (vocabularies, "text/*.cpp"),
+    "vocabulary": (vocabularies, "text/tokenizer/*.cpp"),
     "unigram": (unigram_vocabularies, "text/tokenizer/unigram.cpp"),
     "tokenizer_json": (tokenizer_jsons, "convert/*tokenizer*.cpp"),
     "sentencepiece": (sentencepiece_models, "text/tokenizer/vocabulary.cpp"),
     "jinja": (templates, "jinja/*.cpp"),
     "gbnf": (grammars, "grammar/gbnf.cpp"),
-    "regex": (patterns, "grammar/regex*.cpp"),
-    "schema": (schemas, "grammar/*schema*.cpp"),
+    "regex": (patterns, "grammar/regex/*.cpp"),
+    "schema": (schemas, "grammar/schema/*.cpp"),
     "reply": (replies, "../tests/support/reply_formats.h"),
     "request": (requests, "server/**/*.cpp"),
+    "router": (router_requests, "server/dialects/ollama*.cpp"),
+    "small": (small_inputs, "hub/*.cpp"),
 }
 
 
