@@ -24,7 +24,7 @@ class Grouping {
     for (size_t group = 0; group < groups_.size(); ++group) close(group);
   }
 
-  /// Of each segment.
+  /// The place of each segment.
   const std::vector<size_t>& places() const { return closed_places_; }
 
   std::optional<size_t> segment_of(NodeId id) const {

@@ -14,7 +14,7 @@
 namespace norma::plan {
 namespace {
 
-/// So many wait for the next batch. Any more wait for the last.
+/// Up to this many changes to pages go with the next batch. A further one waits for the pipeline to empty.
 constexpr size_t most_page_changes = 1024;
 
 /// A stage's output, for as long as anything is still to read it.
@@ -35,7 +35,7 @@ struct Flight {
   bool is_alone = false;  // No other follows until its outputs have been used.
   bool has_failed = false;
 
-  // For one that outlives the caller's spans.
+  // A copy of the spans, if run() returns before the flight has finished.
   std::vector<std::byte> packed;
   UnpackedBatch unpacked;
 };
@@ -284,7 +284,7 @@ class PipelineBackend final : public Backend {
     return station.spans;
   }
 
-  /// Of the flights from `first` on.
+  /// An output's rows, joined from the flights from `first` on.
   std::span<const float> gather(size_t output, size_t first) {
     const Port port = line_.outputs[output];
     const auto rows_of = [&](size_t number) {
@@ -298,7 +298,7 @@ class PipelineBackend final : public Backend {
     return all;
   }
 
-  /// Until so many flights have finished.
+  /// Runs stages on this thread until `count` flights have finished.
   void help_until(Lock& lock, size_t count) {
     while (finished_ < count) {
       if (!run_a_stage(lock)) has_landed_.wait(lock);
@@ -355,7 +355,7 @@ class PipelineBackend final : public Backend {
   std::vector<PageChange> page_changes_;  // For the next flight.
   std::vector<Floats> spare_;
   std::exception_ptr error_;
-  std::exception_ptr lasting_error_;  // Of a batch that the caller takes to be done.
+  std::exception_ptr lasting_error_;  // From a batch whose run() had returned. All later ones fail with it.
   bool is_stopping_ = false;
   std::vector<std::thread> workers_;
 };

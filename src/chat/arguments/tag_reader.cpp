@@ -200,7 +200,7 @@ class TagReader : public ArgumentReader {
     return "";
   }
 
-  /// The first reading of them that makes the arguments valid.
+  /// Each undecided value could be a string or JSON. This writes them in the first way that fits the schema.
   std::string undecided_members() {
     constexpr size_t most_undecided = 8;
     const bool had_members = has_members_;

@@ -49,7 +49,7 @@ std::string pattern_of(std::string_view text) {
 
 bool has_gap(std::string_view text) { return has(pattern_of(text), "$"); }
 
-/// The parts of two calls, which are open head ARGUMENTS tail separator head ARGUMENTS tail close.
+/// The markup of two calls: `open head ARGUMENTS tail separator head ARGUMENTS tail close`.
 struct Parts {
   std::string open = {};
   std::string head = {};
@@ -80,7 +80,7 @@ void move_first_mark_to_open(Parts& parts, const Markup& markup) {
   const std::string head = parts.head;
   const std::vector<Piece> pieces = markup.pieces(head);
   if (pieces.empty() || !pieces[0].is_mark() || has_gap(pieces[0].text)) return;
-  // One that several kinds of section share goes on with a word: <|open|>call<|sep|>.
+  // A mark that opens several kinds of section is taken with the word after it: `<|open|>call<|sep|>`.
   const auto next = std::find_if(pieces.begin() + 1, pieces.end(), [](const Piece& piece) {
     return piece.kind != Piece::Kind::word || has_gap(piece.text);
   });
@@ -92,7 +92,7 @@ void move_first_mark_to_open(Parts& parts, const Markup& markup) {
   if (parts.separator) *parts.separator += mark;
 }
 
-/// Tags need a mark that says that no more follow. It is the first of the tail.
+/// Arguments in tags need a mark that ends their list. This takes it from the start of the call's tail.
 std::string take_end_of_tags(Parts& parts, const Markup& markup) {
   const std::string tail = parts.tail;
   const std::vector<Piece> pieces = markup.pieces(tail);
@@ -103,7 +103,7 @@ std::string take_end_of_tags(Parts& parts, const Markup& markup) {
   return trim_left(end).empty() ? "" : "~" + pattern_of(end);
 }
 
-/// The template's own, and the same without an id, which models often leave to the server.
+/// The pattern, and the same without its id, which models often leave to the server.
 std::vector<std::string> with_optional_id(const std::string& pattern) {
   const size_t id = pattern.find("$I");
   if (id == pattern.npos) return {pattern};
@@ -117,7 +117,7 @@ std::vector<std::string> with_optional_id(const std::string& pattern) {
   return {pattern};
 }
 
-/// White space is free at the joints, whether the template writes any or not.
+/// The pattern of `text`, with any white space allowed before it.
 std::string loose(std::string_view text) {
   return (trim_left(text).size() == text.size() ? "~" : "") + pattern_of(text);
 }

@@ -12,7 +12,7 @@ namespace {
 
 using namespace sample;
 
-/// Past the last word of a call that is no markup.
+/// Where the last of the sample calls' names and values ends in `text`.
 size_t end_of_call_words(std::string_view text) {
   size_t end = 0;
   for (const std::string_view word :
@@ -45,7 +45,7 @@ class FormatLearner {
         writes_calls_ && has(after_word(turns_.remark_and_call, sample_value), sample_answer);
 
     learn_endings();
-    note_what_follows();
+    note_traits_of_marks();
     return {std::move(format_), calls.has_value()};
   }
 
@@ -94,7 +94,7 @@ class FormatLearner {
 
     if (has_open || !close.empty())
       format_.text.wrappers.push_back({has_open ? pattern_for(open) : "", pattern_for(close)});
-    // A remark before calls may have a kind of section to itself.
+    // Text that comes before calls may have an opening mark other than that of an answer.
     const std::string_view remark_open = without_empty_reasoning(before_remark);
     if (has_open && !is_content && !trim_left(remark_open).empty() && !close.empty() &&
         markup_.starts_with(to_call, close)) {
@@ -104,14 +104,14 @@ class FormatLearner {
     after_turn_ = markup_.without_start(after_answer, close);
   }
 
-  /// As where each section is a message of its own.
+  /// Whether reasoning ends by starting a new message, as with `<|end|><|start|>assistant`.
   bool reasoning_close_reopens_turn() const {
     const std::string close = text_of(format_.text.reasoning.close);
     return format_.text.is_reasoning_known && markup_.pieces(close).size() > 1 &&
            !markup_.common_end(close, turns_.header).empty();
   }
 
-  /// From the end of an answer to the user's next words.
+  /// The markup between an answer's wrapper and the user's next words.
   std::string_view to_user() const {
     return markup_.without_start(between(turns_.earlier_answer, sample_answer, sample_follow_up),
                                  wrapper_.close);
@@ -120,7 +120,7 @@ class FormatLearner {
   /// What closes the assistant's turn.
   std::string_view turn_close() const { return markup_.common_start(after_turn_, to_user()); }
 
-  /// What the turns of both sides start with, if that is a mark.
+  /// The token that starts both the user's and the assistant's turns, such as `<|im_start|>`, if any.
   std::string_view any_turn_open() const {
     const auto past_close = [&](std::string_view joint) {
       const auto close = markup_.first_piece(turn_close());
@@ -155,7 +155,8 @@ class FormatLearner {
     request.ending = Ending::closed;
     const std::string last = turns_.turn_of(request);
     const std::string_view unanswered = *up_to_end_of_turn(last, true);
-    // The last message may lack ids, but an earlier one may run into its results.
+    // The last message shows best where calls end, but some templates write calls or ids only in earlier
+    // ones.
     const std::optional<std::string_view> earlier = up_to_end_of_turn(answered, false);
     const bool is_better = earlier && (!has(unanswered, sample_function) ||
                                        (has(*earlier, sample_id_prefix) && !has(last, sample_id_prefix)));
@@ -168,7 +169,8 @@ class FormatLearner {
            std::ranges::any_of(marks_of(format_.calls), holds);
   }
 
-  /// Adds each mark that starts something in `joint`, with as much after it as sets it apart from a reply's.
+  /// `joint` is the markup between two turns. Each token in it ends a reply, together with as much of what
+  /// follows as tells it from the marks within a reply.
   void add_endings(std::string_view joint, bool starts_with_close) {
     const std::vector<Piece> pieces = markup_.pieces(joint);
     for (size_t first = 0; first < pieces.size(); ++first) {
@@ -207,7 +209,7 @@ class FormatLearner {
           to_result.substr(0, std::min(to_result.find(sample_function), to_result.find(sample_id_prefix))),
           false);
     }
-    // A mark of a section's that the turn ends with, and that no other section then follows.
+    // A mark that closes a section may close the turn too. It ends the reply if no other section follows.
     const std::string close = text_of(format_.text.reasoning.close);
     if (reasoning_close_reopens_turn() && markup_.first_piece(close)->is_mark())
       add_ending(markup_.first_piece(close)->text);
@@ -231,7 +233,8 @@ class FormatLearner {
     return first && first->is_mark();
   }
 
-  void note_what_follows() {
+  /// Works out which marks can be told from prose, and which tokens they hold.
+  void note_traits_of_marks() {
     const CallFormat& calls = format_.calls;
     const std::string start = leading_text(calls.open + calls.heads.front());
     const std::string wrapper =

@@ -34,7 +34,7 @@ std::optional<std::string_view> search_pair(std::string_view call, std::string_v
 std::optional<FoundArguments> as_json(std::string_view call) {
   std::optional<std::string_view> text = search_pair(call, "{}", ':', "\"", "\"");
   if (text) return FoundArguments{JsonArguments{}, *text};
-  // In a string, which the parser takes too.
+  // The object may be quoted as a JSON string, which the parser also reads.
   text = search_pair(call, "{}", ':', "\\\"", "\\\"");
   if (!text || !before(call, *text).ends_with('"') || !after(call, *text).starts_with('"'))
     return std::nullopt;
@@ -96,7 +96,7 @@ std::optional<FoundArguments> as_tags(std::string_view call, const WriteCalls& w
   const std::string_view between_arguments = between(call, sample_value, sample_other_key);
   const std::string_view after_arguments = after_word(call, sample_other_value);
   std::string_view value_end = markup.common_start(between_arguments, after_arguments);
-  // What opens a key may start as what ends the call does.
+  // `value_end` has taken any start that a key's opening shares with the end of the call.
   const std::string_view key_open = after(between_arguments, value_end);
   if (value_end.empty() ||
       (!trim_left(key_open).empty() && !markup.ends_with(before_word(call, sample_key), key_open)))

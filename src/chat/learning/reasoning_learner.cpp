@@ -16,7 +16,7 @@ std::string closing_form(std::string_view open) {
   return is_tag ? std::string(open).insert(1, "/") : "";
 }
 
-/// From a history that has reasoning.
+/// The marks that the template writes around the reasoning of an earlier message.
 std::optional<Section> as_rendered(const TurnSamples& turns, const Markup& markup) {
   const std::string_view to_answer = between(turns.reasoned_answer, sample_reasoning, sample_answer);
   const std::string_view to_call = before_call(after_word(turns.reasoned_call, sample_reasoning));
@@ -25,7 +25,8 @@ std::optional<Section> as_rendered(const TurnSamples& turns, const Markup& marku
       before_word(shows_answer ? turns.reasoned_answer : turns.reasoned_call, sample_reasoning);
   std::string_view close = shows_answer ? to_answer : to_call;
 
-  // What follows reasoning closes it and then opens something else, which other samples show alone.
+  // `close` may still end with what opens the answer or the call. Samples without reasoning show that part,
+  // and each is used to cut it off.
   const auto keep = [&](std::string_view start) {
     if (!trim_left(start).empty() && start.size() < close.size()) close = start;
   };
@@ -51,7 +52,7 @@ std::optional<Section> as_rendered(const TurnSamples& turns, const Markup& marku
   return Section{std::string(open), std::string(markup.trimmed(close))};
 }
 
-/// From a prompt that opens reasoning, or that opens and closes it to turn it off.
+/// The marks in a prompt that opens reasoning, or that opens and closes it to turn it off.
 std::optional<Section> as_prompted(const TurnSamples& turns, const Markup& markup) {
   const std::string_view on = turns.thinking_prompt;
   const std::string_view off = turns.plain_prompt;
@@ -60,7 +61,7 @@ std::optional<Section> as_prompted(const TurnSamples& turns, const Markup& marku
   if (trim_left(on).empty() || on == off) {
     if (block.size() > 1 && ends_with_mark && block.front().is_mark())
       return Section{std::string(trim_right(before(off, block.back().text))), std::string(block.back().text)};
-    // The header may hold what opens it.
+    // The opening mark may be the end of the turn's header.
     const auto last = markup.last_piece(turns.header);
     if (ends_with_mark && on != off && last && block.back().text == closing_form(last->text))
       return Section{"", std::string(block.back().text)};
@@ -72,7 +73,7 @@ std::optional<Section> as_prompted(const TurnSamples& turns, const Markup& marku
   return std::nullopt;
 }
 
-/// From a template that cuts reasoning out of earlier answers.
+/// The marks at which the template cuts reasoning out of earlier answers, as with `split('</think>')`.
 std::optional<Section> as_stripped(const TurnSamples& turns, std::string_view source, const Markup& markup) {
   constexpr size_t most_tries = 8;
   std::set<std::string_view> closes;
@@ -108,7 +109,7 @@ TextFormat learn_reasoning(const TurnSamples& turns, std::string_view source, co
     open = is_prompted ? prompted : last && last->is_mark() ? last->text : "";
   } else if (!closing_form(prompted).empty() && !markup.starts_with(prompted, open) &&
              close == closing_form(open)) {
-    // A setting has chosen a kind of reasoning that the history does not show.
+    // The prompt opens reasoning with another tag than earlier messages have, so either tag may close it.
     open = prompted;
     other_close = std::exchange(close, closing_form(prompted));
   }

@@ -15,7 +15,7 @@ using grammar::Symbol;
 using Start = ReplyPlan::Start;
 using Texts = std::vector<std::string>;
 
-/// It errs towards no.
+/// Whether `{}` is surely valid. Any keyword that could forbid it counts against that.
 bool takes_no_arguments(const jinja::Value& schema) {
   return std::ranges::none_of(std::array{"required", "minProperties", "$ref", "allOf", "anyOf", "oneOf",
                                          "not", "if", "const", "enum"},

@@ -47,10 +47,11 @@ std::vector<ReplyPlan::Callable> callable_functions(const Request& request) {
   std::set<std::string_view> names;
   for (const Function& function : request.functions) {
     const std::string& name = function.name;
-    if (name.empty() || name.size() > Function::max_name_bytes ||
-        name.find_first_of(" \t\r\n\"\\<>[{") != name.npos) {
+    if (name.size() > Function::max_name_bytes)
+      fail("the name of the function '{}' has {} bytes; the limit is {}", printable(name, 40), name.size(),
+           Function::max_name_bytes);
+    if (name.empty() || name.find_first_of(" \t\r\n\"\\<>[{") != name.npos)
       fail("'{}' cannot be the name of a function", printable(name));
-    }
     if (!names.insert(name).second) fail("two functions are named '{}'", printable(name));
     if (request.chosen_function.empty() ? request.choice != Choice::none : name == request.chosen_function) {
       callable.push_back({name, schema_of(function), function.strict});

@@ -8,7 +8,7 @@
 namespace norma::chat {
 namespace {
 
-/// A byte, or byte_symbols more than a token.
+/// A byte's value, or `byte_symbols` plus a token's id.
 using Letter = int;
 constexpr Letter byte_symbols = 256;
 

@@ -1,6 +1,5 @@
 // Follows and reads the arguments of one call, in any notation. Answers each line of JSON with one line.
 
-#include <iostream>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <random>
@@ -9,6 +8,7 @@
 #include "chat/arguments/argument_readers.h"
 #include "gguf/file.h"
 #include "grammar/matching/matcher.h"
+#include "queries.h"
 #include "text/utf8.h"
 
 namespace norma {
@@ -114,18 +114,4 @@ class ArgumentsDriver {
 }  // namespace
 }  // namespace norma
 
-int main() try {
-  norma::ArgumentsDriver driver;
-  for (std::string line; std::getline(std::cin, line);) {
-    norma::Json answer;
-    try {
-      answer = driver.answer(norma::Json::parse(line));
-    } catch (const norma::Error& error) {
-      answer = {{"error", error.what()}};
-    }
-    std::cout << answer.dump() << '\n' << std::flush;
-  }
-} catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 1;
-}
+int main() { return norma::answer_queries<norma::ArgumentsDriver>(); }

@@ -1,6 +1,5 @@
 // Answers each line of JSON on standard input with one line of JSON.
 
-#include <iostream>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -9,6 +8,7 @@
 #include "gguf/file.h"
 #include "grammar/matching/matcher.h"
 #include "jinja/template.h"
+#include "queries.h"
 
 namespace norma {
 namespace {
@@ -188,18 +188,4 @@ class Driver {
 }  // namespace
 }  // namespace norma
 
-int main() try {
-  norma::Driver driver;
-  for (std::string line; std::getline(std::cin, line);) {
-    norma::Json answer;
-    try {
-      answer = driver.answer(norma::Json::parse(line));
-    } catch (const norma::Error& error) {
-      answer = {{"error", error.what()}};
-    }
-    std::cout << answer.dump() << '\n' << std::flush;
-  }
-} catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 1;
-}
+int main() { return norma::answer_queries<norma::Driver>(); }

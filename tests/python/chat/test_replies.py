@@ -217,3 +217,4 @@ def test_bad_choices_are_refused(chat_driver, own_template):
     assert "there are no functions" in parse(chat_driver, "", [], choice="required")["error"]
     assert "two functions are named" in parse(chat_driver, "", [WEATHER, WEATHER])["error"]
     assert "cannot be the name" in parse(chat_driver, "", [function("a b", "", {}, [])])["error"]
+    assert "257 bytes; the limit is 256" in parse(chat_driver, "", [function("a" * 257, "", {}, [])])["error"]
