@@ -53,7 +53,12 @@ void compile_and_walk(auto compile, std::string_view source, const auto&... opti
 
 chat::Message parsed_in_pieces(const chat::Prompt& prompt, std::string_view text, size_t piece_size) {
   chat::ReplyParser parser(prompt);
-  for (size_t at = 0; at < text.size(); at += piece_size) parser.push(text.substr(at, piece_size));
+  while (!text.empty()) {
+    size_t size = 0;  // Whole characters, as a ReplyReader gives.
+    while (size < std::min(piece_size, text.size())) size += text::first_character(text.substr(size)).size;
+    parser.push(text.substr(0, size));
+    text.remove_prefix(size);
+  }
   parser.finish();
   return parser.message();
 }
