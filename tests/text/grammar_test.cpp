@@ -9,6 +9,7 @@
 #include "grammar/matching/recognizer.h"
 #include "grammar/regex/regex.h"
 #include "grammar/schema/json_schema.h"
+#include "grammar/schema/schema_solver.h"
 #include "support/errors.h"
 #include "text/support.h"
 
@@ -122,6 +123,14 @@ TEST_F(Constrained, LongListsOfValuesAreNotComparedInPairs) {
       json_value_from_text(b, fmt::format(R"({{"enum": {}, "not": {{"enum": {}}}}})", ones, others));
   EXPECT_TRUE(accepts(root, R"({"a": 0, "b": null})"));
   EXPECT_FALSE(accepts(root, R"({"a": 1, "b": null})"));
+}
+
+TEST(SchemaWork, APatternThatIsMetAgainAddsNoIntersection) {
+  const Json schema =
+      Json::parse(R"({"allOf": [{"pattern": "a"}, {"not": {"pattern": "b"}}, {"pattern": "a"}]})");
+  const Cases cases = SchemaSolver(schema, false).solve({{&schema}}, {{JsonKind::string}});
+  ASSERT_EQ(cases.size(), 1);
+  EXPECT_EQ(cases[0].languages.size(), 2);
 }
 
 TEST_F(Constrained, AmbiguityDoesNotMultiply) {

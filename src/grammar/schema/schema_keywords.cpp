@@ -80,6 +80,13 @@ SchemaTag tag_of(const Json& schema, JsonKind kind) {
   return {};
 }
 
+/// In the solver's steps.
+size_t cost_of_copying(const Case& rules) {
+  const size_t listed = rules.required.size() + rules.property_clauses.size() + rules.languages.size() +
+                        (rules.values ? rules.values->size() : 0);
+  return listed / 16 + (rules.excluded.size() + rules.relaxations.size()) / 4;
+}
+
 Cases just(Case rules) {
   Cases cases;
   cases.push_back(std::move(rules));
@@ -140,8 +147,9 @@ class KeywordReader {
 
   Cases in_language(const std::string& key, const std::function<Automaton()>& make, bool inside) {
     const Automaton& language = solver.automaton(key, make);
-    rules.languages.push_back(
-        {inside ? &language : &solver.automaton("not " + key, [&] { return ~language; }), name});
+    const Automaton* meant = inside ? &language : &solver.automaton("not " + key, [&] { return ~language; });
+    if (std::ranges::count(rules.languages, meant, &Case::Language::automaton) == 0)
+      rules.languages.push_back({meant, name});
     return done();
   }
 
@@ -495,9 +503,7 @@ const KeywordReader::Keyword* KeywordReader::find(std::string_view name) {
 
 Cases SchemaSolver::narrow(Case rules, Clause clause) {
   const Json& schema = *clause.schema;
-  const size_t listed =
-      rules.required.size() + rules.property_clauses.size() + (rules.values ? rules.values->size() : 0);
-  spend(1 + listed / 16 + rules.excluded.size() / 4);  // The case is copied.
+  spend(1 + cost_of_copying(rules));
   if (schema.boolean()) return *schema.boolean() == clause.holds ? just(std::move(rules)) : Cases();
   if (!schema.object()) {
     std::string mistake = fmt::format("a schema must be an object or a boolean, not {}", shown(schema));

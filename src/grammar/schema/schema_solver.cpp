@@ -117,8 +117,9 @@ Automaton SchemaSolver::language(const Case& rules) {
       all = all & *one.automaton;
     } catch (const TooComplex& error) {
       relaxations_.push_back({one.keyword, error.what()});
+      spend(work_limit / 16);
     }
-    spend(all.size() / 8);
+    spend(2 + all.size() / 8);
   }
   return all;
 }
