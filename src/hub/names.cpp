@@ -126,7 +126,8 @@ ModelName ModelName::parse(std::string_view endpoint, std::string_view model, st
     name = read_short_name(model);
   }
   if (!name || !is_well_formed(*name)) {
-    fail("'{}' is not a model's name, such as owner/repo or owner/repo:Q4_K_M", printable(model));
+    fail("'{}' is not a model's name, such as owner/repo or owner/repo:Q4_K_M{}", printable(model),
+         model.find('/') == model.npos ? "; models come from Hugging Face, not from Ollama's library" : "");
   }
   if (!file.empty()) {
     name->tag = file;

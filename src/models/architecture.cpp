@@ -33,8 +33,10 @@ plan::Plan describe(std::shared_ptr<const gguf::File> file, int context, std::st
                     int image_width) {
   if (is_draft_head(*file))
     fail("the file is a draft head, and no model; give it with -md, beside its model");
-  const auto& architecture =
-      architecture_named(file->metadata().get<std::string_view>("general.architecture"));
+  const auto name = file->metadata().get<std::string_view>("general.architecture");
+  if (name == "clip")
+    fail("the file is an image tower, and no model; give it with --mmproj, beside its model");
+  const auto& architecture = architecture_named(name);
   if (file->metadata().contains("prism.hadamard.version")) {
     fail("the model has key 'prism.hadamard.version'; weights in a Hadamard basis are not supported");
   }

@@ -6,8 +6,19 @@
 #include "base/error.h"
 
 namespace norma::server {
+
+ModelOptions ModelSettings::suited_options() const {
+  if (!has_common_context || options.context == 0 || options.overrides.rope_scale != 0) return options;
+  ModelOptions suited = options;
+  suited.context = 0;
+  const ModelInfo own = preview(path, suited);
+  // An embedder may have been tuned for less than it has positions for.
+  suited.context = std::min(options.context, own.task == Task::Generate ? own.trained_context : own.context);
+  return suited;
+}
+
 ServedModel::ServedModel(ModelSettings settings, const Callbacks& callbacks)
-    : Model(settings.path, settings.options, callbacks), settings_(std::move(settings)) {
+    : Model(settings.path, settings.suited_options(), callbacks), settings_(std::move(settings)) {
   if (settings_.alias.empty()) settings_.alias = settings_.path.stem().string();
   // A bad template and bad defaults are found now, and not blamed on each request.
   if (has_vocabulary()) chat_template();

@@ -18,6 +18,12 @@ struct ModelSettings {
   ModelOptions options;
   CompletionRequest defaults;    ///< For what a request leaves out.
   bool truncates_texts = false;  ///< For embedding and reranking, unless a request says.
+  hub::Recipe recipe = {};       ///< For a model that is served alone.
+  /// The options' context is meant for many models, so one whose own is shorter keeps that.
+  bool has_common_context = false;
+
+  /// Those with which to load it. An Error if the file cannot be read.
+  ModelOptions suited_options() const;
 };
 
 /// A loaded model, and what the dialects need to know of it. Any thread may use it.

@@ -94,7 +94,7 @@ def test_verify_names_where_a_model_stops_being_finite(norma, tmp_path):
     ("arguments", "message"),
     [
         (["inspect"], "name one model"),
-        (["inspect", "a.gguf", "-m", "b.gguf"], "only one model"),
+        (["inspect", "a.gguf", "-m", "b.gguf"], "as -m or -hf names the model"),
         (["inspect", FIXTURES / "olmo.npy"], "GGUF"),
         (["verify", "-m", FIXTURES / "olmo.gguf", "--backend", "reference"], "verified against itself"),
         (["verify", "-m", FIXTURES / "olmo.gguf", "-t", -2], "number of threads"),

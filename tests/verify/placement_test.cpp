@@ -5,8 +5,8 @@
 
 #include <fmt/ranges.h>
 
+#include "api/foreign/device_names.h"
 #include "cluster/ring.h"
-#include "engine/loading/device_names.h"
 #include "engine/loading/model_runner.h"
 #include "plan/experts.h"
 #include "support/errors.h"
@@ -148,7 +148,7 @@ TEST_F(Placing, OnlyTheDevicesThatAreNamedAreUsed) {
   const plan::Plan plan = Fixture("gemma3-62-layers").plan();
   const auto layers_on = [&](const std::vector<std::string>& names, const PlacementOptions& beside = {}) {
     options.placement = beside;
-    EXPECT_TRUE(engine::keep_to_devices(names, options));
+    EXPECT_TRUE(keep_to_devices(names, options));
     return layers_by_place(plan);
   };
   EXPECT_THAT(layers_on({"CUDA0"}), ElementsAre(0, 62, 0, 0));

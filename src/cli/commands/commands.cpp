@@ -56,6 +56,12 @@ void dispatch(std::string_view name, std::span<char* const> arguments) {
   if (name == "--version") return write_answer("norma " NORMA_VERSION "\n");
   if (name == "--list-devices") return write_answer(engine::describe_devices());
   if (name == "--recheck-devices") return write_answer(engine::recheck_devices());
+  // These are Ollama's.
+  if (name == "ls") return dispatch("list", arguments);
+  if (name == "show") return dispatch("inspect", arguments);
+  if (name == "ps" || name == "stop" || name == "cp" || name == "create")
+    fail("unknown command '{0}'; 'ollama {0}' does that, with 'norma serve --port 11434' as its server",
+         name);
   for (const Command& command : commands) {
     if (command.name != name) continue;
     Flags flags(command.name, command.summary, arguments);
@@ -64,6 +70,8 @@ void dispatch(std::string_view name, std::span<char* const> arguments) {
   std::vector<std::string> known = {"--help", "--version", "--list-devices", "--recheck-devices"};
   for (const Command& command : commands) known.emplace_back(command.name);
   const std::string hint = suggestion(name, known);
+  if (hint.empty() && name.starts_with('-'))
+    fail("a command goes before '{}', such as run for llama-cli or serve for llama-server", printable(name));
   fail("unknown command '{}'{}", printable(name), hint.empty() ? "; see 'norma --help'" : hint);
 }
 

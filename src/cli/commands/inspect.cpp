@@ -6,18 +6,14 @@
 namespace norma::cli {
 
 void inspect_command(Flags& flags) {
-  std::string path;
   bool every_tensor = false;
   engine::LoadOptions options = tool_options();
-  flags.option("file", path, "A GGUF file, as for -m");
   const ModelSource source(flags);
   flags.flag("--tensors", every_tensor, "List every tensor");
   add_model_options(flags, options);
   flags.parse();
-  if (!path.empty() && (flags.given("-m") || flags.given("-hf") || flags.given("-hff")))
-    fail("name only one model");
 
-  const auto file = open_file(source, path.empty() ? source.path() : std::filesystem::path(path));
+  const auto file = open_file(source, source.path());
   write_answer(inspection::summarize_metadata(file->metadata()) + '\n');
   if (every_tensor) write_answer(inspection::list_tensors(*file) + '\n');
   write_answer(inspection::summarize_types(*file));

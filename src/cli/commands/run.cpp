@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "api/json/reading.h"
@@ -25,6 +27,8 @@ constexpr int prefixes_of_a_conversation = 3;
 class PromptFlags {
  public:
   PromptFlags(Flags& flags, const OutputFlags& output) : flags_(flags), output_(output) {
+    flags.option("PROMPT", words_, "The text to answer, taken as it is");
+    flags.unlimited();
     flags.heading("Prompt");
     flags.option("-p,--prompt", prompt_, "The text to answer or continue");
     flags.single();
@@ -47,6 +51,11 @@ class PromptFlags {
   }
 
   std::optional<std::string> prompt() const {
+    if (!words_.empty()) {
+      if (flags_.given("-p") || flags_.given("-f"))
+        fail("unknown argument '{}', as -p or -f gives the prompt", printable(words_[0]));
+      return checked_utf8(fmt::to_string(fmt::join(words_, " ")), "the prompt");
+    }
     std::optional<std::string> text = text_from("-p", prompt_, "-f", prompt_file_);
     if (flags_.given("-f") && text == "") fail("'{}' is empty", printable(prompt_file_));
     return text;
@@ -73,6 +82,7 @@ class PromptFlags {
 
   const Flags& flags_;
   const OutputFlags& output_;
+  std::vector<std::string> words_;
   std::string prompt_;
   std::string prompt_file_;
   std::string system_;
@@ -90,9 +100,7 @@ struct RunFlags {
         text(flags, output),
         chat(flags),
         sampling(flags),
-        all(flags) {
-    source.add_name(flags);
-  }
+        all(flags) {}
 
   /// Nobody waits for the model of a conversation until they have typed.
   Model load(const hub::LocalModel& model, bool is_awaited) const {

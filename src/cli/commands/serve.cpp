@@ -238,6 +238,8 @@ void serve_command(Flags& flags) {
           given.source.model({given.tower.wanted(), given.generator.wants_draft_head()});
       model = given.completed(std::move(model), store);
       model.path = files.path;
+      model.recipe = files.recipe;
+      if (model.alias.empty() && given.source.is_named()) model.alias = files.name;
       files.add_companions(model.options);
       return model;
     });

@@ -54,12 +54,7 @@ struct Flags::Parser {
 
   void refuse_extras() const {
     for (const std::string& extra : app.remaining()) {
-      if (extra == "--") continue;
-      const auto lacks = [this](std::string_view flag) {
-        return by_spelling.contains(flag) && by_spelling.find(flag)->second->count() == 0;
-      };
-      fail("unknown argument '{}'{}", printable(extra),
-           lacks("-m") && lacks("-hf") ? "; name a model with -m FILE or -hf OWNER/REPO" : "");
+      if (extra != "--") fail("unknown argument '{}'", printable(extra));
     }
   }
 
@@ -196,6 +191,8 @@ void Flags::single() {
 }
 
 void Flags::heading(std::string_view title) { parser_->app.option_defaults()->group(std::string(title)); }
+void Flags::only_last() { parser_->last->take_last(); }
+void Flags::unlimited() { parser_->last->expected(0, -1)->allow_extra_args(); }
 void Flags::required() { parser_->last->required(); }
 size_t Flags::uses(std::string_view name) const {
   const auto found = parser_->by_spelling.find(name);

@@ -87,6 +87,12 @@ class Flags {
   /// last wins.
   void single();
 
+  /// The flag that was added last is given only its last value, for when each would build on the one before.
+  void only_last();
+
+  /// The positional argument that was added last takes all the words that are left.
+  void unlimited();
+
   /// Makes the flag that was added last compulsory.
   void required();
 

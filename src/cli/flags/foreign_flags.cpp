@@ -45,7 +45,7 @@ constexpr ForeignFlag flags[] = {
     {"--swa-full -kvu --kv-unified -no-kvu --no-kv-unified --cache-idle-slots --no-cache-idle-slots "
      "--no-context-shift --prompt-cache-all --prompt-cache-ro",
      None},
-    {"--prompt-cache --slot-save-path", One, Noted, "prefixes are cached in memory only"},
+    {"--prompt-cache --slot-save-path", One, Noted, "'serve' keeps prefixes on disk by itself"},
     {"--context-shift", None, Refused, "no token is dropped, and a reply ends when the context is full"},
 
     // Speculation, which tunes itself and changes no token.
@@ -166,7 +166,14 @@ constexpr ForeignFlag flags[] = {
      "--hf-repo=ggml-org/gpt-oss-120b-GGUF --port=8013 --temp=1 --top-p=1 --top-k=0 --min-p=0.01"},
     {"--embd-gemma-default", None, Replaced,
      "--hf-repo=ggml-org/embeddinggemma-300M-qat-q4_0-GGUF --port=8011 --embeddings"},
-    {"--vision-gemma-4b-default --vision-gemma-12b-default", None, Refused, "only text is taken"},
+    {"--vision-gemma-4b-default", None, Replaced, "--hf-repo=ggml-org/gemma-3-4b-it-qat-GGUF --port=8014"},
+    {"--vision-gemma-12b-default", None, Replaced, "--hf-repo=ggml-org/gemma-3-12b-it-qat-GGUF --port=8014"},
+
+    // These are Ollama's.
+    {"--nowordwrap --hidethinking", None},
+    {"--keepalive", One, Noted, "the model stays loaded until the command ends"},
+    {"--format", One, Refused, R"(-j '{"type": "object"}' asks for JSON)"},
+    {"--think", Optional, Refused, "--reasoning and --reasoning-effort do that"},
 };
 
 }  // namespace llama_cpp

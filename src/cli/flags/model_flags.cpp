@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "api/foreign/device_names.h"
 #include "base/number.h"
 #include "base/option_names.h"
 #include "base/printable.h"
@@ -20,23 +21,6 @@ int gpu_layers_from(std::string_view text) {
   if (text == "all") return ModelOptions::max_context;  // The most that the engine takes.
   if (const std::optional<int> count = number_in<int>(text)) return *count;
   fail("-ngl is '{}', but must be a whole number, auto or all", printable(text));
-}
-
-/// llama.cpp names a list of devices, from any of its back ends.
-BackendKind device_from(std::string_view text) {
-  if (text == "cpu" || text == "none") return BackendKind::Cpu;
-  if (text == "cuda" || text == "CUDA0") return BackendKind::Cuda;
-  if (text == "vulkan") return BackendKind::Vulkan;
-  for (const std::string& device : list_items(text, ',')) {
-    if (device == "auto" || device == "CUDA0") return BackendKind::Auto;
-    for (const char* other : {"Vulkan", "ROCm", "SYCL", "MTL", "Metal"}) {
-      if (device.starts_with(other)) return BackendKind::Auto;
-    }
-  }
-  fail(
-      "-dev is '{}', but must be auto, cpu, cuda or vulkan; CUDA_VISIBLE_DEVICES and NORMA_VULKAN_DEVICES "
-      "choose among GPUs",
-      printable(text));
 }
 
 /// llama.cpp has more types, each of which gets one that is at least as exact.
@@ -75,21 +59,36 @@ void add_loading_flags(Flags& flags, ModelOptions& options) {
       "Those three in one word");
 }
 
+void refuse_checkpoint(const std::filesystem::path& folder) {
+  if (std::error_code missing; !folder.empty() && exists(folder / "config.json", missing))
+    fail("'{}' is a checkpoint's folder, which 'norma convert' makes into a model",
+         printable(folder.string()));
+}
+
 void add_device_flags(Flags& flags, ModelOptions& options) {
   flags.choice("--backend", options.backend,
                {{"cpu", BackendKind::Cpu}, {"reference", BackendKind::Reference}},
                "The reference is slow, and there to check against");
-  const auto place = [&flags, &options](const std::string& name) {
-    const BackendKind device = device_from(name);
+  const auto place = [&flags, &options](const std::string& list) {
+    ModelOptions placed = options;
+    if (list.find("CUDA") != list.npos) {  // A variable's or a preset's numbers are not for this list.
+      if (!flags.given("-sm")) placed.placement.splits_layers = true;
+      if (!flags.given("-mg")) placed.placement.main_gpu = 0;
+      if (!flags.given("-ts")) placed.placement.tensor_split.clear();
+    }
+    if (!keep_to_devices(list_items(list, ','), placed))
+      fail("-dev is '{}', but must be auto, cpu, cuda, vulkan, or names such as CUDA0,CUDA2",
+           printable(list));
     if (!flags.given("--backend")) {
-      options.backend = device;
-      if (name == "CUDA0") options.placement.splits_layers = false;
-    } else if (device == BackendKind::Cuda || device == BackendKind::Vulkan) {
+      options.backend = placed.backend;
+      options.placement = placed.placement;
+    } else if (placed.backend == BackendKind::Cuda || placed.backend == BackendKind::Vulkan) {
       fail("--device names a GPU, but --backend {} runs on the CPU", name_in(backend_names, options.backend));
     }
   };
-  flags.option("-dev,--device", "auto|cpu|cuda|vulkan", place,
+  flags.option("-dev,--device", "auto|cpu|cuda|vulkan|CUDA1,...", place,
                "Where the model runs; by default on a GPU that passes its self-check");
+  flags.only_last();
   flags.option(
       "-ngl,--gpu-layers,--n-gpu-layers", "N|auto|all",
       [&options](const std::string& count) { options.gpu_layers = gpu_layers_from(count); },
@@ -102,6 +101,7 @@ void add_device_flags(Flags& flags, ModelOptions& options) {
 
 ModelSource::ModelSource(Flags& flags, Use use) {
   flags.admit_foreign();
+  flags.option("MODEL", name_, "A name from 'norma list', a GGUF file, or owner/repo[:quant] to download");
   flags.option("-m,--model", file_, "A GGUF file, or the first shard of one");
   flags.single();
   flags.option("-hf,-hfr,-mu,--model-url,--hf-repo", repository_,
@@ -116,12 +116,12 @@ ModelSource::ModelSource(Flags& flags, Use use) {
 }
 
 void ModelSource::prefer_given(const Flags& flags) {
+  if (!name_.empty() && !flags.given("-m") && !flags.given("-hf")) {
+    file_.clear();
+    repository_.clear();
+  }
   if (flags.given("-m") != flags.given("-hf")) (flags.given("-m") ? repository_ : file_).clear();
-  if (flags.given("-m") && !flags.given("-hff")) repository_file_.clear();
-}
-
-void ModelSource::add_name(Flags& flags) {
-  flags.option("MODEL", name_, "A name from 'norma list', a GGUF file, or owner/repo[:quant] to download");
+  if ((flags.given("-m") || !name_.empty()) && !flags.given("-hff")) repository_file_.clear();
 }
 
 std::string ModelSource::repository() const {
@@ -141,24 +141,37 @@ hub::LocalModel ModelSource::downloaded(const std::string& name, hub::Companions
 hub::LocalModel ModelSource::named_model(hub::Companions wanted) const {
   if (!file_.empty() || !repository_.empty())
     fail("unknown argument '{}', as -m or -hf names the model", printable(name_));
-  if (std::error_code missing; std::filesystem::is_regular_file(name_, missing)) return {.path = name_};
+  if (std::error_code missing; std::filesystem::is_regular_file(name_, missing)) {
+    if (!repository_file_.empty()) fail("name only one model: -hff goes with -hf, not with a file");
+    return {.path = name_};
+  }
   const hub::Catalog models = hub::catalog(hub_settings());
   const hub::LocalModel* known = hub::find_model(models, name_);
   if (known != nullptr && known->path.empty())
-    fail("'{}' is made from '{}', which is gone", known->name, known->base);
+    fail("'{}' is made from '{}', which is gone, or is only in a server's --models-dir", known->name,
+         known->base);
   // One in norma's cache may need mending, or its tower.
   if (known != nullptr) return known->origin == hub::Origin::Cache ? downloaded(known->name, wanted) : *known;
+  refuse_checkpoint(name_);
   if (name_.find('/') != name_.npos && (!name_.ends_with(".gguf") || name_.find(':') != name_.npos))
     return downloaded(name_, wanted);
-  fail("there is no file or model called '{}'; {}", printable(name_),
-       models.empty() ? "give owner/repo to download one" : "the models are " + hub::names_in(models));
+  fail("there is no file or model called '{}'; give owner/repo to download one from Hugging Face{}",
+       printable(name_), models.empty() ? "" : "; the models are " + hub::names_in(models));
 }
 
 hub::LocalModel ModelSource::model(hub::Companions wanted) const {
+  refuse_checkpoint(file_);
   if (!name_.empty()) return named_model(wanted);
-  if (file_.empty() == repository_.empty()) fail("name one model, with -m FILE or -hf OWNER/REPO");
+  if (file_.empty() == repository_.empty())
+    fail("name one model, as 'norma list' does, or with -m FILE or -hf OWNER/REPO");
   if (repository_.empty() && !repository_file_.empty()) fail("-hff goes with -hf, not with -m");
   return repository_.empty() ? hub::LocalModel{.path = file_} : downloaded(repository_, wanted);
+}
+
+std::filesystem::path ModelSource::path() const {
+  const hub::LocalModel files = model({});
+  if (!files.adapters.empty()) report_notice("only 'run' and 'serve' apply the adapter that the model has");
+  return files.path;
 }
 
 std::filesystem::path ModelSource::from_hub(std::string_view repository, std::string_view file) const {
@@ -193,8 +206,8 @@ void add_model_options(Flags& flags, ModelOptions& options) {
   add_cache_type_flag(flags, "-ctk,--cache-type-k", options.key_type, "keys");
   add_cache_type_flag(flags, "-ctv,--cache-type-v", options.value_type, "values");
   add_loading_flags(flags, options);
-  add_device_flags(flags, options);
   add_placement_flags(flags, options.placement);
+  add_device_flags(flags, options);  // Later, as -dev says which GPUs those count among.
   add_lora_flags(flags, options.adapters);
 }
 

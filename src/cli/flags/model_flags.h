@@ -9,7 +9,8 @@
 
 namespace norma::cli {
 
-/// The flags that name a model, and override its metadata. A command that has them also takes llama.cpp's.
+/// The first argument and the flags that name a model, and those that override its metadata. A command that
+/// has them also takes llama.cpp's.
 class ModelSource {
  public:
   enum class Use { Running, Tokenizing };
@@ -19,17 +20,15 @@ class ModelSource {
   /// Forgets a model that came from elsewhere, if the flags name one in the other way.
   void prefer_given(const Flags& flags);
 
-  /// Lets the first argument name a model: by its path, as `norma list` does, or on Hugging Face.
-  void add_name(Flags& flags);
-
   bool is_empty() const { return file_.empty() && repository_.empty() && name_.empty(); }
+  bool is_named() const { return !name_.empty(); }  ///< By the first argument.
   const std::string& file() const { return file_; }
   /// With any file as its tag.
   std::string repository() const;
 
   /// With what it has beside its weights. Downloads it if need be.
   hub::LocalModel model(hub::Companions wanted) const;
-  std::filesystem::path path() const { return model({}).path; }
+  std::filesystem::path path() const;
 
   /// Any other model, with the same token and the same leave to download.
   std::filesystem::path from_hub(std::string_view repository, std::string_view file) const;

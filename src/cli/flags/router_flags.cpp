@@ -7,7 +7,7 @@
 namespace norma::cli {
 
 RouterFlags::RouterFlags(Flags& flags) {
-  flags.heading("Several models, when neither -m nor -hf is given");
+  flags.heading("Several models, when none is named");
   flags.option("--models-dir", folders_, "A folder of models, besides those in the caches and Ollama's");
   flags.option("--models-preset", preset_file_, "An INI file, with a section of flags for each model");
   flags.option("--models-max", most_loaded_, "Models that may be loaded at once; 0 for no limit");
@@ -33,7 +33,7 @@ server::RouterSettings RouterFlags::settings() const {
 
 void RouterFlags::check_unused() const {
   if (!folders_.empty() || !preset_file_.empty())
-    fail("{} is for several models, so leave out -m and -hf",
+    fail("{} is for several models, so leave out -m and -hf, and name none",
          folders_.empty() ? "--models-preset" : "--models-dir");
   if (idle_seconds_.is_given() && idle_seconds_ >= 0)
     report_notice("--sleep-idle-seconds has no effect: the model that -m or -hf names stays loaded");

@@ -22,8 +22,10 @@ class ProgressBar {
     if (progress.task == task_ && stage == stage_) return;
     task_ = progress.task;
     stage_ = stage;
-    write_aside(fmt::format("{}{} [{:<20}] {:3}% of {:.1f} MB{}", clear_line(), printable(task_, 40),
-                            std::string(percent / 5, '#'), percent, static_cast<double>(progress.total) / 1e6,
+    const double megabytes = static_cast<double>(progress.total) / 1e6;
+    write_aside(fmt::format("{}{} [{:<20}] {:3}%{}{}", clear_line(), printable(task_, 40),
+                            std::string(percent / 5, '#'), percent,
+                            megabytes < 0.1 ? "" : fmt::format(" of {:.1f} MB", megabytes),
                             is_watched() && percent < 100 ? "" : "\n"));
   }
 

@@ -6,6 +6,7 @@
 
 #include "base/base64.h"
 #include "base/json_floats.h"
+#include "base/printable.h"
 #include "server/dialects/common.h"
 #include "server/dialects/routes.h"
 
@@ -18,10 +19,10 @@ constexpr uint64_t bytes_per_vector_value = 48;
 
 void expect_served(const ServedModel& model, Task task) {
   if (model.task() == task) return;
-  throw Refusal(
-      501, task == Task::Embed
-               ? "this server does not serve embeddings; start it on an embedding model, or with --pooling"
-               : "this server does not serve reranking; start it on a cross-encoder");
+  throw Refusal(501,
+                fmt::format("'{}' does not serve {}", printable(model.name()),
+                            task == Task::Embed ? "embeddings; choose an embedding model, or give --pooling"
+                                                : "reranking; choose a cross-encoder"));
 }
 
 void check_text_count(const Field& list) {
@@ -40,8 +41,11 @@ auto run_on_texts(Exchange& exchange, const Field& texts, auto work) {
     if (!result.truncated.empty()) exchange.summary += fmt::format(", {} truncated", result.truncated.size());
     return result;
   } catch (const InputTooLong& error) {
-    Refusal refusal(400, fmt::format("{}; set 'truncate' to true to cut what is too large", error.what()),
-                    texts.place());
+    Refusal refusal(
+        400,
+        fmt::format("{}; set 'truncate' to true, or serve with --truncate, to cut what is too large",
+                    error.what()),
+        texts.place());
     refusal.overflow = {static_cast<int>(error.prompt_tokens), error.context};
     throw Refusal(refusal);
   }

@@ -181,6 +181,22 @@ bool asks_nothing(const Field& body) {
          body["images"].elements().empty();
 }
 
+/// "[img-0]" stands for the first image, and they come in order.
+void add_raw_prompt(const ServedModel& model, const Field& body, CompletionRequest& request) {
+  const std::vector<Image> images = read_image_files(body["images"]);
+  if (images.empty()) return request.prompts.push_back(read_tokens(model, body["prompt"]));
+  std::string text = body["prompt"].string("");
+  for (size_t image = 0, at = 0; image < images.size(); ++image) {
+    const std::string mark = fmt::format("[img-{}]", image);
+    at = text.find(mark, at);
+    if (at == text.npos) body["prompt"].refuse(fmt::format("it is raw, so it must have {} next", mark));
+    text.replace(at, mark.size(), "<__media__>");
+  }
+  chat::Prompt rendered = blaming("images", [&] { return model.render(text, images); });
+  request.images[0] = std::move(rendered.images);
+  request.prompts = {std::move(rendered.tokens)};
+}
+
 void answer_prompt(Exchange& exchange) {
   const Field& body = exchange.body;
   const ServedModel& model = exchange.model;
@@ -194,9 +210,13 @@ void answer_prompt(Exchange& exchange) {
 
   CompletionRequest request = ollama_request(exchange);
   if (is_raw) {
-    for (const char* key : {"system", "context", "images"}) body[key].unsupported();
-    request.prompts = {suffix.empty() ? read_tokens(model, body["prompt"])
-                                      : model.tokenizer().encode_infill({prompt, suffix})};
+    for (const char* key : {"system", "context"}) body[key].unsupported();
+    if (!suffix.empty()) {
+      body["images"].unsupported();
+      request.prompts = {model.tokenizer().encode_infill({prompt, suffix})};
+    } else {
+      add_raw_prompt(model, body, request);
+    }
   } else {
     if (!body["context"].elements().empty()) {
       request.prompts = {read_tokens(model, body["context"])};

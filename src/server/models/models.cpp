@@ -7,14 +7,20 @@ namespace {
 
 class SoleModel final : public Models {
  public:
-  explicit SoleModel(ModelSettings settings) : model_(std::make_shared<ServedModel>(std::move(settings))) {}
+  explicit SoleModel(ModelSettings settings) : recipe_(settings.recipe) {
+    const ServedModel plain(std::move(settings));
+    model_ = std::make_shared<ServedModel>(plain.as(plain.name(), recipe_));
+  }
 
   std::shared_ptr<ServedModel> use(const Demand&, const std::stop_token&) override { return model_; }
   std::shared_ptr<ServedModel> if_loaded(const std::string&) override { return model_; }
 
   std::vector<Listing> list() override { return {find("")}; }
   Listing find(const std::string&) override {
-    return {.entry = {model_->name(), hub::Origin::Preset, model_->path()},
+    return {.entry = {.name = model_->name(),
+                      .origin = hub::Origin::Preset,
+                      .path = model_->path(),
+                      .recipe = recipe_},
             .info = model_->info(),
             .width = width_of(model_->metadata(), model_->info()),
             .modified = model_->loaded_at(),
@@ -33,6 +39,7 @@ class SoleModel final : public Models {
   }
 
  private:
+  hub::Recipe recipe_;
   std::shared_ptr<ServedModel> model_;
 };
 

@@ -198,8 +198,8 @@ bool ModelPool::make_room(uint64_t bytes) {
 void ModelPool::admit(Place& place, std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
   try {
     if (!place.bytes) {
-      place.bytes =
-          unlocked(lock, [&] { return preview(place.settings.path, place.settings.options).memory_bytes; });
+      place.bytes = unlocked(
+          lock, [&] { return preview(place.settings.path, place.settings.suited_options()).memory_bytes; });
       return;
     }
     place.model = unlocked(lock, [&] { return load(place, stop); });

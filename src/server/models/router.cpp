@@ -27,12 +27,20 @@ std::shared_ptr<ServedModel> seen_as(const hub::LocalModel& entry,
   return {view, &view->model};
 }
 
+/// Flags that were given for all models must not stop one that they do not suit.
+void relax_common_flags(ModelSettings& settings, const ModelOptions& common) {
+  ModelOptions& options = settings.options;
+  settings.has_common_context = options.context == common.context;
+  if (options.task == common.task && !options.pooling) options.task.reset();
+  if (options.draft_model == common.draft_model) options.requires_draft_model = false;
+}
+
 /// With no entry and no time.
 Listing preview_of(const ModelSettings& settings) {
   Listing listing{};
   if (settings.path.empty()) return listing;
   try {
-    listing.info = preview(settings.path, settings.options);
+    listing.info = preview(settings.path, settings.suited_options());
     listing.width = width_of(Metadata(settings.path), listing.info);
   } catch (const Error& error) {
     std::error_code missing;
@@ -156,6 +164,7 @@ ModelSettings Router::settings_for(const hub::LocalModel& entry) const {
     return is_a_model ? loaded.is_called(each.name) : loaded.answers_to(each.name);
   });
   ModelSettings settings = preset == settings_.presets.end() ? settings_.common : preset->settings;
+  relax_common_flags(settings, settings_.common.options);
   settings.path = entry.path;
   settings.alias = loaded_name(entry);
   settings.options.runtime = runtime_;

@@ -141,10 +141,29 @@ def test_a_slip_gets_a_suggestion(refusal, words, meant):
     assert line.endswith(f"; did you mean '{meant}'?") if meant else "unknown" in line and "mean" not in line
 
 
-def test_a_model_named_with_no_flag_gets_a_hint(refusal):
-    assert refusal("perplexity", "owner/repo").endswith("; name a model with -m FILE or -hf OWNER/REPO")
-    for words in (["run", "-m", "a.gguf", "extra"], ["list", "extra"]):
-        assert "unknown argument 'extra'" in refusal(*words)
+def test_habits_from_llama_cpp_and_ollama_work_or_get_a_hint(norma, refusal, tiny, make_model, tmp_path):
+    run = ["--temp", 0, "-n", 9]
+    expected = norma("run", "-m", tiny, "-p", r"Is a\\n blue?", *run).stdout
+    assert norma("run", tiny, r"Is a\n blue?", *run, "--nowordwrap").stdout == expected
+    assert norma("run", tiny, "Is", *run, r"a\n", "blue?").stdout == expected
+    assert norma("show", tiny).stdout == norma("inspect", "-m", tiny).stdout
+    assert norma("ls", "--help").stdout == norma("list", "--help").stdout
+
+    (tmp_path / "config.json").write_text("{}")
+    for words, hint in [
+        (["run", "-m", "a.gguf", "extra"], "unknown argument 'extra'"),
+        (["run", tiny, "extra", "-p", "Hi"], "unknown argument 'extra'"),
+        (["list", "extra"], "unknown argument 'extra'"),
+        (["run", tiny, "--format", "json", "--think"], "asks for JSON | --think is not supported: --reasoning"),
+        (["-m", tiny], "a command goes before '-m'"),
+        (["ps"], "'ollama ps' does that"),
+        (["pull", "llama3.2"], "not from Ollama's library"),
+        (["run", tmp_path], "'norma convert'"),
+        (["bench", "-m", tmp_path], "'norma convert'"),
+        (["run", make_model(architecture="clip")], "give it with --mmproj"),
+        (["run", tiny, "-dev", "GPU1"], "or names such as CUDA0,CUDA2"),
+    ]:
+        assert hint in refusal(*words)
 
 
 def test_every_command_has_help_and_suggestions(norma, refusal):

@@ -118,6 +118,14 @@ def test_llama_cpps_completion_takes_images_in_a_text(seer):
         assert refusal.status_code == 400 and reason in refusal.text
 
 
+def test_ollamas_raw_prompt_places_its_images(seer):
+    text = f"<s>user:\n[img-0]{TEXT}</s><s>assistant:"
+    for image in CAT, DOG:
+        assert seer.ollama.generate("any", text, images=[image], raw=True).response == chat(seer, image, False)
+    refusal = seer.http.post("/api/generate", json={"prompt": text, "images": [CAT, DOG], "raw": True})
+    assert refusal.status_code == 400 and "must have [img-1] next" in refusal.text
+
+
 def test_a_stored_response_keeps_its_image(seer):
     def follow_up(image):
         first = seer.openai.responses.create(

@@ -9,13 +9,25 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import ollama
 import pytest
+from gguf_editing import rewritten
 from mock_hub import send_file
-from server_support import HELLO, PATIENCE, about_image, wait_until, write_adapter, write_random_model
+from server_support import (
+    HELLO,
+    PATIENCE,
+    about_image,
+    byte_vocabulary,
+    wait_until,
+    write_adapter,
+    write_model,
+    write_random_model,
+)
 
 from tools.towers.cases import picture
 
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 GREEDY = {"prompt": "Hello", "n_predict": 8, "temperature": 0, "ignore_eos": True}
 
 
@@ -103,6 +115,9 @@ def test_ollamas_system_prompt_parameters_and_adapter_apply(norma, router, serve
         whole = [{"role": "system", "content": system}, *HELLO]
         assert said(server, given + HELLO) == said(plain, whole, temperature=0, max_tokens=6)
 
+    alone = serve(None, "brief", env=home | {"LLAMA_ARG_MODEL": str(shelf / "b.gguf")})
+    assert said(alone, HELLO) == said(server, HELLO) and list(alone.statuses()) == ["brief:latest"]
+
     spelled_out = ["-m", shelf / "a.gguf", "--lora", adapter, "-sys", "Be brief.", "--temp", 0, "-p", "Hi"]
     assert norma("run", "brief", "-p", "Hi", env=home).stdout == norma("run", *spelled_out, "-n", 6).stdout
     assert norma("run", "brief", "-p", "Hi", "-n", 9, env=home).stdout == norma("run", *spelled_out, "-n", 9).stdout
@@ -123,6 +138,50 @@ def test_chat_embedding_and_reranking_share_a_port(router, serve, shelf, tiny_en
     for file, path, body, key in requests:
         assert server.post(path, model=file.stem, **body)[key] == serve(file).post(path, **body)[key]
     assert server.loaded() == {"a", "bert-mean", "bert-cross"}
+
+
+def test_flags_for_all_models_stop_none_that_they_do_not_suit(router, shelf, tiny_encoder, tmp_path):
+    for name in "bert-mean", "bert-cross":
+        place(tiny_encoder(name)[0], shelf / f"{name}.gguf")
+    for name in "short", "stretched":
+        rewritten(shelf / "a.gguf", shelf / f"{name}.gguf", {"context_length": 256})
+    presets = tmp_path / "presets.ini"
+    presets.write_text("[*]\nc = 1024\n[stretched]\nc = 512\n")
+    own = {model["id"]: model["meta"]["n_ctx"] for model in router().http.get("/models").json()["data"]}
+
+    server = router("--models-preset", presets, "--embeddings", "-md", FIXTURES / "llama.gguf")
+    server.post("/api/embed", model="bert-mean", input="a cat")
+    server.post("/v1/rerank", model="bert-cross", query="cat", documents=["a cat"])
+    assert tokens(server, "short") == tokens(server, "a")
+    contexts = {model["id"]: model["meta"]["n_ctx"] for model in server.http.get("/models").json()["data"]}
+    assert contexts == own | dict.fromkeys("abc", 1024) | {"stretched": 512}
+    assert server.http.get("/props?model=short").json()["default_generation_settings"]["n_ctx"] == 256
+    assert "'a' does not serve embeddings" in refusal(server, 501, "/v1/embeddings", model="a", input="a cat")
+
+
+def test_every_command_takes_a_listed_name(norma, home, shelf, tiny_encoder, tmp_path):
+    embedder = tiny_encoder("bert-mean")[0]
+    put_in_ollama_store(home, "registry.ollama.ai/library/nomic/latest", model=embedder.read_bytes())
+    cached = place(shelf / "a.gguf", Path(home["NORMA_CACHE"]) / "acme/Tiny-GGUF/tiny-Q8_0.gguf")
+    (tmp_path / "texts").write_text("a cat\n")
+    for command, name, file, *flags in [
+        ("embed", "nomic", embedder, "-f", tmp_path / "texts"),
+        ("inspect", "nomic", embedder),
+        ("tokenize", "tiny", cached, "-p", "Hi"),
+    ]:
+        named = norma(command, name, *flags, env=home)
+        assert named.stdout == norma(command, "-m", file, *flags).stdout and "0.0 MB" not in named.stderr
+    assert "Removed acme/Tiny-GGUF:Q8_0" in norma("rm", "tiny", env=home).stderr and not cached.exists()
+
+
+def test_a_load_outlives_the_client_that_asked_for_it(router, shelf):
+    write_model(shelf / "wide.gguf", byte_vocabulary(), lambda _, shape: np.zeros(shape), width=1536, context=64)
+    server = router()
+    with server.http.stream("GET", "/models/sse") as stream:
+        statuses = (json.loads(line[6:])["data"]["status"] for line in stream.iter_lines() if line.startswith("data"))
+        with server.begin("/models/load", model="wide"):
+            assert next(statuses) == "loading"
+        assert next(status for status in statuses if status != "loading") == "loaded"
 
 
 def test_a_tower_is_found_beside_its_model_in_every_store(norma, router, serve, home, hub, shelf, tiny_tower, tmp_path):

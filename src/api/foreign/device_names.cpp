@@ -1,4 +1,4 @@
-#include "engine/loading/device_names.h"
+#include "api/foreign/device_names.h"
 
 #include <algorithm>
 #include <ranges>
@@ -7,7 +7,7 @@
 #include "base/named.h"
 #include "base/number.h"
 
-namespace norma::engine {
+namespace norma {
 namespace {
 
 bool is_of_another_api(std::string_view device) {
@@ -52,4 +52,4 @@ bool keep_to_devices(std::span<const std::string> names, ModelOptions& options) 
   return !names.empty();
 }
 
-}  // namespace norma::engine
+}  // namespace norma
