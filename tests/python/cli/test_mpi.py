@@ -11,23 +11,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from ranks import mpirun
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
-SETTINGS = {"btl": "self,vader", "pml": "ob1", "oob_tcp_if_include": "lo", "btl_vader_single_copy_mechanism": "none"}
 
 
 @pytest.fixture
 def job(build_dir):
     """Starts `norma ARGS --mpi` on so many ranks. Leaving the block ends what is left of it."""
-    if not (shutil.which("mpirun") and (build_dir / "norma-mpi.so").exists()):
-        pytest.skip("MPI is not installed")
 
     @contextmanager
     def start(ranks, *args):
-        launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", ranks]
         with subprocess.Popen(
-            [*map(str, [*launcher, build_dir / "norma", *args, "-t", 1, "--mpi"])],
-            env=os.environ | {f"OMPI_MCA_{name}": value for name, value in SETTINGS.items()},
+            [*map(str, [*mpirun(build_dir, ranks), build_dir / "norma", *args, "-t", 1, "--mpi"])],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

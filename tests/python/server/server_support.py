@@ -150,9 +150,9 @@ def events_of(response):
     return [json.loads(line[6:]) for line in lines if line.startswith("data: ") and line != "data: [DONE]"]
 
 
-def write_adapter(path, hidden=32, seed=0, tensor="ffn_up"):
-    """For a Llama of width 32."""
-    writer = gguf.GGUFWriter(path, "llama")
+def write_adapter(path, hidden=32, seed=0, tensor="ffn_up", architecture="llama"):
+    """For a model of width 32."""
+    writer = gguf.GGUFWriter(path, architecture)
     writer.add_type("adapter")
     writer.add_string("adapter.type", "lora")
     random = np.random.default_rng(seed)
@@ -166,9 +166,9 @@ def write_adapter(path, hidden=32, seed=0, tensor="ffn_up"):
 
 
 class Server:
-    def __init__(self, program, *flags, env=None, ready="Serving"):
+    def __init__(self, program, *flags, env=None, ready="Serving", launcher=()):
         self.process = subprocess.Popen(
-            [program, "serve", "--port", "0", "-t", "1", *map(str, flags)],
+            [*launcher, program, "serve", "--port", "0", "-t", "1", *map(str, flags)],
             env=os.environ | (env or {}),
             stderr=subprocess.PIPE,
             encoding="utf-8",
