@@ -40,6 +40,7 @@ std::vector<AttentionCase> attention_cases() {
        {2, 40, 36}},
       {{.heads = 2, .scale = 0.5f, .mask = plan::Window{100, true}}, {1, 7, 5}},
       {{.heads = 3, .scale = 0.1f, .mask = plan::Window{290}}, {1, 44, 36}, 1, 1, true},
+      {{.heads = 2, .scale = 0.4f}, {1, 6, 4}, 1, 1, true},  // So short a key has the largest integers.
       {{.heads = 1, .scale = 0.4f, .mask = plan::Window{9}}, {1, 16, 16}, 1e6f, 1e6f}};
 }
 

@@ -121,8 +121,9 @@ class TileAttention {
 
   /// Shorter tiles are too rare to have loops of their own.
   template <class Cache, int rows>
-  bool is_paired() const {
-    return can_pair<Cache> && rows == word_tile_rows && pairs_;
+  bool is_paired(const CacheView& view) const {
+    // Values that lie in keys of fewer bits are mixed as integers too, but theirs are twice as large.
+    return can_pair<Cache> && rows == word_tile_rows && pairs_ && view.type == plan::CacheType::F16;
   }
 
   /// Only whole pages of values are paired.
@@ -206,7 +207,7 @@ class TileAttention {
       for_each_tile<word_tile_rows>(tile_.count, [&]<int rows>(int first) {
         typename Cache::Vector sums[rows][panel_vectors] = {};
         const auto queries = [&](int row) { return query(first + row); };
-        if (!is_paired<Cache, rows>()) {
+        if (!is_paired<Cache, rows>(tile_.keys)) {
           add_products(sums, 0, layout.words, ahead.reader(layout, panel), queries);
         } else if constexpr (can_pair<Cache>) {
           for_each_sum<rows>(
@@ -345,7 +346,7 @@ class TileAttention {
   template <class Cache>
   [[gnu::flatten, gnu::noinline]] void mix() {
     const ValueLayout<Cache> layout(tile_.values.size);
-    const bool pairs = can_pair<Cache> && pairs_;
+    const bool pairs = is_paired<Cache, word_tile_rows>(tile_.values);
     for (int row = 0; pairs && row < tile_.count; ++row) {
       I32 terms{};
       for (int at = 0; at < segment_size; at += page_size) {
@@ -408,7 +409,7 @@ class TileAttention {
       const auto weights = [top = desk_.scores[first] + (at - start_) / per_word<Cache>](int row) {
         return top + row * Desk::row_size;
       };
-      if (!is_paired<Cache, rows>() || !is_whole_page(at)) {
+      if (!is_paired<Cache, rows>(tile_.values) || !is_whole_page(at)) {
         add_products(sums, max(first_ - at, 0) / per_word<Cache>,
                      parts_needed(min(end_ - at, page_size), per_word<Cache>), values, weights);
       } else if constexpr (can_pair<Cache>) {
@@ -421,7 +422,7 @@ class TileAttention {
     if (!is_whole && from + stretch < end_)
       return for_each_sum<rows>([&](int row, int v) { store(place(row, v), sums[row][v]); });
     if constexpr (can_pair<Cache>) {
-      if (is_paired<Cache, rows>())
+      if (is_paired<Cache, rows>(tile_.values))
         for_each_sum<rows>([&](int row, int v) {
           sums[row][v] = as<I32>(as<U32>(sums[row][v]) - desk_.weight_terms[first + row]);
         });
