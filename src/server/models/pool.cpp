@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "base/os/memory.h"
 #include "base/os/threads.h"
+#include "server/models/time_written.h"
 #include "server/refusal.h"
 
 namespace norma::server {
@@ -18,18 +19,13 @@ auto unlocked(std::unique_lock<std::mutex>& lock, auto work) {
   return work();
 }
 
-std::filesystem::file_time_type time_written(const std::filesystem::path& path) {
-  std::error_code missing;
-  return last_write_time(path, missing);
-}
-
 }  // namespace
 
 /// A model that is loaded, or is waited for.
 struct ModelPool::Place {
   ModelSettings settings;
   /// It shows another file that has been given the path, which the model itself would not notice.
-  std::filesystem::file_time_type written = time_written(settings.path);
+  std::optional<std::chrono::nanoseconds> written = time_written(settings.path);
   std::optional<uint64_t> bytes = {};  // What it needs, once that is known.
   std::unique_ptr<ServedModel> model = {};
   std::optional<std::string> failure = {};

@@ -1,10 +1,12 @@
 #include "server/models/router.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/number.h"
 #include "base/printable.h"
 #include "hub/derived.h"
+#include "server/models/time_written.h"
 #include "server/refusal.h"
 
 namespace norma::server {
@@ -201,18 +203,14 @@ void Router::unload(const std::string& name) {
 }
 
 Listing Router::listing_of(const hub::LocalModel& entry) {
-  std::error_code missing;
-  const auto written = last_write_time(entry.path, missing);
+  const auto written = time_written(entry.path);
   const std::pair key(loaded_name(entry), entry.path);
   std::unique_lock lock(mutex_);
   if (!previews_.contains(key) || previews_.at(key).written != written ||
       previews_.at(key).tower != entry.tower) {
     lock.unlock();
     Listing fresh = preview_of(settings_for(entry));
-    if (!missing) {
-      const auto time = std::chrono::floor<std::chrono::seconds>(std::chrono::file_clock::to_sys(written));
-      fresh.modified = std::chrono::system_clock::to_time_t(time);
-    }
+    if (written) fresh.modified = std::chrono::floor<std::chrono::seconds>(*written).count();
     lock.lock();
     previews_.insert_or_assign(key, Preview{written, entry.tower, std::move(fresh)});
   }
@@ -256,7 +254,10 @@ void Router::remove(const std::string& name) {
   const hub::LocalModel entry = entry_for(name);
   hub::remove(settings_.hub, scan(), entry);
   pool_.unload(entry.name);
-  scan();
+  // Windows lists a deleted file until it is closed, which an idle model soon does.
+  const auto is_listed = [&] { return std::ranges::count(scan(), entry.name, &hub::LocalModel::name) > 0; };
+  for (int tries = 0; is_listed() && tries < 20; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
   news_.post(entry.name, "model_remove");
 }
 

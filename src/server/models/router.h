@@ -38,7 +38,7 @@ class Router final : public Models {
  private:
   /// A Listing, for as long as its files stay the same.
   struct Preview {
-    std::filesystem::file_time_type written;
+    std::optional<std::chrono::nanoseconds> written;
     std::filesystem::path tower;
     Listing listing;
   };
