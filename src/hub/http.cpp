@@ -9,6 +9,7 @@
 #include <exception>
 #include <memory>
 
+#include "base/os/certificates.h"
 #include "base/printable.h"
 
 namespace norma::hub {
@@ -40,6 +41,7 @@ struct Transfer {
   const Request& request;
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl{curl_easy_init(), curl_easy_cleanup};
   uint64_t received = 0;
+  bool is_untrusted = false;
   std::exception_ptr thrown = {};  // An exception may not pass through libcurl.
 
   template <class T>
@@ -83,6 +85,34 @@ struct Transfer {
       curl_easy_setopt(curl.get(), option, or_null(folder));
   }
 
+  std::string host() const {
+    char* address = nullptr;
+    curl_easy_getinfo(curl.get(), CURLINFO_EFFECTIVE_URL, &address);
+    const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+    char* name = nullptr;
+    curl_url_set(url.get(), CURLUPART_URL, address, 0);
+    curl_url_get(url.get(), CURLUPART_HOST, &name, 0);
+    const std::unique_ptr<char, decltype(&curl_free)> owned(name, curl_free);
+    return name != nullptr ? name : "";
+  }
+
+  /// With no file of authorities, libcurl leaves the check to Schannel, and Wine's makes none.
+  static int check_peer(void* self, char* /*its_address*/, char* /*ours*/, int /*its_port*/,
+                        int /*our_port*/) noexcept {
+    Transfer& transfer = *static_cast<Transfer*>(self);
+    curl_tlssessioninfo* tls = nullptr;
+    curl_easy_getinfo(transfer.curl.get(), CURLINFO_TLS_SSL_PTR, &tls);
+    if (tls == nullptr || tls->backend != CURLSSLBACKEND_SCHANNEL || tls->internals == nullptr)
+      return CURL_PREREQFUNC_OK;
+    try {
+      transfer.is_untrusted = !os::system_trusts(tls->internals, transfer.host());
+      if (!transfer.is_untrusted) return CURL_PREREQFUNC_OK;
+    } catch (...) {
+      transfer.thrown = std::current_exception();
+    }
+    return CURL_PREREQFUNC_ABORT;
+  }
+
   static size_t receive(char* bytes, size_t /*one*/, size_t size, void* self) noexcept {
     Transfer& transfer = *static_cast<Transfer*>(self);
     if (transfer.status() / 100 != 2) return 0;
@@ -119,6 +149,10 @@ Reply http_get(const Settings& settings, const Request& request) {
   // Only Schannel looks for revocations, and it would refuse an authority that publishes none.
   transfer.set(CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
   transfer.trust(settings.certificates);
+  if (settings.certificates.file.empty()) {
+    transfer.set(CURLOPT_PREREQFUNCTION, &Transfer::check_peer);
+    transfer.set(CURLOPT_PREREQDATA, &transfer);
+  }
   if (request.offset > 0 || request.end) {
     const std::string last = request.end ? std::to_string(*request.end - 1) : "";
     transfer.set(CURLOPT_RANGE, fmt::format("{}-{}", request.offset, last).c_str());
@@ -134,8 +168,10 @@ Reply http_get(const Settings& settings, const Request& request) {
   if (status == 408 || status == 429 || status >= 500) {
     throw TransientError(fmt::format("the server answered {}", status), status, transfer.pause());
   }
-  const std::string cause = printable(message[0] ? message.data() : curl_easy_strerror(code), 200);
-  if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+  const std::string cause = transfer.is_untrusted
+                                ? "no authority of this system vouches for it"
+                                : printable(message[0] ? message.data() : curl_easy_strerror(code), 200);
+  if (transfer.is_untrusted || code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
     fail("cannot trust {}: {} (SSL_CERT_FILE names the authorities to trust)", settings.endpoint, cause);
   }
   if (code != CURLE_OK && status < 400) throw TransientError(cause);

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from wine import KNOWN_FAULTS, LINUX_ONLY, WINDOWS_DIR, reason_for, running_wine, write_launcher
+from wine import KNOWN_FAULTS, LINUX_ONLY, WINDOWS_DIR, reason_for, running_wine, with_slashes, write_launcher
 
 from tools.checkpoints.golden import Golden
 
@@ -55,6 +55,8 @@ def norma(build_dir):
             encoding="utf-8",
             errors="replace",
         )
+        if WINDOWS_DIR:
+            process.stdout, process.stderr = with_slashes(process.stdout), with_slashes(process.stderr)
         assert not check or process.returncode == 0, process.stderr
         return process
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import shlex
 import subprocess
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -29,6 +31,9 @@ LINUX_ONLY = {
         "test_what_stops_a_server_from_starting",
     ],
     "it escapes a space with a backslash, which on Windows ends a folder": ["test_the_command_and_ollamas_generate"],
+    "Windows has other places for a user's files": ["follows_xdg", "the_first_that_huggingface_hub_finds"],
+    "Schannel reads no folder of authorities": ["named[SSL_CERT_DIR-]", "named[REQUESTS_CA_BUNDLE-]"],
+    "Windows' libcurl is newer, and shortens a pause to six hours": ["test_a_very_long_pause"],
     "Wine's Vulkan needs a display": ["server/test_vulkan.py"],
     "it sets a limit of Linux's on the process": [
         "runs_out_of_memory",
@@ -36,15 +41,12 @@ LINUX_ONLY = {
         "take_turns_for_memory",
         "limit_on_address_space",
         "keeps_no_memory_from_others",
+        "a context of millions",
     ],
 }
 # What the Windows build gets wrong. docs/install.md has these.
 KNOWN_FAULTS = {
-    "MinGW's std::filesystem has a file's time in whole seconds": [
-        "test_the_least_recently_used_go_first_and_from_their_ends",
-        "test_a_model_that_fails_or_changes_harms_no_other",
-    ],
-    "a deleted model is listed until its file is closed": ["test_ollamas_client_pulls_copies_creates_and_deletes"],
+    "MinGW's std::filesystem has a file's time in whole seconds": ["test_the_least_recently_used_go_first"],
 }
 
 
@@ -70,6 +72,12 @@ def write_launcher(path, program):
     path.write_text(f'#!/bin/sh\nexec wine {shlex.quote(str(program))} "$@"\n')
     path.chmod(0o755)
     return path
+
+
+def with_slashes(text):
+    """Mends the paths that a Windows program has made by adding to those of a test."""
+    paths = re.escape(tempfile.gettempdir()) + r"/[^\s'\"]*"
+    return re.sub(paths, lambda path: path[0].replace("\\", "/"), text)
 
 
 def on_linux(path):
