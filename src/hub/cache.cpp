@@ -59,6 +59,12 @@ void write_file(const fs::path& path, std::string_view text) {
   file.commit();
 }
 
+/// Windows lists a deleted file until every program has closed it, so it first gives up its name.
+void delete_model(const fs::path& path) {
+  const fs::path doomed = fs::path(path).concat(".deleted");
+  fs::remove(is_regular_file(path) && os::rename_file(path, doomed) ? doomed : path);
+}
+
 }  // namespace
 
 Paths visible_names(const fs::path& folder) {
@@ -135,7 +141,7 @@ void LocalRepo::withdraw(const std::string& file) const {
 
 void LocalRepo::remove(const std::string& file) const {
   for (const std::string& shard : shards_of(file)) {
-    fs::remove(folder_ / shard);
+    delete_model(folder_ / shard);
     fs::remove(size_note(shard));
   }
 }
@@ -146,7 +152,7 @@ void LocalRepo::clear() const {
   std::error_code not_empty;
   for (const fs::path file : visible_files(folder_)) {
     if (file.extension() != ".gguf") continue;
-    fs::remove(folder_ / file);
+    delete_model(folder_ / file);
     for (fs::path above = file.parent_path(); !above.empty(); above = above.parent_path()) {
       fs::remove(folder_ / above, not_empty);
     }

@@ -1,7 +1,6 @@
 #include "server/models/router.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "base/number.h"
 #include "base/printable.h"
@@ -254,10 +253,7 @@ void Router::remove(const std::string& name) {
   const hub::LocalModel entry = entry_for(name);
   hub::remove(settings_.hub, scan(), entry);
   pool_.unload(entry.name);
-  // Windows lists a deleted file until it is closed, which an idle model soon does.
-  const auto is_listed = [&] { return std::ranges::count(scan(), entry.name, &hub::LocalModel::name) > 0; };
-  for (int tries = 0; is_listed() && tries < 20; ++tries)
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  scan();
   news_.post(entry.name, "model_remove");
 }
 
