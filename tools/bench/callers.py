@@ -120,14 +120,14 @@ def c_texts(texts: list[str]) -> tuple[object, object]:
 
 class C:
     def __init__(self, models: Models, library: Path) -> None:
-        self.library = ctypes.CDLL(str(library))
+        self.api = ctypes.CDLL(str(library))
         threads = json.dumps({"threads": models.threads}).encode()
         self.model = self.made("load", bytes(models.chat), json.dumps(models.options()).encode(), None)
         self.embedder = self.made("load", bytes(models.embed), threads, None)
         self.reranker = self.made("load", bytes(models.rerank), threads, None)
 
     def made(self, name: str, *arguments: object) -> ctypes.c_void_p:
-        function, result = self.library[f"norma_{name}"], ctypes.c_void_p()
+        function, result = self.api[f"norma_{name}"], ctypes.c_void_p()
         function.restype = ctypes.POINTER(ctypes.c_char_p)  # A norma_error, whose second member is its message.
         if error := function(*arguments, ctypes.byref(result)):
             raise SystemExit(error[1].decode())
@@ -135,18 +135,18 @@ class C:
 
     def chat(self, text: str, tokens: int, **options: Any) -> object:
         messages, asked = json.dumps(from_user(text)).encode(), json.dumps(greedy(tokens, options)).encode()
-        return self.library.norma_free_text(self.made("chat", self.model, messages, asked, None))
+        return self.api.norma_free_text(self.made("chat", self.model, messages, asked, None))
 
     def embed(self, texts: list[str]) -> object:
-        return self.library.norma_free_matrix(self.made("embed", self.embedder, *c_texts(texts), None, None))
+        return self.api.norma_free_matrix(self.made("embed", self.embedder, *c_texts(texts), None, None))
 
     def rerank(self, query: str, documents: list[str]) -> object:
         scores = self.made("rerank", self.reranker, query.encode(), *c_texts(documents), None, None)
-        return self.library.norma_free_matrix(scores)
+        return self.api.norma_free_matrix(scores)
 
     def tokenize(self, text: str) -> object:
         data = text.encode()
-        return self.library.norma_free_tokens(self.made("tokenize", self.model, data, ctypes.c_size_t(len(data)), None))
+        return self.api.norma_free_tokens(self.made("tokenize", self.model, data, ctypes.c_size_t(len(data)), None))
 
 
 @dataclass
